@@ -3,6 +3,7 @@
 //! A [`Layout`] is the cluster's nodes with their pods. Every change to it can be rolled back, so a
 //! trial costs only what it touches.
 
+mod certainty;
 mod node_rules;
 mod refusal;
 mod room;
@@ -16,7 +17,7 @@ pub use node_rules::admits;
 pub use refusal::Refusal;
 pub use seats::Seats;
 
-use crate::model::{HOSTNAME_LABEL, Node, Pod, Workloads};
+use crate::model::{Node, Pod, Workloads};
 use room::Room;
 use topology::{Neighbours, ProfileId, Topology};
 use volumes::{VolumeNeeds, Volumes};
@@ -106,7 +107,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Swaps in the same node with other taints or another cordon.
-    pub fn remark_node(&mut self, slot: Slot, node: Node) {
+    pub fn replace_node(&mut self, slot: Slot, node: Node) {
         let before = self.swap_node(slot, Cow::Owned(node));
         self.journal.push(Undo::Replaced(slot, Box::new(before)));
     }
@@ -189,7 +190,12 @@ impl<'a> Layout<'a> {
 
     /// Whether a spread rule keeps the pod off this node and off every other that differs only in its name.
     pub fn is_crowded_around(&self, query: &Query<'a>, slot: Slot) -> bool {
-        matches!(self.check_neighbours(query, slot), Err(Refusal::Skew { rule, .. }) if rule.topology_key != HOSTNAME_LABEL)
+        matches!(self.check_neighbours(query, slot), Err(Refusal::Skew { rule, .. }) if rule.is_wider_than_a_host())
+    }
+
+    /// Whether the pods that one of its spread rules is about are more uneven over zones than it allows.
+    pub fn is_spread_unevenly(&self, pod: &Pod) -> bool {
+        self.topology.is_spread_unevenly(&pod.shape)
     }
 
     fn check_neighbours(&self, query: &Query<'a>, slot: Slot) -> Result<(), Refusal<'a>> {

@@ -59,11 +59,19 @@ impl Room {
 /// Few pods ask for extended resources, so their use is summed on demand.
 pub(super) fn check_extended<'a>(node: &Node, present: &[&Pod], shape: &'a PodShape) -> Result<(), Refusal<'a>> {
     for (resource, &requested) in &shape.requests.extended {
-        let offered = node.allocatable.get(resource).min(quantity::CEILING - 1);
-        let free = present.iter().fold(offered, |free, pod| free.saturating_sub(pod.shape.requests.get(resource)));
+        let free = free(node, present, resource);
         if requested > free {
             return Err(Refusal::Insufficient { resource, requested, free });
         }
     }
     Ok(())
+}
+
+pub(super) fn free(node: &Node, present: &[&Pod], resource: &str) -> i64 {
+    let offered = node.allocatable.get(resource).min(quantity::CEILING - 1);
+    present.iter().fold(offered, |free, pod| free.saturating_sub(need(pod, resource)))
+}
+
+pub(super) fn need(pod: &Pod, resource: &str) -> i64 {
+    if resource == PODS { 1 } else { pod.shape.requests.get(resource) }
 }

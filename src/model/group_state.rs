@@ -25,6 +25,14 @@ pub struct GroupState {
     /// The last drain or deletion that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub last_failure: Option<Timestamp>,
+    /// From the taint to the deletion of the last nodes whose pods had to move.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_drain: Option<Period>,
+    /// Workloads of which a drain left a pod pending, and when that was seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stranded: BTreeMap<String, Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub letdown: Option<Letdown>,
     /// Instances the provider was asked to remove and has not yet begun to.
     #[serde(skip_serializing_if = "is_default")]
     pub removing: BTreeMap<String, Timestamp>,
@@ -120,6 +128,30 @@ pub struct Backoff {
 impl Backoff {
     pub fn until(&self) -> Timestamp {
         self.failed_at + self.length
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Period {
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+/// A new node that refused pods it was expected to fit. For a while those pods buy no other.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Letdown {
+    pub node_created: Timestamp,
+    pub length: Span,
+    /// The digest of the group's definition at the time. Another definition voids this record.
+    pub definition: String,
+    pub workloads: BTreeSet<String>,
+    pub message: String,
+}
+
+impl Letdown {
+    pub fn until(&self) -> Timestamp {
+        self.node_created + self.length
     }
 }
 

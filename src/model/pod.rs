@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, NodeAffinity, Resources, Selector, Span, Timestamp, Toleration, is_default};
+use super::{HOSTNAME_LABEL, Labels, NodeAffinity, Resources, Selector, Span, Timestamp, Toleration, is_default};
 
 /// A pod that has not finished. Succeeded and failed pods are never read into the model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,12 @@ impl Pod {
     /// `namespace/name`.
     pub fn id(&self) -> String {
         [&self.shape.namespace, "/", &self.name].concat()
+    }
+
+    /// `namespace/Kind/name` of its controller, or of itself if it has none.
+    pub fn workload(&self) -> String {
+        let (kind, name) = self.shape.owner.as_ref().map_or(("Pod", &self.name), |owner| (&owner.kind, &owner.name));
+        [&self.shape.namespace, kind, name].join("/")
     }
 
     pub fn node(&self) -> Option<&str> {
@@ -233,6 +239,12 @@ pub struct Spread {
     pub min_domains: u32,
     pub honours_affinity: bool,
     pub honours_taints: bool,
+}
+
+impl Spread {
+    pub fn is_wider_than_a_host(&self) -> bool {
+        self.topology_key != HOSTNAME_LABEL
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -97,6 +97,8 @@ pub enum Reason {
     Volume,
     /// The node cannot attach more volumes.
     VolumeLimit,
+    /// The group's last new node was expected to fit the pod, and did not.
+    NewNodeRefused,
 
     /// The node is unneeded and its timer is running.
     Unneeded,
@@ -132,6 +134,8 @@ pub enum Reason {
     WouldReturn,
     /// A pod fits no other node.
     NoRoomElsewhere,
+    /// A drain has left a pod of this workload pending, and this one could do so again.
+    NoSureRoom,
     /// A delay after a scale-up, deletion or failure is running.
     Cooldown,
     /// As many removals as allowed are under way.
@@ -140,8 +144,6 @@ pub enum Reason {
     ProtectedPeer,
     /// This pass runs on the node.
     OwnPod,
-    /// A `delay-deletion` annotation holds the node.
-    DeletionDelayed,
     /// The node is being drained.
     Draining,
     /// The node's machine is being deleted, or is gone.

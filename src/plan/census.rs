@@ -2,17 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
+use super::readiness::is_ready;
 use super::terms::Terms;
 use super::{HeadroomFinding, NodeCounts, Plan, Standing};
 use crate::fit::Slot;
 use crate::model::{
     Change, Group, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, Pod, PodRef, Problem, Reason,
-    RemovalPhase, SeenNode, Snapshot, Timestamp, Why,
+    RemovalPhase, Resources, Role, SeenNode, Snapshot, Timestamp, Why,
 };
 use crate::settings::{GroupSettings, Settings};
-
-const STARTUP_PREFIXES: [&str; 2] =
-    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
 
 pub(super) struct Census<'a> {
     pub snapshot: &'a Snapshot,
@@ -174,23 +172,28 @@ impl<'a> GroupView<'a> {
         let ready = self.members.iter().map(|i| &nodes[*i]).filter(|view| view.standing == Standing::Ready);
         let eldest = ready.map(|view| view.node).min_by_key(|node| node.created);
         let remembered = self.state.last_node.as_ref().filter(|seen| seen.definition == self.group.definition.digest);
-        let promises = [
-            Some(&self.group.definition.capacity),
-            eldest.map(|node| &node.allocatable),
-            remembered.map(|seen| &seen.allocatable),
-        ];
+        let promised = &self.group.definition.capacity;
+        let seen = [eldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
         for &i in &self.members {
             let view = &mut nodes[i];
             let is_young = now - view.node.created < self.settings.startup_time;
-            let mut promised = promises.iter().flatten().flat_map(|resources| resources.extended.keys());
+            let lacks = |name: &str| view.node.allocatable.get(name) == 0;
+            let lacks_any = |resources: &Resources| resources.extended.keys().any(|name| lacks(name));
+            // Other devices may belong to one node alone, and a node that is at work must not pass for an empty one.
+            let is_idle = || view.pods.iter().all(|pod| pod.shape.role != Role::Workload);
+            let awaits_device = || {
+                lacks_any(promised)
+                    || seen
+                        .iter()
+                        .flatten()
+                        .any(|seen| seen.gpu().is_some_and(|(gpu, _)| lacks(gpu)) || (lacks_any(seen) && is_idle()))
+            };
             view.standing = match (view.instance.map(|instance| &instance.phase), view.standing) {
                 (Some(InstancePhase::Deleting), _) | (_, Standing::Leaving) => Standing::Leaving,
                 (Some(InstancePhase::Failed { .. }), _) => Standing::Unready,
                 (_, Standing::Unready) if is_young => Standing::Starting,
                 // A device plug-in advertises its resource minutes after the node turns ready.
-                (_, Standing::Ready) if is_young && promised.any(|name| view.node.allocatable.get(name) == 0) => {
-                    Standing::Starting
-                }
+                (_, Standing::Ready) if is_young && awaits_device() => Standing::Starting,
                 (_, standing) => standing,
             };
         }
@@ -223,6 +226,10 @@ impl<'a> NodeView<'a> {
         self.marks.as_ref().is_some_and(|marks| marks.state.removal.is_some())
     }
 
+    pub fn is_staying(&self) -> bool {
+        self.standing != Standing::Leaving && !self.is_draining()
+    }
+
     pub fn unneeded_since(&self) -> Option<Timestamp> {
         self.marks.as_ref()?.state.unneeded_since
     }
@@ -251,17 +258,4 @@ fn unmatched_rules<'a>(snapshot: &'a Snapshot, settings: &'a Settings) -> impl I
             format!("entry {number} of the setting groups has no effect: no group matches {}", rule.pattern.0);
         Problem::cluster(Reason::InvalidConfiguration, message)
     })
-}
-
-/// Ready by its conditions, done starting, and with the GPUs that its label announces.
-pub(super) fn is_ready(node: &Node, settings: &Settings) -> bool {
-    node.condition == NodeCondition::Ready
-        && !node.taints.iter().any(|taint| is_startup_taint(&taint.key, settings))
-        && (node.gpu_type().is_none() || node.allocatable.gpu().is_some())
-}
-
-pub(super) fn is_startup_taint(key: &str, settings: &Settings) -> bool {
-    let mut prefixes = STARTUP_PREFIXES.into_iter().chain(settings.startup_taint_prefix.iter().map(String::as_str));
-    prefixes.any(|prefix| key.starts_with(prefix))
-        || settings.startup_taint.iter().chain(&settings.ignore_taint).any(|named| named == key)
 }

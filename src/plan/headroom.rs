@@ -16,6 +16,7 @@ use crate::settings::{Headroom, describe_requests};
 /// Keeps an exact share from being rounded up to one place more.
 const ROUNDING_ERROR: f64 = 1e-9;
 
+#[derive(Clone)]
 pub(super) struct Reserve<'a> {
     setting: Headroom,
     pub new_node: &'a Node,
@@ -91,7 +92,7 @@ impl<'a> Reserve<'a> {
     fn wanted(&self) -> u32 {
         match self.setting {
             Headroom::Pods { count, .. } => count,
-            Headroom::Nodes(count) => count.saturating_mul(self.per_node),
+            Headroom::Nodes(count) => self.places_on(count),
             Headroom::Percent(percent) => {
                 // In nodes first: a unit that is lopsided must not multiply the share.
                 let shares = self.empty.iter().map(|(name, amount)| self.used.get(name) as f64 / amount as f64);
@@ -103,7 +104,7 @@ impl<'a> Reserve<'a> {
 
     /// The places that nodes which exist must still come up with.
     pub fn shortfall(&self) -> u32 {
-        self.wanted().saturating_sub(self.yielded_nodes.saturating_mul(self.per_node)).saturating_sub(self.spare)
+        self.wanted().saturating_sub(self.places_on(self.yielded_nodes)).saturating_sub(self.spare)
     }
 
     pub fn has_a_node_over(&self) -> bool {
@@ -115,8 +116,16 @@ impl<'a> Reserve<'a> {
         self.spare.checked_div(self.per_node).unwrap_or(0)
     }
 
+    pub fn awaits_a_node_over(&self) -> bool {
+        self.awaited >= self.shortfall().saturating_add(self.per_node)
+    }
+
+    pub fn places_on(&self, new_nodes: u32) -> u32 {
+        new_nodes.saturating_mul(self.per_node)
+    }
+
     pub fn expect_nodes(&mut self, count: u32) {
-        self.awaited = self.awaited.saturating_add(count.saturating_mul(self.per_node));
+        self.awaited = self.awaited.saturating_add(self.places_on(count));
     }
 
     /// Whether the pod could land on the emptiest node.

@@ -11,13 +11,16 @@ mod finish;
 mod headroom;
 mod health;
 mod marks;
+mod readiness;
 pub mod recheck;
 mod recover;
 mod scale_down;
 mod scale_up;
 mod seating;
+mod stranded;
 mod template;
 mod terms;
+mod totals;
 pub mod unstick;
 
 pub use actions::*;
@@ -46,6 +49,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings) -> Plan {
     let mut layout = seating::lay_out(&mut census, &templates);
     let reserves = scale_up::serve_pending_pods(&mut census, &mut layout, &templates);
     scale_down::remove_unneeded_nodes(&mut census, &mut layout, reserves);
+    stranded::forget_old(&mut census);
     finish::into_plan(census)
 }
 

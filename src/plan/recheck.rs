@@ -2,8 +2,8 @@
 //! each step that cannot be undone.
 
 use super::Drain;
-use super::census::is_ready;
 use super::drain_rules::{DrainRules, Fate};
+use super::readiness::is_ready;
 use crate::model::{
     DELETION_TAINT, Group, Instance, InstancePhase, Joined, Node, NodeCondition, Pod, Reason, RemovalCause,
     RemovalMethod, SCALE_DOWN_DISABLED, SafeToEvict, Timestamp, Why, counted,

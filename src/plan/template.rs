@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Standing;
-use super::census::{Census, GroupView, NodeView, is_startup_taint};
+use super::census::{Census, GroupView, NodeView};
+use super::readiness::is_startup_taint;
 use crate::fit;
 use crate::model::{
     CANDIDATE_TAINT, DELETION_TAINT, Definition, HOSTNAME_LABEL, LEGACY_LABELS, Node, NodeCondition, Pod, PodShape,
@@ -110,12 +111,19 @@ fn observe(views: &[&NodeView], definition: &Definition, census: &Census) -> Opt
     let is_common = |taint: &&Taint| views.iter().all(|view| view.node.has_taint(&taint.key));
     let taints =
         node.taints.iter().filter(is_common).filter(|taint| trusts_taints && !is_passing(taint, census.settings));
+    // A driver that has failed on one node says nothing of the next.
+    let (mut capacity, mut allocatable) = (node.capacity.clone(), node.allocatable.clone());
+    let peers = views.iter().filter_map(|view| view.node.allocatable.gpu());
+    if let Some((gpu, count)) = peers.chain(definition.capacity.gpu()).next().filter(|_| allocatable.gpu().is_none()) {
+        capacity.set(gpu, count);
+        allocatable.set(gpu, count);
+    }
     let static_pods = sample.pods.iter().filter(|pod| pod.shape.role == Role::Mirror);
     Some(SeenNode {
         definition: definition.digest.clone(),
         seen: census.now,
-        capacity: node.capacity.clone(),
-        allocatable: node.allocatable.clone(),
+        capacity,
+        allocatable,
         labels,
         taints: taints.cloned().collect(),
         volume_limits: node.volume_limits.clone(),

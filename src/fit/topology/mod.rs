@@ -163,6 +163,21 @@ impl<'a> Topology<'a> {
         Ok(())
     }
 
+    /// Whether placing the one could turn a fit of the other into a refusal.
+    pub fn could_repel(&self, one: &PodShape, other: &PodShape) -> bool {
+        let [one, other] = [one, other].map(|shape| &self.catalogue.profiles[self.catalogue.profile_id(shape)]);
+        let terms = other.own.affinity.iter().chain(&other.own.anti_affinity).map(|(_, id)| id);
+        terms.chain(other.own.spread.iter().map(|(_, id)| id)).any(|id| one.matched_by.contains(id))
+            || one.own.repels.iter().any(|id| other.matched_by.contains(id))
+    }
+
+    pub fn is_spread_unevenly(&self, shape: &PodShape) -> bool {
+        let rules = self.catalogue.profiles[self.catalogue.profile_id(shape)].own.spread.iter();
+        rules
+            .filter(|(rule, _)| rule.is_wider_than_a_host())
+            .any(|(rule, id)| self.matching[*id].most() - self.fewest(*id, rule.min_domains) > rule.max_skew)
+    }
+
     /// The matching pods in the emptiest domain.
     fn fewest(&self, id: CounterId, min_domains: u32) -> u32 {
         let domains = self.catalogue.counters[id].scope.map_or(0, |scope| self.scope_nodes[scope].domains());

@@ -38,6 +38,10 @@ impl Tally {
         self.first.iter().filter(|count| **count > 0).count() + self.others.len()
     }
 
+    pub fn most(&self) -> u32 {
+        self.first.iter().chain(self.others.values()).copied().max().unwrap_or(0)
+    }
+
     /// The lowest count above zero, if there is one.
     pub fn least(&self) -> u32 {
         self.first.iter().filter(|count| **count > 0).chain(self.others.values()).copied().min().unwrap_or(0)

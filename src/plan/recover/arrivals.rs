@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Recovery;
 use crate::model::{
-    CloudError, Instance, InstancePhase, Joined, Reason, RemovalMethod, ScaleUpRequest, Shortfall, Why, counted, listed,
+    CLOCK_SLACK, CloudError, Instance, InstancePhase, Joined, Reason, RemovalMethod, ScaleUpRequest, Shortfall,
+    Timestamp, Why, counted, listed,
 };
 use crate::plan::{Standing, backoff};
 
@@ -36,10 +37,7 @@ impl<'a> Recovery<'_, 'a> {
         counts.overdue = instances.len() as u32 + unlisted;
         let unfilled = group.target.saturating_sub(counts.registered() + counts.overdue + pending_deletions);
         counts.awaited = unfilled.min(in_time + group.unlisted() - unlisted);
-        let starting = self.view.members.iter().map(|i| &self.nodes[*i]);
-        let starting =
-            starting.filter(|view| view.standing == Standing::Starting && !view.node.cordoned && !view.is_draining());
-        self.view.upcoming = self.view.counts.awaited + starting.count() as u32;
+        self.view.upcoming = self.view.counts.awaited + self.starting();
 
         let fresh: Vec<&Instance> =
             instances.iter().copied().filter(|instance| !known_overdue.contains(&instance.id)).collect();
@@ -52,6 +50,28 @@ impl<'a> Recovery<'_, 'a> {
             self.close_request();
         }
         Overdue { instances, unlisted, news }
+    }
+
+    /// For a group that gets no write. With no timer to start, only what is plainly in time is counted on.
+    pub(super) fn watch_arrivals(&mut self) {
+        let (group, limit) = (self.view.group, self.view.settings.provision_time);
+        self.view.counts.awaited = self.view.size.saturating_sub(self.view.counts.registered());
+        if group.hold.as_ref().is_some_and(|why| why.reason == Reason::Paused) {
+            return;
+        }
+        let is_in_time = |since: Timestamp| since <= self.now + CLOCK_SLACK && self.now - since < limit;
+        let is_booting = |instance: &&Instance| {
+            instance.node.is_none() && failure(instance).is_none() && instance.created.is_some_and(is_in_time)
+        };
+        let is_asked_for = self.view.state.scale_up.is_some_and(|request| is_in_time(request.at));
+        let coming = group.live().filter(is_booting).count() as u32 + if is_asked_for { group.unlisted() } else { 0 };
+        self.view.upcoming = coming.min(self.view.counts.awaited) + self.starting();
+    }
+
+    fn starting(&self) -> u32 {
+        let members = self.view.members.iter().map(|i| &self.nodes[*i]);
+        members.filter(|view| view.standing == Standing::Starting && !view.node.cordoned && !view.is_draining()).count()
+            as u32
     }
 
     /// The overdue instances among those without a Node, and how many of the others there are.

@@ -1,5 +1,7 @@
 //! Decides how far a group's remembered state can be trusted. Damage may only ever cause a delay.
 
+use std::collections::BTreeMap;
+
 use super::Recovery;
 use crate::model::{CLOCK_SLACK, Format, GroupState, Reason, Stored, Why};
 use crate::plan::backoff;
@@ -51,7 +53,13 @@ impl Recovery<'_, '_> {
             .chain(state.scale_up.iter_mut().map(|request| &mut request.at))
             .chain(state.backoff.iter_mut().chain(&mut state.removal_backoff).map(|backoff| &mut backoff.failed_at))
             .chain(state.shortfall.iter_mut().map(|shortfall| &mut shortfall.since))
-            .chain(state.removing.values_mut().chain(state.missing.values_mut()));
+            .chain(state.last_drain.iter_mut().map(|drain| &mut drain.to))
+            .chain(state.letdown.iter_mut().map(|letdown| &mut letdown.node_created))
+            .chain(
+                [&mut state.removing, &mut state.missing, &mut state.stranded]
+                    .into_iter()
+                    .flat_map(BTreeMap::values_mut),
+            );
         let now = self.now;
         let future = dates.filter(|date| **date > now + CLOCK_SLACK).map(|date| std::mem::replace(date, now));
         if let Some(latest) = future.max() {

@@ -34,8 +34,7 @@ pub(super) fn groups(census: &mut Census) {
         recovery.check_memory();
         if recovery.view.hold.is_some() {
             recovery.count_nodes();
-            let view = recovery.view;
-            view.counts.awaited = view.size.saturating_sub(view.counts.registered());
+            recovery.watch_arrivals();
             continue;
         }
         recovery.follow_removals();

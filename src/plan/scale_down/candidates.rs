@@ -1,12 +1,13 @@
 //! Whether a node could go, judged by itself, before its pods are tried elsewhere.
 
-use super::Object;
+use super::OnObjection;
 use super::utilization::Utilization;
 use crate::model::{InstancePhase, Pod, Reason, RemovalCause, Role, Why};
 use crate::plan::census::{Census, GroupView, NodeView};
 use crate::plan::drain_rules::{self, DrainRules, Fate};
 use crate::plan::{Standing, recheck};
 
+#[derive(Clone)]
 pub(super) struct Candidate {
     pub node: usize,
     pub group: usize,
@@ -30,7 +31,7 @@ impl Candidate {
     }
 }
 
-pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: Object) -> Result<Candidate, Why> {
+pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObjection) -> Result<Candidate, Why> {
     let (view, settings) = (&census.nodes[i], census.settings);
     let g = view.group.ok_or_else(|| Why::new(Reason::Unmanaged, "it belongs to no group"))?;
     let group = &census.groups[g];
@@ -89,7 +90,12 @@ pub(super) fn not_empty(pod: &Pod) -> Why {
 }
 
 /// What stops a removal at any stage.
-pub(super) fn check_allowed(census: &Census, view: &NodeView, group: &GroupView, object: Object) -> Result<(), Why> {
+pub(super) fn check_allowed(
+    census: &Census,
+    view: &NodeView,
+    group: &GroupView,
+    object: OnObjection,
+) -> Result<(), Why> {
     if !census.settings.scale_down_enabled {
         object(Why::new(Reason::ScaleDownDisabled, "--scale-down-enabled is false"))?;
     }

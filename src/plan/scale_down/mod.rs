@@ -1,5 +1,6 @@
 //! Finds the nodes that the cluster can do without, times them, and starts their removal.
 
+mod actions;
 mod candidates;
 mod moves;
 mod order;
@@ -11,15 +12,18 @@ mod utilization;
 use super::census::{Census, NodeView};
 use super::drain_rules::DrainRules;
 use super::headroom::Reserve;
-use super::scale_up::Totals;
-use super::{Standing, recheck};
+use super::recheck;
+use super::totals::Totals;
 use crate::fit::Layout;
 use crate::model::{Reason, Why};
 use candidates::Candidate;
 use moves::Moves;
 
 /// Hears each reason why a node must stay. The planner stops at the first, and `explain` hears all.
-type Object<'o> = &'o mut dyn FnMut(Why) -> Result<(), Why>;
+type OnObjection<'o> = &'o mut dyn FnMut(Why) -> Result<(), Why>;
+
+/// A candidate, and why it must stay if it must.
+type Outcome = (Candidate, Result<(), Why>);
 
 pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
     census: &mut Census<'s>,
@@ -38,24 +42,46 @@ pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
             }
         }
     }
-    let candidates = order::arrange(census, candidates);
-
-    let mut moves = Moves::new(census, &candidates, &rules, reserves);
+    let ordered = order::arrange(census, &candidates, None);
+    let mut moves = Moves::new(census, &ordered, &rules, reserves);
     let mut room: Vec<u32> = census
         .groups
         .iter()
         .map(|view| view.room_to_shrink.min(view.size.saturating_sub(view.terms.min.size)))
         .collect();
     resume::drains(census, layout, &rules, &mut moves, &mut room);
-    let unneeded = find_unneeded(census, layout, candidates, &mut moves, &mut room);
+
+    let start = layout.checkpoint();
+    let mut outcomes = try_in_turn(census, layout, ordered, moves.clone(), room.clone());
+    let timer = |candidate: &Candidate| census.nodes[candidate.node].unneeded_since();
+    let lost_timers = |outcomes: &[Outcome]| {
+        outcomes.iter().filter(|(candidate, outcome)| outcome.is_err() && timer(candidate).is_some()).count()
+    };
+    // New timers change the order, and so the packing. The order that started them must not be lost by
+    // that alone, or they would be started and stopped for ever.
+    if lost_timers(&outcomes) > 0 {
+        layout.roll_back(start);
+        let ordered = order::arrange(census, &candidates, candidates.iter().filter_map(timer).max());
+        let moves = moves.reordered(census, &ordered);
+        let as_before = try_in_turn(census, layout, ordered, moves, room);
+        outcomes = std::cmp::min_by_key(outcomes, as_before, |outcomes| lost_timers(outcomes));
+    }
+    let mut unneeded = Vec::new();
+    for (candidate, outcome) in outcomes {
+        match outcome {
+            Ok(()) => unneeded.push(candidate),
+            Err(why) => census.nodes[candidate.node].keep(why),
+        }
+    }
     start::removals(census, &rules, unneeded);
+    actions::list(census, &rules);
 }
 
 /// Every reason why this node could not go now, were it the only candidate.
 pub(super) fn objections<'s: 'a, 'a>(census: &Census<'s>, layout: &mut Layout<'a>, i: usize) -> Vec<Why> {
     let (rules, view) = (DrainRules::new(&census.snapshot.workloads, census.settings), &census.nodes[i]);
     let mut heard = Vec::new();
-    let object: Object = &mut |why| {
+    let object: OnObjection = &mut |why| {
         heard.push(why);
         Ok(())
     };
@@ -71,19 +97,18 @@ pub(super) fn objections<'s: 'a, 'a>(census: &Census<'s>, layout: &mut Layout<'a
 }
 
 /// Each node is tried with the nodes before it already gone.
-fn find_unneeded<'s: 'a, 'a>(
-    census: &mut Census<'s>,
+fn try_in_turn<'s: 'a, 'a>(
+    census: &Census<'s>,
     layout: &mut Layout<'a>,
     candidates: Vec<Candidate>,
-    moves: &mut Moves<'_, 's, 'a>,
-    room: &mut [u32],
-) -> Vec<Candidate> {
+    mut moves: Moves<'_, 's, 'a>,
+    mut room: Vec<u32>,
+) -> Vec<Outcome> {
     // A node that cannot go must not keep the seats and the budget from one that can.
     let stuck = stuck_groups(census, &candidates);
-    let staying = census.nodes.iter().filter(|view| view.standing != Standing::Leaving && !view.is_draining());
+    let staying = census.nodes.iter().filter(|view| view.is_staying());
     let mut totals = Totals::of(staying.map(|view| view.node), census.settings);
-    let mut unneeded = Vec::new();
-    for candidate in candidates {
+    let try_one = |candidate: Candidate| {
         let (view, mut without) = (&census.nodes[candidate.node], totals.clone());
         let taken = recheck::room_taken(census.groups[candidate.group].group, view.instance);
         let outcome = match &stuck[candidate.group] {
@@ -93,15 +118,12 @@ fn find_unneeded<'s: 'a, 'a>(
                 .give_up(view.node)
                 .and_then(|()| moves.vacate(view, layout, census.now, moves::Budgets::MustAllow)),
         };
-        match outcome {
-            Ok(()) => {
-                (room[candidate.group], totals) = (room[candidate.group] - taken, without);
-                unneeded.push(candidate);
-            }
-            Err(why) => census.nodes[candidate.node].keep(why),
+        if outcome.is_ok() {
+            (room[candidate.group], totals) = (room[candidate.group] - taken, without);
         }
-    }
-    unneeded
+        (candidate, outcome)
+    };
+    candidates.into_iter().map(try_one).collect()
 }
 
 /// By group: why it could remove none of its candidates, even all at once.

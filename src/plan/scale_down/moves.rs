@@ -12,7 +12,9 @@ use crate::plan::census::{Census, NodeView};
 use crate::plan::drain_rules::{DrainRules, Fate};
 use crate::plan::headroom::Reserve;
 use crate::plan::seating::are_alike;
+use crate::plan::stranded::Stranded;
 
+#[derive(Clone)]
 pub(super) struct Moves<'r, 's, 'a> {
     rules: &'r DrainRules<'s>,
     /// Where pods may go: nodes that stay first, the next candidate last.
@@ -23,6 +25,7 @@ pub(super) struct Moves<'r, 's, 'a> {
     /// Where the search for each kind of pod last succeeded.
     last_seats: FxHashMap<Kind, usize>,
     reserves: Reserves<'s, 'a>,
+    stranded: Stranded,
     /// Where the pods of the node on trial went.
     moved: Vec<(&'a Pod, Slot)>,
 }
@@ -41,22 +44,22 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         rules: &'r DrainRules<'s>,
         reserves: Vec<Option<Reserve<'a>>>,
     ) -> Self {
-        let is_candidate: FxHashSet<usize> = candidates.iter().map(|candidate| candidate.node).collect();
-        let staying = (0..census.nodes.len()).filter(|i| !is_candidate.contains(i));
-        let mut order: Vec<usize> = staying.chain(candidates.iter().rev().map(|candidate| candidate.node)).collect();
-        // Headroom is the last resort.
-        let reserves = Reserves::new(census, reserves);
-        order.sort_by_key(|i| census.nodes[*i].group.is_some_and(|g| reserves.is_kept_in(g)));
-        let budgets = &census.snapshot.workloads.budgets;
+        let (budgets, reserves) = (&census.snapshot.workloads.budgets, Reserves::new(census, reserves));
         Self {
             rules,
-            seats: order.into_iter().filter_map(|i| census.nodes[i].open_slot()).collect(),
+            seats: seats(census, candidates, &reserves),
             allowed: budgets.iter().map(|budget| budget.disruptions_allowed).collect(),
             budget_names: budgets.iter().map(|budget| budget.name.as_str()).collect(),
             last_seats: FxHashMap::default(),
             reserves,
+            stranded: Stranded::recall(census),
             moved: Vec::new(),
         }
+    }
+
+    /// The same, for candidates in another order.
+    pub fn reordered(&self, census: &Census<'s>, candidates: &[Candidate]) -> Self {
+        Self { seats: seats(census, candidates, &self.reserves), last_seats: FxHashMap::default(), ..self.clone() }
     }
 
     pub fn vacate(
@@ -127,7 +130,9 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         // The scheduler sees a node that is being drained as present, tainted and empty.
         let mut tainted = layout.node(slot).clone();
         tainted.taints.push(Taint::new(DELETION_TAINT, "", Effect::NoSchedule));
-        layout.remark_node(slot, tainted);
+        layout.replace_node(slot, tainted);
+
+        let doubt = self.check_stranded(&pods, layout);
 
         // A pod with affinity may fit only once its partner has moved.
         while !pods.is_empty() {
@@ -140,6 +145,21 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
             });
             if pods.len() == before {
                 return Err(self.no_room(pods[0], layout));
+            }
+        }
+        doubt
+    }
+
+    fn check_stranded(&mut self, pods: &[&'a Pod], layout: &Layout<'a>) -> Result<(), Why> {
+        for (position, pod) in pods.iter().enumerate().filter(|(_, pod)| self.stranded.includes(pod)) {
+            let others = [&pods[..position], &pods[position + 1..]].concat();
+            if !layout.is_sure_of_a_seat(pod, &others, &mut self.seats) {
+                let message = format!(
+                    "a drain has left a pod of {} pending before, and the node's other pods could take the room that {} needs",
+                    pod.workload(),
+                    pod.id()
+                );
+                return Err(Why::new(Reason::NoSureRoom, message));
             }
         }
         Ok(())
@@ -172,4 +192,13 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         };
         Why::new(Reason::NoRoomElsewhere, message)
     }
+}
+
+fn seats(census: &Census, candidates: &[Candidate], reserves: &Reserves) -> Seats {
+    let is_candidate: FxHashSet<usize> = candidates.iter().map(|candidate| candidate.node).collect();
+    let staying = (0..census.nodes.len()).filter(|i| !is_candidate.contains(i));
+    let mut order: Vec<usize> = staying.chain(candidates.iter().rev().map(|candidate| candidate.node)).collect();
+    // Headroom is the last resort.
+    order.sort_by_key(|i| census.nodes[*i].group.is_some_and(|g| reserves.is_kept_in(g)));
+    order.into_iter().filter_map(|i| census.nodes[i].open_slot()).collect()
 }

@@ -5,15 +5,16 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::candidates::Candidate;
-use crate::model::ZONE_LABEL;
-use crate::plan::Standing;
+use crate::model::{Timestamp, ZONE_LABEL};
 use crate::plan::census::{Census, NodeView};
 
-/// Empty nodes first, then the dearest, the emptiest, and those of the fullest zone.
-pub(super) fn arrange(census: &Census, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
+/// Empty nodes first, then the dearest, the emptiest, and those of the fullest zone. Timers that began at
+/// `overlooked` are taken as not running.
+pub(super) fn arrange(census: &Census, candidates: &[Candidate], overlooked: Option<Timestamp>) -> Vec<Candidate> {
+    let mut candidates = candidates.to_vec();
     let class = |candidate: &Candidate| {
         // A running timer keeps its place in the queue, or two nodes could take turns resetting each other.
-        let since = census.nodes[candidate.node].unneeded_since();
+        let since = census.nodes[candidate.node].unneeded_since().filter(|since| Some(*since) != overlooked);
         // An unknown price is never taken as a low one.
         let price = census.groups[candidate.group].settings.hourly_price;
         let tenths_used = (candidate.utilization.share * 10.0) as u32;
@@ -50,7 +51,7 @@ impl<'a> Zones<'a> {
             zones.next().is_some_and(|first| zones.any(|zone| zone != first))
         });
         let mut zones = Self { spans_zones: spans_zones.collect(), sizes: FxHashMap::default() };
-        for view in census.nodes.iter().filter(|view| view.standing != Standing::Leaving && !view.is_draining()) {
+        for view in census.nodes.iter().filter(|view| view.is_staying()) {
             zones.size_of(view).into_iter().for_each(|size| *size += 1);
         }
         zones

@@ -6,12 +6,14 @@ use crate::plan::Standing;
 use crate::plan::census::{Census, NodeView};
 use crate::plan::headroom::{Journal, Reserve};
 
+#[derive(Clone)]
 pub(super) struct Reserves<'s, 'a> {
     kept: Vec<Kept<'s, 'a>>,
     /// By group.
     prices: Vec<Option<Price>>,
 }
 
+#[derive(Clone)]
 struct Kept<'s, 'a> {
     group: usize,
     name: &'s str,

@@ -50,7 +50,7 @@ pub(super) fn drains<'s: 'a, 'a>(
                 view.keep(why);
                 view.slot
                     .into_iter()
-                    .for_each(|slot| layout.remark_node(slot, view.node.with_marks(&Marks::default())));
+                    .for_each(|slot| layout.replace_node(slot, view.node.with_marks(&Marks::default())));
             }
         }
     }

@@ -1,17 +1,22 @@
 //! Runs the unneeded nodes' timers, and starts the removals that are due and allowed.
 
-use super::Object;
+use super::OnObjection;
 use super::candidates::{Candidate, check_victim};
-use crate::model::{Pod, Reason, Removal, RemovalCause, RemovalPhase, Span, Timestamp, Why, counted, listed};
-use crate::plan::census::{Census, GroupView};
-use crate::plan::drain_rules::{DrainRules, Fate};
-use crate::plan::scale_up::Totals;
-use crate::plan::{Drain, NodeRemoval, NodeStage, Standing, recheck};
+use crate::model::{Marks, Reason, Removal, RemovalCause, RemovalPhase, Span, Timestamp, Why, counted};
+use crate::plan::census::{Census, GroupView, NodeView};
+use crate::plan::drain_rules::DrainRules;
+use crate::plan::recheck;
+use crate::plan::stranded::Stranded;
+use crate::plan::totals::Totals;
 
 /// What may still be started in this pass.
 struct Pace {
     removals: u32,
-    drains: u32,
+    /// Drains that have pods to move.
+    drains_under_way: u32,
+    /// One of them moves a pod that must not meet those of another.
+    is_draining_alone: bool,
+    stranded: Stranded,
     soft_taints: u32,
     totals: Totals,
     /// By group: the instances chosen so far.
@@ -55,7 +60,6 @@ pub(super) fn removals(census: &mut Census, rules: &DrainRules, mut unneeded: Ve
             }
         }
     }
-    list_actions(census, rules);
 }
 
 fn describe(candidate: &Candidate) -> Why {
@@ -73,7 +77,12 @@ fn describe(candidate: &Candidate) -> Why {
     }
 }
 
-pub(super) fn check_due(census: &Census, candidate: &Candidate, since: Timestamp, object: Object) -> Result<(), Why> {
+pub(super) fn check_due(
+    census: &Census,
+    candidate: &Candidate,
+    since: Timestamp,
+    object: OnObjection,
+) -> Result<(), Why> {
     let group = &census.groups[candidate.group];
     let is_in_the_way = group.gives_way && candidate.cause() == RemovalCause::Empty;
     let wait = match candidate.is_ready {
@@ -88,7 +97,7 @@ pub(super) fn check_due(census: &Census, candidate: &Candidate, since: Timestamp
     check_cooldowns(census, group, is_in_the_way, object)
 }
 
-fn check_cooldowns(census: &Census, group: &GroupView, is_urgent: bool, object: Object) -> Result<(), Why> {
+fn check_cooldowns(census: &Census, group: &GroupView, is_urgent: bool, object: OnObjection) -> Result<(), Why> {
     let settings = census.settings;
     let peers = || {
         census
@@ -96,8 +105,13 @@ fn check_cooldowns(census: &Census, group: &GroupView, is_urgent: bool, object: 
             .iter()
             .filter(|other| !is_urgent && (!settings.scale_down_delay_type_local || other.id() == group.id()))
     };
-    let last_scale_up =
-        |peer: &GroupView| if peer.size > peer.group.target { Some(census.now) } else { peer.state.last_scale_up };
+    let last_scale_up = |peer: &GroupView| {
+        let grows_now = peer.size > peer.group.target;
+        // Failing groups that take turns must not keep a healthy one from ever shrinking.
+        let is_retrying = peer.state.backoff.is_some() && (grows_now || peer.state.scale_up.is_some());
+        let last = if grows_now { Some(census.now) } else { peer.state.last_scale_up };
+        last.filter(|_| !is_retrying || peer.id() == group.id())
+    };
     let cooldowns = [
         ("add", settings.scale_down_delay_after_add, peers().filter_map(last_scale_up).max()),
         ("delete", settings.scale_down_delay_after_delete, peers().filter_map(|peer| peer.state.last_deletion).max()),
@@ -116,7 +130,7 @@ impl Pace {
     fn new(census: &Census) -> Self {
         let settings = census.settings;
         let under_way: Vec<_> = census.nodes.iter().filter(|view| view.is_draining()).collect();
-        let is_evicting = |marks: &crate::model::Marks| {
+        let is_evicting = |marks: &Marks| {
             marks
                 .state
                 .removal
@@ -124,14 +138,17 @@ impl Pace {
                 .is_some_and(|removal| removal.cause == RemovalCause::Underutilized || removal.pods_left > 0)
         };
         let evicting = under_way.iter().filter(|view| view.marks.as_ref().is_some_and(is_evicting)).count();
-        let staying = census.nodes.iter().filter(|view| view.standing != Standing::Leaving && !view.is_draining());
+        let staying = census.nodes.iter().filter(|view| view.is_staying());
+        let stranded = Stranded::recall(census);
         let mut victims = vec![Vec::new(); census.groups.len()];
         for (group, instance) in under_way.iter().filter_map(|view| view.group.zip(view.instance)) {
             victims[group].push(instance.id.clone());
         }
         Self {
             removals: settings.max_scale_down_parallelism.saturating_sub(under_way.len() as u32),
-            drains: settings.max_drain_parallelism.saturating_sub(evicting as u32),
+            drains_under_way: evicting as u32,
+            is_draining_alone: under_way.iter().any(|view| holds_any(view, &stranded)),
+            stranded,
             soft_taints: settings.max_bulk_soft_taint_count,
             totals: Totals::of(staying.map(|view| view.node), settings),
             victims,
@@ -146,54 +163,24 @@ impl Pace {
         if self.removals == 0 {
             return full("max-scale-down-parallelism", settings.max_scale_down_parallelism);
         }
-        if candidate.moved > 0 && self.drains == 0 {
+        if candidate.moved > 0 && self.drains_under_way >= settings.max_drain_parallelism {
             return full("max-drain-parallelism", settings.max_drain_parallelism);
+        }
+        let is_draining_alone = self.is_draining_alone || (candidate.moved > 0 && holds_any(view, &self.stranded));
+        if candidate.moved > 0 && is_draining_alone && self.drains_under_way > 0 {
+            let message = "it is due, and waits for its turn: a workload that a drain has left pending is moved alone";
+            return Err(Why::new(Reason::ParallelismLimit, message));
         }
         check_victim(census, view, &census.groups[candidate.group], &self.victims[candidate.group])?;
         self.totals.give_up(view.node)?;
         self.removals -= 1;
-        self.drains -= u32::from(candidate.moved > 0);
+        self.drains_under_way += u32::from(candidate.moved > 0);
+        self.is_draining_alone = is_draining_alone;
         self.victims[candidate.group].extend(view.instance.map(|instance| instance.id.clone()));
         Ok(())
     }
 }
 
-fn list_actions(census: &mut Census, rules: &DrainRules) {
-    for group in &census.groups {
-        let (mut nodes, mut provider_picks, mut reasons) = (Vec::new(), false, Vec::new());
-        for view in group.members.iter().map(|i| &census.nodes[*i]).filter(|view| view.is_draining()) {
-            let (Some(marks), Some(why)) = (view.marks.clone(), view.verdict.clone()) else { continue };
-            let fate = |pod: &Pod| rules.fate(pod, census.now);
-            let before = NodeStage::of(&view.node.marks());
-            // The next pass cannot land on a tainted node, and deletes it from elsewhere.
-            let hosts_this_pass = before != NodeStage::Draining && view.pods.iter().any(|pod| fate(pod) == Fate::Own);
-            if group.shrink_wait.is_none() && !hosts_this_pass {
-                nodes.push(view.node.name.clone());
-                provider_picks |= view.instance.is_some_and(|instance| instance.anonymous);
-                reasons.extend(marks.state.removal.as_ref().map(|removal| removal.cause.reason()));
-            }
-            let pods = view.pods.iter().filter(|pod| fate(pod).needs_eviction()).map(|pod| pod.reference()).collect();
-            census.plan.drains.push(Drain {
-                node: view.node.name.clone(),
-                group: group.id().to_owned(),
-                before,
-                marks,
-                pods,
-                why,
-            });
-        }
-        let Some(reason) = reasons.into_iter().max() else { continue };
-        let mut message = format!("removing {} once drained", listed(&nodes));
-        if provider_picks {
-            message += "; there is no Machine to mark, so the size is lowered and the provider picks the victim";
-        }
-        census.plan.removals.push(NodeRemoval {
-            group: group.id().to_owned(),
-            size: group.size,
-            nodes,
-            provider_picks,
-            last_node: group.last_node.clone(),
-            why: Why::new(reason, message),
-        });
-    }
+fn holds_any(view: &NodeView, stranded: &Stranded) -> bool {
+    view.pods.iter().any(|pod| stranded.includes(pod))
 }

@@ -3,6 +3,7 @@
 use crate::model::{CPU, MEMORY, Node, Pod, Role, Timestamp};
 use crate::settings::{GroupSettings, Settings};
 
+#[derive(Clone, Copy)]
 pub(super) struct Utilization {
     /// Of the fullest resource that counts.
     pub share: f64,

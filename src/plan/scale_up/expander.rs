@@ -114,16 +114,24 @@ impl Chooser {
         std::iter::from_fn(next).collect()
     }
 
+    /// When the group last failed, if a pod of this age was already waiting.
+    pub fn failed_at(&self, group: usize, oldest_pod: Timestamp) -> Option<Timestamp> {
+        self.traits[group].failed_at.filter(|at| *at >= oldest_pod)
+    }
+
+    pub fn goes_by_price(&self) -> bool {
+        self.chain.contains(&Expander::Price)
+    }
+
     /// Only where prices are compared.
     pub fn price(&self, group: usize) -> Option<Price> {
-        self.traits[group].price.filter(|_| self.chain.contains(&Expander::Price))
+        self.traits[group].price.filter(|_| self.goes_by_price())
     }
 
     fn narrow(&self, mut offers: Vec<Offer>, chain: &[Expander]) -> Vec<Offer> {
         // A group that has already failed these pods waits until every other has had its turn.
         keep_lowest(&mut offers, |offer| {
-            let failed_them_at = self.traits[offer.group].failed_at.filter(|at| *at >= offer.oldest_pod);
-            failed_them_at.map_or(-1.0, |at| at.unix() as f64)
+            self.failed_at(offer.group, offer.oldest_pod).map_or(-1.0, |at| at.unix() as f64)
         });
         for expander in chain {
             if *expander == Expander::Price {

@@ -1,6 +1,8 @@
 //! Packs pending pods onto new nodes, group after group, until no group can take any more.
 
 mod cheapest;
+mod hand_out;
+mod purchase;
 mod sale;
 mod stock;
 
@@ -9,17 +11,16 @@ use std::cmp::Reverse;
 use super::demand::Demand;
 use super::expander::{Chooser, Offer};
 use super::limits::Limits;
-use super::similar;
+use super::{letdown, similar};
 use crate::fit::{Layout, Seats, Slot};
 use crate::plan::census::{Census, GroupView};
 use crate::plan::headroom::bulk;
 use crate::plan::seating::Usher;
 use crate::plan::template::{Template, Templates};
 use crate::settings::Settings;
-use sale::NewNode;
-pub(super) use sale::Sale;
-use stock::{Stock, Zone, could_ever_take};
-pub(super) use stock::{try_new_node, zone_choices};
+pub(super) use sale::{NewNode, Sale};
+use stock::{Stock, Zone};
+pub(super) use stock::{could_ever_take, try_new_node, zone_choices};
 
 /// The groups that can add nodes.
 #[derive(Clone)]
@@ -67,11 +68,14 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
             .filter(|(_, (view, _))| room(view) > 0 && !demand.batches.is_empty());
         let supplies = open.filter_map(|(group, (view, template))| {
             let template = template.as_ref().ok()?;
-            let takes = could_ever_take(template, demand, layout);
+            let mut takes = could_ever_take(template, demand, layout);
+            for (takes, batch) in takes.iter_mut().zip(&demand.batches) {
+                *takes &= letdown::objection(view, batch.sample(), census.now).is_none();
+            }
             let mut batches: Vec<usize> = (0..takes.len()).filter(|batch| takes[*batch]).collect();
             // Where not all pods can be served, the scheduler serves the important ones first.
             // Nodes on their way count, so that pods are packed onto them as they were when those were bought.
-            let most_nodes = view.upcoming.saturating_add(super::room_to_grow(view, census.settings));
+            let most_nodes = view.upcoming.saturating_add(super::room_to_grow(view));
             let is_scarce = (most_nodes as usize) < batches.iter().map(|batch| demand.batches[*batch].pods.len()).sum();
             batches.sort_by_cached_key(|batch| {
                 let shape = &demand.batches[*batch].sample().shape;
@@ -86,30 +90,8 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         Self { demand, settings: census.settings, supplies: supplies.collect() }
     }
 
-    /// Seats pods on nodes that are already on their way. A pod left over here gets a node bought a
-    /// second time, so two ways of packing are tried.
-    pub fn hand_out(self, sale: Sale, layout: &mut Layout<'a>, chooser: &Chooser) -> Sale {
-        let start = layout.checkpoint();
-        let as_when_bought = |layout: &mut Layout<'a>| {
-            let mut sale = sale.clone();
-            self.clone().sell(&mut sale, layout, chooser, &mut Limits::default());
-            sale
-        };
-        let first = as_when_bought(layout);
-        if self.supplies.len() < 2 || first.still_looking() == 0 {
-            return first;
-        }
-        layout.roll_back(start);
-        let second = self.clone().serve_the_choosy_first(sale.clone(), layout);
-        if second.still_looking() < first.still_looking() {
-            return second;
-        }
-        layout.roll_back(start);
-        as_when_bought(layout)
-    }
-
     /// Each round, every group makes its best offer for the pods that are left, and one is taken.
-    pub fn sell(mut self, sale: &mut Sale, layout: &mut Layout<'a>, chooser: &Chooser, limits: &mut Limits) {
+    fn sell(&mut self, sale: &mut Sale, layout: &mut Layout<'a>, chooser: &Chooser, limits: &mut Limits) {
         let everyone: Vec<usize> = (0..self.supplies.len()).collect();
         // A group with no rival and no price to weigh need not make an offer first.
         if matches!(self.supplies.as_slice(), [only] if chooser.price(only.group).is_none()) {
@@ -140,26 +122,24 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         limits: &mut Limits,
     ) -> usize {
         let sellers = self.with_similar(winner, sale, chooser);
-        let packing = self.pack(&sellers, &self.supplies[winner].batches, sale, layout, limits);
+        self.buy(&sellers, &self.supplies[winner].batches.clone(), sale, layout, limits)
+    }
+
+    fn buy(
+        &mut self,
+        sellers: &[usize],
+        batches: &[usize],
+        sale: &mut Sale,
+        layout: &mut Layout<'a>,
+        limits: &mut Limits,
+    ) -> usize {
+        let packing = self.pack(sellers, batches, sale, layout, limits);
         let bought = packing.nodes.len();
         // With nothing new in the layout, no pod would find a seat that it lacked before.
         if bought > 0 {
             self.accept(packing, sale, layout);
         }
         bought
-    }
-
-    fn serve_the_choosy_first(mut self, mut sale: Sale, layout: &mut Layout<'a>) -> Sale {
-        let sellers: Vec<usize> = (0..self.supplies.len()).collect();
-        let mut batches: Vec<usize> = (0..self.demand.batches.len()).collect();
-        batches.sort_by_cached_key(|batch| self.supplies.iter().filter(|supply| supply.takes[*batch]).count());
-        loop {
-            let packing = self.pack(&sellers, &batches, &sale, layout, &mut Limits::default());
-            if packing.nodes.is_empty() {
-                return sale;
-            }
-            self.accept(packing, &mut sale, layout);
-        }
     }
 
     fn offer(&self, supply: usize, sale: &Sale, layout: &mut Layout<'a>, limits: &Limits) -> Option<Offer> {
@@ -173,8 +153,13 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
 
     fn with_similar(&self, winner: usize, sale: &Sale, chooser: &Chooser) -> Vec<usize> {
         let leader = &self.supplies[winner];
+        let failed_them_at = |supply: &Supply| {
+            let waiting = leader.batches.iter().filter_map(|batch| sale.looking(self.demand, *batch).first());
+            chooser.failed_at(supply.group, waiting.map(|pod| pod.created).min()?)
+        };
         let is_similar = |other: &Supply| {
             similar::are_similar(leader.template, other.template, self.settings)
+                && failed_them_at(other) <= failed_them_at(leader)
                 && chooser.price(leader.group) == chooser.price(other.group)
                 && leader.batches.iter().all(|batch| sale.waiting[*batch] == 0 || other.takes[*batch])
         };

@@ -2,6 +2,7 @@
 
 mod demand;
 mod expander;
+mod letdown;
 mod limits;
 mod market;
 mod mix;
@@ -11,16 +12,17 @@ mod verdicts;
 
 use super::census::{Census, GroupView};
 use super::headroom::Reserve;
+use super::stranded;
 use super::template::Templates;
 use crate::fit::{Layout, Seats};
-use crate::model::{Change, Marks, Reason, RemovalPhase, Why, counted};
+use crate::model::{Change, Marks, Problem, Reason, RemovalPhase, Why, counted};
 use crate::settings::Settings;
 use demand::Demand;
 use expander::Chooser;
 use limits::Limits;
-use market::{Market, Sale};
+use market::{Market, NewNode, Sale};
+use verdicts::Seat;
 
-pub(super) use limits::Totals;
 pub(super) use verdicts::ask_each_group;
 
 /// Returns, by group, the headroom that scale-down must keep.
@@ -36,17 +38,29 @@ pub(super) fn serve_pending_pods<'s: 'a, 'a>(
     let chooser = Chooser::new(census, !demand.batches.is_empty());
     let mut sale = Sale::new(&demand, seats(census));
     sale.seat_everywhere(&demand, layout);
+    stranded::notice(census, sale.short_of_seats(&demand));
+    letdown::notice(census, templates, &demand, &sale, layout);
 
-    let upcoming = Market::new(census, templates, &demand, layout, |view| view.upcoming);
-    sale = upcoming.hand_out(sale, layout, &chooser);
+    let replay = |sale: &Sale, layout: &mut Layout<'a>| {
+        let market =
+            Market::new(census, templates, &demand, layout, |view| view.upcoming.saturating_add(room_to_grow(view)));
+        market.purchase(sale, layout, &chooser, &mut limits.without_upcoming(census))
+    };
+    sale =
+        Market::new(census, templates, &demand, layout, |view| view.upcoming).hand_out(sale, layout, &chooser, replay);
     let promised = sale.nodes.len();
     call_off_drains(census, layout, &demand, &mut sale);
 
     sale.dismiss_young(&demand);
-    let room = |view: &GroupView| room_to_grow(view, census.settings);
-    Market::new(census, templates, &demand, layout, room).sell(&mut sale, layout, &chooser, &mut limits);
-    sale.nodes[promised..].iter().for_each(|node| census.groups[node.group].size += 1);
-    verdicts::note_served(census, &demand, &sale, promised);
+    sale = Market::new(census, templates, &demand, layout, room_to_grow).purchase(&sale, layout, &chooser, &mut limits);
+    let mut seats: Vec<Seat> = sale.nodes[..promised].iter().map(|node| Seat::Promised { group: node.group }).collect();
+    for &NewNode { group, .. } in &sale.nodes[promised..] {
+        // The pace only delays a purchase: another group would be a worse choice for good.
+        let is_due = pace_left(&census.groups[group], census.settings) > 0;
+        census.groups[group].size += u32::from(is_due);
+        seats.push(if is_due { Seat::Bought { group } } else { Seat::Deferred { group } });
+    }
+    verdicts::note_served(census, &demand, &sale, &seats);
     verdicts::explain_leftovers(census, templates, layout, &demand, &sale, &limits);
 
     let reserves = spare::replenish(census, templates, layout, &sale, promised, &mut limits);
@@ -54,13 +68,15 @@ pub(super) fn serve_pending_pods<'s: 'a, 'a>(
     reserves
 }
 
-fn room_to_grow(view: &GroupView, settings: &Settings) -> u32 {
-    let per_pass = if settings.max_nodes_per_scaleup == 0 { u32::MAX } else { settings.max_nodes_per_scaleup };
-    match view.growth_block() {
-        Some(_) => 0,
-        None => {
-            view.terms.max.size.saturating_sub(view.size).min(per_pass.saturating_sub(view.size - view.group.target))
-        }
+fn room_to_grow(view: &GroupView) -> u32 {
+    if view.growth_block().is_some() { 0 } else { view.terms.max.size.saturating_sub(view.size) }
+}
+
+/// How many more nodes this pass may add to the group.
+fn pace_left(view: &GroupView, settings: &Settings) -> u32 {
+    match settings.max_nodes_per_scaleup {
+        0 => u32::MAX,
+        most => most.saturating_sub(view.size.saturating_sub(view.group.target)),
     }
 }
 
@@ -75,7 +91,7 @@ fn seats(census: &Census) -> Seats {
 /// Comes first, so that pending pods can count on these nodes.
 fn grow_to_minimum(census: &mut Census, limits: &mut Limits) {
     for (g, view) in census.groups.iter_mut().enumerate().filter(|(_, view)| view.hold.is_none()) {
-        let lack = view.terms.min.size.saturating_sub(view.size);
+        let lack = view.terms.min.size.saturating_sub(view.size).min(pace_left(view, census.settings));
         if view.size >= view.group.min && view.state.removing.is_empty() {
             view.state.restore_minimum = false;
         }
@@ -84,6 +100,10 @@ fn grow_to_minimum(census: &mut Census, limits: &mut Limits) {
             let added = (0..lack).take_while(|_| limits.take(g)).count() as u32;
             view.size += added;
             view.upcoming += added;
+            if let Some(obstacle) = verdicts::growth_obstacle(view, g, limits).filter(|_| added < lack) {
+                let message = format!("it stays below its minimum of {}: {}", view.terms.min.size, obstacle.message);
+                census.plan.problems.push(Problem::group(view.id(), obstacle.reason, message));
+            }
         }
     }
 }
@@ -96,8 +116,8 @@ fn call_off_drains<'s: 'a, 'a>(census: &mut Census<'s>, layout: &mut Layout<'a>,
         let before = layout.checkpoint();
         let released = view.node.with_marks(&Marks::default());
         let stays_cordoned = released.cordoned;
-        layout.remark_node(slot, released);
-        let mut waiting = sale.next_pods(demand).filter(|_| !stays_cordoned);
+        layout.replace_node(slot, released);
+        let mut waiting = sale.next_pods(demand).map(|(_, pod)| pod).filter(|_| !stays_cordoned);
         let claimant = waiting.find(|pod| layout.fits(&layout.query(pod), slot));
         drop(waiting);
         match claimant {

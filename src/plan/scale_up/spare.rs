@@ -2,7 +2,7 @@
 
 use super::limits::Limits;
 use super::market::Sale;
-use super::{room_to_grow, verdicts};
+use super::{pace_left, room_to_grow, verdicts};
 use crate::fit::{Layout, Slot};
 use crate::model::{DELETION_TAINT, Node, Reason, RemovalPhase, Taint, Target, UNSCHEDULABLE_TAINT, Why};
 use crate::plan::Standing;
@@ -19,6 +19,7 @@ pub(super) fn replenish<'a>(
     promised: usize,
     limits: &mut Limits,
 ) -> Vec<Option<Reserve<'a>>> {
+    let taken = |g: usize| sale.nodes[..promised].iter().filter(|node| node.group == g).count() as u32;
     let measure = |(g, template): (usize, &'a Result<Template, Why>)| {
         let (view, template) = (&census.groups[g], template.as_ref().ok()?);
         let setting = view.terms.headroom.as_ref().filter(|_| view.hold.is_none())?;
@@ -26,14 +27,16 @@ pub(super) fn replenish<'a>(
         let real: Vec<Slot> = members.filter_map(|member| usable_slot(member, &template.node)).collect();
         let planned: Vec<Slot> = sale.nodes.iter().filter(|node| node.group == g).map(|node| node.slot).collect();
         let mut reserve = Reserve::measure(setting, template, &real, &planned, layout);
-        let taken = sale.nodes[..promised].iter().filter(|node| node.group == g).count() as u32;
-        reserve.expect_nodes(view.upcoming - taken);
+        reserve.expect_nodes(view.upcoming - taken(g));
         Some(reserve)
     };
     let mut reserves: Vec<Option<Reserve>> = templates.iter().enumerate().map(measure).collect();
     if reserves.iter().any(Option::is_some) {
         give_way(census, &mut reserves, limits);
     }
+    let awaits_idle_nodes = census.groups.iter().zip(&reserves).enumerate().any(|(g, (view, reserve))| {
+        view.upcoming > taken(g) && reserve.as_ref().is_none_or(Reserve::awaits_a_node_over)
+    });
     for (g, (view, reserve)) in census.groups.iter_mut().zip(&mut reserves).enumerate() {
         let Some(reserve) = reserve else { continue };
         view.is_awaited |= reserve.shortfall() > 0;
@@ -41,8 +44,10 @@ pub(super) fn replenish<'a>(
         census.plan.problems.extend(too_big.clone().map(|why| why.about(Target::Group(view.id().to_owned()))));
         let is_cordoned = reserve.new_node.cordoned.then(|| Why::new(Reason::Taint, "its new nodes would be cordoned"));
         reserve.obstacle = reserve.obstacle.take().or(too_big).or(is_cordoned);
-        while reserve.obstacle.is_none() && reserve.shortfall() > reserve.awaited {
-            if room_to_grow(view, census.settings) > 0 && limits.take(g) {
+        // Pods that are seated on its nodes to come may land on those of another group that nobody has claimed.
+        let in_doubt = if awaits_idle_nodes { reserve.places_on(taken(g)) } else { 0 };
+        while reserve.obstacle.is_none() && reserve.shortfall() > reserve.awaited.saturating_add(in_doubt) {
+            if room_to_grow(view).min(pace_left(view, census.settings)) > 0 && limits.take(g) {
                 (view.size, view.for_headroom) = (view.size + 1, view.for_headroom + 1);
                 reserve.expect_nodes(1);
             } else {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::demand::Demand;
+use super::letdown;
 use super::limits::Limits;
 use super::market::{Sale, try_new_node, zone_choices};
 use crate::fit::{Layout, Slot};
@@ -15,20 +16,24 @@ use crate::plan::{GroupVerdict, PodFinding};
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Seat {
+pub(super) enum Seat {
     Existing,
-    Promised { group: usize },
-    Bought { group: usize },
+    Promised {
+        group: usize,
+    },
+    Bought {
+        group: usize,
+    },
+    /// To be bought in a later pass.
+    Deferred {
+        group: usize,
+    },
 }
 
-pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale: &Sale, promised: usize) {
-    let new_seats = sale.nodes.iter().enumerate().map(|(position, node)| {
-        (
-            node.slot,
-            if position < promised { Seat::Promised { group: node.group } } else { Seat::Bought { group: node.group } },
-        )
-    });
-    let new_seats: FxHashMap<Slot, Seat> = new_seats.collect();
+/// `seats` says what each of the sale's nodes is.
+pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale: &Sale, seats: &[Seat]) {
+    let new_seats: FxHashMap<Slot, Seat> =
+        sale.nodes.iter().zip(seats).map(|(node, seat)| (node.slot, *seat)).collect();
     let real_nodes: FxHashMap<Slot, usize> =
         census.nodes.iter().enumerate().filter_map(|(i, view)| Some((view.slot?, i))).collect();
     let mut served: BTreeMap<Seat, Vec<&Pod>> = BTreeMap::new();
@@ -51,6 +56,10 @@ pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale
                 census.groups[group].triggering_pods = pods.iter().map(|pod| pod.reference()).collect();
                 Why::new(Reason::PendingPods, format!("{} grows", census.groups[group].id()))
             }
+            Seat::Deferred { group } => {
+                let Why { reason, message, .. } = paced(census.settings);
+                Why::new(reason, format!("{} grows further in a later pass: {message}", census.groups[group].id()))
+            }
         };
         census.plan.pods.push(PodFinding { pods: pods.into_iter().map(Pod::id).collect(), why, groups: Vec::new() });
     }
@@ -64,7 +73,6 @@ pub(super) fn explain_leftovers<'s: 'a, 'a>(
     sale: &Sale,
     limits: &Limits,
 ) {
-    let paced = paced(census.settings);
     let mut findings: Vec<PodFinding> = Vec::new();
     for (batch, seated) in
         demand.batches.iter().zip(&sale.seated).filter(|(batch, seated)| seated.len() < batch.pods.len())
@@ -72,7 +80,7 @@ pub(super) fn explain_leftovers<'s: 'a, 'a>(
         let (why, groups) = match batch.too_young_until {
             Some(until) => (Why::new(Reason::TooYoung, format!("too young to buy a node until {until}")), Vec::new()),
             None => {
-                let groups = group_verdicts(census, templates, layout, batch.sample(), limits, &paced);
+                let groups = group_verdicts(census, templates, layout, batch.sample(), limits);
                 (Why::new(Reason::NoGroupFits, summary(&groups)), groups)
             }
         };
@@ -92,8 +100,7 @@ pub(in crate::plan) fn ask_each_group<'a>(
     layout: &mut Layout<'a>,
     pod: &'a Pod,
 ) -> Vec<GroupVerdict> {
-    let fits = Why::new(Reason::Fits, "a new node would fit it");
-    group_verdicts(census, templates, layout, pod, &Limits::new(census, templates), &fits)
+    group_verdicts(census, templates, layout, pod, &Limits::new(census, templates))
 }
 
 fn group_verdicts<'a>(
@@ -102,7 +109,6 @@ fn group_verdicts<'a>(
     layout: &mut Layout<'a>,
     pod: &'a Pod,
     limits: &Limits,
-    if_unhindered: &Why,
 ) -> Vec<GroupVerdict> {
     let mut verdicts = Vec::new();
     for (g, (view, template)) in census.groups.iter().zip(templates).enumerate() {
@@ -118,7 +124,10 @@ fn group_verdicts<'a>(
                 refusals.and_then(|refusals| Some(refusals.first()?.why()))
             }
         };
-        let why = misfit.or_else(|| growth_obstacle(view, g, limits)).unwrap_or_else(|| if_unhindered.clone());
+        let why = misfit
+            .or_else(|| letdown::objection(view, pod, census.now))
+            .or_else(|| growth_obstacle(view, g, limits))
+            .unwrap_or_else(|| Why::new(Reason::Fits, "a new node would fit it"));
         verdicts.push(GroupVerdict { group: view.id().to_owned(), why });
     }
     let unreadable = census.snapshot.inventory.unreadable.iter();

@@ -134,7 +134,7 @@ impl Hearing {
             let (before, slot) = (layout.checkpoint(), turn % nodes.len());
             let spare = layout.add_node(std::borrow::Cow::Borrowed(&nodes[slot]), Origin::Imagined);
             layout.clear(slot).into_iter().chain([pod]).for_each(|pod| layout.place(pod, spare));
-            layout.remark_node(spare, Node { taints: Vec::new(), ..nodes[slot].clone() });
+            layout.replace_node(spare, Node { taints: Vec::new(), ..nodes[slot].clone() });
             layout.roll_back(before);
 
             let query = layout.query(pod);

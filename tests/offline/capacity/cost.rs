@@ -113,3 +113,16 @@ fn choosing_by_price_with_no_price_at_all_is_reported_and_still_serves_the_pods(
     let verdict = two_sizes(3).plan("expander: price,least-waste");
     assert_eq!((verdict.growth().as_str(), verdict.problems()), ("small +1", vec![Reason::InvalidConfiguration]));
 }
+
+#[test]
+fn under_zone_spread_the_cheaper_size_is_bought_in_every_zone() {
+    let mut cluster = Sketch::new();
+    for zone in ["a", "b", "c"] {
+        for (kind, size, node) in [("large", 0, "cpu=16,memory=64Gi"), ("small", 1, "cpu=2,memory=8Gi")] {
+            cluster.add_group(&format!("{kind}-{zone}"), size, node);
+            cluster.label(&format!("{kind}-{zone}"), ZONE_LABEL, zone);
+        }
+    }
+    cluster.pending(102, spread_over_zones(pod("shop", "cpu=1")));
+    assert_eq!([(); 2].map(|()| cluster.pass(&by_price("")).growth()), ["large-a +2, large-b +2, large-c +2", ""]);
+}

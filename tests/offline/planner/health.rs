@@ -113,3 +113,29 @@ fn a_dead_machine_at_the_minimum_is_replaced_unless_its_removal_is_forced() {
         assert_eq!(change(&format!("{force}: true")), Change::Shrink { to: 1, instances: vec!["dud".into()] });
     }
 }
+
+#[test]
+fn balancing_sends_no_pod_back_to_a_group_that_failed_it() {
+    let mut cluster = Sketch::new();
+    ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
+    cluster.add_group("c", 1, SMALL);
+    cluster.running("c-1", pod("old", "cpu=4"));
+    cluster.pending(1, pod("web", "cpu=3"));
+    let attempts =
+        futile_attempts(&mut cluster, 35, "balance-similar-node-groups: true\nbalancing-ignore-label: group");
+    assert_eq!(attempts, [(0, "a +1"), (15, "b +1"), (30, "c +1")].map(|(minute, text)| (minute, text.into())));
+}
+
+#[test]
+fn a_failing_groups_next_try_starts_no_cooldown_in_the_others() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("big", 0, "cpu=16,memory=64Gi");
+    cluster.add_group("web", 1, SMALL);
+    cluster.pending(1, pod("large", "cpu=12"));
+    assert_eq!(cluster.plan("scale-down-unneeded-time: 0s").node("web-1").reason, Reason::Cooldown);
+
+    let (failed_at, length) = (cluster.ago(6), Span::minutes(5));
+    cluster.state("big").backoff = Some(Backoff { failed_at, length, code: "timeout".into(), message: String::new() });
+    let verdict = cluster.plan("scale-down-unneeded-time: 0s");
+    assert_eq!((verdict.growth(), verdict.drained()), ("big +1".into(), vec!["web-1"]));
+}

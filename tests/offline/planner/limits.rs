@@ -1,6 +1,6 @@
 //! Limits on the whole cluster, and each group's bounds.
 
-use autoscale::model::Reason;
+use autoscale::model::*;
 
 use crate::support::sketch::*;
 
@@ -91,4 +91,60 @@ fn being_above_the_maximum_removes_no_busy_node() {
     ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("web", "cpu=3")));
     let verdict = cluster.plan(AT_ONCE);
     assert_eq!((verdict.drained(), verdict.group("web").planned_size), (vec![], Some(2)));
+}
+
+#[test]
+fn the_pace_sends_no_pod_to_a_worse_group_and_binds_a_minimum_too() {
+    let mut cluster = crowded();
+    cluster.add_group("huge", 0, "cpu=64,memory=1Ti");
+    let verdict = cluster.plan("max-nodes-per-scaleup: 4");
+    assert_eq!(verdict.growth(), "web +4");
+    assert_eq!(verdict.pods(), [(4, Reason::PendingPods), (6, Reason::ClusterLimit)]);
+
+    cluster.0.workloads.pods.clear();
+    cluster.group("web").min = 9;
+    assert_eq!(cluster.plan("max-nodes-per-scaleup: 4\nenforce-node-group-min-size: true").growth(), "web +4");
+}
+
+#[test]
+fn a_minimum_comes_before_pods_and_one_that_a_limit_blocks_is_reported() {
+    let mut cluster = crowded();
+    cluster.add_group("tiny", 0, "cpu=1,memory=1Gi");
+    let verdict = cluster.plan("max-nodes-total: 4\ngroups: [{match: tiny, schedules: [{min: 3}]}]");
+    assert_eq!((verdict.growth(), verdict.problems()), ("tiny +2".into(), vec![Reason::ClusterLimit]));
+}
+
+#[test]
+fn the_most_important_pods_get_the_last_nodes_whatever_their_group() {
+    let mut cluster = Sketch::new();
+    ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
+    cluster.pending(2, pod_for(("group", "a"), "low", "cpu=4"));
+    cluster.pending(1, PodShape { priority: 1000, ..pod_for(("group", "b"), "urgent", "cpu=2") });
+    assert_eq!(cluster.plan("max-nodes-total: 1").growth(), "b +1");
+    assert_eq!(cluster.plan("max-nodes-total: 2").growth(), "a +1, b +1");
+}
+
+#[test]
+fn a_gpu_counts_before_its_driver_has_started() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("a100", 0, "cpu=4,memory=16Gi,nvidia.com/gpu=1");
+    cluster.label("a100", "cluster-api/accelerator", "a100");
+    let (now, node) = (cluster.0.now, cluster.add_node("a100"));
+    (node.created, node.capacity.extended, node.allocatable.extended) = (now, [].into(), [].into());
+    cluster.pending(2, pod("train", "nvidia.com/gpu=1"));
+    assert_eq!(
+        ["0:1", "0:2"].map(|gpus| cluster.plan(&format!("gpu-total: ['a100:{gpus}']")).growth()),
+        ["", "a100 +1"]
+    );
+}
+
+#[test]
+fn a_size_counts_even_when_all_its_nodes_look_as_if_they_were_leaving() {
+    let mut cluster = crowded();
+    let pool = cluster.add_group("pool", 2, SMALL);
+    (pool.target, pool.max) = (1, 1);
+    for name in ["pool-1", "pool-2"] {
+        cluster.node(name).taints.push(Taint::new(DELETION_TAINT, "", Effect::NoSchedule));
+    }
+    assert_eq!(cluster.plan("max-nodes-total: 4").growth(), "web +1");
 }

@@ -3,6 +3,7 @@
 mod choosing;
 mod health;
 mod limits;
+mod loops;
 mod pending;
 mod recovery;
 mod scale_down;

@@ -186,3 +186,42 @@ fn a_daemon_set_that_does_not_run_yet_is_counted_on_a_new_node() {
     cluster.0.workloads.daemon_sets.push(Pod { shape, ..Pod::default() });
     assert_eq!(cluster.plan("").growth(), "web +2");
 }
+
+#[test]
+fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("gpu", 2, "cpu=4,memory=16Gi,nvidia.com/gpu=1");
+    let (created, broken) = (cluster.ago(60), cluster.node("gpu-2"));
+    (broken.created, broken.capacity.extended, broken.allocatable.extended) = (created, [].into(), [].into());
+    cluster.running("gpu-1", pod("train", "nvidia.com/gpu=1"));
+    cluster.add_pod(Placement::Unschedulable, pod("train", "nvidia.com/gpu=1")).created = cluster.0.now;
+    assert_eq!(cluster.plan("").growth(), "gpu +1");
+
+    cluster.0.nodes.remove(0);
+    cluster.group("gpu").instances.remove(0);
+    cluster.group("gpu").target = 1;
+    let remembered = cluster.plan("").0.group_actions.remove(0).state.last_node.unwrap();
+    assert_eq!(remembered.allocatable.gpu(), Some(("nvidia.com/gpu", 1)));
+}
+
+#[test]
+fn a_working_node_is_not_waited_for_because_another_has_a_device() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("web", 2, SMALL);
+    cluster.node("web-1").allocatable.set("example.com/dongle", 1);
+    cluster.node("web-2").created = cluster.ago(5);
+    ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("shop", "cpu=4")));
+    cluster.pending(1, pod("shop", "cpu=4"));
+    assert_eq!(cluster.plan("").growth(), "web +1");
+}
+
+#[test]
+fn a_zone_that_starts_at_zero_gets_its_share_in_the_same_pass() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("a", 1, SMALL).max = 4;
+    cluster.add_group("b", 0, SMALL);
+    ["a", "b"].into_iter().for_each(|zone| cluster.label(zone, ZONE_LABEL, zone));
+    cluster.running("a-1", pod("old", "cpu=4"));
+    cluster.pending(16, spread_over_zones(pod("shop", "cpu=1")));
+    assert_eq!([(); 2].map(|()| cluster.pass("").growth()), ["a +2, b +2", ""]);
+}

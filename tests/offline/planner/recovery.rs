@@ -30,3 +30,16 @@ fn a_group_whose_machines_were_all_stopped_does_not_stand_still() {
     }
     assert_eq!(cluster.plan("").drained().len(), 5);
 }
+
+#[test]
+fn machines_of_a_group_that_a_later_release_owns_are_waited_for_while_they_are_young() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("other", 0, SMALL);
+    let (created, group) = (Some(cluster.0.now), cluster.add_group("web", 0, SMALL));
+    group.instances.push(Instance { id: "booting".into(), created, joined: Joined::Never, ..Instance::default() });
+    (group.target, group.state) = (1, Stored::Newer(99));
+    cluster.pending(1, pod("shop", "cpu=3"));
+    assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
+    cluster.wait(15);
+    assert_eq!(cluster.plan("").growth(), "other +1");
+}

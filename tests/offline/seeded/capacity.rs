@@ -123,6 +123,10 @@ impl World {
         }
     }
 
+    pub fn is_dearer(&self, g: usize, than: usize) -> bool {
+        self.groups[g].capacity.price.zip(self.groups[than].capacity.price).is_some_and(|(price, other)| price > other)
+    }
+
     /// So many empty nodes are sure to be all the headroom that the group wants.
     pub fn most_spare_nodes(&self, g: usize, terms: &Terms, busy_nodes: u32) -> u32 {
         match terms.headroom {

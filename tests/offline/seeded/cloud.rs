@@ -55,6 +55,7 @@ impl World {
             heals_at: None,
             protected_since: None,
             has_foreign_cordon: false,
+            was_stopped: false,
             written: 0,
             timer_started: None,
             doom: None,

@@ -117,7 +117,7 @@ impl World {
             && self.pass.pending.iter().any(|pods| *pods > 0)
             && [self.pass.began, self.now].iter().any(|time| self.terms(machine.group, *time).has_headroom())
             && wanted.removal().is_some_and(|removal| removal.cause == RemovalCause::Empty);
-        let is_due = watched >= wait || gives_way || machine.life == Life::Failed;
+        let is_due = watched >= wait || gives_way || machine.was_stopped;
         require!(is_due, RemovedEarly, "{name} is drained after {watched} of {wait}");
         Ok(())
     }

@@ -268,7 +268,7 @@ impl World {
             }
             // As a spot machine does when the cloud wants it back.
             Fault::MachineStops if self.groups[g].kind == Kind::ScaleSet => {
-                (machine.life, machine.heals_at) = (Life::Failed, None);
+                (machine.life, machine.heals_at, machine.was_stopped) = (Life::Failed, None, true);
                 machine.protected_since = machine.protected_since.or(keeps_unready.then_some(step));
                 machine.edit_node(|node| node.condition = NodeCondition::Unready);
                 self.tasks.retain(|task| task.host != Some(id));

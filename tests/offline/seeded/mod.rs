@@ -77,6 +77,14 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-fn a_taint_that_lands_late_still_gets_its_wait() {
-    assert_eq!(play(3677, false).breach.map(|breach| breach.to_string()), None);
+fn seeds_that_have_found_a_bug_stay_clean() {
+    let finds = [
+        (1018, "a drain that strands a pod is not repeated"),
+        (3677, "a taint that lands late still gets its wait"),
+        (5553, "a timer does not undo the packing that started it"),
+        (50685, "headroom is not bought for pods that may land on another group's unclaimed node"),
+    ];
+    for (seed, lesson) in finds {
+        assert_eq!(play(seed, false).breach.map(|breach| breach.to_string()), None, "{lesson}");
+    }
 }

@@ -68,7 +68,9 @@ impl World {
         let others = || self.machines.iter().filter(|other| other.id != machine.id && is_open(other));
         let can_run_job = |machine: &Machine| self.groups[machine.group].taint.is_none();
         let is_last_home = self.weather.runs_in_cluster && can_run_job(machine) && !others().any(can_run_job);
-        if group.target <= terms.min || machine.protected_since.is_some() || is_last_home {
+        // A stopped machine that must be kept serves no pod, so it does not fill the minimum.
+        let running = self.live(g).filter(|peer| !peer.was_stopped).count() as u32;
+        if running <= terms.min || machine.protected_since.is_some() || is_last_home {
             return false;
         }
         match self.residents(machine.id).collect::<Vec<_>>().as_slice() {
@@ -81,7 +83,10 @@ impl World {
             [only] if !terms.has_headroom() => {
                 let is_free = |other: &Machine| !self.terms(other.group, self.now).has_headroom();
                 let (app, threshold) = (&self.apps[only.app], self.settings.scale_down_utilization_threshold.0);
-                (app.shape.requests.milli_cpu as f64) < threshold * group.milli_cpu as f64
+                // The scheduler would put it in the spare room, and a dearer node would be bought for that.
+                let is_dear_headroom = |other: &Machine| !is_free(other) && self.is_dearer(other.group, g);
+                !others().any(|other| self.has_room(other, only.app) && is_dear_headroom(other))
+                    && (app.shape.requests.milli_cpu as f64) < threshold * group.milli_cpu as f64
                     && !app.is_pinned
                     && self.disruptions_allowed(only.app) != Some(0)
                     && others()

@@ -122,6 +122,8 @@ pub struct Machine {
     /// The step since which we may not remove it.
     pub protected_since: Option<u64>,
     pub has_foreign_cordon: bool,
+    /// The cloud has stopped it after it joined.
+    pub was_stopped: bool,
     /// The step of our last write to its Node.
     pub written: u64,
     /// When its unneeded timer was really started.

@@ -40,6 +40,17 @@ pub fn pod_for(label: (&str, &str), name: &str, requests: &str) -> PodShape {
     PodShape { rules: Rules { node_selector, ..Rules::default() }, ..pod(name, requests) }
 }
 
+/// With a skew of at most 1.
+pub fn spread_over_zones(mut shape: PodShape) -> PodShape {
+    let selector = Some(Selector::from_labels(shape.labels.clone()));
+    let pods = PodMatcher { selector, namespaces: vec![shape.namespace.clone()], namespace_selector: None };
+    let topology_key = ZONE_LABEL.into();
+    let rule =
+        Spread { pods, topology_key, max_skew: 1, min_domains: 1, honours_affinity: true, honours_taints: false };
+    shape.rules.spread.push(rule);
+    shape
+}
+
 pub fn settings(yaml: &str) -> Settings {
     let mut layers = Layers::default();
     for document in parse_yaml::<Document>(yaml).unwrap() {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Market, Packing, Sale, Stock};
 use crate::fit::{Layout, Slot};
-use crate::model::{HOSTNAME_LABEL, PODS, Pod, Price};
+use crate::model::{HOSTNAME_LABEL, PODS, Pod, Price, Spread};
 use crate::plan::scale_up::expander::Chooser;
 use crate::plan::scale_up::limits::Limits;
 use crate::plan::scale_up::mix::{self, Class, Load, Product};
@@ -25,6 +25,14 @@ struct Mix {
     members: Vec<Vec<usize>>,
 }
 
+/// What is bought before the rest is sold group by group.
+enum Opening {
+    Nothing,
+    Mix(Mix),
+    /// From these supplies in turn.
+    InStep(Vec<usize>),
+}
+
 /// Lower is better: pods left pending, by falling priority, and then cost.
 type Score = (Vec<usize>, Price);
 
@@ -39,19 +47,44 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         limits: &mut Limits,
     ) {
         let start = layout.checkpoint();
-        let attempt = |mix: &Mix, layout: &mut Layout<'a>| {
+        let attempt = |opening: &Opening, layout: &mut Layout<'a>| {
             layout.roll_back(start);
             let (mut market, mut sale, mut limits) = (self.clone(), sale.clone(), limits.clone());
-            market.buy_mix(mix, contenders, &mut sale, layout, chooser, &mut limits);
+            match opening {
+                Opening::Nothing => {}
+                Opening::Mix(mix) => market.buy_mix(mix, contenders, &mut sale, layout, chooser, &mut limits),
+                Opening::InStep(sellers) => {
+                    while market.buy(sellers, &self.supplies[sellers[0]].batches, &mut sale, layout, &mut limits) > 0 {}
+                }
+            }
             while let Some(winner) = chooser.choose(market.offers(contenders, &sale, layout, &limits)) {
                 market.buy_from(winner.supply, &mut sale, layout, chooser, &mut limits);
             }
             (market.score(&sale, chooser), (market, sale, limits))
         };
-        let (plain_score, _) = attempt(&Mix::default(), layout);
-        let (mixed_score, mixed) = attempt(&self.search(contenders, sale, chooser, limits), layout);
-        let best = if mixed_score < plain_score { mixed } else { attempt(&Mix::default(), layout).1 };
-        (*self, *sale, *limits) = best;
+        let mut openings = vec![Opening::Nothing];
+        openings.extend(self.kinds_over_zones(contenders, sale, chooser).into_iter().map(Opening::InStep));
+        let best = openings.iter().map(|opening| (attempt(opening, layout).0, opening)).min_by(|a, b| a.0.cmp(&b.0));
+        let (mixed_score, mixed) = attempt(&Opening::Mix(self.search(contenders, sale, chooser, limits)), layout);
+        let best = best.filter(|(score, _)| *score <= mixed_score);
+        (*self, *sale, *limits) = best.map_or(mixed, |(_, opening)| attempt(opening, layout).1);
+    }
+
+    /// Supplies of one size and price, where some pod must be spread: alone, each could take only a few.
+    fn kinds_over_zones(&self, contenders: &[usize], sale: &Sale, chooser: &Chooser) -> Vec<Vec<usize>> {
+        if !sale.next_pods(self.demand).any(|(_, pod)| pod.shape.rules.spread.iter().any(Spread::is_wider_than_a_host))
+        {
+            return Vec::new();
+        }
+        let mut kinds: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        // A zone that the rule shuts for now has made no offer.
+        for (position, supply) in self.supplies.iter().enumerate() {
+            kinds
+                .entry((chooser.price(supply.group), supply.template.node.capacity.milli_cpu))
+                .or_default()
+                .push(position);
+        }
+        kinds.into_values().filter(|kind| kind.len() > 1 && kind.iter().any(|it| contenders.contains(it))).collect()
     }
 
     fn score(&self, sale: &Sale, chooser: &Chooser) -> Score {

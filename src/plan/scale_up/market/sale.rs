@@ -34,9 +34,15 @@ impl Sale {
         young.for_each(|(waiting, _)| *waiting = 0);
     }
 
-    /// The first pod still looking in each batch.
-    pub fn next_pods<'s>(&self, demand: &Demand<'s>) -> impl Iterator<Item = &'s Pod> {
-        (0..self.waiting.len()).filter_map(|batch| self.looking(demand, batch).first().copied())
+    /// Each batch that is still looking, with its first such pod.
+    pub fn next_pods<'s>(&self, demand: &Demand<'s>) -> impl Iterator<Item = (usize, &'s Pod)> {
+        (0..self.waiting.len()).filter_map(|batch| Some((batch, *self.looking(demand, batch).first()?)))
+    }
+
+    /// Every pod of each batch that is still looking. Which of them got a seat is arbitrary.
+    pub fn short_of_seats<'s>(&self, demand: &Demand<'s>) -> impl Iterator<Item = &'s Pod> + Clone {
+        let short = demand.batches.iter().zip(&self.waiting).filter(|(_, waiting)| **waiting > 0);
+        short.flat_map(|(batch, _)| &batch.pods).copied()
     }
 
     pub fn seat_everywhere<'s: 'a, 'a>(&mut self, demand: &Demand<'s>, layout: &mut Layout<'a>) {

@@ -51,19 +51,28 @@ impl<'m, 'a> Stock<'m, 'a> {
     }
 
     pub fn open_for(&mut self, pod: &'a Pod, layout: &mut Layout<'a>, limits: &mut Limits) -> Option<NewNode> {
-        let (group, template) = (self.supply.group, self.supply.template);
-        if self.opened >= self.supply.room || limits.obstacle(group).is_some() {
-            return None;
-        }
+        let template = self.has_more(limits).then_some(self.supply.template)?;
         // Providers fill the emptiest zone first.
         let mut zones = zone_choices(template);
         zones.sort_by_key(|zone| self.zones[zone.unwrap_or(0)].size);
         let (slot, zone) =
             zones.into_iter().find_map(|zone| Some((try_new_node(template, zone, pod, layout).ok()?, zone)))?;
-        limits.take(group);
+        Some(self.count_in(slot, zone, limits))
+    }
+
+    pub fn open_in(&mut self, zone: Option<usize>, layout: &mut Layout<'a>, limits: &mut Limits) -> Option<NewNode> {
+        self.has_more(limits).then(|| self.count_in(add_new_node(self.supply.template, zone, layout), zone, limits))
+    }
+
+    fn has_more(&self, limits: &Limits) -> bool {
+        self.opened < self.supply.room && limits.obstacle(self.supply.group).is_none()
+    }
+
+    fn count_in(&mut self, slot: Slot, zone: Option<usize>, limits: &mut Limits) -> NewNode {
+        limits.take(self.supply.group);
         self.opened += 1;
         self.zones[zone.unwrap_or(0)].gain(slot);
-        Some(NewNode { slot, group, zone })
+        NewNode { slot, group: self.supply.group, zone }
     }
 }
 
@@ -91,7 +100,7 @@ fn add_new_node<'a>(template: &'a Template, zone: Option<usize>, layout: &mut La
 }
 
 /// By batch: whether an empty node takes it now, or might once other pods have been placed.
-pub(super) fn could_ever_take<'s: 'a, 'a>(
+pub(in crate::plan::scale_up) fn could_ever_take<'s: 'a, 'a>(
     template: &'a Template,
     demand: &Demand<'s>,
     layout: &mut Layout<'a>,

@@ -1,0 +1,110 @@
+//! Growing and shrinking never undo each other for long.
+
+use autoscale::model::*;
+
+use crate::support::sketch::*;
+
+/// `web-1` holds a large pod and a small one. Only `web-2` has room for the large one, and not for both.
+fn tight() -> Sketch {
+    let mut cluster = Sketch::new();
+    cluster.add_group("web", 3, "cpu=8,memory=32Gi");
+    for (node, name, cpu) in [("web-1", "db", 3), ("web-1", "api", 1), ("web-2", "old", 5), ("web-3", "old", 7)] {
+        cluster.running(node, pod(name, &format!("cpu={cpu}")));
+    }
+    cluster
+}
+
+fn remember_stranding(cluster: &mut Sketch) {
+    let now = cluster.0.now;
+    cluster.state("web").stranded.insert("default/ReplicaSet/db".into(), now);
+}
+
+#[test]
+fn a_pod_that_a_drain_left_pending_is_remembered_and_an_unrelated_one_is_not() {
+    let mut cluster = tight();
+    cluster.state("web").last_drain = Some(Period { from: cluster.ago(2), to: cluster.ago(1) });
+    for (name, cpu, age) in [("db", 6, 1), ("older", 6, 3), ("newer", 6, 0), ("seated", 1, 1)] {
+        cluster.add_pod(Placement::Unschedulable, pod(name, &format!("cpu={cpu}"))).created = cluster.ago(age);
+    }
+    cluster.pass("");
+    assert_eq!(cluster.state("web").stranded.keys().collect::<Vec<_>>(), ["default/ReplicaSet/db"]);
+}
+
+#[test]
+fn so_is_one_that_calls_the_drain_off() {
+    let mut cluster = tight();
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
+    let (now, pods) = (cluster.0.now, &mut cluster.0.workloads.pods);
+    (pods[0].placement, pods[0].created) = (Placement::Unschedulable, now);
+    pods[1].placement = Placement::Bound("web-2".into());
+    cluster.wait(1);
+    assert_eq!(cluster.pass(AT_ONCE).returned_to_service(), ["web-1"]);
+    assert!(cluster.state("web").stranded.contains_key("default/ReplicaSet/db"));
+}
+
+#[test]
+fn its_node_then_goes_only_when_no_order_of_scheduling_can_strand_it() {
+    let mut cluster = tight();
+    remember_stranding(&mut cluster);
+    for _ in 0..3 {
+        assert_eq!(cluster.pass(AT_ONCE).node("web-1").reason, Reason::NoSureRoom);
+        cluster.wait(24 * 60);
+    }
+    cluster.node("web-2").allocatable.milli_cpu = 9000;
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
+    assert!(cluster.state("web").stranded.is_empty(), "an old lesson that keeps no node is forgotten");
+}
+
+#[test]
+fn and_no_other_node_is_drained_beside_it() {
+    let mut cluster = tight();
+    cluster.add_unmanaged_node("spare", "cpu=64,memory=256Gi");
+    let eager = format!("{AT_ONCE}max-drain-parallelism: 3\nscale-down-utilization-threshold: 0.9");
+    assert_eq!(cluster.plan(&eager).drained().len(), 3);
+    remember_stranding(&mut cluster);
+    for _ in 0..2 {
+        assert_eq!(cluster.pass(&eager).drained(), ["web-1"]);
+    }
+}
+
+/// The definition promises a label that the node, which came for the pod just now, lacks.
+fn let_down() -> Sketch {
+    let mut cluster = Sketch::new();
+    cluster.add_group("web", 1, SMALL).definition.labels.insert("disk".into(), "ssd".into());
+    cluster.node("web-1").created = cluster.0.now;
+    cluster.pending(1, pod_for(("disk", "ssd"), "db", "cpu=1"));
+    cluster
+}
+
+#[test]
+fn a_new_node_that_refuses_its_pod_gets_time_and_is_then_reported_rather_than_bought_again() {
+    let mut cluster = let_down();
+    let verdict = cluster.pass(AT_ONCE);
+    assert_eq!((verdict.pods(), verdict.drained()), (vec![(1, Reason::NodeOnItsWay)], vec![]));
+    cluster.wait(5);
+    let verdict = cluster.pass("");
+    assert_eq!((verdict.growth(), verdict.problems()), (String::new(), vec![Reason::NewNodeRefused]));
+    assert!(verdict.refusal("web").message.contains("web-1 was expected to fit pod default/db-1"));
+
+    cluster.pending(2, pod("shop", "cpu=4"));
+    cluster.add_group("other", 0, "cpu=2,memory=8Gi").definition.labels.insert("disk".into(), "ssd".into());
+    assert_eq!(cluster.plan("").growth(), "other +1, web +1", "other groups and other pods are not held up");
+}
+
+#[test]
+fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
+    let (mut cluster, mut purchases) = (let_down(), Vec::new());
+    for minute in (0..240).step_by(5) {
+        if !cluster.pass("scale-down-enabled: false").growth().is_empty() {
+            purchases.push(minute);
+            let (now, node) = (cluster.0.now, cluster.add_node("web"));
+            (node.created, _) = (now, node.labels.remove("disk"));
+        }
+        cluster.wait(5);
+    }
+    assert_eq!(purchases, [30, 90, 210]);
+    cluster.0.nodes.iter_mut().for_each(|node| node.cordoned = true);
+    assert_eq!(cluster.plan("").growth(), "");
+    cluster.group("web").definition.digest = "mended".into();
+    assert_eq!(cluster.plan("").growth(), "web +1");
+}
