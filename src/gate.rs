@@ -114,6 +114,26 @@ impl Gate {
         }
     }
 
+    /// Tries again after a failure that `is_passing`, all within one bound.
+    pub async fn read_with_retries<T>(
+        &self,
+        what: &str,
+        patience: Patience,
+        is_passing: impl Fn(&Failure) -> bool,
+        attempt: impl AsyncFn() -> Fallible<T>,
+    ) -> Fallible<T> {
+        let with_retries = async {
+            for delay in [Span::millis(250), Span::millis(1000)] {
+                match attempt().await {
+                    Err(failure) if is_passing(&failure) => self.sleep(delay).await,
+                    result => return result,
+                }
+            }
+            attempt().await
+        };
+        self.bound(what, patience, with_retries).await
+    }
+
     /// Runs one request, cutting it off at the deadline or on a signal.
     pub async fn bound<T>(
         &self,

@@ -16,16 +16,13 @@ use serde_json::Value;
 use super::Freshness;
 use super::framing::{JsonListDecoder, ListDecoder};
 use super::wire::ConfigMap;
-use crate::clock::Clock;
 use crate::failure::{Failure, FailureKind, Fallible, optional};
 use crate::gate::{Gate, Patience};
-use crate::model::Span;
 pub use path::{Path, path_segment};
 
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
-const READ_RETRY_DELAYS: [Span; 2] = [Span::millis(250), Span::millis(1000)];
 const LEASES: &str = "leases";
 
 #[derive(Clone)]
@@ -65,6 +62,14 @@ impl Api {
     pub async fn version(&self) -> Fallible<String> {
         let info: Value = self.get(&Path::version()).await?;
         Ok(info["gitVersion"].as_str().unwrap_or_default().to_owned())
+    }
+
+    /// A path on which the server's cache answers only once it has every change made before this call.
+    pub async fn not_older_than_now(&self, collection: Path) -> Fallible<Path> {
+        let list: Value = self.get(&collection.clone().query("limit", "1")).await?;
+        let revision = list["metadata"]["resourceVersion"].as_str().filter(|revision| !["", "0"].contains(revision));
+        let revision = revision.ok_or_else(|| garbled(&collection.describe("list"), "it has no resourceVersion"))?;
+        Ok(collection.query("resourceVersion", revision).query("resourceVersionMatch", "NotOlderThan"))
     }
 
     pub async fn config_map(&self, namespace: &str, name: &str) -> Fallible<Option<ConfigMap>> {
@@ -167,18 +172,11 @@ impl Api {
     }
 
     async fn read<T>(&self, what: &str, patience: Patience, attempt: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
-        let with_retries = async {
-            for delay in READ_RETRY_DELAYS {
-                match attempt().await {
-                    Err(failure) if matches!(failure.kind, FailureKind::Throttled | FailureKind::Doubtful) => {
-                        self.gate.sleep(delay).await
-                    }
-                    result => return result,
-                }
-            }
-            attempt().await
+        // After a timeout the server has had its wait.
+        let is_passing = |failure: &Failure| {
+            matches!(failure.kind, FailureKind::Throttled | FailureKind::Doubtful) && failure.code != "Timeout"
         };
-        self.gate.bound(what, patience, with_retries).await
+        self.gate.read_with_retries(what, patience, is_passing, attempt).await
     }
 
     async fn send(

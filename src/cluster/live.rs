@@ -10,13 +10,14 @@ use serde_json::json;
 use super::api::{Api, Path};
 use super::wire::{self, Shapes};
 use super::{Cluster, Freshness, VolumeLimits};
-use crate::failure::Fallible;
+use crate::failure::{FailureKind, Fallible};
 use crate::gate::Patience;
 use crate::model::{Format, Node, NodeState, Pod, PodRef, Problem, Reason, Span, Storage, Workloads};
 use crate::settings::{Expander, Settings};
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const CONCURRENT_READS: usize = 8;
+const MOST_NODES_ASKED_SINGLY: usize = 100;
 
 pub struct LiveCluster<'a> {
     pub api: &'a Api,
@@ -78,6 +79,21 @@ impl LiveCluster<'_> {
         let mut pods = self.api.list(&path, freshness, Patience::Full, convert).await?;
         pods.sort_unstable_by(|a, b| (&a.shape.namespace, &a.name).cmp(&(&b.shape.namespace, &b.name)));
         Ok(pods)
+    }
+
+    /// The server's cache has an index by node.
+    async fn cached_pods_on(&self, nodes: &[&str], all: Path, freshness: Freshness) -> Fallible<Vec<Pod>> {
+        if nodes.len() > MOST_NODES_ASKED_SINGLY {
+            return self.sift_pods(nodes, all, freshness).await;
+        }
+        let on_node =
+            |node| self.pods(all.clone().query("fieldSelector", format!("spec.nodeName={node}")), freshness, |_| true);
+        stream::iter(nodes).map(on_node).buffered(CONCURRENT_READS).try_concat().await
+    }
+
+    async fn sift_pods(&self, nodes: &[&str], all: Path, freshness: Freshness) -> Fallible<Vec<Pod>> {
+        let wanted: rustc_hash::FxHashSet<&str> = nodes.iter().copied().collect();
+        self.pods(all, freshness, |pod| wanted.contains(pod.node_name())).await
     }
 
     /// Asked only where it matters. The API server's version stands for the scheduler's.
@@ -159,14 +175,17 @@ impl Cluster for LiveCluster<'_> {
 
     async fn pods_on(&self, nodes: &[&str], freshness: Freshness) -> Fallible<Vec<Pod>> {
         let all = Path::new("v1", "pods");
-        // With an older etcd every consistent list scans all pods, so one list beats many.
-        if freshness == Freshness::Consistent && nodes.len() > 2 {
-            let wanted: rustc_hash::FxHashSet<&str> = nodes.iter().copied().collect();
-            return self.pods(all, freshness, |pod| wanted.contains(pod.node_name())).await;
+        if nodes.is_empty() || freshness == Freshness::Cached {
+            return self.cached_pods_on(nodes, all, freshness).await;
         }
-        let on_node =
-            |node| self.pods(all.clone().query("fieldSelector", format!("spec.nodeName={node}")), freshness, |_| true);
-        stream::iter(nodes).map(on_node).buffered(CONCURRENT_READS).try_concat().await
+        // With an older etcd a plain consistent list scans every pod. It is the last resort, as there the
+        // cache cannot tell that it is up to date while no pod changes.
+        let from_cache =
+            async { self.cached_pods_on(nodes, self.api.not_older_than_now(all.clone()).await?, freshness).await };
+        match from_cache.await {
+            Err(failure) if failure.kind != FailureKind::Halted => self.sift_pods(nodes, all, freshness).await,
+            result => result,
+        }
     }
 
     async fn write_marks(&self, node: &Node) -> Fallible<Node> {

@@ -24,7 +24,6 @@ use crate::failure::{Failure, FailureKind, Fallible};
 use crate::gate::{Gate, Patience};
 use crate::model::{CloudError, Span, Timestamp};
 
-const READ_RETRY_DELAYS: [Span; 2] = [Span::millis(250), Span::millis(1000)];
 /// For a 429 that names no time.
 const DEFAULT_PENALTY: Span = Span::minutes(1);
 const MESSAGE_CHARS: usize = 1000;
@@ -183,16 +182,7 @@ impl Arm {
             let call = Call { method: Method::GET, url: url.clone(), if_match: None, body: Vec::new() };
             self.send(what, Bucket { verb: "read", resource }, call, Patience::Full)
         };
-        let with_retries = async {
-            for delay in READ_RETRY_DELAYS {
-                match attempt().await {
-                    Err(failure) if failure.kind == FailureKind::Doubtful => self.gate.sleep(delay).await,
-                    result => return result,
-                }
-            }
-            attempt().await
-        };
-        self.gate.bound(what, patience, with_retries).await
+        self.gate.read_with_retries(what, patience, |failure| failure.kind == FailureKind::Doubtful, attempt).await
     }
 
     async fn send(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: Patience) -> Fallible<Reply> {

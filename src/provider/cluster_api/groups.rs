@@ -208,7 +208,7 @@ impl<'a> Assembler<'a> {
     }
 
     fn machines_of(&self, kind: Kind, object: &Scalable, sets: &[&Scalable]) -> Result<Vec<&'a Machine>, String> {
-        self.scope.machines.as_ref().map_err(ToString::to_string)?;
+        (*self.scope.machines).as_ref().map_err(ToString::to_string)?;
         let namespace = object.metadata.namespace.as_str();
         let owners = sets
             .iter()

@@ -6,11 +6,13 @@ mod groups;
 mod linking;
 mod objects;
 mod read;
+mod shared_read;
 mod strangers;
 mod write;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 
@@ -21,6 +23,7 @@ use crate::model::{Change, Group, GroupState, Inventory, Node, Target};
 use crate::settings::Settings;
 use discovery::Filter;
 use objects::GroupKey;
+use shared_read::SharedRead;
 
 const DEFAULT_API_GROUP: &str = "cluster.x-k8s.io";
 
@@ -57,11 +60,13 @@ pub struct ClusterApi {
     options: Options,
     /// `group/version`, once discovered.
     api_version: RefCell<Option<String>>,
+    /// By namespace, for groups that are read again side by side.
+    machines: RefCell<BTreeMap<String, Rc<SharedRead<read::Machines>>>>,
 }
 
 impl ClusterApi {
     pub fn new(management: Api, options: Options) -> Self {
-        Self { api: management, options, api_version: RefCell::default() }
+        Self { api: management, options, api_version: RefCell::default(), machines: RefCell::default() }
     }
 
     async fn collection(&self, plural: &str, namespace: Option<&str>) -> Fallible<Path> {

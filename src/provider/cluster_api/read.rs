@@ -1,6 +1,7 @@
 //! Fetches Cluster API's objects from the management cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use futures::future::join_all;
 use futures::join;
@@ -20,9 +21,11 @@ pub(super) struct Scope {
     pub deployments: Fallible<Vec<Entry<Scalable>>>,
     pub pools: Fallible<Vec<Entry<Scalable>>>,
     pub sets: Fallible<Vec<Entry<Scalable>>>,
-    pub machines: Fallible<Vec<Entry<Machine>>>,
+    pub machines: Rc<Machines>,
     pub clusters: Fallible<Vec<Entry<Cluster>>>,
 }
+
+pub(super) type Machines = Fallible<Vec<Entry<Machine>>>;
 
 /// One odd object must not hide its neighbours in a list, so each is parsed by itself.
 pub(super) type Entry<T> = Result<T, Box<Malformed>>;
@@ -102,9 +105,12 @@ impl ClusterApi {
     pub(super) async fn read_all(&self) -> Fallible<Vec<Scope>> {
         self.api_version().await?;
         let read = async |namespace: Option<&str>| {
-            let (deployments, pools) =
-                join!(self.list(Kind::Deployment.plural(), namespace), self.list(Kind::Pool.plural(), namespace));
-            self.complete(namespace, deployments, pools).await
+            let (deployments, pools) = join!(
+                self.list_if_installed(Kind::Deployment.plural(), namespace),
+                self.list_if_installed(Kind::Pool.plural(), namespace)
+            );
+            self.complete(namespace, deployments, pools, async { Rc::new(self.list("machines", namespace).await) })
+                .await
         };
         Ok(join_all(discovery::scopes(&self.options.filters).into_iter().map(read)).await)
     }
@@ -120,7 +126,9 @@ impl ClusterApi {
             Ok(vec![parse(&raw)])
         };
         let (deployments, pools) = (only(Kind::Deployment).await?, only(Kind::Pool).await?);
-        Ok(vec![self.complete(namespace, Ok(deployments), Ok(pools)).await])
+        let shared = self.machines.borrow_mut().entry(key.namespace.clone()).or_default().clone();
+        let machines = shared.get(self.list("machines", namespace));
+        Ok(vec![self.complete(namespace, Ok(deployments), Ok(pools), machines).await])
     }
 
     /// Machines are read after their owners: if the size changes in between, the write that follows
@@ -130,17 +138,24 @@ impl ClusterApi {
         namespace: Option<&str>,
         deployments: Fallible<Vec<Entry<Scalable>>>,
         pools: Fallible<Vec<Entry<Scalable>>>,
+        machines: impl Future<Output = Rc<Machines>>,
     ) -> Scope {
-        let (sets, clusters) = join!(self.list(Kind::Set.plural(), namespace), self.list("clusters", namespace));
-        let machines = self.list("machines", namespace).await;
-        Scope { namespace: namespace.map(str::to_owned), deployments, pools, sets, machines, clusters }
+        let (sets, clusters) =
+            join!(self.list_if_installed(Kind::Set.plural(), namespace), self.list_if_installed("clusters", namespace));
+        Scope { namespace: namespace.map(str::to_owned), deployments, pools, sets, machines: machines.await, clusters }
     }
 
-    /// A kind that is not installed has no objects.
     async fn list<T: DeserializeOwned>(&self, plural: &str, namespace: Option<&str>) -> Fallible<Vec<Entry<T>>> {
-        let listed = self.api.list_json::<Box<RawValue>>(&self.collection(plural, namespace).await?).await;
-        let items = if plural == "machines" { listed? } else { optional(listed)?.unwrap_or_default() };
+        let items: Vec<Box<RawValue>> = self.api.list_json(&self.collection(plural, namespace).await?).await?;
         Ok(items.iter().map(|raw| parse(raw)).collect())
+    }
+
+    async fn list_if_installed<T: DeserializeOwned>(
+        &self,
+        plural: &str,
+        namespace: Option<&str>,
+    ) -> Fallible<Vec<Entry<T>>> {
+        Ok(optional(self.list(plural, namespace).await)?.unwrap_or_default())
     }
 
     /// The status of each infrastructure template, by namespace and reference.

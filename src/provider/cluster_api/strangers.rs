@@ -71,7 +71,7 @@ impl Found<'_> {
                 continue;
             };
             let scope = scopes.iter().find(|scope| scope.namespace.as_deref().is_none_or(|scope| scope == namespace));
-            let Some(Ok(machines)) = scope.map(|scope| &scope.machines) else { continue };
+            let Some(Ok(machines)) = scope.map(|scope| &*scope.machines) else { continue };
             let mut metadata = machines.iter().map(|entry| metadata_of(entry, |machine| &machine.metadata));
             if !metadata.any(|machine| machine.name == name && machine.namespace == namespace) {
                 let message = format!(

@@ -1,10 +1,15 @@
 //! A server that will not give a whole list never causes a removal.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
 use crate::support::capi::group;
 use crate::support::http::{Request, Response};
+use crate::support::kube::PODS;
 use crate::support::proxy::Fault;
 use crate::support::run::Run;
-use crate::support::stage::{AT_ONCE, Stage};
+use crate::support::stage::{AT_ONCE, Stage, bound_pod};
 
 const LISTS: [&str; 4] = ["pods", "nodes", "poddisruptionbudgets", "machines"];
 
@@ -74,4 +79,22 @@ fn a_server_that_hangs_ends_the_pass_by_its_timeout() {
             stage.proxy.advance(1);
         }
     });
+}
+
+#[test]
+fn the_last_look_comes_from_a_cache_that_has_caught_up_or_else_from_the_store() {
+    for is_cache_behind in [false, true] {
+        let stage = Stage::new();
+        stage.capi.add(group("web", 2));
+        let (has_landed, kube) = (AtomicBool::new(false), stage.kube.clone());
+        stage.proxy.meddle(move |request| {
+            if request.is("GET", "/pods?limit=1") && !has_landed.swap(true, Ordering::SeqCst) {
+                kube.create(PODS, bound_pod("web-1", "latecomer", "1", json!({})));
+            }
+            (is_cache_behind && request.path.contains("NotOlderThan")).then_some(Fault::Refuse(504))
+        });
+        let run = stage.run(AT_ONCE).cleanly();
+        assert_eq!((stage.capi.size("web"), stage.marks("web-1")), (1, vec![]));
+        assert_eq!(run.requests.iter().any(|request| request.path == "/api/v1/pods"), is_cache_behind);
+    }
 }

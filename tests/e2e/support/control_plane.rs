@@ -40,11 +40,13 @@ impl ControlPlane {
         );
         fs::write(plane.directory.join("tokens.csv"), tokens).unwrap();
         let (etcd, peer) = (plane.etcd_url.clone(), format!("http://127.0.0.1:{peer_port}"));
+        // Without notices of progress, a server on an older etcd cannot tell that its cache is up to date.
         plane.spawn(
             "etcd",
             &format!(
                 "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls={etcd} --advertise-client-urls={etcd} \
-                 --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+                 --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} \
+                 --experimental-watch-progress-notify-interval=200ms"
             ),
         );
         plane.spawn(
