@@ -11,6 +11,7 @@ pub mod failure;
 pub mod fit;
 pub mod gate;
 pub mod input;
+mod json;
 pub mod model;
 pub mod pass;
 pub mod plan;

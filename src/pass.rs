@@ -1,6 +1,6 @@
 //! One pass, from the first read to the report. The real binary and the simulator both run this.
 
-use crate::apply::{Applier, Environment};
+use crate::apply::{Applier, Environment, Log};
 use crate::cluster::VolumeLimits;
 use crate::failure::Fallible;
 use crate::model::{Change, Inventory, Node, PassRecord, Problem, Reason, Snapshot, Stored};
@@ -71,4 +71,13 @@ fn with_limits(mut nodes: Vec<Node>, mut volume_limits: VolumeLimits) -> Vec<Nod
         node.volume_limits = volume_limits.remove(&node.name).unwrap_or_default();
     }
     nodes
+}
+
+/// Carries out a plan as it stands. Unlike a pass, it does not plan again after a refusal.
+pub async fn carry_out(env: Environment<'_>, plan: &Plan, snapshot: &Snapshot) -> Log {
+    let mut applier = Applier::new(env);
+    applier.track(&snapshot.inventory.groups);
+    applier.change_groups(plan, snapshot).await;
+    applier.change_nodes(plan, snapshot).await;
+    std::mem::take(applier.log())
 }

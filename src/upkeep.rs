@@ -5,10 +5,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::cluster::api::{Api, Path};
-use crate::cluster::lease;
+use crate::cluster::{lease, rival};
 use crate::failure::{Fallible, optional};
-use crate::model::{Format, PassRecord, Span, Stored, Timestamp};
-use crate::plan::unstick::{CronJob, Hold, Installation, Job, NAME};
+use crate::json::items;
+use crate::model::{Format, INSTALLATION, PassRecord, Stored, Timestamp};
+use crate::plan::unstick::{CronJob, Installation, Job, LockHold};
 use crate::settings::Settings;
 
 pub struct Upkeep<'a> {
@@ -21,12 +22,8 @@ impl Upkeep<'_> {
         Path::new(api_version, plural).within(self.settings.namespace.0.as_str())
     }
 
-    fn lease(&self) -> Path {
-        self.path("coordination.k8s.io/v1", "leases").named(NAME)
-    }
-
     fn cron_job(&self) -> Path {
-        self.path("batch/v1", "cronjobs").named(NAME)
+        self.path("batch/v1", "cronjobs").named(INSTALLATION)
     }
 
     /// The UID of `kube-system`, which tells one cluster from another whatever their addresses.
@@ -39,29 +36,23 @@ impl Upkeep<'_> {
 
     /// A part that cannot be read is a gap, and hides none of the others.
     pub async fn read(&self) -> Installation {
-        let path = self.lease();
         let (lease, rival, cron_job, status) = join!(
-            self.api.get::<Value>(&path),
-            lease::rival(self.api, self.settings),
+            lease::read(self.api, self.settings),
+            rival::find(self.api, self.settings),
             self.read_cron_job(),
             self.api.config_map(&self.settings.namespace.0, &self.settings.status_config_map_name.0),
         );
         let (mut gaps, rival_is_unknown) = (Vec::new(), rival.is_err() || status.is_err());
-        let lease = or_gap(optional(lease), &mut gaps).unwrap_or_default();
-        let record = lease["metadata"]["annotations"][PassRecord::ANNOTATION].as_str();
+        let lease = or_gap(lease, &mut gaps).unwrap_or_default();
         let status = or_gap(status, &mut gaps).and_then(|mut map| map.data.remove("status"));
         let status: Value = status.and_then(|text| serde_saphyr::from_str(&text).ok()).unwrap_or_default();
         let growing = items(&status["nodeGroups"]).filter(|group| group["scaleUp"]["status"] == "InProgress");
         let since = |group: &Value| Some((text(&group["name"]), time(&group["scaleUp"]["lastTransitionTime"])?));
         Installation {
-            lock: hold(&lease),
-            record_fault: if let Stored::Garbled(error) = Stored::<PassRecord>::decode(record) {
-                Some(error)
-            } else {
-                None
-            },
+            lock: lease.hold(),
+            record_fault: if let Stored::Garbled(error) = lease.record() { Some(error) } else { None },
             cron_job: or_gap(cron_job, &mut gaps),
-            cluster_autoscaler: or_gap(rival, &mut gaps).map(|why| holder_in(&why.message)),
+            cluster_autoscaler: or_gap(rival, &mut gaps).map(|rival| rival.holder),
             foreign_scale_ups: growing.filter_map(since).collect(),
             rival_is_unknown,
             gaps,
@@ -98,13 +89,17 @@ impl Upkeep<'_> {
     }
 
     /// Conditional, so that a holder that has stirred since keeps its lock.
-    pub async fn free_lock(&self, hold: &Hold) -> Fallible<()> {
+    pub async fn free_lock(&self, hold: &LockHold) -> Fallible<()> {
         let patch = json!({ "metadata": { "resourceVersion": hold.revision }, "spec": { "holderIdentity": null } });
-        self.patch(&self.lease(), &patch).await
+        self.patch(&lease::path(self.settings), &patch).await
     }
 
     pub async fn forget_last_pass(&self) -> Fallible<()> {
-        self.patch(&self.lease(), &json!({ "metadata": { "annotations": { PassRecord::ANNOTATION: null } } })).await
+        self.patch(
+            &lease::path(self.settings),
+            &json!({ "metadata": { "annotations": { PassRecord::ANNOTATION: null } } }),
+        )
+        .await
     }
 
     pub async fn resume_cron_job(&self) -> Fallible<()> {
@@ -124,26 +119,6 @@ impl Upkeep<'_> {
 
 fn or_gap<T>(result: Fallible<Option<T>>, gaps: &mut Vec<String>) -> Option<T> {
     result.map_err(|failure| gaps.push(failure.message)).ok().flatten()
-}
-
-fn hold(lease: &Value) -> Option<Hold> {
-    let spec = &lease["spec"];
-    let renewed = time(&spec["renewTime"]).or(time(&spec["acquireTime"]))?;
-    Some(Hold {
-        holder: Some(text(&spec["holderIdentity"])).filter(|holder| !holder.is_empty())?,
-        renewed,
-        until: renewed + Span::seconds(spec["leaseDurationSeconds"].as_i64().unwrap_or(0)),
-        revision: text(&lease["metadata"]["resourceVersion"]),
-    })
-}
-
-/// The reason for standing back names the holder in brackets.
-fn holder_in(message: &str) -> String {
-    message.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or(message, |(holder, _)| holder).to_owned()
-}
-
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
 }
 
 fn text(value: &Value) -> String {

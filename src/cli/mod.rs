@@ -8,6 +8,7 @@ mod metrics;
 mod output;
 mod progress;
 mod providers;
+mod publish;
 mod reconcile;
 mod session;
 mod unstick;

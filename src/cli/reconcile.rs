@@ -3,25 +3,22 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use futures::{StreamExt, stream};
-
+use super::publish::publish;
 use super::session::{Session, with_signals};
 use super::view::{Depth, View};
 use super::{Call, Error, lock, metrics, output, progress};
-use crate::apply::Applier;
 use crate::clock::Clock;
-use crate::cluster::{self, lease};
+use crate::cluster::rival;
 use crate::failure::Fallible;
-use crate::gate::{Gate, Patience};
+use crate::gate::Gate;
 use crate::model::{PassRecord, PodRef, Problem, Reason, Resources, Snapshot, Timestamp, Why, counted};
 use crate::pass;
 use crate::replay::saved_plan::{self, SavedPlan};
-use crate::report::events::{self, Event};
-use crate::report::metrics::{Totals, count};
-use crate::report::{PassStatus, Report, status, text};
+use crate::report::events;
+use crate::report::metrics::Totals;
+use crate::report::tally::count;
+use crate::report::{PassStatus, Report, text};
 use crate::settings::Settings;
-
-const CONCURRENT_EVENTS: usize = 8;
 
 /// A report, with the totals of a pass that got as far as acting.
 type Ending = (Report, Option<Totals>);
@@ -80,9 +77,9 @@ async fn reconcile(session: &Session, saved: Option<&SavedPlan>) -> Fallible<End
         return Ok((dry_run(session, saved).await?, None));
     }
     if !settings.ignore_cluster_autoscaler
-        && let Some(why) = lease::rival(api, settings).await?
+        && let Some(rival) = rival::find(api, settings).await?
     {
-        return stand_back(why);
+        return stand_back(rival.why_stand_back());
     }
     let turn = if saved.is_some() { lock::wait_for(session).await? } else { lock::try_for(session).await? };
     let (lock, last_pass) = match turn {
@@ -154,13 +151,9 @@ async fn act_and_publish(
         Some(saved) => match saved.approve(pass::decide(env, &mut snapshot).await, &snapshot) {
             Err(moved) => return ((stale(snapshot.now, false, moved), None), None),
             Ok(plan) => {
-                let mut applier = Applier::new(env);
-                applier.track(&snapshot.inventory.groups);
-                applier.change_groups(&plan, &snapshot).await;
-                applier.change_nodes(&plan, &snapshot).await;
-                let log = std::mem::take(applier.log());
+                let log = pass::carry_out(env, &plan, &snapshot).await;
                 let mut report = Report::of_pass(snapshot.now, Vec::new(), plan, log.actions, log.problems);
-                saved_plan::insist(&mut report);
+                saved_plan::fail_if_incomplete(&mut report);
                 report
             }
         },
@@ -175,29 +168,4 @@ async fn act_and_publish(
     let unpublished = publish(session, &events, settings.write_status_configmap.then_some(&report)).await;
     report.errors.extend(unpublished);
     ((report, Some(Totals { capacity, tally: record.tally })), Some(record))
-}
-
-/// Sends the Events and, given a report, the status ConfigMap. Returns what went wrong.
-pub(super) async fn publish(session: &Session, events: &[Event], report: Option<&Report>) -> Vec<Problem> {
-    let (api, settings) = (&session.api, &session.settings);
-    let now = api.gate().now();
-    let sending = stream::iter(events)
-        .map(|event| cluster::publish::event(api, event, now, settings))
-        .buffered(CONCURRENT_EVENTS)
-        .collect::<Vec<_>>();
-    let status = async {
-        let Some(report) = report else { return Ok(()) };
-        cluster::publish::status(api, settings, &status::go_time(report.time), |last| status::render(report, last))
-            .await
-    };
-    // Half of what is left, so that slow Events cannot keep the lock from being released.
-    let published = api
-        .gate()
-        .bound("publish Events and the status", Patience::HalfOfRest, async { Ok(futures::join!(sending, status)) })
-        .await;
-    let failures = match published {
-        Ok((sent, status)) => vec![sent.into_iter().find_map(Result::err), status.err()],
-        Err(failure) => vec![Some(failure)],
-    };
-    failures.into_iter().flatten().map(|failure| Problem::cluster(Reason::ActionFailed, failure.message)).collect()
 }

@@ -10,13 +10,13 @@ use crate::apply::Environment;
 use crate::cluster::api::Api;
 use crate::cluster::{LiveCluster, connect};
 use crate::gate::Gate;
+use crate::model::INSTALLATION;
 use crate::provider::Provider;
 use crate::provider::cluster_api::{self, ClusterApi};
 use crate::replay::dump::Dump;
 use crate::settings::{Layers, Settings, Source};
 use crate::upkeep::Upkeep;
 
-const SETTINGS_MAP: &str = "autoscale";
 const SETTINGS_KEY: &str = "config.yaml";
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -69,8 +69,8 @@ async fn complete_settings(call: &Call, api: &Api) -> Result<(Layers, Settings),
 
 /// An unreadable ConfigMap ends the pass: it may hold the setting that protects some nodes.
 async fn add_cluster_settings(layers: &mut Layers, api: &Api, namespace: &str) -> Result<(), Error> {
-    let Some(map) = api.config_map(namespace, SETTINGS_MAP).await? else { return Ok(()) };
-    let source = Source::ConfigMap(format!("{namespace}/{SETTINGS_MAP}"));
+    let Some(map) = api.config_map(namespace, INSTALLATION).await? else { return Ok(()) };
+    let source = Source::ConfigMap(format!("{namespace}/{INSTALLATION}"));
     match (map.data.get(SETTINGS_KEY), map.data.keys().next()) {
         (Some(text), _) => add_settings_text(layers, text, &source).map_err(Error::Usage),
         (None, Some(other)) => {

@@ -3,14 +3,15 @@
 use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
 
+use super::publish::publish;
 use super::session::{Session, with_signals};
 use super::view::{Depth, View};
-use super::{Call, Error, lock, output, progress, reconcile};
-use crate::apply::Applier;
+use super::{Call, Error, lock, output, progress};
 use crate::clock::Clock;
 use crate::failure::{FailureKind, Fallible};
 use crate::gate::Gate;
 use crate::model::counted;
+use crate::pass;
 use crate::plan::unstick::{self, Finding, Step};
 use crate::report::diagnosis::{Diagnosis, Treated};
 use crate::report::events::Event;
@@ -83,7 +84,7 @@ async fn repair(call: &Call, session: &Session, options: &Options, shown: &[Find
         session.api.gate().wrap_up();
         let events: Vec<Event> = treated.iter().filter_map(event).collect();
         let unstored = session.environment(&session.cluster()).provider.finish().await;
-        for problem in unstored.into_iter().chain(reconcile::publish(session, &events, None).await) {
+        for problem in unstored.into_iter().chain(publish(session, &events, None).await) {
             tracing::warn!("{}", inert(&problem.why.message));
         }
         made
@@ -111,14 +112,8 @@ async fn look_again_and_repair(
     let is_agreed = |finding: &Finding| options.yes || shown.iter().any(|shown| shown.has_same_repair(finding));
 
     let (plan, cluster) = (unstick::as_plan(findings.iter().filter(|it| is_agreed(it))), session.cluster());
-    let mut applier = Applier::new(session.environment(&cluster));
-    applier.track(&view.snapshot.inventory.groups);
-    applier.change_groups(&plan, &view.snapshot).await;
-    applier.change_nodes(&plan, &view.snapshot).await;
-    let done = std::mem::take(&mut applier.log().actions);
-    let result_of = |planned: Action| {
-        done.iter().find(|action| (action.kind, &action.target) == (planned.kind, &planned.target))?.result.clone()
-    };
+    let done = pass::carry_out(session.environment(&cluster), &plan, &view.snapshot).await.actions;
+    let result_of = |planned: Action| done.iter().find(|action| action.is_counterpart_of(&planned))?.result.clone();
 
     let (upkeep, mut treated) = (session.upkeep(), Vec::new());
     for finding in findings {

@@ -11,10 +11,10 @@ use super::api::{Api, Path};
 use crate::clock::Clock;
 use crate::failure::{FailureKind, Fallible, optional};
 use crate::gate::Permit;
-use crate::model::{CLOCK_SLACK, Format, PassRecord, Reason, Span, Stored, Timestamp, Why};
+use crate::model::{CLOCK_SLACK, Format, INSTALLATION, PassRecord, Reason, Span, Stored, Timestamp, Why};
+use crate::plan::unstick::LockHold;
 use crate::settings::Settings;
 
-pub const LEASE_NAME: &str = "autoscale";
 const API_VERSION: &str = "coordination.k8s.io/v1";
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -45,40 +45,32 @@ impl Lease {
         Stored::decode(self.metadata.annotations.get(PassRecord::ANNOTATION).map(String::as_str))
     }
 
-    /// Its holder and when the hold lapses, unless it already has.
-    pub fn live_holder(&self, now: Timestamp) -> Option<(&str, Timestamp)> {
-        let until = self.spec.renew_time.or(self.spec.acquire_time)? + Span::seconds(self.spec.lease_duration_seconds);
-        (!self.spec.holder_identity.is_empty() && now <= until).then_some((&self.spec.holder_identity, until))
+    /// Whether or not it has lapsed.
+    pub fn hold(&self) -> Option<LockHold> {
+        let renewed = self.spec.renew_time.or(self.spec.acquire_time)?;
+        Some(LockHold {
+            holder: Some(self.spec.holder_identity.clone()).filter(|holder| !holder.is_empty())?,
+            renewed,
+            until: renewed + Span::seconds(self.spec.lease_duration_seconds),
+            revision: self.metadata.resource_version.clone(),
+        })
+    }
+
+    pub(super) fn live_hold(&self, now: Timestamp) -> Option<LockHold> {
+        self.hold().filter(|hold| now <= hold.until)
     }
 }
 
-fn leases(namespace: &str) -> Path {
+pub(super) fn leases(namespace: &str) -> Path {
     Path::new(API_VERSION, "leases").within(namespace)
 }
 
-pub async fn read(api: &Api, settings: &Settings) -> Fallible<Option<Lease>> {
-    optional(api.get(&leases(&settings.namespace.0).named(LEASE_NAME)).await)
+pub fn path(settings: &Settings) -> Path {
+    leases(&settings.namespace.0).named(INSTALLATION)
 }
 
-/// Why to stand back, while a Cluster Autoscaler is at work.
-pub async fn rival(api: &Api, settings: &Settings) -> Fallible<Option<Why>> {
-    const USUAL_NAMESPACE: &str = "kube-system";
-    let name = &settings.leader_elect_resource_name.0;
-    let configured = settings.leader_elect_resource_namespace.as_ref().unwrap_or(&settings.namespace).0.as_str();
-    let look = async |namespace: &str| -> Fallible<Option<Why>> {
-        let lease: Option<Lease> = optional(api.get(&leases(namespace).named(name)).await)?;
-        Ok(lease.as_ref().and_then(|lease| lease.live_holder(api.gate().now())).map(|(holder, _)| {
-            let message = format!("Cluster Autoscaler ({holder}) holds the Lease {namespace}/{name}, so nothing is changed; stop it, or pass --ignore-cluster-autoscaler");
-            Why::new(Reason::ClusterAutoscalerRunning, message)
-        }))
-    };
-    match look(configured).await? {
-        // A courtesy: an installation in another namespace may have no right to look there.
-        None if configured != USUAL_NAMESPACE && settings.leader_elect_resource_namespace.is_none() => {
-            Ok(look(USUAL_NAMESPACE).await.ok().flatten())
-        }
-        found => Ok(found),
-    }
+pub async fn read(api: &Api, settings: &Settings) -> Fallible<Option<Lease>> {
+    optional(api.get(&path(settings)).await)
 }
 
 pub struct Lock<'a> {
@@ -103,21 +95,23 @@ impl<'a> Lock<'a> {
         let duration = Duration::from_secs(settings.leader_elect_lease_duration.to_duration().as_secs());
         let lock = Self {
             api,
-            path: leases(namespace).named(LEASE_NAME),
+            path: path(settings),
             identity,
             duration,
             first_hold: Permit::from_now(duration),
             lease: RefCell::new(current.clone().unwrap_or_default()),
         };
         let now = api.gate().now();
-        if let Some((holder, until)) = current.as_ref().and_then(|lease| lease.live_holder(now)) {
+        if let Some(LockHold { holder, until, .. }) = current.as_ref().and_then(|lease| lease.live_hold(now)) {
             if current.as_ref().is_some_and(|lease| lease.spec.renew_time > Some(now + CLOCK_SLACK)) {
                 // Dated in the future, it would never lapse. If this write loses, someone else has mended it.
                 let _ = lock.update(json!({ "renewTime": micro_time(now) }), None).await;
             }
             return Ok(Err(Why::new(
                 Reason::Locked,
-                format!("another pass ({holder}) holds the Lease {namespace}/{LEASE_NAME} until {until} at the latest"),
+                format!(
+                    "another pass ({holder}) holds the Lease {namespace}/{INSTALLATION} until {until} at the latest"
+                ),
             )));
         }
 
@@ -131,14 +125,15 @@ impl<'a> Lock<'a> {
         let written = match current {
             Some(_) => lock.update(spec, None).await,
             None => {
-                let object = json!({ "apiVersion": API_VERSION, "kind": "Lease", "metadata": { "name": LEASE_NAME }, "spec": spec });
+                let object = json!({ "apiVersion": API_VERSION, "kind": "Lease", "metadata": { "name": INSTALLATION }, "spec": spec });
                 api.create(&leases(namespace), &object).await.map(|lease| *lock.lease.borrow_mut() = lease)
             }
         };
         match written {
-            Err(failure) if failure.kind == FailureKind::Conflict => {
-                Ok(Err(Why::new(Reason::Locked, format!("another pass took the Lease {namespace}/{LEASE_NAME} first"))))
-            }
+            Err(failure) if failure.kind == FailureKind::Conflict => Ok(Err(Why::new(
+                Reason::Locked,
+                format!("another pass took the Lease {namespace}/{INSTALLATION} first"),
+            ))),
             Err(failure) => Err(failure),
             Ok(()) => {
                 api.gate().set_permit(Some(permit));

@@ -6,6 +6,7 @@ mod framing;
 pub mod lease;
 mod live;
 pub mod publish;
+pub mod rival;
 pub mod wire;
 
 use std::collections::BTreeMap;

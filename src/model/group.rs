@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GroupState, Labels, Price, Resources, Span, Stored, Taint, Timestamp, Why, is_default};
+use super::{AzureName, GroupOptions, GroupState, Labels, Resources, Stored, Taint, Timestamp, Why, is_default};
 
 /// A group that was read in this pass. One that could not be read is a [`super::Problem`] instead.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -46,16 +46,6 @@ pub struct Group {
     /// For the commands that a person is given.
     #[serde(skip_serializing_if = "is_default")]
     pub azure_name: Option<AzureName>,
-}
-
-/// What the Azure CLI calls a scale set or, where a cluster is named, an agent pool.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AzureName {
-    pub subscription: String,
-    pub resource_group: String,
-    pub cluster: Option<String>,
-    pub name: String,
 }
 
 impl Group {
@@ -190,66 +180,4 @@ impl Definition {
     pub fn has_size(&self) -> bool {
         self.capacity.milli_cpu > 0 && self.capacity.memory > 0
     }
-}
-
-/// A group's own values for some of the flags.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-pub struct GroupOptions {
-    pub scale_down_utilization_threshold: Option<f64>,
-    pub scale_down_gpu_utilization_threshold: Option<f64>,
-    pub scale_down_unneeded_time: Option<Span>,
-    pub scale_down_unready_time: Option<Span>,
-    pub max_node_provision_time: Option<Span>,
-    pub max_node_startup_time: Option<Span>,
-    pub ignore_daemonsets_utilization: Option<bool>,
-    pub hourly_price: Option<Price>,
-}
-
-impl GroupOptions {
-    pub const NAMES: [&str; 8] = [
-        "scaledownutilizationthreshold",
-        "scaledowngpuutilizationthreshold",
-        "scaledownunneededtime",
-        "scaledownunreadytime",
-        "maxnodeprovisiontime",
-        "maxnodestartuptime",
-        "hourlyprice",
-        "ignoredaemonsetsutilization",
-    ];
-
-    /// Sets an option by the name that annotations and tags use, such as `scaledownunneededtime`.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let value = value.trim().to_lowercase();
-        match name {
-            "scaledownutilizationthreshold" => self.scale_down_utilization_threshold = Some(parse_share(&value)?),
-            "scaledowngpuutilizationthreshold" => {
-                self.scale_down_gpu_utilization_threshold = Some(parse_share(&value)?);
-            }
-            "scaledownunneededtime" => self.scale_down_unneeded_time = Some(value.parse()?),
-            "scaledownunreadytime" => self.scale_down_unready_time = Some(value.parse()?),
-            "maxnodeprovisiontime" => self.max_node_provision_time = Some(value.parse()?),
-            "maxnodestartuptime" => self.max_node_startup_time = Some(value.parse()?),
-            "hourlyprice" => self.hourly_price = Some(value.parse()?),
-            "ignoredaemonsetsutilization" => {
-                self.ignore_daemonsets_utilization =
-                    Some(value.parse().map_err(|_| format!("{value:?} is not true or false"))?);
-            }
-            _ => return Err(format!("there is no such option; there are {}", Self::NAMES.join(", "))),
-        }
-        Ok(())
-    }
-}
-
-/// A number from 0 to 1. `50`, meant as a percentage, would make every node a candidate.
-pub fn parse_share(text: &str) -> Result<f64, String> {
-    text.parse()
-        .ok()
-        .filter(|share| (0.0..=1.0).contains(share))
-        .ok_or_else(|| format!("{text:?} is not a number from 0 to 1, such as 0.5"))
-}
-
-/// A short digest that is the same in every release and on every machine (FNV-1a).
-pub fn digest(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }

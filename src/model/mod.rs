@@ -1,10 +1,15 @@
 //! What a pass knows about the cluster. Plain data: nothing here does I/O.
 
+mod azure_name;
 mod change;
+mod command;
+mod digest;
 mod group;
+mod group_options;
 mod group_state;
 mod node;
 mod node_state;
+mod pass_record;
 mod pod;
 mod price;
 pub mod quantity;
@@ -16,13 +21,19 @@ mod storage;
 mod stored;
 mod taint;
 mod time;
+mod why;
 mod workload;
 
+pub use azure_name::*;
 pub use change::*;
+pub use command::*;
+pub use digest::*;
 pub use group::*;
+pub use group_options::*;
 pub use group_state::*;
 pub use node::*;
 pub use node_state::*;
+pub use pass_record::*;
 pub use pod::*;
 pub use price::*;
 pub use reason::*;
@@ -33,7 +44,11 @@ pub use storage::*;
 pub use stored::*;
 pub use taint::*;
 pub use time::*;
+pub use why::*;
 pub use workload::*;
+
+/// The name that the Lease, the CronJob and the ConfigMap of settings share.
+pub const INSTALLATION: &str = "autoscale";
 
 /// Keeps stored formats short: a field at its default is left out.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Controller, Format, Group, Labels, Node, Pod, Problem, Span, Storage, Timestamp, is_default};
+use super::{Budget, Controller, Group, Labels, Node, PassRecord, Pod, Problem, Span, Storage, Timestamp, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -63,40 +63,6 @@ pub struct Workloads {
     pub own_pod: Option<String>,
     /// Lists that could not be read. With any gap, nothing is removed.
     pub gaps: Vec<Problem>,
-}
-
-/// What the Lease remembers of earlier passes.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PassRecord {
-    pub at: Timestamp,
-    /// Passes have followed each other without a long gap since then. Older timers are void.
-    pub unbroken_since: Timestamp,
-    /// Digests of recurring Events and when each was last sent.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub announced: BTreeMap<String, Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tally: Tally,
-}
-
-/// What all passes have done together. Metrics publish these as counters, which must outlive a process.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Tally {
-    pub added: u64,
-    pub removed_empty: u64,
-    pub removed_underutilized: u64,
-    pub removed_unready: u64,
-    pub taken_back: u64,
-    pub evicted: u64,
-    pub scale_ups_refused: u64,
-    pub scale_ups_failed: u64,
-    pub scale_ups_timed_out: u64,
-}
-
-impl Format for PassRecord {
-    const ANNOTATION: &'static str = "autoscale/last-pass";
-    const VERSION: u64 = 1;
 }
 
 /// How far two API servers' clocks may differ before a stored time counts as being in the future.

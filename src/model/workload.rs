@@ -17,7 +17,7 @@ pub struct Budget {
     pub unready_pods_are_free: bool,
 }
 
-/// A ReplicaSet, ReplicationController, StatefulSet, Job or DaemonSet that exists.
+/// A ReplicaSet, ReplicationController, StatefulSet or Job that exists.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Controller {
     pub namespace: String,

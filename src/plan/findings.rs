@@ -38,6 +38,13 @@ pub struct GroupFinding {
     pub schedule: Option<ScheduleFinding>,
 }
 
+impl GroupFinding {
+    /// It was read, and few enough of its nodes are unready.
+    pub fn is_healthy(&self) -> bool {
+        self.size.is_some() && self.scale_up_blocked.as_ref().is_none_or(|why| why.reason != Reason::Unhealthy)
+    }
+}
+
 /// Spare room, counted in places for pods of one size.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

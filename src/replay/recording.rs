@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::File;
 use crate::cluster::wire::Shapes;
-use crate::model::Snapshot;
-use crate::plan::unstick::{Installation, NAME};
+use crate::model::{INSTALLATION, Snapshot};
+use crate::plan::unstick::Installation;
 use crate::settings::{Document, Flag, Layers, Source};
 
 const KIND: &str = "AutoscaleSnapshot";
@@ -77,7 +77,7 @@ impl Recording {
             .set(flag, vec![namespace.clone()], Source::Default)
             .map_err(|error| format!("{}: {error}", file.name))?;
         // Whatever it says of their source, these too come from a file that anyone may have written.
-        let (saved, map) = (Source::Saved(file.name.clone()), Source::ConfigMap(format!("{namespace}/{NAME}")));
+        let (saved, map) = (Source::Saved(file.name.clone()), Source::ConfigMap(format!("{namespace}/{INSTALLATION}")));
         Layers::default().add_document(recording.cluster_settings.clone(), &saved)?;
         layers.add_document(recording.cluster_settings.clone(), &map)?;
         layers.add_document(recording.settings.clone(), &saved)?;

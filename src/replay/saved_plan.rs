@@ -75,7 +75,7 @@ impl SavedPlan {
         if !moved.is_empty() {
             return Err(moved);
         }
-        let approved = |action: Action| self.actions.iter().find(|saved| is_counterpart(saved, &action));
+        let approved = |action: Action| self.actions.iter().find(|saved| saved.is_counterpart_of(&action));
         // A timer or a drain that no longer holds must end whether or not anyone foresaw it.
         plan.mark_actions
             .retain(|action| NodeStage::of(&action.marks) == NodeStage::InService || approved(action.into()).is_some());
@@ -113,7 +113,7 @@ impl SavedPlan {
             },
             _ => Some("it names neither a group nor a node".into()),
         };
-        on_target.or_else(|| match fresh.iter().find(|action| is_counterpart(saved, action)) {
+        on_target.or_else(|| match fresh.iter().find(|action| saved.is_counterpart_of(action)) {
             Some(action) => difference(saved, action),
             None => Some(why_dropped(saved, plan)),
         })
@@ -148,7 +148,7 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
 }
 
 /// Fails the report if an approved action was skipped or failed, since no later pass makes up for it.
-pub fn insist(report: &mut Report) {
+pub fn fail_if_incomplete(report: &mut Report) {
     let undone =
         report.actions.iter().filter(|action| !is_bookkeeping(action)).filter_map(|action| match &action.result {
             Some(Outcome::Skipped(cause) | Outcome::Failed(cause)) => {
@@ -165,12 +165,8 @@ pub fn insist(report: &mut Report) {
 
 /// What keeps the records straight, and harms nothing by being out of date.
 fn is_bookkeeping(action: &Action) -> bool {
-    matches!(action.kind, ActionKind::Remember | ActionKind::MarkUnneeded)
+    action.is_routine()
         || (action.kind == ActionKind::ReturnToService && action.before != Value::Stage(NodeStage::Draining))
-}
-
-fn is_counterpart(a: &Action, b: &Action) -> bool {
-    (a.kind, &a.target) == (b.kind, &b.target)
 }
 
 fn difference(saved: &Action, fresh: &Action) -> Option<String> {

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::File;
 use super::objects::Object;
 use crate::cluster::wire::{self, Shapes};
+use crate::json::{NullItems, items, without_nulls};
 use crate::model::{Claim, Placement, Pod, Reason, Resources, Role, Snapshot, Timestamp};
 use crate::plan::{CostFinding, Plan, PodFinding};
 use crate::report::{AddedWorkload, WhatIf};
@@ -136,8 +137,8 @@ impl Additions {
             "labels": template["metadata"]["labels"],
             "annotations": template["metadata"]["annotations"],
         });
-        let pod = wire::Pod::deserialize(without_nulls(json!({ "metadata": metadata, "spec": spec })))
-            .map_err(|error| error.to_string())?;
+        let pod =
+            decode::<wire::Pod>(&json!({ "metadata": metadata, "spec": spec })).map_err(|error| error.to_string())?;
         let mut pod = pod.into_model(&Shapes::default()).ok_or("it has finished")?;
         // Each gets a claim of its own below, so there is no owner to check.
         Arc::make_mut(&mut pod.shape).rules.ephemeral_volumes.clear();
@@ -152,8 +153,7 @@ impl Additions {
             return Ok(());
         }
         let claim = json!({ "metadata": { "namespace": namespace, "name": name, "uid": name }, "spec": spec });
-        self.claims
-            .extend(wire::Claim::deserialize(without_nulls(claim)).map_err(|error| error.to_string())?.into_model());
+        self.claims.extend(decode::<wire::Claim>(&claim).map_err(|error| error.to_string())?.into_model());
         Ok(())
     }
 
@@ -245,18 +245,6 @@ fn check_containers(spec: &Value) -> Result<(), String> {
 }
 
 /// Templates often leave a key without a value.
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        plain => plain,
-    }
-}
-
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
+fn decode<T: DeserializeOwned>(value: &Value) -> serde_json::Result<T> {
+    T::deserialize(without_nulls(value, NullItems::Kept))
 }

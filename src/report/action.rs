@@ -127,6 +127,16 @@ impl Action {
         Self { result: Some(outcome), ..self }
     }
 
+    /// It only keeps records or timers.
+    pub fn is_routine(&self) -> bool {
+        matches!(self.kind, ActionKind::Remember | ActionKind::MarkUnneeded)
+    }
+
+    /// The same thing done to the same target, though perhaps in another plan.
+    pub fn is_counterpart_of(&self, other: &Self) -> bool {
+        (self.kind, &self.target) == (other.kind, &other.target)
+    }
+
     /// The entry of `errors` for an action that failed.
     pub fn problem(&self) -> Option<Problem> {
         let Some(Outcome::Failed(message)) = &self.result else { return None };

@@ -88,8 +88,8 @@ fn group(detail: &GroupDetail) -> String {
     [
         section("Size", &text::groups(itself)),
         section("Headroom and schedules", &text::terms(itself)),
-        section("Nodes", &text::abridged(members)),
-        section("Machines without a Node", &text::abridged(machines)),
+        section("Nodes", &text::abridged(text::MOST_ROWS, members)),
+        section("Machines without a Node", &text::abridged(text::MOST_ROWS, machines)),
         section("A new node", &new_node.unwrap_or_default()),
         section("Settings", &table([header].into_iter().chain(settings))),
     ]

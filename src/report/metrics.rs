@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::style::inert;
-use super::{ActionKind, Outcome, PassStatus, Report, Value};
-use crate::model::{Reason, Resources, Tally, Target, Timestamp};
+use super::{PassStatus, Report};
+use crate::model::{Reason, Resources, Tally, Timestamp};
 use crate::plan::{GroupFinding, PodFinding, Standing};
 use crate::settings::Settings;
 
@@ -16,33 +16,6 @@ pub struct Totals {
     /// Of all nodes together.
     pub capacity: Resources,
     pub tally: Tally,
-}
-
-/// `tally` with this pass counted in.
-pub fn count(mut tally: Tally, report: &Report) -> Tally {
-    let add = |counter: &mut u64, amount: usize| *counter = counter.saturating_add(amount as u64);
-    for action in &report.actions {
-        add(&mut tally.evicted, action.evicted.len());
-        let change = match (action.before, action.after) {
-            (Value::Size(before), Value::Size(after)) => before.abs_diff(after) as usize,
-            _ => 0,
-        };
-        match (action.kind, &action.result, action.why.reason) {
-            (ActionKind::ScaleUp, Some(Outcome::Done), _) => add(&mut tally.added, change),
-            (ActionKind::ScaleUp, Some(Outcome::Failed(_)), _) => add(&mut tally.scale_ups_refused, 1),
-            (ActionKind::UndoScaleUp | ActionKind::ReplaceInstances, Some(Outcome::Done), _) => {
-                add(&mut tally.taken_back, action.instances.len());
-            }
-            (ActionKind::RemoveNodes, Some(Outcome::Done), Reason::Empty) => add(&mut tally.removed_empty, change),
-            (ActionKind::RemoveNodes, Some(Outcome::Done), Reason::Unready) => add(&mut tally.removed_unready, change),
-            (ActionKind::RemoveNodes, Some(Outcome::Done), _) => add(&mut tally.removed_underutilized, change),
-            _ => {}
-        }
-    }
-    let errors = |reason| report.errors.iter().filter(|problem| problem.why.reason == reason).count();
-    add(&mut tally.scale_ups_timed_out, errors(Reason::ScaleUpTimedOut));
-    add(&mut tally.scale_ups_failed, errors(Reason::InstancesFailed));
-    tally
 }
 
 /// When the last good pass was, by an earlier page of metrics.
@@ -102,9 +75,7 @@ impl Page {
     }
 
     fn add_cluster(&mut self, report: &Report, capacity: &Resources, settings: &Settings) {
-        let is_unhealthy = |target: &Target, reason| *target == Target::Cluster && reason == Reason::Unhealthy;
-        self.gauge("cluster_safe_to_autoscale", "Whether few enough nodes are unready.")
-            .value(!report.errors.iter().any(|problem| is_unhealthy(&problem.target, problem.why.reason)));
+        self.gauge("cluster_safe_to_autoscale", "Whether few enough nodes are unready.").value(report.is_healthy());
         self.gauge("last_activity", "When the last pass began.").by("activity", [("main", report.time.unix() as f64)]);
 
         let standing = |wanted| report.nodes.iter().filter(|node| node.standing == wanted).count() as u32;
@@ -159,8 +130,7 @@ impl Page {
         each("node_group_max_count", "The group's maximum.", |group| group.max);
         each("node_group_target_count", "The group's size when the pass began.", |group| group.size);
         each("node_group_healthiness", "Whether the group was read and has few unready nodes.", |group| {
-            let is_unhealthy = group.scale_up_blocked.as_ref().is_some_and(|why| why.reason == Reason::Unhealthy);
-            Some((group.size.is_some() && !is_unhealthy).into())
+            Some(group.is_healthy().into())
         });
         each("autoscale_group_failing", "Whether the group has an error or is backed off.", |group| {
             Some((group.error.is_some() || group.backoff.is_some()).into())

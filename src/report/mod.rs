@@ -9,6 +9,7 @@ pub mod metrics;
 pub mod overview;
 pub mod status;
 pub mod style;
+pub mod tally;
 pub mod text;
 
 use schemars::JsonSchema;
@@ -123,6 +124,11 @@ impl Report {
             what_if: None,
             basis: None,
         }
+    }
+
+    /// Whether few enough of the cluster's nodes are unready.
+    pub fn is_healthy(&self) -> bool {
+        !self.errors.iter().any(|problem| problem.target == Target::Cluster && problem.why.reason == Reason::Unhealthy)
     }
 
     pub fn exit_code(&self, is_detailed: bool) -> u8 {

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section, table};
-use super::{Action, ActionKind, FORMAT_VERSION, Report, diagnosis, text};
+use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
+use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
 use crate::model::{Snapshot, Timestamp};
 use crate::plan::unstick::{Finding, Installation, Severity};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, PodFinding, Standing};
@@ -45,7 +45,7 @@ impl Overview {
         let (removals, mut unneeded_nodes): (Vec<_>, Vec<_>) =
             nodes.into_iter().partition(|node| node.standing == Standing::Leaving || draining.contains(&&node.name));
         unneeded_nodes.retain(|node| node.unneeded_since.is_some());
-        actions.retain(|action| !matches!(action.kind, ActionKind::Remember | ActionKind::MarkUnneeded));
+        actions.retain(|action| !action.is_routine());
         Self {
             format_version: FORMAT_VERSION,
             time,
@@ -83,7 +83,10 @@ impl Overview {
             (if finding.is_served() { PLAIN } else { CAUTION }, cells)
         });
         let nodes = |nodes: &[NodeFinding]| {
-            first_rows(nodes.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message.clone()])))
+            text::abridged(
+                MOST_ROWS,
+                nodes.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message.clone()])),
+            )
         };
         [
             format!("{headline} {}\n{}\n", paint(FAINT, &format!("({})", self.time)), paint(PLAIN, &self.who_runs())),
@@ -91,10 +94,10 @@ impl Overview {
             section("Groups", &if self.groups.is_empty() { String::new() } else { text::groups(&self.groups) }),
             section("Headroom and schedules", &text::terms(&self.groups)),
             section("Cost", &text::cost(self.cost.as_ref())),
-            section("Pending pods", &first_rows(pending)),
+            section("Pending pods", &text::abridged(MOST_ROWS, pending)),
             section("Removals under way", &nodes(&self.removals)),
             section("Unneeded nodes", &nodes(&self.unneeded_nodes)),
-            section("A pass would now", &first_rows(self.next_actions.iter().map(text::action_row))),
+            section("A pass would now", &text::abridged(MOST_ROWS, self.next_actions.iter().map(text::action_row))),
         ]
         .concat()
     }
@@ -109,9 +112,4 @@ impl Overview {
         let rival = self.cluster_autoscaler.iter().map(|holder| format!("; Cluster Autoscaler ({holder}) is running"));
         last + &running.chain(rival).collect::<String>()
     }
-}
-
-fn first_rows(rows: impl ExactSizeIterator<Item = (anstyle::Style, Vec<String>)>) -> String {
-    let hidden = rows.len().saturating_sub(MOST_ROWS);
-    table(rows.take(MOST_ROWS)) + &text::more(hidden)
 }

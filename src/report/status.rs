@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ActionKind, Outcome, Report};
-use crate::model::{Reason, Timestamp};
+use crate::model::Timestamp;
 use crate::plan::{GroupFinding, NodeFinding, Standing};
 
 /// As Go prints a time.
@@ -21,7 +21,7 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
 
     let groups = report.groups.iter().map(|group| {
         let nodes: Vec<&NodeFinding> = report.nodes.iter().filter(|node| node.group.as_ref() == Some(&group.name)).collect();
-        let is_unhealthy = group.size.is_none() || group.scale_up_blocked.as_ref().is_some_and(|why| why.reason == Reason::Unhealthy);
+        let is_unhealthy = !group.is_healthy();
         let mut health = health(is_unhealthy, &nodes, std::slice::from_ref(group));
         let target = if has_grown(group) { group.planned_size } else { group.size };
         for (key, number) in [("cloudProviderTarget", target), ("minSize", group.min), ("maxSize", group.max)] {
@@ -40,7 +40,7 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
     });
 
     let nodes: Vec<&NodeFinding> = report.nodes.iter().collect();
-    let is_unhealthy = report.errors.iter().any(|problem| problem.why.reason == Reason::Unhealthy);
+    let is_unhealthy = !report.is_healthy();
     let scale_up = json!({ "status": if report.groups.iter().any(is_growing) { "InProgress" } else { "NoActivity" } });
     let mut status = json!({
         "time": go_time(report.time),

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
-use super::{Action, ActionKind, Basis, Outcome, PassStatus, Report, WhatIf};
+use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf};
 use crate::model::{Reason, counted, listed};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, PodFinding};
 
 /// Longer lists are cut; `-o json` has them whole.
-const MOST_ROWS: usize = 20;
+pub(super) const MOST_ROWS: usize = 20;
 
 pub fn render(report: &Report) -> String {
     if report.groups.is_empty() {
@@ -47,14 +47,16 @@ pub fn render(report: &Report) -> String {
     .concat()
 }
 
-pub fn errors(report: &Report) -> String {
-    abridged(report.errors.iter().map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message.clone()])))
+fn errors(report: &Report) -> String {
+    abridged(
+        MOST_ROWS,
+        report.errors.iter().map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message.clone()])),
+    )
 }
 
 /// Timers come last, so that cutting the list never hides a change of size.
 fn actions(actions: &[Action]) -> String {
-    let is_routine = |action: &&Action| matches!(action.kind, ActionKind::MarkUnneeded | ActionKind::Remember);
-    let (routine, weighty): (Vec<&Action>, Vec<&Action>) = actions.iter().partition(is_routine);
+    let (routine, weighty): (Vec<&Action>, Vec<&Action>) = actions.iter().partition(|action| action.is_routine());
     let hidden = routine.len().saturating_sub(MOST_ROWS);
     table(weighty.into_iter().chain(routine.into_iter().take(MOST_ROWS)).map(action_row)) + &more(hidden)
 }
@@ -151,7 +153,7 @@ fn what_if(what_if: &WhatIf) -> String {
     table([(FAINT, header)].into_iter().chain(rows)) + &table([total].into_iter().chain(notes))
 }
 
-pub fn pending_pods(findings: &[PodFinding]) -> String {
+fn pending_pods(findings: &[PodFinding]) -> String {
     let mut text = String::new();
     for finding in findings.iter().take(MOST_ROWS) {
         let style = if finding.is_served() { PLAIN } else { CAUTION };
@@ -161,6 +163,7 @@ pub fn pending_pods(findings: &[PodFinding]) -> String {
             paint(style, &format!("{}: {}", counted(finding.pods.len(), "pod"), finding.why.message))
         );
         text += &abridged(
+            MOST_ROWS,
             finding
                 .groups
                 .iter()
@@ -192,9 +195,9 @@ fn nodes(findings: &[NodeFinding]) -> String {
     }))
 }
 
-pub(super) fn abridged(rows: impl ExactSizeIterator<Item = (Style, Vec<String>)>) -> String {
-    let hidden = rows.len().saturating_sub(MOST_ROWS);
-    table(rows.take(MOST_ROWS)) + &more(hidden)
+pub(super) fn abridged(most: usize, rows: impl ExactSizeIterator<Item = (Style, Vec<String>)>) -> String {
+    let hidden = rows.len().saturating_sub(most);
+    table(rows.take(most)) + &more(hidden)
 }
 
 pub(super) fn more(hidden: usize) -> String {

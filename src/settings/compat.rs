@@ -5,12 +5,12 @@ use super::{Flag, Support};
 use crate::model::Span;
 
 macro_rules! flags {
-    ($($support:ident $why:literal { $($name:literal: $type:ty $(= $default:literal)?),* $(,)? })*) => {
+    ($($support:ident $why:literal { $($name:literal: $type:ty),* $(,)? })*) => {
         pub(super) const FLAGS: &[Flag] = &[$($(Flag {
             name: $name,
             arity: <$type as Setting>::ARITY,
             placeholder: <$type as Setting>::PLACEHOLDER,
-            default: concat!($($default)?),
+            default: "",
             heading: match Support::$support {
                 Support::NoEffect => "Accepted without effect",
                 _ => "Not supported",
@@ -84,8 +84,8 @@ flags! {
         "pod-injection-limit": i32,
     }
     Unsupported "Only Cluster API and Azure are driven" {
-        "regional": bool = "false", "aws-use-static-instance-list": bool = "false",
-        "bulk-mig-instances-listing-enabled": bool = "false", "async-node-groups": bool = "false",
+        "regional": bool, "aws-use-static-instance-list": bool,
+        "bulk-mig-instances-listing-enabled": bool, "async-node-groups": bool,
     }
     Unsupported "Only the default scheduler profile is simulated" {
         "scheduler-config-file": Text, "feature-gates": Text,
@@ -94,11 +94,11 @@ flags! {
         "grpc-expander-url": Text, "grpc-expander-cert": Text,
     }
     Unsupported "ProvisioningRequests are not read" {
-        "enable-provisioning-requests": bool = "false", "check-capacity-batch-processing": bool = "false",
+        "enable-provisioning-requests": bool, "check-capacity-batch-processing": bool,
         "check-capacity-processor-instance": Text,
     }
     Unsupported "Capacity buffers, capacity quotas and proactive scale-up are not built, but `groups` has headroom" {
-        "capacity-buffer-controller-enabled": bool = "false", "capacity-buffer-pod-injection-enabled": bool = "false",
-        "capacity-quotas-enabled": bool = "false", "enable-proactive-scaleup": bool = "false",
+        "capacity-buffer-controller-enabled": bool, "capacity-buffer-pod-injection-enabled": bool,
+        "capacity-quotas-enabled": bool, "enable-proactive-scaleup": bool,
     }
 }

@@ -8,8 +8,8 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::located::{Text, checked};
-use super::{Schedule, check_resource_name};
-use crate::model::{CPU, Price, Resources, Span, counted, parse_share, quantity};
+use super::{Schedule, Share, check_resource_name};
+use crate::model::{CPU, Price, Resources, Span, counted, quantity};
 
 /// Far above any real cluster, and low enough that no product of them overflows.
 const MOST_SPARE: u32 = 1_000_000;
@@ -23,8 +23,8 @@ pub struct GroupRule {
     pub hourly_price: Option<Text<Price>>,
     pub headroom: Option<Headroom>,
     pub schedules: Option<Vec<Schedule>>,
-    pub scale_down_utilization_threshold: Option<Text<Threshold>>,
-    pub scale_down_gpu_utilization_threshold: Option<Text<Threshold>>,
+    pub scale_down_utilization_threshold: Option<Text<Share>>,
+    pub scale_down_gpu_utilization_threshold: Option<Text<Share>>,
     pub scale_down_unneeded_time: Option<Text<Span>>,
     pub scale_down_unready_time: Option<Text<Span>>,
     pub max_node_provision_time: Option<Text<Span>>,
@@ -140,23 +140,6 @@ impl FromStr for Pattern {
 }
 
 impl Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Threshold(pub f64);
-
-impl FromStr for Threshold {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        parse_share(text).map(Self)
-    }
-}
-
-impl Display for Threshold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

@@ -1,6 +1,8 @@
 //! The types that settings have, and how each is spelt.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use super::{Arity, suggestion};
 use crate::model::{Span, parse_share};
@@ -114,7 +116,21 @@ choice!(Expander, "NAME" {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Share(pub f64);
 
-value!(Share, "SHARE", |text| parse_share(text).map(Self));
+value!(Share, "SHARE", |text| text.parse());
+
+impl FromStr for Share {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_share(text).map(Self)
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// The name of a Kubernetes object or namespace.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod cloud;
 mod pods;
 mod scenario;
+mod scheduler;
 mod stand_in;
 mod summary;
 mod timeline;

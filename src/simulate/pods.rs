@@ -1,18 +1,15 @@
-//! The simulated workload controllers, scheduler and kubelets.
+//! The simulated workload controllers and kubelets.
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::scenario::WorkloadSpec;
 use super::world::World;
 use crate::failure::{Failure, FailureKind, Fallible};
-use crate::fit::{self, Layout, Origin};
+use crate::fit;
 use crate::model::{
-    AffinityTerm, Budget, CANDIDATE_TAINT, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner,
-    Placement, Pod, PodMatcher, PodRef, PodShape, Role, Rules, SafeToEvict, Selector, Span, Spread, Toleration,
-    ZONE_LABEL, counted,
+    AffinityTerm, Budget, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner, Placement, Pod,
+    PodMatcher, PodRef, PodShape, Role, Rules, SafeToEvict, Selector, Span, Spread, Toleration, ZONE_LABEL, counted,
 };
 
 const NAMESPACE: &str = "default";
@@ -168,52 +165,6 @@ impl World<'_> {
             });
         }
         self.objects.pods.retain(|pod| pod.node().is_some() || pod.stops_by.is_none());
-    }
-
-    /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It never preempts.
-    fn schedule(&mut self) {
-        let pods = &self.objects.pods;
-        let mut queue: Vec<usize> = (0..pods.len()).filter(|p| pods[*p].node().is_none()).collect();
-        if queue.is_empty() {
-            return;
-        }
-        queue.sort_by_key(|p| Reverse(pods[*p].shape.priority));
-        let mut layout = Layout::new(&self.objects, pods);
-        let names: Vec<&String> = self.nodes.keys().collect();
-        for node in self.nodes.values() {
-            layout.add_node(Cow::Borrowed(node), Origin::Real);
-        }
-        for pod in pods {
-            pod.node()
-                .and_then(|name| names.binary_search(&&name.to_owned()).ok())
-                .into_iter()
-                .for_each(|slot| layout.place(pod, slot));
-        }
-        let mut bindings = Vec::new();
-        loop {
-            let before = queue.len();
-            queue.retain(|&p| {
-                let query = layout.query(&pods[p]);
-                let fitting = (0..names.len())
-                    .filter(|slot| layout.node(*slot).condition == NodeCondition::Ready && layout.fits(&query, *slot));
-                let best = fitting.min_by_key(|slot| {
-                    let requested: i64 = layout.pods(*slot).iter().map(|pod| pod.shape.requests.milli_cpu).sum();
-                    (
-                        layout.node(*slot).has_taint(CANDIDATE_TAINT),
-                        requested.saturating_mul(1000) / layout.node(*slot).allocatable.milli_cpu,
-                    )
-                });
-                best.inspect(|slot| layout.place(&pods[p], *slot))
-                    .inspect(|slot| bindings.push((p, names[*slot].clone())))
-                    .is_none()
-            });
-            if queue.len() == before {
-                break;
-            }
-        }
-        for (p, node) in bindings {
-            self.objects.pods[p].placement = Placement::Bound(node);
-        }
     }
 
     fn count_budgets(&mut self) {

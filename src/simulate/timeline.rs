@@ -9,7 +9,7 @@ use super::{Scenario, Summary};
 use crate::model::Problem;
 use crate::plan::CostFinding;
 use crate::report::style::{BAD, FAINT, HEADING, PLAIN, paint, section, table};
-use crate::report::{Action, ActionKind, Outcome, Report, Value, text};
+use crate::report::{Action, ActionKind, FORMAT_VERSION, Outcome, Report, Value, text};
 
 const CHART_WIDTH: usize = 72;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -46,7 +46,7 @@ pub struct Minute {
 impl Timeline {
     pub(super) fn new(scenario: &Scenario) -> Self {
         let (summary, minutes, open_windows) = Default::default();
-        Self { format_version: 1, title: scenario.title.clone(), summary, minutes, open_windows }
+        Self { format_version: FORMAT_VERSION, title: scenario.title.clone(), summary, minutes, open_windows }
     }
 
     pub(super) fn begin(&mut self, minute: Minute) {

@@ -1,5 +1,5 @@
-//! The same for JSON. serde_json cannot be fed in pieces, so the items are found here by their
-//! brackets, and it parses each of them, and at the end the outline that is left.
+//! Splits a JSON list reply into its items. serde_json cannot be fed in pieces, so the items are found
+//! here by their brackets, and it parses each of them, and at the end the outline that is left.
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};

@@ -1,9 +1,7 @@
 //! Commands for a person to paste. They carry the flags that this run was given, so that they reach
 //! the same cluster.
 
-use std::borrow::Cow;
-
-use crate::model::{Group, Instance};
+use crate::model::{Group, Instance, command_line};
 use crate::settings::Settings;
 
 #[derive(Debug, Clone)]
@@ -30,7 +28,7 @@ impl Shell {
     pub fn autoscale(&self, words: &[&str]) -> String {
         // Its own words come last, so that they outrank this run's flags.
         let (subcommand, rest) = words.split_at(words.iter().take_while(|word| !word.starts_with("--")).count());
-        line(&self.program, subcommand.iter().copied().chain(texts(&self.flags)).chain(rest.iter().copied()))
+        command_line(&self.program, subcommand.iter().copied().chain(texts(&self.flags)).chain(rest.iter().copied()))
     }
 
     /// `explain`, on whatever this run looked at.
@@ -40,7 +38,7 @@ impl Shell {
     }
 
     pub fn kubectl(&self, words: &[&str]) -> String {
-        line("kubectl", texts(&self.workload).chain(words.iter().copied()))
+        command_line("kubectl", texts(&self.workload).chain(words.iter().copied()))
     }
 
     /// Nothing unless it is a Cluster API group.
@@ -53,7 +51,7 @@ impl Shell {
     /// kubectl in the cluster and namespace that hold a Cluster API group.
     pub fn beside_group(&self, id: &str, words: &[&str]) -> Option<String> {
         let (_, namespace, _) = parts(id)?;
-        Some(line("kubectl", texts(&self.management).chain(["-n", namespace]).chain(words.iter().copied())))
+        Some(command_line("kubectl", texts(&self.management).chain(["-n", namespace]).chain(words.iter().copied())))
     }
 
     /// Shows what the provider knows of the group.
@@ -71,22 +69,20 @@ impl Shell {
     }
 
     pub fn management(&self, words: &[&str]) -> String {
-        line("kubectl", texts(&self.management).chain(words.iter().copied()))
+        command_line("kubectl", texts(&self.management).chain(words.iter().copied()))
     }
 }
 
 /// Nothing unless it is an Azure group. The verb depends on what kind it is.
 fn az<'w>(
-    group: &'w Group,
+    group: &Group,
     on_set: &[&'w str],
     on_pool: &[&'w str],
     rest: impl Iterator<Item = &'w str>,
 ) -> Option<String> {
-    let it = group.azure_name.as_ref()?;
-    let (kind, verb) = if it.cluster.is_some() { ("az aks nodepool", on_pool) } else { ("az vmss", on_set) };
-    let cluster = it.cluster.iter().flat_map(|name| ["--cluster-name", name]);
-    let place = ["--subscription", &it.subscription, "-g", &it.resource_group, "-n", &it.name];
-    Some(line(kind, verb.iter().copied().chain(rest).chain(place).chain(cluster)))
+    let name = group.azure_name.as_ref()?;
+    let verb = if name.cluster.is_some() { on_pool } else { on_set };
+    Some(name.az(&verb.iter().copied().chain(rest).collect::<Vec<_>>()))
 }
 
 /// Kind, namespace and name.
@@ -98,17 +94,4 @@ fn parts(id: &str) -> Option<(&str, &str, &str)> {
 
 fn texts(words: &[String]) -> impl Iterator<Item = &str> {
     words.iter().map(String::as_str)
-}
-
-fn line<'w>(program: &str, words: impl Iterator<Item = &'w str>) -> String {
-    words.fold(program.to_owned(), |line, word| format!("{line} {}", quoted(word)))
-}
-
-/// Names come from the cluster or the cloud, and must stay one word in a shell.
-fn quoted(word: &str) -> Cow<'_, str> {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c)) {
-        Cow::Borrowed(word)
-    } else {
-        Cow::Owned(format!("'{}'", word.replace('\'', r"'\''")))
-    }
 }

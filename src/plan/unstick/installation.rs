@@ -6,19 +6,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Examiner, Finding, Severity, Step};
-use crate::model::{CLOCK_SLACK, Reason, Span, Target, Timestamp, Why};
+use crate::model::{CLOCK_SLACK, INSTALLATION, Reason, Span, Target, Timestamp, Why};
 use crate::plan::explain::Advice;
 use crate::settings::Settings;
 
-/// Of the Lease, the CronJob and the settings.
-pub const NAME: &str = "autoscale";
 /// Long enough for a few passes in a row to have been missed.
 pub(super) const SILENCE: Span = Span::minutes(5);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Installation {
-    pub lock: Option<Hold>,
+    pub lock: Option<LockHold>,
     /// Why the record of the last pass cannot be read.
     pub record_fault: Option<String>,
     pub cron_job: Option<CronJob>,
@@ -34,7 +32,7 @@ pub struct Installation {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Hold {
+pub struct LockHold {
     pub holder: String,
     pub renewed: Timestamp,
     pub until: Timestamp,
@@ -74,10 +72,10 @@ impl Installation {
     }
 
     /// A hold that nobody has renewed for longer than any pass runs, or that is dated in the future.
-    fn dead_hold(&self, now: Timestamp, settings: &Settings) -> Option<&Hold> {
+    fn dead_hold(&self, now: Timestamp, settings: &Settings) -> Option<&LockHold> {
         let longest = settings.timeout.max(settings.leader_elect_lease_duration).max(Span::minutes(1)).doubled();
         let is_dead =
-            |hold: &&Hold| hold.renewed > now + CLOCK_SLACK || now - hold.renewed > longest || now > hold.until;
+            |hold: &&LockHold| hold.renewed > now + CLOCK_SLACK || now - hold.renewed > longest || now > hold.until;
         self.lock.as_ref().filter(is_dead)
     }
 }
@@ -108,21 +106,22 @@ impl Examiner<'_> {
         let (installation, namespace) = (self.installation, &self.settings.namespace.0);
         let mut findings = Vec::new();
         if let Some(hold) = installation.dead_hold(self.now, self.settings) {
-            let Hold { holder, renewed, until, .. } = hold;
+            let LockHold { holder, renewed, until, .. } = hold;
             let (severity, effect) = match self.now > *until {
                 true => (Severity::Note, "its hold has lapsed".into()),
                 false => (Severity::Critical, format!("it keeps every pass out until {until}")),
             };
-            let message =
-                format!("{holder} holds the Lease {namespace}/{NAME} and last renewed it at {renewed}; {effect}");
+            let message = format!(
+                "{holder} holds the Lease {namespace}/{INSTALLATION} and last renewed it at {renewed}; {effect}"
+            );
             let finding = Finding { severity, ..critical(Reason::LockHolderDead, message) };
             findings.push(finding.repaired_by("free the lock", Step::FreeLock(hold.clone())));
         }
         if let Some(cron) = &installation.cron_job {
             if cron.suspended {
                 let finding =
-                    critical(Reason::CronJobSuspended, format!("the CronJob {namespace}/{NAME} is suspended"));
-                let by_hand = self.by_hand(&["patch", "cronjob", NAME, "-p", r#"{"spec":{"suspend":false}}"#]);
+                    critical(Reason::CronJobSuspended, format!("the CronJob {namespace}/{INSTALLATION} is suspended"));
+                let by_hand = self.by_hand(&["patch", "cronjob", INSTALLATION, "-p", r#"{"spec":{"suspend":false}}"#]);
                 findings.push(if self.yields_to_rival() {
                     let advice =
                         Advice::new("Cluster Autoscaler has taken over; resume it only to switch", by_hand.command);
@@ -179,7 +178,9 @@ impl Examiner<'_> {
             Some(Some(job)) => {
                 Advice::new("see why the last Job failed", self.kubectl(&["logs", &format!("job/{job}")]))
             }
-            Some(None) => Advice::new("see why no Job does its work", self.kubectl(&["describe", "cronjob", NAME])),
+            Some(None) => {
+                Advice::new("see why no Job does its work", self.kubectl(&["describe", "cronjob", INSTALLATION]))
+            }
             None => Advice::new("install the CronJob, or run a pass by hand", self.shell.autoscale(&[])),
         };
         let finding = Finding::new(Severity::Critical, Target::Cluster, Why::new(Reason::NoRecentPass, message));

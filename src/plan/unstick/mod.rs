@@ -9,7 +9,7 @@ mod thaw;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use installation::{CronJob, Hold, Installation, Job, NAME};
+pub use installation::{CronJob, Installation, Job, LockHold};
 
 use super::explain::{Advice, Adviser, Case, Shell, find_group};
 use super::{GroupAction, MarkAction, Plan};
@@ -46,7 +46,7 @@ pub enum Severity {
 pub enum Step {
     Group(Box<GroupAction>),
     Node(MarkAction),
-    FreeLock(Hold),
+    FreeLock(LockHold),
     ForgetLastPass,
     ResumeCronJob,
     DeleteJob(Job),

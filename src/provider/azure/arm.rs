@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::config::{Access, Identity};
+use super::access::{Access, Identity};
 use super::memory::Memory;
 use super::objects::{self, Entry};
 use super::paths::Path;

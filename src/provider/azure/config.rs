@@ -1,48 +1,19 @@
 //! `azure.json` and Cluster Autoscaler's environment variables.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use azure_core_v1::credentials::Secret;
 use reqwest::Url;
 use serde_json::Value;
 
 use super::keys::*;
-
-/// By name: Resource Manager, and the sign-in authority.
-const CLOUDS: [(&[&str], &str, &str); 3] = [
-    (&["AzurePublicCloud", "AzureCloud"], "https://management.azure.com", "https://login.microsoftonline.com"),
-    (&["AzureChinaCloud"], "https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
-    (
-        &["AzureUSGovernmentCloud", "AzureUSGovernment"],
-        "https://management.usgovcloudapi.net",
-        "https://login.microsoftonline.us",
-    ),
-];
+use crate::model::AzureName;
 
 /// The file and the variables, before they are checked.
 pub struct Sources {
     /// For messages.
-    file_name: String,
+    pub(super) file_name: String,
     file: serde_json::Map<String, Value>,
     variables: BTreeMap<String, String>,
-}
-
-/// How to reach Azure. Never taken from the cluster.
-#[derive(Debug)]
-pub struct Access {
-    pub endpoint: Url,
-    pub authority: Url,
-    pub identity: Identity,
-    pub force_delete: bool,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Identity {
-    Workload { tenant: String, client: String, token_file: PathBuf },
-    Managed { user_assigned: Option<String>, metadata_host: Option<Url> },
-    ClientSecret { tenant: String, client: String, secret: Secret },
-    Cli { tenant: Option<String> },
 }
 
 /// Where the machines are.
@@ -55,10 +26,23 @@ pub struct Place {
     pub cluster: Option<ManagedCluster>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct ManagedCluster {
     pub resource_group: String,
     pub name: String,
+}
+
+impl Place {
+    pub(super) fn set_name(&self, name: &str) -> AzureName {
+        let (subscription, resource_group) = (self.subscription.clone(), self.resource_group.clone());
+        AzureName { subscription, resource_group, cluster: None, name: name.to_owned() }
+    }
+
+    /// Pools are only ever read where the cluster is named.
+    pub(super) fn pool_name(&self, name: &str) -> AzureName {
+        let ManagedCluster { resource_group, name: cluster } = self.cluster.clone().unwrap_or_default();
+        AzureName { resource_group, cluster: Some(cluster), ..self.set_name(name) }
+    }
 }
 
 impl Sources {
@@ -95,7 +79,7 @@ impl Sources {
     }
 
     /// Other programs share the file, so only a key that is nearly one of ours can be called wrong.
-    fn check_spelling(&self) -> Result<(), String> {
+    pub(super) fn check_spelling(&self) -> Result<(), String> {
         let keys = || PLACE.iter().chain(&ACCESS).flat_map(|names| *names).filter(|name| !is_variable(name));
         for typed in self.file.keys().filter(|typed| !keys().any(|key| key.eq_ignore_ascii_case(typed))) {
             let is_near = |key: &&&str| {
@@ -148,70 +132,12 @@ impl Sources {
         self.lacks(SUBSCRIPTION, "Azure")
     }
 
-    pub fn access(&self) -> Result<Access, String> {
-        self.check_spelling()?;
-        if let Some((name, _)) = AKS_INTERNAL.iter().find_map(|names| self.find(names)) {
-            return Err(format!("{name} is for AKS's own autoscaler and is not supported; unset it"));
-        }
-        let cloud = self.text(CLOUD)?.unwrap_or_else(|| CLOUDS[0].0[0].to_owned());
-        let known = CLOUDS.iter().find(|(names, ..)| names.iter().any(|name| name.eq_ignore_ascii_case(&cloud)));
-        let origin = |names: Names, default: Option<&str>| {
-            let url = self.url(names)?.or_else(|| default?.parse().ok()).ok_or_else(|| {
-                let known = CLOUDS.map(|(names, ..)| names[0]).join(", ");
-                format!("the cloud {cloud:?} is not one of {known}; correct it, or set {}", names[0])
-            })?;
-            match url.scheme() {
-                "https" => Ok(url),
-                _ => Err(format!("{} must start with https://, as credentials are sent to it", names[0])),
-            }
-        };
-        Ok(Access {
-            endpoint: origin(ENDPOINT, known.map(|cloud| cloud.1))?,
-            authority: origin(AUTHORITY, known.map(|cloud| cloud.2))?,
-            identity: self.identity()?,
-            force_delete: self.switch(FORCE_DELETE)?,
-        })
-    }
-
-    /// One identity is chosen and no other is tried, so the metadata service is only asked on request.
-    fn identity(&self) -> Result<Identity, String> {
-        let wants_cli = match self.text(AUTH_METHOD)?.map(|method| method.to_lowercase()).as_deref() {
-            None | Some("principal") => false,
-            Some("cli") => true,
-            Some(_) => return Err(format!("authMethod in {} must be principal or cli", self.file_name)),
-        };
-        let (workload, managed) = (self.switch(USE_WORKLOAD)?, self.switch(USE_MANAGED)?);
-        if wants_cli {
-            Ok(Identity::Cli { tenant: self.text(TENANT)? })
-        } else if workload && managed {
-            Err("workload identity and managed identity are both switched on; choose one".into())
-        } else if workload || self.find(TOKEN_FILE).is_some() {
-            let required = |names| self.required(names, "workload identity");
-            Ok(Identity::Workload {
-                token_file: required(TOKEN_FILE)?.into(),
-                tenant: required(TENANT)?,
-                client: required(CLIENT)?,
-            })
-        } else if managed {
-            Ok(Identity::Managed { user_assigned: self.text(MANAGED_ID)?, metadata_host: self.url(METADATA_HOST)? })
-        } else if let Some(secret) = self.text(SECRET)?.or(self.text(SDK_SECRET)?) {
-            let required = |names| self.required(names, "a client secret");
-            Ok(Identity::ClientSecret { tenant: required(TENANT)?, client: required(CLIENT)?, secret: secret.into() })
-        } else if let Some((name, _)) = self.find(CERTIFICATE) {
-            Err(format!(
-                "{name}: certificates are not supported; use workload identity, managed identity or a client secret"
-            ))
-        } else {
-            Ok(Identity::Cli { tenant: self.text(TENANT)? })
-        }
-    }
-
     fn in_file(&self, key: &str) -> Option<Value> {
         self.file.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.clone())
     }
 
     /// The strongest value that is not blank, with the name it was given under.
-    fn find(&self, names: Names) -> Option<(&'static str, Value)> {
+    pub(super) fn find(&self, names: Names) -> Option<(&'static str, Value)> {
         names.iter().rev().find_map(|name| {
             let value = match is_variable(name) {
                 true => self.variables.get(*name).map(|text| Value::from(text.as_str())),
@@ -222,7 +148,7 @@ impl Sources {
         })
     }
 
-    fn text(&self, names: Names) -> Result<Option<String>, String> {
+    pub(super) fn text(&self, names: Names) -> Result<Option<String>, String> {
         match self.find(names) {
             None => Ok(None),
             Some((_, Value::String(text))) => Ok(Some(text.trim().to_owned())),
@@ -231,7 +157,7 @@ impl Sources {
     }
 
     /// Takes Go's spellings.
-    fn switch(&self, names: Names) -> Result<bool, String> {
+    pub(super) fn switch(&self, names: Names) -> Result<bool, String> {
         let Some((name, value)) = self.find(names) else { return Ok(false) };
         match value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase()).as_str() {
             "true" | "t" | "1" => Ok(true),
@@ -241,7 +167,7 @@ impl Sources {
     }
 
     /// Only the origin is kept.
-    fn url(&self, names: Names) -> Result<Option<Url>, String> {
+    pub(super) fn url(&self, names: Names) -> Result<Option<Url>, String> {
         let origin = |text: String| {
             let origin = text.parse::<Url>().and_then(|url| url.origin().ascii_serialization().parse());
             origin.map_err(|_| format!("{} is not a URL; write it like https://HOST", names[0]))
@@ -249,7 +175,7 @@ impl Sources {
         self.text(names)?.map(origin).transpose()
     }
 
-    fn required(&self, names: Names, purpose: &str) -> Result<String, String> {
+    pub(super) fn required(&self, names: Names, purpose: &str) -> Result<String, String> {
         self.text(names)?.ok_or_else(|| self.lacks(names, purpose))
     }
 

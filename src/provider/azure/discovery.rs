@@ -231,7 +231,7 @@ fn pool_candidates(
         (Ok(pool), _, [Ok(set)]) => Ok(Backing::SetPool(pool.clone(), Box::new(set.clone()))),
         (_, _, [Err(odd)]) => Err(not_understood("scale set", odd)),
         (_, _, []) => check_name(name).and_then(|()| {
-            let (group, command) = (&place.resource_group, place.az_on_pool("update", name, ""));
+            let (group, command) = (&place.resource_group, place.pool_name(name).az(&["update"]));
             broken(format!("the agent pool has no scale set in resource group {group}; recreate the pool, or have AKS mend it with {command}"))
         }),
         _ => broken(format!("the agent pool has {} scale sets, so its size is unknown", sets.len())),
@@ -268,6 +268,6 @@ fn size_candidates(
 }
 
 pub(super) fn owned_by_aks(pool: &AgentPool, place: &Place) -> Why {
-    let command = place.az_on_pool("update", &pool.name, "--disable-cluster-autoscaler");
+    let command = place.pool_name(&pool.name).az(&["update", "--disable-cluster-autoscaler"]);
     Why::new(Reason::OtherOwner, format!("AKS's own autoscaler owns the pool; to hand it over, run {command}"))
 }

@@ -1,17 +1,21 @@
 //! Azure: Uniform and Flexible scale sets, and AKS agent pools.
 
+mod access;
 mod arm;
+mod capacity;
 mod compute;
 mod config;
 mod definition;
 mod discovery;
 mod groups;
+mod holds;
 mod keys;
 mod machines;
 mod memory;
 mod objects;
 mod paths;
 mod place;
+mod quotas;
 mod read;
 mod selection;
 mod sign_in;

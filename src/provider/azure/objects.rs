@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tags::Tags;
+use crate::json::{NullItems, without_nulls};
 use crate::model::{CloudError, Timestamp};
 
 /// One item of a list.
@@ -32,18 +33,7 @@ pub(super) fn entry<T: DeserializeOwned>(item: &RawValue) -> Entry<T> {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    serde_json::from_value(without_nulls(value)).map_err(|error| error.to_string())
-}
-
-fn without_nulls(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            let present = fields.iter().filter(|(_, value)| !value.is_null());
-            Value::Object(present.map(|(key, value)| (key.clone(), without_nulls(value))).collect())
-        }
-        Value::Array(items) => items.iter().filter(|item| !item.is_null()).map(without_nulls).collect(),
-        other => other.clone(),
-    }
+    serde_json::from_value(without_nulls(value, NullItems::Dropped)).map_err(|error| error.to_string())
 }
 
 /// A name or state, which Azure spells in any case.

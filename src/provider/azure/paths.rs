@@ -75,19 +75,6 @@ impl Place {
         self.path(COMPUTE_VERSION, &["providers", "Microsoft.Compute", "locations", location, "usages"])
     }
 
-    /// An `az vmss` command for a person. Azure allows no name that would need more quoting.
-    pub(super) fn az_on_set(&self, verb: &str, set: &str, flags: &str) -> String {
-        format!("az vmss {verb} --subscription {} -g '{}' -n {set} {flags}", self.subscription, self.resource_group)
-    }
-
-    pub(super) fn az_on_pool(&self, verb: &str, pool: &str, flags: &str) -> String {
-        let cluster = self.cluster.iter().map(|it| format!("-g '{}' --cluster-name {}", it.resource_group, it.name));
-        let (subscription, cluster) = (&self.subscription, cluster.collect::<String>());
-        format!("az aks nodepool {verb} --subscription {subscription} {cluster} -n {pool} {flags}")
-            .trim_end()
-            .to_owned()
-    }
-
     pub(super) fn agent_pools(&self, cluster: &ManagedCluster) -> Path {
         self.managed_cluster(cluster).child("agentPools")
     }

@@ -8,9 +8,9 @@ use super::machines::id_key;
 use super::store::Store;
 use crate::cluster::api::Path;
 use crate::failure::Fallible;
+use crate::model::INSTALLATION;
 
 /// Beside the settings.
-const MAP_NAME: &str = "autoscale";
 const KEY: &str = "azure.json";
 
 pub(super) async fn locate(local: &Sources, store: &Store) -> Result<Place, SetupError> {
@@ -18,8 +18,8 @@ pub(super) async fn locate(local: &Sources, store: &Store) -> Result<Place, Setu
         Some(place) if !place.subscription.is_empty() => return Ok(place),
         Some(place) => (place, None),
         None => {
-            let name = format!("{KEY} in the ConfigMap {}/{MAP_NAME}", store.namespace);
-            let text = store.read(MAP_NAME).await?.and_then(|mut map| map.data.remove(KEY));
+            let name = format!("{KEY} in the ConfigMap {}/{INSTALLATION}", store.namespace);
+            let text = store.read(INSTALLATION).await?.and_then(|mut map| map.data.remove(KEY));
             let shared = text.map(|text| local.shared_place(&name, &text));
             (shared.transpose()?.flatten().ok_or_else(|| local.lacks_place())?, Some(name))
         }

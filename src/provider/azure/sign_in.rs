@@ -17,7 +17,7 @@ use azure_identity::{
 };
 use tokio::sync::OnceCell;
 
-use super::config::{Access, Identity};
+use super::access::{Access, Identity};
 use crate::cluster::api::root_cause;
 use crate::failure::{Failure, FailureKind, Fallible};
 use crate::gate::{Gate, Patience};

@@ -1,15 +1,15 @@
-//! VM sizes from the Resource SKUs API, and the quotas that they draw on.
+//! VM sizes from the Resource SKUs API.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::Azure;
 use super::memory::SizeRecord;
-use super::objects::{Sku, Usage};
-use crate::failure::{FailureKind, Fallible};
+use super::objects::Sku;
+use crate::failure::FailureKind;
 use crate::gate::Patience;
-use crate::model::{Quota, Span};
+use crate::model::Span;
 
 /// How long each kind of answer is kept. The list runs to megabytes, and sizes do not change.
 pub(super) const KEEP_KNOWN: Span = Span::minutes(24 * 60);
@@ -87,40 +87,5 @@ impl Azure {
                 self.memory.set_size(key(location, name), SizeRecord { size, fault, until: now + keep });
             }
         }
-    }
-
-    pub(super) async fn read_quotas(&self) -> Fallible<Vec<Quota>> {
-        // By location and the quota's name: each group, what a VM of it uses, and its VMs yet to be made.
-        let mut draws = BTreeMap::<String, BTreeMap<String, Vec<(String, i64, i64)>>>::new();
-        for reading in self.readings.borrow().values() {
-            let backing = &reading.source.backing;
-            let Ok(size) = self.size(&reading.location, backing.vm_size()) else { continue };
-            let cores = i64::from(size.quota_cores);
-            let quotas = match backing.is_spot() {
-                true => vec![("lowPriorityCores", cores)],
-                false => vec![(size.family.as_str(), cores), ("cores", cores), ("virtualMachines", 1)],
-            };
-            let unmade = reading.target().saturating_sub(reading.capacity());
-            for (name, cost) in quotas {
-                let groups = draws.entry(reading.location.clone()).or_default().entry(name.to_owned()).or_default();
-                groups.push((reading.source.id.clone(), cost, unmade.into()));
-            }
-        }
-        let mut quotas = Vec::new();
-        for (location, draws) in draws {
-            let what = format!("read the quotas of {location}");
-            let usages = self.arm.list::<Usage>(&what, &self.place.usages(&location), Patience::Short).await?;
-            for (name, groups) in draws {
-                let Some(usage) = usages.iter().flatten().find(|usage| usage.name.value.is(&name)) else { continue };
-                let promised: i64 = groups.iter().map(|(_, cost, unmade)| cost * unmade).sum();
-                let (used, limit) = (usage.current_value, usage.limit);
-                quotas.push(Quota {
-                    description: format!("the quota {name} in {location} ({used} of {limit} used)"),
-                    left: limit.saturating_sub(used).saturating_sub(promised),
-                    costs: groups.into_iter().map(|(id, cost, _)| (id, cost)).collect(),
-                });
-            }
-        }
-        Ok(quotas)
     }
 }

@@ -10,8 +10,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
+use super::access::Identity;
 use super::compute::Composer;
-use super::config::{Identity, Place, Sources};
+use super::config::{Place, Sources};
 use super::memory::Records;
 use super::objects::{self, AgentPool, ScaleSet, Sku, Vm};
 use super::selection::{Bounds, Named, Selection};

@@ -84,7 +84,9 @@ fn a_pool_is_left_alone_while_the_autoscaler_of_aks_owns_it() {
     let run = site.run(AT_ONCE).cleanly();
     assert_eq!(finding(&run, "web")["scaleDownBlocked"]["reason"], "other-owner");
     site.selection = "--nodes=0:9:web";
-    assert_says(&site.run(AT_ONCE), "-g 'Clusters' --cluster-name shop -n web --disable-cluster-autoscaler");
+    let run = site.run(AT_ONCE);
+    assert_says(&run, "az aks nodepool update --disable-cluster-autoscaler --subscription ");
+    assert_says(&run, " -g Clusters -n web --cluster-name shop");
     assert_eq!((site.cloud.take_writes().len(), site.marks("web-0").len()), (0, 0));
 }
 
