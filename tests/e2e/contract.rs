@@ -6,26 +6,11 @@ use crate::support::capi::group;
 use crate::support::control_plane::GUEST_TOKEN;
 use crate::support::kube::{CONFIG_MAPS, LEASES};
 use crate::support::run::Running;
-use crate::support::stage::{AT_ONCE, Stage, only_in};
-
-/// `grows` has a pending pod, and `shrinks` an empty node.
-fn work_to_do() -> Stage {
-    let stage = Stage::new();
-    [group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| stage.capi.add(group));
-    stage.deploy("shop", 1, "1", only_in("grows"));
-    stage.await_pods(0, 1);
-    stage
-}
-
-fn hold_lease(stage: &Stage, name: &str) {
-    let now = format!("{:.6}", jiff::Timestamp::try_from(stage.proxy.now()).unwrap());
-    let spec = json!({ "holderIdentity": "someone", "leaseDurationSeconds": 100, "renewTime": now });
-    stage.kube.create(LEASES, json!({ "metadata": { "name": name }, "spec": spec }));
-}
+use crate::support::stage::{AT_ONCE, Stage};
 
 #[test]
 fn a_dry_run_writes_nothing_and_prints_what_the_pass_then_does() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(1);
     let dry = stage.run(&format!("{AT_ONCE} --dry-run --detailed-exit-code")).exits(3);
     assert_eq!(dry.writes().len(), 0);
     assert_eq!(dry.actions(), ["scale-up grows 0->1", "drain-node shrinks-1", "remove-nodes shrinks 1->0"]);
@@ -37,7 +22,7 @@ fn a_dry_run_writes_nothing_and_prints_what_the_pass_then_does() {
 
 #[test]
 fn text_and_yaml_tell_the_same_plan() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(1);
     let yaml: serde_json::Value = serde_saphyr::from_str(&stage.run("--dry-run -o yaml").exits(0).stdout).unwrap();
     assert_eq!(yaml["actions"], stage.run("--dry-run").report["actions"]);
 
@@ -70,7 +55,7 @@ fn flags_outrank_variables_which_outrank_the_file_which_outranks_the_config_map(
 
 #[test]
 fn bad_settings_in_the_cluster_end_the_pass_before_any_write() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(1);
     for (text, complaint) in [
         ("scale-down-unready-enabld: false", "did you mean scale-down-unready-enabled?"),
         ("scale-down-unneeded-time: 10", "scale-down-unneeded-time in ConfigMap kube-system/autoscale"),
@@ -85,8 +70,8 @@ fn bad_settings_in_the_cluster_end_the_pass_before_any_write() {
 
 #[test]
 fn a_pass_stands_back_for_another_until_its_lease_lapses() {
-    let stage = work_to_do();
-    hold_lease(&stage, "autoscale");
+    let stage = Stage::with_work_to_do(1);
+    stage.hold_lease_for("autoscale", 100);
     let run = stage.run("").exits(0);
     assert_eq!((&run.report["status"], &run.report["cause"]["reason"]), (&json!("stood-back"), &json!("locked")));
     assert_eq!(run.writes().len(), 0);
@@ -98,8 +83,8 @@ fn a_pass_stands_back_for_another_until_its_lease_lapses() {
 
 #[test]
 fn beside_a_live_cluster_autoscaler_only_dry_runs_and_the_override_work() {
-    let stage = work_to_do();
-    hold_lease(&stage, "cluster-autoscaler");
+    let stage = Stage::with_work_to_do(1);
+    stage.hold_lease("cluster-autoscaler");
     let run = stage.run("").exits(0);
     assert_eq!(run.writes().len(), 0);
     assert!(run.report["cause"]["message"].as_str().unwrap().contains("--ignore-cluster-autoscaler"));
@@ -121,7 +106,7 @@ fn after_a_long_gap_between_passes_timers_start_again() {
 
 #[test]
 fn refused_credentials_and_permissions_get_one_message_with_the_remedy() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(1);
     for (token, complaint) in
         [(GUEST_TOKEN, "grant that permission"), ("expired-token", "the credentials are wrong or have expired")]
     {
@@ -134,7 +119,7 @@ fn refused_credentials_and_permissions_get_one_message_with_the_remedy() {
 
 #[test]
 fn a_list_that_is_refused_allows_growth_and_no_removal() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(1);
     stage.proxy.refuse("GET", "/poddisruptionbudgets", 403);
 
     let run = stage.run(AT_ONCE).exits(0);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{findings, paste, store_settings};
+use super::{findings, paste};
 use crate::support::capi::{Group, group};
 use crate::support::kube::{NODES, PODS};
 use crate::support::stage::{AT_ONCE, Stage};
@@ -66,7 +66,7 @@ fn a_group_gets_its_providers_error_and_each_setting_with_its_source() {
     let failure = json!({ "failureReason": "CreateError", "failureMessage": "no capacity in zone 2" });
     let status = json!({ "status": { "phase": "Failed", "deprecated": { "v1beta1": failure } } });
     stage.kube.patch(&stage.capi.collection("Machine"), "web-1/status", status);
-    store_settings(&stage, "expander: most-pods\ngroups:\n  - {match: other}\n  - {match: web, hourly-price: 0.19}\n");
+    stage.store_settings("expander: most-pods\ngroups:\n  - {match: other}\n  - {match: web, hourly-price: 0.19}\n");
 
     let answer = stage.run("explain group/web --max-node-provision-time=20m").exits(0).report;
     assert!(answer["message"].as_str().unwrap().contains("no capacity in zone 2"), "{answer}");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{findings, hold_lease, paste, work_to_do};
+use super::{findings, paste};
 use crate::support::capi::{GROUP_STATE, Group, Kind, group};
 use crate::support::kube::{LEASES, NODES};
 use crate::support::run::Run;
@@ -16,7 +16,7 @@ const JOBS: &str = "/apis/batch/v1/namespaces/kube-system/jobs";
 /// no pod is evicted, no node goes, and nothing is repaired twice.
 #[track_caller]
 fn unstick(stage: &Stage, expected: &[&str]) -> Run {
-    hold_lease(stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
     let nodes = stage.node_names();
     let repairs = |run: &Run| -> Vec<Value> {
         items(&run.report["findings"]).iter().map(|it| it["repair"].clone()).filter(Value::is_string).collect()
@@ -44,7 +44,7 @@ fn deletion_taint(stage: &Stage) -> Value {
 
 #[test]
 fn an_unreadable_group_gets_its_command_and_a_healthy_one_serves_the_pods() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     stage.capi.add(group("broken", 1));
     stage.capi.patch("broken", json!({ "spec": { "replicas": null } }));
     stage.proxy.advance(10);
@@ -191,7 +191,7 @@ fn a_backoff_is_lifted_where_pods_have_no_other_group() {
 fn the_lock_of_a_dead_pass_is_freed() {
     let stage = Stage::new();
     stage.capi.add(group("web", 0));
-    hold_lease(&stage, "autoscale");
+    stage.hold_lease("autoscale");
     unstick(&stage, &[]);
     stage.proxy.advance(3);
     assert_eq!(stage.run("--ignore-cluster-autoscaler").report["cause"]["reason"], "locked");

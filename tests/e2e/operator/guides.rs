@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::shipping::Installed;
-use super::{hold_lease, paste, save, store_settings, work_to_do};
+use super::{paste, save};
 use crate::support::capi::group;
 use crate::support::kube::LEASES;
-use crate::support::stage::{AT_ONCE, pod};
+use crate::support::stage::{AT_ONCE, Stage, pod};
 use crate::support::{kubelet, wait_until};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
@@ -22,7 +22,7 @@ fn the_migration_guide_leads_there_and_back() {
     let Installed(stage) = &Installed::by("true");
     let spec = json!({ "selector": { "matchLabels": { "app": "rival" } }, "template": pod("rival", "") });
     stage.kube.create(DEPLOYMENTS, json!({ "metadata": { "name": "cluster-autoscaler" }, "spec": spec }));
-    hold_lease(stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
     stage.capi.add(group("web", 1));
     kubelet::register(&stage.kube, "system", json!({}));
     let config = save(stage, "config.yaml", &blocks("migration", "yaml")[0].replace("fleet", "default"));
@@ -58,10 +58,10 @@ fn the_migration_guide_leads_there_and_back() {
 
 #[test]
 fn the_runbook_ends_a_freeze_and_its_switches_stop_what_they_say() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     stage.capi.add(group("broken", 0));
     stage.capi.patch("broken", json!({ "spec": { "replicas": null } }));
-    hold_lease(&stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
     let [first_steps, afterwards] = &blocks("runbook", "sh")[..] else { panic!("the runbook has changed") };
 
     paste(
@@ -77,8 +77,8 @@ fn the_runbook_ends_a_freeze_and_its_switches_stop_what_they_say() {
     assert!(review.contains("0 -> 2") && review.contains("unstick: grow it from 0 to 2"), "{review}");
 
     stage.kube.delete(LEASES, "cluster-autoscaler");
-    store_settings(&stage, "dry-run: true");
+    stage.store_settings("dry-run: true");
     assert_eq!(stage.run(AT_ONCE).exits(0).writes().len(), 0);
-    store_settings(&stage, "scale-down-enabled: false");
+    stage.store_settings("scale-down-enabled: false");
     assert_eq!(stage.run(AT_ONCE).exits(0).node_reason("shrinks-1"), "scale-down-disabled");
 }

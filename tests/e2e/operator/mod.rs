@@ -13,23 +13,12 @@ mod unstick;
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::capi::group;
 use crate::support::control_plane::ADMIN_TOKEN;
 use crate::support::items;
-use crate::support::kube::{CONFIG_MAPS, LEASES};
 use crate::support::run::{Run, Running, binary};
-use crate::support::stage::{Stage, only_in};
-
-/// `grows` has two pending pods, and `shrinks` an empty node.
-fn work_to_do() -> Stage {
-    let stage = Stage::new();
-    [group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| stage.capi.add(group));
-    stage.deploy("shop", 2, "3", only_in("grows"));
-    stage.await_pods(0, 2);
-    stage
-}
+use crate::support::stage::Stage;
 
 /// Returns the file's path.
 fn save(stage: &Stage, name: &str, text: &str) -> String {
@@ -41,19 +30,6 @@ fn save(stage: &Stage, name: &str, text: &str) -> String {
 /// With no cluster to reach.
 pub fn offline(flags: &str) -> Run {
     Running::start(binary().arg("--output=json").args(flags.split_whitespace())).finish(|| {})
-}
-
-fn store_settings(stage: &Stage, text: &str) {
-    stage.kube.delete(CONFIG_MAPS, "autoscale");
-    stage.kube.create(CONFIG_MAPS, json!({ "metadata": { "name": "autoscale" }, "data": { "config.yaml": text } }));
-}
-
-/// Renewed now, and good for a day.
-pub fn hold_lease(stage: &Stage, name: &str) {
-    let now = format!("{:.6}", jiff::Timestamp::try_from(stage.proxy.now()).unwrap());
-    let spec = json!({ "holderIdentity": "someone", "leaseDurationSeconds": 86_400, "renewTime": now });
-    stage.kube.delete(LEASES, name);
-    stage.kube.create(LEASES, json!({ "metadata": { "name": name }, "spec": spec }));
 }
 
 /// Like `critical backoff web done`.

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::work_to_do;
 use crate::support::capi::group;
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::CONFIG_MAPS;
@@ -23,7 +22,7 @@ fn break_group(stage: &Stage) {
 
 #[test]
 fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     break_group(&stage);
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("autoscale.prom");
@@ -66,7 +65,7 @@ fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
 
 #[test]
 fn a_good_pass_replaces_what_the_pushgateway_has_and_a_failed_one_keeps_the_last_success() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let pushes = Arc::<Mutex<Vec<Request>>>::default();
     let seen = pushes.clone();
     let gateway = Server::start(
@@ -95,7 +94,7 @@ fn a_good_pass_replaces_what_the_pushgateway_has_and_a_failed_one_keeps_the_last
 
 #[test]
 fn metrics_that_cannot_be_delivered_are_an_error_of_a_pass_that_still_ran() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let gateway = Server::start(|stream| stream, |_| Answer::Disconnect);
     let folder = tempfile::tempdir().unwrap();
     let flags =
@@ -127,7 +126,7 @@ fn a_lasting_condition_is_announced_once_in_half_an_hour() {
 
 #[test]
 fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let status = || -> Option<Value> {
         let map = stage.kube.get(CONFIG_MAPS, "cluster-autoscaler-status")?;
         assert!(map["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/last-updated"].is_string());

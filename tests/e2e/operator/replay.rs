@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{offline, save, store_settings, work_to_do};
+use super::{offline, save};
 use crate::support::capi::group;
 use crate::support::kube::CONFIG_MAPS;
 use crate::support::stage::{AT_ONCE, Stage};
@@ -18,8 +18,8 @@ fn timeless(report: &Value) -> Value {
 
 #[test]
 fn a_snapshot_replays_to_the_same_report_in_json_and_in_yaml() {
-    let stage = work_to_do();
-    store_settings(&stage, "groups:\n  - {match: grows, hourly-price: 0.25, headroom: {nodes: 1}}\n");
+    let stage = Stage::with_work_to_do(2);
+    stage.store_settings("groups:\n  - {match: grows, hourly-price: 0.25, headroom: {nodes: 1}}\n");
     let live = stage.run(&format!("--dry-run {AT_ONCE}")).cleanly();
     assert_eq!(live.actions(), ["scale-up grows 0->3", "drain-node shrinks-1", "remove-nodes shrinks 1->0"]);
     assert_eq!(live.report["cost"]["change"], 0.75);
@@ -73,11 +73,11 @@ fn a_snapshot_holds_no_secret_environment_value_or_command() {
 
 #[test]
 fn kubectl_dumps_give_the_plan_of_the_cluster() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     stage.capi.add(group("busy", 1));
     stage.deploy_on("busy-1", "db", "1", json!({}));
     stage.budget("db", 0);
-    store_settings(&stage, "scale-down-unneeded-time: 0s\nscale-down-delay-after-add: 0s\n");
+    stage.store_settings("scale-down-unneeded-time: 0s\nscale-down-delay-after-add: 0s\n");
     let live = stage.run("--dry-run").cleanly();
     assert_eq!(live.node_reason("busy-1"), "disruption-budget");
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{hold_lease, save, shell, work_to_do};
+use super::{save, shell};
 use crate::support::capi::{Group, group};
 use crate::support::kube::NODES;
 use crate::support::run::Running;
@@ -23,7 +23,7 @@ fn assert_refused(stage: &Stage, apply: &str, what_moved: &str) {
 
 #[test]
 fn a_plan_is_carried_out_under_its_own_settings_and_only_once() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let apply = saved(&stage);
     assert_eq!(stage.run(&format!("{apply} --dry-run")).cleanly().writes().len(), 0);
 
@@ -34,7 +34,7 @@ fn a_plan_is_carried_out_under_its_own_settings_and_only_once() {
 
 #[test]
 fn what_nobody_reviewed_is_left_out() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let apply = saved(&stage);
     [group("late", 0), group("idle", 1)].into_iter().for_each(|group| stage.capi.add(group));
     stage.deploy("late", 1, "3", only_in("late"));
@@ -49,7 +49,7 @@ fn what_nobody_reviewed_is_left_out() {
 
 #[test]
 fn a_stale_plan_changes_nothing_and_says_what_moved() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let apply = saved(&stage);
     stage.scale("shop", 3);
     stage.await_pods(0, 3);
@@ -75,7 +75,7 @@ fn a_stale_plan_changes_nothing_and_says_what_moved() {
 
 #[test]
 fn an_edited_plan_can_do_nothing_that_the_planner_would_not() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let mut plan = stage.run("--dry-run").report;
     plan["actions"][0]["after"] = json!(9);
     assert_refused(
@@ -87,19 +87,19 @@ fn an_edited_plan_can_do_nothing_that_the_planner_would_not() {
 
 #[test]
 fn another_cluster_and_a_live_cluster_autoscaler_are_refused() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let mut plan = stage.run("--dry-run").report;
     plan["basis"]["clusterUid"] = json!("elsewhere");
     assert_refused(&stage, &format!("apply {}", save(&stage, "other.json", &plan.to_string())), "another cluster");
 
     let apply = saved(&stage);
-    hold_lease(&stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
     assert_refused(&stage, &apply, "--ignore-cluster-autoscaler");
 }
 
 #[test]
 fn the_scripts_of_the_example_pipeline_plan_and_apply() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let workflow: Value =
         serde_saphyr::from_str(&std::fs::read_to_string("jobs/examples/plan-then-apply.yaml").unwrap()).unwrap();
     let runner = tempfile::tempdir().unwrap();
@@ -128,7 +128,7 @@ fn the_scripts_of_the_example_pipeline_plan_and_apply() {
 
 #[test]
 fn an_approved_action_that_is_refused_fails_the_command() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let apply = saved(&stage);
     stage.proxy.refuse("PATCH", "/machinedeployments/grows", 403);
     let run = stage.run(&apply).exits(1);

@@ -148,7 +148,7 @@ fn real_helm_installs_the_chart_and_its_account_can_run_a_pass() {
     let Installed(stage) = &chart_with_work();
     let account = stage.plane.kubeconfig("chart", &stage.plane.url, token(stage).trim());
     let flags = format!("--namespace=scaling --kubeconfig={}", account.display());
-    super::hold_lease(stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
     assert_eq!(stage.run(&flags).exits(0).report["cause"]["reason"], "cluster-autoscaler-running");
     stage.kube.delete(LEASES, "cluster-autoscaler");
     assert_eq!(stage.run(&flags).cleanly().actions(), ["scale-up web 0->2 done"]);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{findings, hold_lease, offline, save, store_settings, work_to_do};
+use super::{findings, offline, save};
 use crate::support::capi::group;
 use crate::support::control_plane::GUEST_TOKEN;
 use crate::support::stage::{AT_ONCE, Stage};
@@ -10,8 +10,8 @@ use crate::support::wait_until;
 
 #[test]
 fn it_follows_a_cluster_through_a_pass() {
-    let stage = work_to_do();
-    store_settings(&stage, "groups:\n  - {match: ., hourly-price: 0.5}\n");
+    let stage = Stage::with_work_to_do(2);
+    stage.store_settings("groups:\n  - {match: ., hourly-price: 0.5}\n");
     let before = stage.run(&format!("status {AT_ONCE}")).exits(0);
     assert_eq!((before.writes().len(), &before.report["lastPass"]), (0, &json!(null)));
     assert_eq!(before.report["nextActions"][0]["kind"], "scale-up");
@@ -32,11 +32,11 @@ fn it_follows_a_cluster_through_a_pass() {
 
 #[test]
 fn the_gravest_comes_first_and_a_snapshot_tells_the_same() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     stage.capi.add(group("broken", 0));
     stage.capi.patch("broken", json!({ "spec": { "replicas": null } }));
     stage.capi.patch("shrinks", json!({ "spec": { "paused": true } }));
-    hold_lease(&stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
 
     let live = stage.run("status").exits(0).report;
     let expected = ["critical group-unreadable broken", "warning paused shrinks", "note pending-pods grows"];
@@ -51,7 +51,7 @@ fn the_gravest_comes_first_and_a_snapshot_tells_the_same() {
 
 #[test]
 fn the_read_only_rules_are_enough_to_look_and_no_more() {
-    let stage: Stage = work_to_do();
+    let stage: Stage = Stage::with_work_to_do(2);
     let rules = std::fs::read_to_string("jobs/read-only-rbac.yaml").unwrap();
     let rules = save(&stage, "reader.yaml", &rules.replace("Group, name: autoscale-readers", "User, name: guest"));
     stage.plane.kubectl(&["apply", "--filename", &rules]);

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::process::{Child, Stdio};
 
-use super::{hold_lease, paste, shell, work_to_do};
+use super::{paste, shell};
 use crate::support::kube::LEASES;
 use crate::support::stage::Stage;
 
@@ -44,7 +44,7 @@ impl Terminal {
 
 #[test]
 fn unstick_asks_and_makes_only_the_repairs_that_it_showed() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     let ask = |answer: &str, meanwhile: &dyn Fn()| {
         let mut terminal = Terminal::start(&stage, "autoscale unstick");
         terminal.await_text("[y/N]");
@@ -68,7 +68,7 @@ fn unstick_asks_and_makes_only_the_repairs_that_it_showed() {
 
 #[test]
 fn a_terminal_gets_colour_unless_no_color_is_set() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     for command in ["status", "--dry-run", "explain group/grows", "unstick --dry-run"] {
         assert!(Terminal::start(&stage, &format!("autoscale {command}")).exits(0).contains("\x1b["), "{command}");
         let plain = Terminal::start(&stage, &format!("NO_COLOR=1 autoscale {command}")).exits(0);
@@ -78,8 +78,8 @@ fn a_terminal_gets_colour_unless_no_color_is_set() {
 
 #[test]
 fn a_long_wait_says_what_it_is_for() {
-    let stage = work_to_do();
-    hold_lease(&stage, "autoscale");
+    let stage = Stage::with_work_to_do(2);
+    stage.hold_lease("autoscale");
     let mut terminal = Terminal::start(&stage, "autoscale unstick --yes");
     terminal.await_text("Waiting for another pass to finish");
     stage.kube.delete(LEASES, "autoscale");
@@ -88,7 +88,7 @@ fn a_long_wait_says_what_it_is_for() {
 
 #[test]
 fn installed_under_a_kubectl_name_it_is_a_plug_in_and_speaks_as_one() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     paste(&stage, &"ln -sf autoscale ~/bin/kubectl-node_scaler".into());
     let help = paste(&stage, &"kubectl node-scaler explain -h".into()).stdout;
     assert!(

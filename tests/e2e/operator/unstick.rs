@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use super::{findings, hold_lease, store_settings, work_to_do};
+use super::findings;
 use crate::support::capi::{Group, group};
 use crate::support::kube::LEASES;
 use crate::support::stage::{AT_ONCE, Stage};
 
 #[test]
 fn without_a_terminal_or_a_yes_it_only_shows_its_findings() {
-    let stage = work_to_do();
-    hold_lease(&stage, "cluster-autoscaler");
+    let stage = Stage::with_work_to_do(2);
+    stage.hold_lease("cluster-autoscaler");
     stage.proxy.advance(6);
     let run = stage.run("unstick").exits(2);
     assert_eq!(
@@ -23,8 +23,8 @@ fn without_a_terminal_or_a_yes_it_only_shows_its_findings() {
 
 #[test]
 fn it_leaves_removals_timers_and_headroom_to_the_passes_and_is_no_pass_itself() {
-    let stage = work_to_do();
-    store_settings(&stage, "groups:\n  - {match: shrinks, headroom: {nodes: 3}}\n");
+    let stage = Stage::with_work_to_do(2);
+    stage.store_settings("groups:\n  - {match: shrinks, headroom: {nodes: 3}}\n");
     stage.capi.add(group("idle", 1));
     stage.run(&format!("unstick --yes {AT_ONCE}")).exits(0);
 
@@ -51,8 +51,8 @@ fn with_a_group_named_only_that_group_changes_and_it_takes_the_pods() {
 
 #[test]
 fn it_waits_for_a_running_pass_and_never_takes_its_lock() {
-    let stage = work_to_do();
-    hold_lease(&stage, "autoscale");
+    let stage = Stage::with_work_to_do(2);
+    stage.hold_lease("autoscale");
     let run = stage.run("unstick --yes --timeout=8s").exits(1);
     assert!(run.stderr.contains("another pass (someone)") && run.writes().is_empty(), "{}", run.stderr);
 
@@ -69,12 +69,12 @@ fn it_waits_for_a_running_pass_and_never_takes_its_lock() {
 
 #[test]
 fn new_pods_are_left_to_a_cluster_autoscaler_that_is_live_or_cannot_be_seen() {
-    let stage = work_to_do();
+    let stage = Stage::with_work_to_do(2);
     stage.proxy.refuse("GET", "/leases/cluster-autoscaler", 403);
     assert_eq!(stage.run("unstick --yes").exits(0).writes().len(), 0);
 
     stage.proxy.behave();
-    hold_lease(&stage, "cluster-autoscaler");
+    stage.hold_lease("cluster-autoscaler");
     let run = stage.run("unstick --yes").exits(0);
     assert_eq!((findings(&run.report["findings"]), run.writes().len()), (vec!["note pending-pods grows".into()], 0));
     stage.run("unstick --yes --ignore-cluster-autoscaler").exits(0);

@@ -1,5 +1,7 @@
 //! A real control plane on loopback, and the parts of a cluster that tests must play themselves.
 
+#[path = "../../shared/binary.rs"]
+mod binary;
 pub mod capi;
 pub mod control_plane;
 mod crds;

@@ -6,16 +6,9 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
+pub use super::binary::binary;
 use super::http::Request;
 use super::{items, wait_until};
-
-/// The binary, with none of this machine's variables. `AUTOSCALE_BINARY` names another build of it.
-pub fn binary() -> Command {
-    let mut command =
-        Command::new(std::env::var_os("AUTOSCALE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_autoscale").into()));
-    command.env_clear();
-    command
-}
 
 pub struct Running {
     child: Child,

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
-use super::capi::Capi;
+use super::capi::{Capi, group};
 use super::control_plane::{AUTOSCALE_TOKEN, ControlPlane};
 use super::kube::{BUDGETS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, Kube, LEASES, NODES, PODS};
 use super::proxy::Proxy;
@@ -34,6 +34,15 @@ pub struct Stage {
 impl Stage {
     pub fn new() -> Self {
         Self::with_version("v1beta2")
+    }
+
+    /// `grows` has pending pods that need a node each, and `shrinks` an empty node.
+    pub fn with_work_to_do(pending_pods: u32) -> Self {
+        let stage = Self::new();
+        [group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| stage.capi.add(group));
+        stage.deploy("shop", pending_pods, "3", only_in("grows"));
+        stage.await_pods(0, pending_pods as usize);
+        stage
     }
 
     pub fn with_version(version: &'static str) -> Self {
@@ -91,6 +100,18 @@ impl Stage {
     pub fn store_settings(&self, text: &str) {
         self.kube.delete(CONFIG_MAPS, "autoscale");
         self.kube.create(CONFIG_MAPS, json!({ "metadata": { "name": "autoscale" }, "data": { "config.yaml": text } }));
+    }
+
+    /// Renewed now, and good for a day.
+    pub fn hold_lease(&self, name: &str) {
+        self.hold_lease_for(name, 86_400);
+    }
+
+    pub fn hold_lease_for(&self, name: &str, seconds: u32) {
+        let now = format!("{:.6}", jiff::Timestamp::try_from(self.proxy.now()).unwrap());
+        let spec = json!({ "holderIdentity": "someone", "leaseDurationSeconds": seconds, "renewTime": now });
+        self.kube.delete(LEASES, name);
+        self.kube.create(LEASES, json!({ "metadata": { "name": name }, "spec": spec }));
     }
 
     pub fn scale(&self, name: &str, replicas: u32) {

@@ -1,11 +1,12 @@
 //! Files as people save them, and files that no person would, given to the real binary.
 
 use std::io::Write;
-use std::process::Command;
 
 use autoscale::input::{DEEPEST_NESTING, SMALL_FILE_LIMIT};
 use serde_json::Value;
 use tempfile::NamedTempFile;
+
+use crate::support::binary;
 
 const SCENARIO: &str = "fuzz/seeds/scenario/small.yaml";
 const DUMP: &str = "fuzz/seeds/dump/cluster.json";
@@ -26,8 +27,7 @@ struct Answer {
 }
 
 fn give_file(arguments: &[&str], file: &NamedTempFile) -> Answer {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_autoscale"));
-    let output = command.env_clear().arg("--v=0").args(arguments).arg(file.path()).output().unwrap();
+    let output = binary().arg("--v=0").args(arguments).arg(file.path()).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap().replace(file.path().to_str().unwrap(), "FILE");
     Answer { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

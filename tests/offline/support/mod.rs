@@ -1,9 +1,13 @@
 //! Running the binary, and drawing small clusters for the planner.
 
+#[path = "../../shared/binary.rs"]
+mod binary;
 pub mod sketch;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
+
+pub use binary::binary;
 
 pub struct Outcome {
     pub code: Option<i32>,
@@ -26,11 +30,12 @@ impl Outcome {
     }
 }
 
-/// Runs the binary with none of this machine's variables. `AUTOSCALE_BINARY` names another build of it.
 pub fn autoscale(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Outcome {
-    let binary = std::env::var_os("AUTOSCALE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_autoscale").into());
-    let mut command = Command::new(binary);
-    command.env_clear().args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    finish(binary().args(arguments), stdin)
+}
+
+pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Outcome {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     // A run that ends without reading closes the pipe.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
