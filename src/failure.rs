@@ -31,6 +31,11 @@ impl Failure {
         Self { kind, code: format!("{kind:?}"), message: message.into() }
     }
 
+    /// Kubernetes refused it for want of a permission.
+    pub fn is_forbidden(&self) -> bool {
+        self.code == "Forbidden"
+    }
+
     pub fn from_status(status: u16, code: &str, message: String) -> Self {
         let kind = match status {
             404 => FailureKind::NotFound,

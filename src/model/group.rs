@@ -24,7 +24,7 @@ pub struct Group {
     #[serde(skip_serializing_if = "is_default")]
     pub options: GroupOptions,
     /// Why it must be left wholly alone, such as a pause.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "super::fact::in_hold")]
     pub hold: Option<Why>,
     /// Why it may shrink but not grow, such as a deletion that is still running.
     #[serde(skip_serializing_if = "is_default")]

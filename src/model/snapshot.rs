@@ -23,12 +23,25 @@ pub struct Snapshot {
 pub struct Inventory {
     pub groups: Vec<Group>,
     /// Groups, or whole lists of groups, that could not be read.
+    #[serde(with = "super::fact::in_problems")]
     pub unreadable: Vec<Problem>,
     /// Faults that leave the group usable.
     pub problems: Vec<Problem>,
     /// Read only in a pass that wants to grow a group.
     #[serde(skip_serializing_if = "is_default")]
     pub quotas: Vec<Quota>,
+    /// `CAPI_GROUP`, where it is not the usual one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster_api_group: Option<String>,
+}
+
+/// Also the prefix of Cluster API's labels and annotations.
+pub const USUAL_CLUSTER_API_GROUP: &str = "cluster.x-k8s.io";
+
+impl Inventory {
+    pub fn cluster_api_key(&self, name: &str) -> String {
+        format!("{}/{name}", self.cluster_api_group.as_deref().unwrap_or(USUAL_CLUSTER_API_GROUP))
+    }
 }
 
 /// A limit of the cloud's that several groups may draw on.

@@ -5,18 +5,28 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::{Fact, Reason};
 
 /// A reason code and a sentence for people.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Why {
     pub reason: Reason,
     pub message: String,
+    #[serde(skip)]
+    pub(super) fact: Option<Box<Fact>>,
 }
 
 impl Why {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), fact: None }
+    }
+
+    pub fn with(self, fact: Fact) -> Self {
+        Self { fact: Some(Box::new(fact)), ..self }
+    }
+
+    pub fn fact(&self) -> Option<&Fact> {
+        self.fact.as_deref()
     }
 
     pub fn about(self, target: Target) -> Problem {
@@ -57,6 +67,16 @@ pub struct Problem {
 impl Problem {
     pub fn group(id: &str, reason: Reason, message: impl Into<String>) -> Self {
         Why::new(reason, message).about(Target::Group(id.to_owned()))
+    }
+
+    /// Of these, the one that an undo with this target and reason deals with. The planner reports it before
+    /// any other of its kind.
+    pub fn undone<'p>(
+        problems: impl IntoIterator<Item = &'p Self>,
+        target: &Target,
+        reason: Reason,
+    ) -> Option<&'p Self> {
+        problems.into_iter().find(|problem| problem.target == *target && problem.why.reason == reason)
     }
 
     pub fn node(name: &str, reason: Reason, message: impl Into<String>) -> Self {

@@ -5,7 +5,7 @@ use super::Drain;
 use super::drain_rules::{DrainRules, Fate};
 use super::readiness::is_ready;
 use crate::model::{
-    DELETION_TAINT, Group, Instance, InstancePhase, Joined, Node, NodeCondition, Pod, Reason, RemovalCause,
+    DELETION_TAINT, Fact, Group, Instance, InstancePhase, Joined, Node, NodeCondition, Pod, Reason, RemovalCause,
     RemovalMethod, SCALE_DOWN_DISABLED, SafeToEvict, Timestamp, Why, counted,
 };
 use crate::settings::Settings;
@@ -13,7 +13,8 @@ use crate::settings::Settings;
 /// What protects a node whatever runs on it.
 pub fn check_node(node: &Node, settings: &Settings) -> Result<(), Why> {
     if node.scale_down_disabled {
-        return Err(Why::new(Reason::ScaleDownDisabled, format!("it is annotated {SCALE_DOWN_DISABLED}=true")));
+        let why = Why::new(Reason::ScaleDownDisabled, format!("it is annotated {SCALE_DOWN_DISABLED}=true"));
+        return Err(why.with(Fact::NodeAnnotated));
     }
     if node.condition == NodeCondition::Suspended {
         return Err(Why::new(Reason::Suspended, "it is suspended"));

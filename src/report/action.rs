@@ -132,6 +132,11 @@ impl Action {
         matches!(self.kind, ActionKind::Remember | ActionKind::MarkUnneeded)
     }
 
+    /// It deals with machines that never arrived.
+    pub fn is_undo(&self) -> bool {
+        matches!(self.kind, ActionKind::UndoScaleUp | ActionKind::ReplaceInstances)
+    }
+
     /// The same thing done to the same target, though perhaps in another plan.
     pub fn is_counterpart_of(&self, other: &Self) -> bool {
         (self.kind, &self.target) == (other.kind, &other.target)
@@ -140,8 +145,7 @@ impl Action {
     /// The entry of `errors` for an action that failed.
     pub fn problem(&self) -> Option<Problem> {
         let Some(Outcome::Failed(message)) = &self.result else { return None };
-        let is_undo = matches!(self.kind, ActionKind::UndoScaleUp | ActionKind::ReplaceInstances);
-        let reason = if is_undo { Reason::UndoFailed } else { Reason::ActionFailed };
+        let reason = if self.is_undo() { Reason::UndoFailed } else { Reason::ActionFailed };
         Some(Why::new(reason, format!("{} failed: {message}", self.kind)).about(self.target.clone()))
     }
 }

@@ -96,9 +96,9 @@ impl Timeline {
         for minute in &self.minutes {
             let happenings = minute.happenings.iter().map(|happening| (FAINT, happening.clone()));
             let is_told_by_action = |problem: &Problem| {
-                minute.actions.iter().any(|action| {
-                    action.why.message.starts_with(&problem.why.message) && action.kind != ActionKind::Remember
-                })
+                let undone = |action: &Action| Problem::undone(&minute.errors, &action.target, action.why.reason);
+                let mut shown = minute.actions.iter().filter(|action| action.kind != ActionKind::Remember);
+                shown.any(|action| action.why == problem.why || (action.is_undo() && undone(action) == Some(problem)))
             };
             let errors = minute.errors.iter().filter(|problem| !known.contains(problem) && !is_told_by_action(problem));
             let errors = errors.map(|problem| (BAD, format!("error {}: {}", problem.target, problem.why.message)));

@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Remark, Shell};
-use crate::model::{Group, Instance, InstancePhase, Joined, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why};
+use crate::model::{
+    DeletionMark, Fact, Group, Instance, InstancePhase, Joined, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
+};
 
-const SIZE_KEY: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict=true";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
@@ -53,10 +54,11 @@ impl Adviser<'_> {
     }
 
     fn on_group(&self, id: &str, why: &Why) -> Option<Advice> {
-        let shell = self.shell;
-        let group = self.snapshot.inventory.groups.iter().find(|group| group.id == id);
+        let (shell, inventory) = (self.shell, &self.snapshot.inventory);
+        let group = inventory.groups.iter().find(|group| group.id == id);
         let set_bound = |bound: &str, size: u32| {
-            shell.on_group(id, "annotate", &["--overwrite", &format!("{SIZE_KEY}-{bound}-size={size}")])
+            let key = inventory.cluster_api_key(&format!("cluster-api-autoscaler-node-group-{bound}-size"));
+            shell.on_group(id, "annotate", &["--overwrite", &format!("{key}={size}")])
         };
         Some(match why.reason {
             Reason::AtMaximum => Advice::new("raise the group's maximum", set_bound("max", group?.max.checked_add(1)?)),
@@ -78,8 +80,9 @@ impl Adviser<'_> {
             Reason::Unhealthy => Advice::new("mend or delete its unready nodes", shell.kubectl(&["get", "nodes"])),
             Reason::UndoFailed | Reason::UnreadyKept => self.delete_strays(group?, why.reason),
             Reason::ForeignDeletionMark => {
-                let marked = group?.live().find(|instance| instance.mark.is_some())?;
-                let words = ["annotate", "machine", &marked.id, "cluster.x-k8s.io/delete-machine-"];
+                let marked = group?.live().filter(|instance| instance.mark.is_some());
+                let marked = marked.min_by_key(|instance| instance.mark != Some(DeletionMark::Foreign))?;
+                let words = ["annotate", "machine", &marked.id, &inventory.cluster_api_key("delete-machine-")];
                 Advice::new("take the mark off", shell.beside_group(id, &words))
             }
             _ => return None,
@@ -88,25 +91,32 @@ impl Adviser<'_> {
 
     fn unpause(&self, id: &str, why: &Why) -> Option<String> {
         const UNPAUSED: [&str; 3] = ["--type=merge", "-p", r#"{"spec":{"paused":false}}"#];
-        if let Some(key) = why.message.strip_prefix("it is annotated ") {
-            self.shell.on_group(id, "annotate", &[&format!("{key}-")])
-        } else if let Some(rest) = why.message.strip_prefix("its Cluster ") {
-            self.shell.beside_group(id, &[["patch", "cluster", rest.split(' ').next()?], UNPAUSED].concat())
-        } else {
-            self.shell.on_group(id, "patch", &UNPAUSED)
+        let Fact::PausedBy { cluster, annotation } = why.fact()? else { return None };
+        let removal = annotation.as_ref().map(|key| format!("{key}-"));
+        let (verb, rest) = match &removal {
+            Some(removal) => ("annotate", &[removal.as_str()][..]),
+            None => ("patch", &UNPAUSED[..]),
+        };
+        match cluster {
+            Some(name) => self.shell.beside_group(id, &[&[verb, "cluster", name], rest].concat()),
+            None => self.shell.on_group(id, verb, rest),
         }
     }
 
     fn make_readable(&self, id: &str, why: &Why) -> Advice {
-        let show = self.shell.on_group(id, "get", &["-o", "yaml"]);
-        if id.starts_with("Machine") && why.message.contains("forbidden") {
-            let grant = self.shell.management(&["apply", "-f", "jobs/cluster-api-rbac.yaml"]);
-            Advice::new("grant the missing permission; the other groups carry on", grant)
-        } else if why.message.contains("spec.replicas") {
-            let scale = self.shell.on_group(id, "scale", &["--replicas=NUMBER_OF_MACHINES"]);
-            Advice::new("set its size to the number of machines that it has", scale)
-        } else {
-            Advice::new("mend what the error names; the other groups carry on", show)
+        match why.fact() {
+            Some(Fact::Forbidden) => Advice::new(
+                "grant the missing permission; the other groups carry on",
+                self.shell.management(&["apply", "-f", "jobs/cluster-api-rbac.yaml"]),
+            ),
+            Some(Fact::SizeUnset) => Advice::new(
+                "set its size to the number of machines that it has",
+                self.shell.on_group(id, "scale", &["--replicas=NUMBER_OF_MACHINES"]),
+            ),
+            _ => Advice::new(
+                "mend what the error names; the other groups carry on",
+                self.shell.on_group(id, "get", &["-o", "yaml"]),
+            ),
         }
     }
 
@@ -137,7 +147,7 @@ impl Adviser<'_> {
     fn on_node(&self, name: &str, why: &Why) -> Option<Advice> {
         let node = self.snapshot.nodes.iter().find(|node| node.name == name)?;
         Some(match why.reason {
-            Reason::ScaleDownDisabled if why.message.contains(SCALE_DOWN_DISABLED) => Advice::new(
+            Reason::ScaleDownDisabled if why.fact() == Some(&Fact::NodeAnnotated) => Advice::new(
                 "take the annotation off",
                 self.shell.kubectl(&["annotate", "node", name, &format!("{SCALE_DOWN_DISABLED}-")]),
             ),

@@ -36,7 +36,7 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
         groups.iter_mut().for_each(|group| group.advice = Advice::default());
     }
     // The groups that would fit the pod come first, as theirs are the obstacles worth lifting.
-    groups.sort_by_key(|group| (group.why.reason != Reason::Fits, group.why.reason > Reason::Fits));
+    groups.sort_by_key(|group| (group.why.reason != Reason::Fits, may_not_fit(group.why.reason)));
 
     let blocker = match DrainRules::new(&case.snapshot.workloads, case.settings).fate(pod, case.snapshot.now) {
         Fate::Blocks(why) | Fate::Finishing(why) if pod.node().is_some() => Some(why),
@@ -54,6 +54,26 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
             groups,
         }),
     })
+}
+
+/// A new node would not take the pod, or the group was not read.
+fn may_not_fit(reason: Reason) -> bool {
+    matches!(
+        reason,
+        Reason::NotSimulated
+            | Reason::InsufficientResource
+            | Reason::NodeSelector
+            | Reason::Taint
+            | Reason::HostPort
+            | Reason::PodAffinity
+            | Reason::PodAntiAffinity
+            | Reason::TopologySpread
+            | Reason::Volume
+            | Reason::VolumeLimit
+            | Reason::GroupUnreadable
+            | Reason::InvalidConfiguration
+            | Reason::OtherCluster
+    )
 }
 
 /// The namespace may be left out where the name says enough.

@@ -2,7 +2,7 @@
 
 use super::Recovery;
 use super::arrivals::Overdue;
-use crate::model::{Change, Instance, InstancePhase, Reason, RemovalMethod, Why, counted, listed};
+use crate::model::{Change, Fact, Instance, InstancePhase, Reason, RemovalMethod, Target, Why, counted, listed};
 use crate::plan::{backoff, recheck};
 
 impl<'a> Recovery<'_, 'a> {
@@ -13,10 +13,9 @@ impl<'a> Recovery<'_, 'a> {
             overdue.instances = rest;
             if !kept.is_empty() {
                 let names = listed(kept.iter().map(|instance| &instance.id));
-                self.report(
-                    Reason::UnreadyKept,
-                    format!("{names} lost its Node, and --scale-down-unready-enabled=false keeps it"),
-                );
+                let message = format!("{names} lost its Node, and --scale-down-unready-enabled=false keeps it");
+                let why = Why::new(Reason::UnreadyKept, message).with(Fact::LostNodes(names));
+                self.problems.push(why.about(Target::Group(self.view.id().to_owned())));
             }
         }
         let count = overdue.instances.len() as u32 + overdue.unlisted;

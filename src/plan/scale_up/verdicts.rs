@@ -9,7 +9,7 @@ use super::letdown;
 use super::limits::Limits;
 use super::market::{Sale, try_new_node, zone_choices};
 use crate::fit::{Layout, Slot};
-use crate::model::{Pod, Reason, Why, counted};
+use crate::model::{Fact, Pod, Reason, Why, counted};
 use crate::plan::census::{Census, GroupView};
 use crate::plan::template::Templates;
 use crate::plan::{GroupVerdict, PodFinding};
@@ -51,6 +51,7 @@ pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale
             Seat::Promised { group } => {
                 census.groups[group].is_awaited = true;
                 Why::new(Reason::NodeOnItsWay, format!("a node of {} is on its way", census.groups[group].id()))
+                    .with(Fact::AwaitsGroup(census.groups[group].id().to_owned()))
             }
             Seat::Bought { group } => {
                 census.groups[group].triggering_pods = pods.iter().map(|pod| pod.reference()).collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::installation::SILENCE;
 use super::thaw::{Thawed, waiting_for};
 use super::{Examiner, Finding, Severity, Step};
-use crate::model::{Backoff, Change, Group, GroupState, Problem, Reason, Target, Why, counted};
+use crate::model::{Backoff, Change, Fact, Group, GroupState, Problem, Reason, Target, Why, counted};
 use crate::plan::explain::Advice;
 use crate::plan::{GroupAction, GroupFinding, Plan, backoff};
 
@@ -58,8 +58,11 @@ impl Examiner<'_> {
             };
             findings.push(about(severity, action.why.clone()).repaired_by(describe(action), step(action)));
         }
+        let undo = write.filter(|write| matches!(write.change, Change::Shrink { .. } | Change::Replace { .. }));
+        let target = Target::Group(group.id.clone());
+        let undone = undo.and_then(|undo| Problem::undone(problems.iter().copied(), &target, undo.why.reason));
         for problem in problems {
-            let is_told = findings.iter().any(|told| told.why.message.starts_with(&problem.why.message));
+            let is_told = undone == Some(problem) || findings.iter().any(|told| told.why == problem.why);
             let repair = write.zip(remembering(problem.why.reason, &thawed.plan, group));
             match (problem.why.reason, repair) {
                 _ if is_told => {}
@@ -171,6 +174,6 @@ fn remembering(reason: Reason, plan: &Plan, group: &Group) -> Option<&'static st
 
 /// The planner's sentence blames a flag that only `unstick` has set.
 fn lost_nodes(why: &Why) -> Why {
-    let names = why.message.rsplit_once(" lost its Node").map_or(why.message.as_str(), |(names, _)| names);
+    let Some(Fact::LostNodes(names)) = why.fact() else { return why.clone() };
     Why::new(why.reason, format!("{names}: no Node, but may have had one, so unstick does not delete it"))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Examiner;
 use crate::model::{
-    Change, DELETION_TAINT, Group, GroupState, Joined, Pod, Reason, RemovalPhase, Shortfall, Snapshot, Span, Stored,
-    Timestamp, Why,
+    Change, DELETION_TAINT, Fact, Group, GroupState, Joined, Pod, Reason, RemovalPhase, Shortfall, Snapshot, Span,
+    Stored, Timestamp, Why,
 };
 use crate::plan::{Plan, plan};
 use crate::settings::Settings;
@@ -142,7 +142,6 @@ impl Examiner<'_> {
 
 /// The pending pods that count on nodes of this group that are on their way.
 pub(super) fn waiting_for<'p>(group: &'p str, plan: &'p Plan) -> impl Iterator<Item = &'p String> {
-    let names_group = move |message: &str| message.split(' ').any(|word| word == group);
-    let waiting = plan.pods.iter().filter(|pods| pods.why.reason == Reason::NodeOnItsWay);
-    waiting.filter(move |pods| names_group(&pods.why.message)).flat_map(|pods| &pods.pods)
+    let awaits_it = move |why: &Why| matches!(why.fact(), Some(Fact::AwaitsGroup(id)) if id == group);
+    plan.pods.iter().filter(move |pods| awaits_it(&pods.why)).flat_map(|pods| &pods.pods)
 }

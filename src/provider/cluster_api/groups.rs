@@ -10,9 +10,10 @@ use super::objects::{GroupKey, Kind, Machine, Scalable};
 use super::read::{Entry, Scope};
 use super::{Options, discovery};
 use crate::cluster::wire::Metadata;
-use crate::failure::Fallible;
+use crate::failure::{Failure, Fallible};
 use crate::model::{
-    Format, Group, GroupOptions, GroupState, Instance, Inventory, Node, Problem, Reason, Selector, Stored, Why,
+    Fact, Format, Group, GroupOptions, GroupState, Instance, Inventory, Node, Problem, Reason, Selector, Stored,
+    Target, USUAL_CLUSTER_API_GROUP, Why,
 };
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
@@ -24,6 +25,7 @@ pub(super) struct Found<'a> {
     pub groups: Vec<(Group, &'a Scalable)>,
     pub unreadable: Vec<Problem>,
     pub problems: Vec<Problem>,
+    unusual_api_group: Option<String>,
 }
 
 /// One scope's objects, indexed for building its groups.
@@ -37,7 +39,8 @@ struct Assembler<'a> {
 }
 
 pub(super) fn assemble<'a>(scopes: &'a [Scope], nodes: &[Node], options: &Options) -> Found<'a> {
-    let (index, mut found) = (NodeIndex::new(nodes), Found::default());
+    let unusual_api_group = Some(options.api_group.clone()).filter(|name| name != USUAL_CLUSTER_API_GROUP);
+    let (index, mut found) = (NodeIndex::new(nodes), Found { unusual_api_group, ..Found::default() });
     for scope in scopes {
         let assembler = Assembler::new(scope, options, &index);
         for kind in Kind::ALL {
@@ -45,7 +48,7 @@ pub(super) fn assemble<'a>(scopes: &'a [Scope], nodes: &[Node], options: &Option
                 Ok(entries) => entries,
                 Err(failure) => {
                     let all = format!("{}/{}/*", kind.name(), scope.namespace.as_deref().unwrap_or("*"));
-                    found.unreadable.push(Problem::group(&all, Reason::GroupUnreadable, &failure.message));
+                    found.unreadable.push(unlisted(failure).about(Target::Group(all)));
                     continue;
                 }
             };
@@ -61,6 +64,16 @@ pub(super) fn metadata_of<T>(entry: &Entry<T>, of: fn(&T) -> &Metadata) -> &Meta
 
 pub(super) fn readable<T>(list: &Fallible<Vec<Entry<T>>>) -> impl Iterator<Item = &T> {
     list.iter().flatten().flatten()
+}
+
+fn unreadable(message: String) -> Why {
+    Why::new(Reason::GroupUnreadable, message)
+}
+
+/// For want of a list that could not be read.
+fn unlisted(failure: &Failure) -> Why {
+    let why = unreadable(failure.message.clone());
+    if failure.is_forbidden() { why.with(Fact::Forbidden) } else { why }
 }
 
 impl<'a> Assembler<'a> {
@@ -88,9 +101,7 @@ impl<'a> Assembler<'a> {
         }
         let id = GroupKey { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone() }.to_string();
         let built = match entry {
-            Err(malformed) => {
-                Err(Why::new(Reason::GroupUnreadable, format!("the object cannot be understood: {}", malformed.error)))
-            }
+            Err(malformed) => Err(unreadable(format!("the object cannot be understood: {}", malformed.error))),
             Ok(object) if !discovery::is_selected(&self.options.filters, object) => return,
             Ok(object) => {
                 self.build(kind, &id, object, &mut found.problems).map(|group| group.map(|group| (group, object)))
@@ -98,7 +109,7 @@ impl<'a> Assembler<'a> {
         };
         match built {
             Ok(group) => found.groups.extend(group),
-            Err(why) => found.unreadable.push(Problem::group(&id, why.reason, why.message)),
+            Err(why) => found.unreadable.push(why.about(Target::Group(id))),
         }
     }
 
@@ -110,7 +121,6 @@ impl<'a> Assembler<'a> {
         object: &Scalable,
         problems: &mut Vec<Problem>,
     ) -> Result<Option<Group>, Why> {
-        let unreadable = |message: String| Why::new(Reason::GroupUnreadable, message);
         let (min, max) =
             self.bounds(&object.metadata).map_err(|message| Why::new(Reason::InvalidConfiguration, message))?;
         if max == 0 {
@@ -119,9 +129,10 @@ impl<'a> Assembler<'a> {
         let target = object.spec.replicas.and_then(|replicas| u32::try_from(replicas).ok());
         let target = target.ok_or_else(|| {
             unreadable("its size cannot be read: spec.replicas is not set to a number of 0 or more; set it".into())
+                .with(Fact::SizeUnset)
         })?;
-        let sets = self.sets_of(kind, object).map_err(unreadable)?;
-        let machines = self.machines_of(kind, object, &sets).map_err(unreadable)?;
+        let sets = self.sets_of(kind, object)?;
+        let machines = self.machines_of(kind, object, &sets)?;
 
         let mut faults = Vec::new();
         let mut instances: Vec<Instance> = machines.iter().map(|machine| self.instance(machine, &mut faults)).collect();
@@ -182,7 +193,7 @@ impl<'a> Assembler<'a> {
         options
     }
 
-    fn sets_of(&self, kind: Kind, object: &Scalable) -> Result<Vec<&'a Scalable>, String> {
+    fn sets_of(&self, kind: Kind, object: &Scalable) -> Result<Vec<&'a Scalable>, Why> {
         if kind != Kind::Deployment {
             return Ok(Vec::new());
         }
@@ -195,20 +206,20 @@ impl<'a> Assembler<'a> {
             .scope
             .sets
             .as_ref()
-            .map_err(ToString::to_string)?
+            .map_err(unlisted)?
             .iter()
             .filter(|entry| is_own(metadata_of(entry, |set| &set.metadata)));
         entries
             .map(|entry| {
-                entry
-                    .as_ref()
-                    .map_err(|set| format!("its MachineSet {} cannot be understood: {}", set.metadata.name, set.error))
+                entry.as_ref().map_err(|set| {
+                    unreadable(format!("its MachineSet {} cannot be understood: {}", set.metadata.name, set.error))
+                })
             })
             .collect()
     }
 
-    fn machines_of(&self, kind: Kind, object: &Scalable, sets: &[&Scalable]) -> Result<Vec<&'a Machine>, String> {
-        (*self.scope.machines).as_ref().map_err(ToString::to_string)?;
+    fn machines_of(&self, kind: Kind, object: &Scalable, sets: &[&Scalable]) -> Result<Vec<&'a Machine>, Why> {
+        (*self.scope.machines).as_ref().map_err(unlisted)?;
         let namespace = object.metadata.namespace.as_str();
         let owners = sets
             .iter()
@@ -231,9 +242,9 @@ impl<'a> Assembler<'a> {
                 && selector.as_ref().is_some_and(|selector| selector.matches(&metadata.labels))
         });
         let parsed = owned.chain(adopted).map(|entry| {
-            entry
-                .as_ref()
-                .map_err(|odd| format!("its Machine {} cannot be understood: {}", odd.metadata.name, odd.error))
+            entry.as_ref().map_err(|odd| {
+                unreadable(format!("its Machine {} cannot be understood: {}", odd.metadata.name, odd.error))
+            })
         });
         parsed.collect()
     }
@@ -246,6 +257,7 @@ impl Found<'_> {
             unreadable: self.unreadable,
             problems: self.problems,
             quotas: Vec::new(),
+            cluster_api_group: self.unusual_api_group,
         }
     }
 }

@@ -19,13 +19,11 @@ use async_trait::async_trait;
 use super::Provider;
 use crate::cluster::api::{Api, Path};
 use crate::failure::{Failure, FailureKind, Fallible};
-use crate::model::{Change, Group, GroupState, Inventory, Node, Target};
+use crate::model::{Change, Group, GroupState, Inventory, Node, Target, USUAL_CLUSTER_API_GROUP};
 use crate::settings::Settings;
 use discovery::Filter;
 use objects::GroupKey;
 use shared_read::SharedRead;
-
-const DEFAULT_API_GROUP: &str = "cluster.x-k8s.io";
 
 /// What can be checked before there is a cluster to ask.
 pub struct Options {
@@ -42,7 +40,7 @@ impl Options {
     pub fn new(settings: &Settings, variables: &BTreeMap<String, String>) -> Result<Self, String> {
         let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty()).cloned();
         Ok(Self {
-            api_group: variable("CAPI_GROUP").unwrap_or_else(|| DEFAULT_API_GROUP.into()),
+            api_group: variable("CAPI_GROUP").unwrap_or_else(|| USUAL_CLUSTER_API_GROUP.into()),
             version: variable("CAPI_VERSION"),
             default_arch: variable("CAPI_SCALE_ZERO_DEFAULT_ARCH").unwrap_or_else(|| "amd64".into()),
             filters: settings.node_group_auto_discovery.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,

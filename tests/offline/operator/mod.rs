@@ -1,5 +1,6 @@
 //! The operator's commands on files.
 
+mod advice;
 mod bad_input;
 mod foreign_text;
 mod formats;

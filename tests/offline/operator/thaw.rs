@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{SNAPSHOT, fixture, group, json};
+use crate::support::sketch::{SMALL, Sketch, pod_for};
 
 /// The repairs to `web`, given one more machine that has no Node. Its others were made at 07:30.
 fn repairs(created: &str, joined: &str, flags: &str) -> Vec<Value> {
@@ -66,5 +67,20 @@ fn the_printed_deletion_spares_machines_that_are_still_booting() {
         machines.map(|(id, joined)| json!({ "id": id, "created": "2026-03-02T08:58:00Z", "joined": joined }));
     web["instances"].as_array_mut().unwrap().extend(machines);
     let shown = super::text("unstick --from - --group web", snapshot.to_string());
+    assert!(shown.contains("lost: no Node, but may have had one"), "{shown}");
     assert!(shown.contains("delete machine lost\n") && !shown.contains("booting"), "{shown}");
+}
+
+#[test]
+fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
+    let mut cluster = Sketch::new();
+    // A word of the sentence that the waiting pods are given.
+    cluster.add_group("node", 0, SMALL).target = 1;
+    cluster.add_group("web", 0, SMALL).target = 1;
+    cluster.pending(1, pod_for(("group", "web"), "shop", "cpu=3"));
+    let mut snapshot = fixture(SNAPSHOT);
+    (snapshot["snapshot"], snapshot["installation"]) = (json!(cluster.0), json!({}));
+    let findings = json("unstick --from -", snapshot.to_string())["findings"].take();
+    let lowered = findings.as_array().unwrap().iter().filter(|it| it["repair"] == "lower its size from 1 to 0");
+    assert_eq!(lowered.map(|finding| &finding["target"]["name"]).collect::<Vec<_>>(), ["web"]);
 }

@@ -2,7 +2,7 @@
 
 use super::{Assembler, readable};
 use crate::cluster::wire::Metadata;
-use crate::model::{Reason, Why, listed};
+use crate::model::{Fact, Reason, Why, listed};
 use crate::provider::cluster_api::objects::{Cluster, Kind, Scalable};
 
 const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
@@ -16,12 +16,19 @@ impl Assembler<'_> {
                 == (&metadata.namespace, object.cluster_name())
         };
         let cluster = readable(&self.scope.clusters).find(is_own);
+        let pause = |message: String, cluster: Option<&str>, annotation: Option<&String>| {
+            let fact = Fact::PausedBy { cluster: cluster.map(str::to_owned), annotation: annotation.cloned() };
+            Some(Why::new(Reason::Paused, message).with(fact))
+        };
+        let name = object.cluster_name();
         if metadata.annotation(&paused).is_some() {
-            Some(Why::new(Reason::Paused, format!("it is annotated {paused}")))
+            pause(format!("it is annotated {paused}"), None, Some(&paused))
         } else if object.spec.paused {
-            Some(Why::new(Reason::Paused, "its spec.paused is true"))
-        } else if cluster.is_some_and(|cluster| cluster.spec.paused || cluster.metadata.annotation(&paused).is_some()) {
-            Some(Why::new(Reason::Paused, format!("its Cluster {} is paused", object.cluster_name())))
+            pause("its spec.paused is true".into(), None, None)
+        } else if cluster.is_some_and(|cluster| cluster.spec.paused) {
+            pause(format!("its Cluster {name} is paused"), Some(name), None)
+        } else if cluster.is_some_and(|cluster| cluster.metadata.annotation(&paused).is_some()) {
+            pause(format!("its Cluster {name} is annotated {paused}"), Some(name), Some(&paused))
         } else if kind == Kind::Pool && metadata.annotation(&managed_by).is_some_and(|owner| owner != "false") {
             Some(Why::new(
                 Reason::OtherOwner,
