@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use super::commands::{self, Command};
 use crate::plan::explain::Question;
 use crate::report::style::inert;
-use crate::settings::{Arity, Flag, Support, Value};
+use crate::settings::{Arity, Flag, Value};
 
 /// The flags that `-h` shows. `--help` shows all.
 const EVERYDAY: [&str; 14] = [
@@ -109,8 +109,7 @@ fn named(program: &str) -> clap::Command {
 }
 
 fn argument(flag: &'static Flag) -> Arg {
-    let is_honoured = matches!(flag.support, Support::Honoured | Support::LocalOnly);
-    let is_worth_showing = is_honoured && !flag.default.is_empty() && flag.default != "false";
+    let is_worth_showing = flag.support.has_effect() && !flag.default.is_empty() && flag.default != "false";
     let default = if is_worth_showing { format!(" [default: {}]", flag.default) } else { String::new() };
     let argument = Arg::new(flag.name)
         .long(flag.name)
@@ -128,7 +127,7 @@ fn argument(flag: &'static Flag) -> Arg {
         .hide_short_help(!EVERYDAY.contains(&flag.name));
     match flag.arity {
         Arity::Switch => argument.num_args(0..=1).require_equals(true).default_missing_value("true"),
-        Arity::Single | Arity::List => argument.allow_hyphen_values(true),
+        Arity::Single | Arity::Chain | Arity::List => argument.allow_hyphen_values(true),
     }
 }
 

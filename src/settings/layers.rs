@@ -87,10 +87,9 @@ impl Layers {
                 return Err(format!("{source}: settings cannot name another settings file; remove the key config"));
             }
             let texts = texts.map_err(|error| format!("{key} in {source}: {error}"))?;
-            let is_chain = flag.placeholder.ends_with(",...");
             let texts = match flag.arity {
                 Arity::List => texts,
-                _ if is_chain => vec![texts.join(",")],
+                Arity::Chain => vec![texts.join(",")],
                 _ if texts.len() > 1 => return Err(format!("{key} in {source}: it takes one value, not a list")),
                 _ => texts,
             };

@@ -41,12 +41,16 @@ pub enum Arity {
     Switch,
     /// The last one wins.
     Single,
+    /// The same, for a value with commas between its parts. A file may give the parts as a list.
+    Chain,
     List,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Support {
     Honoured,
+    /// Honoured, but it says how a command runs and reports, so no snapshot or plan carries it.
+    RunOnly,
     /// Honoured, but never from the cluster: whoever can edit a ConfigMap must not be able to
     /// redirect a person's credentials.
     LocalOnly,
@@ -54,6 +58,12 @@ pub enum Support {
     NoEffect,
     /// Refused unless it has its default value or switches the feature off.
     Unsupported,
+}
+
+impl Support {
+    pub fn has_effect(self) -> bool {
+        matches!(self, Self::Honoured | Self::RunOnly | Self::LocalOnly)
+    }
 }
 
 impl Flag {
@@ -69,8 +79,7 @@ impl Flag {
 
     /// As opposed to saying how the command runs and reports.
     pub fn shapes_the_plan(&self) -> bool {
-        let is_about_running = ["Run", "Reporting"].contains(&self.heading) && self.name != "max-pass-gap";
-        self.support == Support::Honoured && !is_about_running
+        self.support == Support::Honoured
     }
 
     pub fn variable(&self) -> String {

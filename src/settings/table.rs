@@ -33,35 +33,36 @@ macro_rules! settings {
         }
     };
     (support) => { Support::Honoured };
+    (support run) => { Support::RunOnly };
     (support local) => { Support::LocalOnly };
 }
 
 settings! {
     "Run" {
         /// Print what a pass would do, and write nothing at all
-        "dry-run" dry_run: bool = "false";
+        @run "dry-run" dry_run: bool = "false";
         /// How to print the result
-        "output" output: Output = "text";
+        @run "output" output: Output = "text";
         /// Exit with 3 when there are changes, and with 4 when a group or action failed
-        "detailed-exit-code" detailed_exit_code: bool = "false";
+        @run "detailed-exit-code" detailed_exit_code: bool = "false";
         /// End the pass by this time; longer work resumes in the next pass
-        "timeout" timeout: Span = "50s";
+        @run "timeout" timeout: Span = "50s";
         /// Read settings from this YAML file; its keys are flag names
         @local "config" config: Option<PathBuf> = "";
         /// After a longer time without a pass, unneeded timers start again
         "max-pass-gap" max_pass_gap: Span = "15m";
         /// Act even while a live Cluster Autoscaler holds its Lease
-        "ignore-cluster-autoscaler" ignore_cluster_autoscaler: bool = "false";
+        @run "ignore-cluster-autoscaler" ignore_cluster_autoscaler: bool = "false";
         /// How long the lock of a pass that died keeps other passes out
-        "leader-elect-lease-duration" leader_elect_lease_duration: Span = "15s";
+        @run "leader-elect-lease-duration" leader_elect_lease_duration: Span = "15s";
         /// The name of Cluster Autoscaler's Lease
-        "leader-elect-resource-name" leader_elect_resource_name: Name = "cluster-autoscaler";
+        @run "leader-elect-resource-name" leader_elect_resource_name: Name = "cluster-autoscaler";
         /// The namespace of Cluster Autoscaler's Lease, if not --namespace
-        "leader-elect-resource-namespace" leader_elect_resource_namespace: Option<Name> = "";
+        @run "leader-elect-resource-namespace" leader_elect_resource_namespace: Option<Name> = "";
         /// Log detail: 0 warnings, 1 actions, 5 every request
-        "v" verbosity: Count = "0";
+        @run "v" verbosity: Count = "0";
         /// The format of the log on stderr
-        "logging-format" logging_format: LogFormat = "text";
+        @run "logging-format" logging_format: LogFormat = "text";
     }
     "Connection" {
         /// The workload cluster's kubeconfig; else KUBECONFIG, ~/.kube/config, then in-cluster
@@ -223,11 +224,11 @@ settings! {
     }
     "Reporting" {
         /// Keep Cluster Autoscaler's status ConfigMap up to date
-        "write-status-configmap" write_status_configmap: bool = "true";
+        @run "write-status-configmap" write_status_configmap: bool = "true";
         /// Its name
-        "status-config-map-name" status_config_map_name: Name = "cluster-autoscaler-status";
+        @run "status-config-map-name" status_config_map_name: Name = "cluster-autoscaler-status";
         /// Send the Events about lasting conditions in every pass
-        "record-duplicated-events" record_duplicated_events: bool = "false";
+        @run "record-duplicated-events" record_duplicated_events: bool = "false";
         /// Push metrics to the Prometheus Pushgateway at this URL after each pass
         @local "pushgateway-url" pushgateway_url: Option<String> = "";
         /// Write metrics to this file after each pass, for node_exporter's textfile collector

@@ -38,6 +38,7 @@ impl<T: Value> Setting for T {
 
 impl<T: Value> Value for Option<T> {
     const PLACEHOLDER: &'static str = T::PLACEHOLDER;
+    const ARITY: Arity = T::ARITY;
 
     fn parse(text: &str) -> Result<Self, String> {
         if text.is_empty() { Ok(None) } else { T::parse(text).map(Some) }
@@ -54,9 +55,10 @@ impl<T: Value> Setting for Vec<T> {
 }
 
 macro_rules! value {
-    ($type:ty, $placeholder:literal, |$text:ident| $parse:expr) => {
+    ($type:ty, $placeholder:literal, $($arity:ident,)? |$text:ident| $parse:expr) => {
         impl Value for $type {
             const PLACEHOLDER: &'static str = $placeholder;
+            $(const ARITY: Arity = Arity::$arity;)?
 
             fn parse($text: &str) -> Result<Self, String> {
                 $parse
@@ -190,7 +192,7 @@ value!(GpuBounds, "TYPE:MIN:MAX", |text| {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Expanders(pub Vec<Expander>);
 
-value!(Expanders, "NAME,...", |text| {
+value!(Expanders, "NAME,...", Chain, |text| {
     let mut chain = Vec::new();
     for name in text.split(',').map(str::trim) {
         let expander = Expander::parse(name)?;
@@ -215,7 +217,7 @@ pub struct DrainBand {
     pub grace_seconds: u32,
 }
 
-value!(DrainBands, "PRIORITY:SECONDS,...", |text| {
+value!(DrainBands, "PRIORITY:SECONDS,...", Chain, |text| {
     let band = |part: &str| {
         let (priority, seconds) = part.trim().split_once(':')?;
         Some(DrainBand { priority: priority.parse().ok()?, grace_seconds: seconds.parse().ok()? })

@@ -54,8 +54,7 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
 
 #[test]
 fn the_flag_reference_lists_every_flag_that_has_an_effect() {
-    let flags: Vec<_> =
-        Flag::all().filter(|flag| matches!(flag.support, Support::Honoured | Support::LocalOnly)).collect();
+    let flags: Vec<_> = Flag::all().filter(|flag| flag.support.has_effect()).collect();
     let tables = flags.chunk_by(|a, b| a.heading == b.heading).map(|flags| {
         let rows = flags.iter().map(|flag| {
             let value = if flag.arity == Arity::Switch { String::new() } else { format!(" {}", flag.placeholder) };
