@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use crate::settings::{Flag, suggestion};
+use crate::settings::{Flag, GroupRule, suggestion};
 
 /// Far above any real settings file, scenario or kubeconfig.
 pub const SMALL_FILE_LIMIT: u64 = 16 << 20;
@@ -24,9 +24,14 @@ const PLAIN_WORDS: [(&str, &str); 3] = [
     ("expected sequence start", "expected a list, like [first, second]"),
 ];
 
+/// What messages call it.
+pub fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
 /// The text of a file, or of standard input for `-`. Errors name the file.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
-    let name = path.display();
+    let name = name_of(path);
     let too_large = || format!("{name} is larger than the limit of {} MiB", limit >> 20);
     if path.metadata().is_ok_and(|file| file.len() > limit) {
         return Err(too_large());
@@ -88,11 +93,11 @@ fn with_suggestion(message: &str) -> String {
     let Some((typed, rest)) = message.split_once("unknown field `").and_then(|(_, rest)| rest.split_once('`')) else {
         return message.to_owned();
     };
-    // The nearest key could be quite another setting.
-    if Flag::named(typed).is_some() {
+    let candidates = rest.split(|c: char| !c.is_alphanumeric() && c != '-');
+    // In an entry of `groups`, the nearest key could be quite another setting.
+    if Flag::named(typed).is_some() && candidates.clone().any(|key| key == GroupRule::PATTERN_KEY) {
         return format!("{typed} applies to the whole cluster; put it at the top level of the settings");
     }
-    let candidates = rest.split(|c: char| !c.is_alphanumeric() && c != '-');
     let hint = suggestion(typed, candidates);
     format!("{message}{hint}")
 }

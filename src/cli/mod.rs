@@ -145,7 +145,7 @@ fn local_layers(invocation: &Invocation, variables: &BTreeMap<String, String>) -
 
 fn add_settings_file(layers: &mut Layers, path: &Path) -> Result<(), String> {
     let text = input::read_text(path, input::SMALL_FILE_LIMIT).map_err(|error| format!("--config: {error}"))?;
-    add_settings_text(layers, &text, &Source::File(path.display().to_string()))
+    add_settings_text(layers, &text, &Source::File(input::name_of(path)))
 }
 
 fn add_settings_text(layers: &mut Layers, text: &str, source: &Source) -> Result<(), String> {

@@ -29,10 +29,8 @@ pub(super) async fn choose(
             Ok(Box::new(ClusterApi::new(connect::management(settings, workload).await.map_err(Error::Usage)?, options)))
         }
         ProviderName::Azure => {
-            let (name, text) = (
-                settings.cloud_config.as_ref().map(|path| path.display().to_string()),
-                file.clone().map_err(Error::Usage)?,
-            );
+            let (name, text) =
+                (settings.cloud_config.as_deref().map(input::name_of), file.clone().map_err(Error::Usage)?);
             let sources = Sources::new(name.as_deref().zip(text.as_deref()), variables).map_err(Error::Usage)?;
             match Azure::new(&sources, settings, workload).await {
                 Ok(azure) => Ok(Box::new(azure)),

@@ -31,9 +31,17 @@ struct Header {
     format_version: Option<serde_json::Value>,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum DecodeError {
+    #[error("{name} has format version {version}, and this release reads up to {newest}; upgrade autoscale")]
+    TooNew { name: String, version: u64, newest: u32 },
+    #[error("{0}")]
+    Invalid(String),
+}
+
 impl File {
     pub fn read(path: &Path) -> Result<Self, String> {
-        let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+        let name = input::name_of(path);
         let documents = documents(&input::read_text(path, FILE_LIMIT)?).map_err(|error| format!("{name}: {error}"))?;
         match documents.iter().position(|document| !document.get().starts_with(['{', '['])) {
             _ if documents.is_empty() => Err(format!("{name} is empty")),
@@ -49,12 +57,12 @@ impl File {
     }
 
     /// The file's one document, which is in a format of ours whose newest version is `newest`.
-    fn decode<T: DeserializeOwned>(&self, what: &str, newest: u32) -> Result<T, String> {
+    fn decode<T: DeserializeOwned>(&self, what: &str, newest: u32) -> Result<T, DecodeError> {
         let name = &self.name;
-        match (self.header().format_version.and_then(|version| version.as_u64()), self.documents.as_slice()) {
-            (Some(version), _) if version > newest.into() => Err(format!(
-                "{name} has format version {version}, and this release reads up to {newest}; upgrade autoscale"
-            )),
+        let decoded = match (self.header().format_version.and_then(|version| version.as_u64()), &self.documents[..]) {
+            (Some(version), _) if version > newest.into() => {
+                return Err(DecodeError::TooNew { name: name.clone(), version, newest });
+            }
             (None | Some(0), _) => {
                 Err(format!("{name} is not {what}: it has no formatVersion, or that is no whole number"))
             }
@@ -62,7 +70,8 @@ impl File {
                 serde_json::from_str(only.get()).map_err(|error| format!("{name} is not {what}: {}", describe(&error)))
             }
             (_, several) => Err(format!("{name} holds {} documents, and {what} is one", several.len())),
-        }
+        };
+        decoded.map_err(DecodeError::Invalid)
     }
 }
 

@@ -63,7 +63,7 @@ impl Recording {
 
     /// Also adds the settings that it was taken under to `layers`, below any that are given now.
     pub fn restore(file: &File, layers: &mut Layers) -> Result<Self, String> {
-        let mut recording: Self = file.decode("a valid snapshot", VERSION)?;
+        let mut recording: Self = file.decode("a valid snapshot", VERSION).map_err(|error| error.to_string())?;
         // The planner tells pods that are alike by their sharing one shape.
         let shapes = Shapes::default();
         for pod in &mut recording.snapshot.workloads.pods {

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::File;
+use super::{DecodeError, File};
 use crate::model::{Change, GroupState, Problem, Reason, Snapshot, Target, Why, listed};
 use crate::plan::{GroupAction, NodeStage, Plan};
 use crate::report::{Action, ActionKind, Basis, FORMAT_VERSION, Outcome, PassStatus, Report, Value};
@@ -30,11 +30,10 @@ struct SavedReport {
 impl SavedPlan {
     /// Also adds the settings that it was planned under to `layers`, below any that are given now.
     pub fn read(file: &File, layers: &mut Layers) -> Result<Self, String> {
-        let report: SavedReport =
-            file.decode("a plan", FORMAT_VERSION).map_err(|error| match error.contains("upgrade") {
-                true => error,
-                false => format!("{error}; {HOW_TO_MAKE}"),
-            })?;
+        let report: SavedReport = file.decode("a plan", FORMAT_VERSION).map_err(|error| match error {
+            DecodeError::TooNew { .. } => error.to_string(),
+            DecodeError::Invalid(_) => format!("{error}; {HOW_TO_MAKE}"),
+        })?;
         let fault = match report.basis {
             _ if !report.dry_run => "is the report of a pass that has already run",
             _ if report.status != PassStatus::Ran => "is the report of a dry run that failed",

@@ -33,6 +33,9 @@ pub struct GroupRule {
 }
 
 impl GroupRule {
+    /// No other mapping of ours has this key.
+    pub const PATTERN_KEY: &str = "match";
+
     /// Both `MachineDeployment/default/web` and `web` are the group's name to a user.
     pub fn applies_to(&self, id: &str) -> bool {
         let Pattern(pattern) = &self.pattern.0;

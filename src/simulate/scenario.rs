@@ -142,7 +142,7 @@ impl Scenario {
     }
 
     pub fn read(path: &Path) -> Result<Self, String> {
-        Self::parse(&input::read_text(path, input::SMALL_FILE_LIMIT)?, &path.display().to_string())
+        Self::parse(&input::read_text(path, input::SMALL_FILE_LIMIT)?, &input::name_of(path))
     }
 
     pub fn parse(text: &str, source: &str) -> Result<Self, String> {

@@ -103,3 +103,24 @@ fn manifests_with_a_mistake_that_would_pass_for_a_small_pod() {
         assert_refused(&format!("--from {SNAPSHOT} --with -"), content, complaint);
     }
 }
+
+#[test]
+fn the_name_of_a_plan_has_no_bearing_on_the_remedy() {
+    let file = tempfile::Builder::new().prefix("upgrade").tempfile().unwrap();
+    std::fs::write(&file, "{}").unwrap();
+    assert_refused(&format!("apply {}", file.path().display()), "", "make one with --dry-run -o json");
+    assert_refused("apply -", edited(PLAN, "/formatVersion", json!(2)), "upgrade autoscale\n");
+}
+
+#[test]
+fn a_key_is_taken_for_a_misplaced_flag_only_in_the_settings() {
+    assert_refused("simulate -", "duration: 1m\ngroups: [{name: web, max: 1, nodes: {cpu: 1}}]", "did you mean node?");
+    assert_refused("simulate -", "settings: {groups: [{match: web, expander: price}]}", "applies to the whole cluster");
+}
+
+#[test]
+fn standard_input_is_called_that() {
+    assert_refused("simulate -", "colour: red", "standard input: ");
+    assert_refused("simulate -", b"\xff", "standard input is not UTF-8");
+    assert_refused("simulate --config -", "colour: red", "standard input: ");
+}
