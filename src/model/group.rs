@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AzureName, GroupOptions, GroupState, Labels, Resources, Stored, Taint, Timestamp, Why, is_default};
+use super::{
+    AzureName, GroupOptions, GroupState, Labels, Resources, SeenNode, Stored, Taint, Timestamp, Why, is_default,
+};
 
 /// A group that was read in this pass. One that could not be read is a [`super::Problem`] instead.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +57,12 @@ impl Group {
 
     pub fn instance_of(&self, node: &str) -> Option<&Instance> {
         self.instances.iter().find(|instance| instance.node.as_deref() == Some(node))
+    }
+
+    /// Whether its definition or a remembered node says how large a new node is.
+    pub fn knows_node_size(&self) -> bool {
+        let remembered = self.state.valid().and_then(|state| state.last_node.as_ref());
+        self.definition.has_size() || remembered.is_some_and(|node| self.definition.has_made(node))
     }
 
     /// Instances that are not being deleted.
@@ -177,6 +185,11 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// Whether new nodes are still made as that one was.
+    pub fn has_made(&self, node: &SeenNode) -> bool {
+        node.definition == self.digest
+    }
+
     pub fn has_size(&self) -> bool {
         self.capacity.milli_cpu > 0 && self.capacity.memory > 0
     }

@@ -139,8 +139,7 @@ fn remembered(view: &GroupView, census: &Census) -> Option<SeenNode> {
     if definition.has_size() {
         seen.taints.clear();
     }
-    let is_current =
-        seen.definition == definition.digest && census.now - seen.seen < census.settings.node_info_cache_expire_time;
+    let is_current = definition.has_made(&seen) && census.now - seen.seen < census.settings.node_info_cache_expire_time;
     is_current.then_some(seen)
 }
 

@@ -64,12 +64,8 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> (Group, Vec<Why>
     }
     wait_until_settled(&mut group, reading, context.place, &mut faults);
     guard_nodes(&mut group, reading, &template, context, &mut faults);
-    if !group.definition.has_size() && group.instances.iter().all(|instance| instance.node.is_none()) {
-        let remembered = group.state.valid().and_then(|state| state.last_node.as_ref());
-        if remembered.is_none_or(|node| node.definition != group.definition.digest) {
-            faults
-                .push(Why::new(Reason::NoNodeShape, format!("it cannot grow from zero: {}", group.definition.remedy)));
-        }
+    if !group.knows_node_size() && group.instances.iter().all(|instance| instance.node.is_none()) {
+        faults.push(Why::new(Reason::NoNodeShape, format!("it cannot grow from zero: {}", group.definition.remedy)));
     }
     faults.extend(template.faults.iter().map(|fault| Why::new(Reason::InvalidConfiguration, fault)));
     (group, faults)

@@ -34,10 +34,7 @@ impl ClusterApi {
             found
                 .problems
                 .extend(faults.into_iter().map(|fault| Problem::group(&group.id, Reason::InvalidConfiguration, fault)));
-            if group.target == 0
-                && !group.definition.has_size()
-                && group.state.valid().is_none_or(|state| state.last_node.is_none())
-            {
+            if group.target == 0 && !group.knows_node_size() {
                 let message =
                     format!("it cannot grow from zero, as its node size is unknown; {}", group.definition.remedy);
                 found.problems.push(Problem::group(&group.id, Reason::NoNodeShape, message));

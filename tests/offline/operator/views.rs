@@ -95,3 +95,16 @@ fn short_help_is_short_and_each_command_has_examples() {
         assert!(script.contains("unstick") && script.contains("scale-down-unneeded-time"), "{shell}");
     }
 }
+
+#[test]
+fn a_node_remembered_under_another_definition_does_not_hide_that_the_size_is_unknown() {
+    let dump = |digest: &str| {
+        let state = json!({ "version": 1, "lastNode": { "definition": digest, "seen": "2026-03-02T08:00:00Z" } });
+        let cpu = r#"capacity.cluster-autoscaler.kubernetes.io/cpu: "16""#;
+        read(DUMP).replace(cpu, &format!("autoscale/group-state: '{state}'"))
+    };
+    let is_reported =
+        |digest| each(&json("--from -", dump(digest))["errors"], "reason").contains(&&json!("no-node-shape"));
+    let current = super::group(&mut json("snapshot --from -", dump("")), "batch")["definition"]["digest"].take();
+    assert_eq!([current.as_str().unwrap(), "older"].map(is_reported), [false, true]);
+}
