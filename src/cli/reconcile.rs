@@ -14,7 +14,7 @@ use crate::gate::Gate;
 use crate::model::{PassRecord, PodRef, Problem, Reason, Resources, Snapshot, Timestamp, Why, counted};
 use crate::pass;
 use crate::replay::saved_plan::{self, SavedPlan};
-use crate::report::events;
+use crate::report::events::{self, Subject};
 use crate::report::metrics::Totals;
 use crate::report::tally::count;
 use crate::report::{PassStatus, Report, text};
@@ -164,7 +164,8 @@ async fn act_and_publish(
     api.gate().wrap_up();
     report.errors.extend(env.provider.finish().await);
     record.tally = count(record.tally, &report);
-    let events = events::due(&report, &pending, &mut record.announced, settings.record_duplicated_events);
+    let mut events = events::due(&report, &pending, &mut record.announced, settings.record_duplicated_events);
+    events.retain(|event| settings.write_status_configmap || event.subject != Subject::Status);
     let unpublished = publish(session, &events, settings.write_status_configmap.then_some(&report)).await;
     report.errors.extend(unpublished);
     ((report, Some(Totals { capacity, tally: record.tally })), Some(record))

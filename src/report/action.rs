@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, FailureKind};
-use crate::model::{Change, PodRef, Problem, Reason, Target, Why};
+use crate::model::{Change, PodRef, Problem, Reason, RemovalCause, Target, Why};
 use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +38,9 @@ pub struct Action {
     pub result: Option<Outcome>,
     #[serde(skip)]
     pub evicted: Vec<PodRef>,
+    /// Why a drain was begun, however many passes ago.
+    #[serde(skip)]
+    pub removal_cause: Option<RemovalCause>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +117,7 @@ impl Action {
             provider_picks_victim: false,
             result: None,
             evicted,
+            removal_cause: None,
         }
     }
 
@@ -183,7 +187,8 @@ impl From<&Drain> for Action {
     fn from(drain: &Drain) -> Self {
         let (before, after) = (Value::Stage(drain.before), Value::Stage(NodeStage::Draining));
         let base = Self::new(ActionKind::DrainNode, Target::Node(drain.node.clone()), before, after, &drain.why);
-        Self { group: Some(drain.group.clone()), pods: drain.pods.clone(), ..base }
+        let removal_cause = drain.marks.state.removal.as_ref().map(|removal| removal.cause);
+        Self { group: Some(drain.group.clone()), pods: drain.pods.clone(), removal_cause, ..base }
     }
 }
 

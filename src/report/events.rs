@@ -86,21 +86,24 @@ pub fn due(
 }
 
 fn warning(problem: &Problem, actions: &[Action]) -> Event {
-    let failed_to_grow = || {
-        actions.iter().any(|action| action.kind == ActionKind::ScaleUp && action.problem().as_ref() == Some(problem))
-    };
+    let failed = actions.iter().find(|action| action.problem().as_ref() == Some(problem));
     let reason = match problem.why.reason {
         Reason::ScaleUpTimedOut => "ScaleUpTimedOut",
         Reason::InstancesFailed => "ScaleUpFailed",
+        Reason::UndoFailed if failed.is_some_and(|undo| undo.why.reason == Reason::InstancesUnregistered) => {
+            "DeleteUnregisteredFailed"
+        }
         Reason::UndoFailed => "FailedToRevertScaleUp",
         Reason::InstancesUnregistered => "DeleteUnregistered",
         Reason::Unhealthy => "ClusterUnhealthy",
-        Reason::ActionFailed if failed_to_grow() => "FailedToScaleUpGroup",
-        Reason::ActionFailed
-        | Reason::DrainTimedOut
-        | Reason::WrongNodeRemoved
-        | Reason::RemovalStuck
-        | Reason::MachineMissing => "ScaleDownFailed",
+        Reason::ActionFailed => match failed.map(|action| action.kind) {
+            Some(ActionKind::ScaleUp) => "FailedToScaleUpGroup",
+            Some(ActionKind::DrainNode | ActionKind::RemoveNodes) => "ScaleDownFailed",
+            _ => "AutoscalerProblem",
+        },
+        Reason::DrainTimedOut | Reason::WrongNodeRemoved | Reason::RemovalStuck | Reason::MachineMissing => {
+            "ScaleDownFailed"
+        }
         Reason::GroupUnreadable | Reason::OtherCluster => "NodeGroupUnreadable",
         _ => "AutoscalerProblem",
     };

@@ -1,7 +1,7 @@
 //! Counts what a pass did into the totals that outlive it.
 
 use super::{ActionKind, Outcome, Report, Value};
-use crate::model::{Reason, Tally};
+use crate::model::{Reason, RemovalCause, Tally, Target};
 
 /// `tally` with this pass counted in.
 pub fn count(mut tally: Tally, report: &Report) -> Tally {
@@ -12,15 +12,21 @@ pub fn count(mut tally: Tally, report: &Report) -> Tally {
             (Value::Size(before), Value::Size(after)) => before.abs_diff(after) as usize,
             _ => 0,
         };
-        match (action.kind, &action.result, action.why.reason) {
-            (ActionKind::ScaleUp, Some(Outcome::Done), _) => add(&mut tally.added, change),
-            (ActionKind::ScaleUp, Some(Outcome::Failed(_)), _) => add(&mut tally.scale_ups_refused, 1),
-            (ActionKind::UndoScaleUp | ActionKind::ReplaceInstances, Some(Outcome::Done), _) => {
+        match (action.kind, &action.result) {
+            (ActionKind::ScaleUp, Some(Outcome::Done)) => add(&mut tally.added, change),
+            (ActionKind::ScaleUp, Some(Outcome::Failed(_))) => add(&mut tally.scale_ups_refused, 1),
+            (ActionKind::UndoScaleUp | ActionKind::ReplaceInstances, Some(Outcome::Done)) => {
                 add(&mut tally.taken_back, action.instances.len());
             }
-            (ActionKind::RemoveNodes, Some(Outcome::Done), Reason::Empty) => add(&mut tally.removed_empty, change),
-            (ActionKind::RemoveNodes, Some(Outcome::Done), Reason::Unready) => add(&mut tally.removed_unready, change),
-            (ActionKind::RemoveNodes, Some(Outcome::Done), _) => add(&mut tally.removed_underutilized, change),
+            (ActionKind::RemoveNodes, Some(Outcome::Done)) => {
+                for node in &action.nodes {
+                    match cause_of_removal(node, report) {
+                        Some(RemovalCause::Empty) => add(&mut tally.removed_empty, 1),
+                        Some(RemovalCause::Unready) => add(&mut tally.removed_unready, 1),
+                        Some(RemovalCause::Underutilized) | None => add(&mut tally.removed_underutilized, 1),
+                    }
+                }
+            }
             _ => {}
         }
     }
@@ -28,4 +34,10 @@ pub fn count(mut tally: Tally, report: &Report) -> Tally {
     add(&mut tally.scale_ups_timed_out, errors(Reason::ScaleUpTimedOut));
     add(&mut tally.scale_ups_failed, errors(Reason::InstancesFailed));
     tally
+}
+
+/// One removal may take nodes that go for different causes. Each has its drain in the same report.
+fn cause_of_removal(node: &str, report: &Report) -> Option<RemovalCause> {
+    let own = report.actions.iter().filter(|action| matches!(&action.target, Target::Node(name) if name == node));
+    own.filter_map(|action| action.removal_cause).next()
 }

@@ -130,6 +130,8 @@ fn a_delay_annotation_holds_the_deletion_only_until_its_timeout() {
     stage.kube.annotate(NODES, "web-1", "delay-deletion.cluster-autoscaler.kubernetes.io/backup", "running");
     assert_eq!(stage.run(AT_ONCE).cleanly().actions()[0], "drain-node web-1 in-progress");
     stage.proxy.advance(3);
+    let patient = stage.run(&format!("{AT_ONCE} --node-deletion-delay-timeout=10m")).cleanly();
+    assert_eq!(patient.actions()[0], "drain-node web-1 in-progress");
     assert_eq!(stage.run(AT_ONCE).cleanly().actions(), ["drain-node web-1 done", "remove-nodes web 1->0 done"]);
 }
 
@@ -171,6 +173,17 @@ fn daemon_set_pods_of_an_empty_node_are_evicted_only_on_request() {
     stage.kube.annotate(PODS, name(storage), "cluster-autoscaler.kubernetes.io/enable-ds-eviction", "true");
 
     assert_eq!(evicted_apps(&stage.run(AT_ONCE).cleanly()), ["storage"]);
+}
+
+#[test]
+fn daemon_set_pods_of_an_empty_node_are_all_evicted_under_the_flag() {
+    let stage = Stage::new();
+    stage.capi.add(group("web", 1));
+    stage.daemon_set("logs", "10m");
+    stage.await_pods(1, 0);
+
+    let run = stage.run(&format!("{AT_ONCE} --daemonset-eviction-for-empty-nodes")).cleanly();
+    assert_eq!(evicted_apps(&run), ["logs"]);
 }
 
 #[test]

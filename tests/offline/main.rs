@@ -2,8 +2,10 @@
 
 mod capacity;
 mod command_line;
+mod differences;
 mod docs;
 mod hostile;
+mod monitoring;
 mod operator;
 mod planner;
 mod scenarios;

@@ -134,6 +134,10 @@ fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
     };
     stage.run("--write-status-configmap=false").cleanly();
     assert_eq!(status(), None);
+    assert_eq!(["ScaledUpGroup", "TriggeredScaleUp"].map(|reason| stage.events(reason).len()), [0, 2]);
+    stage.run("--status-config-map-name=autoscale-status-of-mine").cleanly();
+    assert_eq!(status(), None);
+    assert!(stage.kube.get(CONFIG_MAPS, "autoscale-status-of-mine").unwrap()["data"]["status"].is_string());
 
     stage.run("").cleanly();
     let first = status().unwrap();
