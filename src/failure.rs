@@ -33,7 +33,7 @@ impl Failure {
 
     /// Kubernetes refused it for want of a permission.
     pub fn is_forbidden(&self) -> bool {
-        self.code == "Forbidden"
+        matches!(self.code.as_str(), "Forbidden" | "403")
     }
 
     pub fn from_status(status: u16, code: &str, message: String) -> Self {

@@ -51,6 +51,7 @@ fn a_kind_that_cannot_be_listed_does_not_hide_the_other_kinds() {
     let run = stage.run("").exits(0);
     assert_eq!(run.errors(), ["group-unreadable *"]);
     assert_eq!(stage.capi.size("grows"), 1);
+    assert_eq!(stage.run("status").report["attention"][0]["command"], "kubectl apply -f jobs/cluster-api-rbac.yaml");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::support::capi::group;
+use crate::support::control_plane::ADMIN_TOKEN;
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::CONFIG_MAPS;
 use crate::support::stage::{AT_ONCE, Stage};
@@ -135,7 +136,9 @@ fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
     stage.run("--write-status-configmap=false").cleanly();
     assert_eq!(status(), None);
     assert_eq!(["ScaledUpGroup", "TriggeredScaleUp"].map(|reason| stage.events(reason).len()), [0, 2]);
-    stage.run("--status-config-map-name=autoscale-status-of-mine").cleanly();
+    // The shipped rules allow only the usual name.
+    let admin = stage.plane.kubeconfig("admin", &stage.plane.url, ADMIN_TOKEN);
+    stage.run(&format!("--status-config-map-name=autoscale-status-of-mine --kubeconfig={}", admin.display())).cleanly();
     assert_eq!(status(), None);
     assert!(stage.kube.get(CONFIG_MAPS, "autoscale-status-of-mine").unwrap()["data"]["status"].is_string());
 
