@@ -171,7 +171,7 @@ impl<'a> GroupView<'a> {
     fn classify_members(&self, nodes: &mut [NodeView<'a>], now: Timestamp) {
         let ready = self.members.iter().map(|i| &nodes[*i]).filter(|view| view.standing == Standing::Ready);
         let eldest = ready.map(|view| view.node).min_by_key(|node| node.created);
-        let remembered = self.state.last_node.as_ref().filter(|seen| seen.definition == self.group.definition.digest);
+        let remembered = self.state.last_node.as_ref().filter(|seen| self.group.definition.has_made(seen));
         let promised = &self.group.definition.capacity;
         let seen = [eldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
         for &i in &self.members {
