@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use autoscale::cluster::wire::Shapes;
 use autoscale::model::{
     AffinityTerm, Definition, EvictionTraits, Group, HOSTNAME_LABEL, Instance, Joined, Labels, Node, NodeCondition,
     Placement, Pod, PodMatcher, PodShape, Resources, Rules, SafeToEvict, Selector, Snapshot, Span, Spread, Timestamp,
@@ -78,7 +79,7 @@ fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
 
 /// Equal shapes are shared, as they are when read from a cluster.
 fn pods(count: usize, size: i64, variant: Variant, placement: impl Fn(usize) -> Placement) -> Vec<Pod> {
-    let mut last = Arc::<PodShape>::default();
+    let shapes = Shapes::default();
     let pod = |serial: usize| {
         let name = format!("pod-{serial:06}");
         let mut shape = PodShape {
@@ -89,7 +90,7 @@ fn pods(count: usize, size: i64, variant: Variant, placement: impl Fn(usize) -> 
         };
         if variant.has_rules {
             shape.labels = labels([("app", &format!("app-{}", serial / REPLICAS))]);
-            shape.rules = rules(&shape.labels);
+            shape.rules = Arc::new(rules(&shape.labels));
         }
         if variant.is_distinct {
             shape.labels.insert("pod-name".into(), name.clone());
@@ -99,10 +100,13 @@ fn pods(count: usize, size: i64, variant: Variant, placement: impl Fn(usize) -> 
             (shape.requests.milli_cpu, shape.requests.memory) =
                 (size / 2 + serial as i64 * 7919 % (size + 1), size / 2);
         }
-        if *last != shape {
-            last = Arc::new(shape);
+        Pod {
+            name,
+            uid: format!("{serial:036}"),
+            placement: placement(serial),
+            shape: shapes.share(shape),
+            ..Pod::default()
         }
-        Pod { name, uid: format!("{serial:036}"), placement: placement(serial), shape: last.clone(), ..Pod::default() }
     };
     (0..count).map(pod).collect()
 }

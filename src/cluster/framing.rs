@@ -10,7 +10,7 @@ use prost::Message;
 use prost::encoding::decode_varint;
 use serde::Deserialize;
 
-pub(super) use json::JsonListDecoder;
+pub use json::JsonListDecoder;
 
 const MAGIC: &[u8] = b"k8s\0";
 /// Far above the 1.5 MiB that etcd stores.
@@ -31,7 +31,7 @@ impl ListMeta {
 }
 
 #[derive(Default)]
-pub(super) struct ListDecoder {
+pub struct ListDecoder {
     unread: Vec<u8>,
     position: Position,
     meta: ListMeta,

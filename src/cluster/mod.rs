@@ -2,7 +2,7 @@
 
 pub mod api;
 pub mod connect;
-mod framing;
+pub mod framing;
 pub mod lease;
 mod live;
 pub mod publish;

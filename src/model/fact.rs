@@ -16,6 +16,8 @@ pub enum Fact {
     SizeUnset,
     /// The node's own annotation keeps it.
     NodeAnnotated,
+    /// The limit in the way is the one on the number of nodes.
+    NodeLimit,
     /// The pods count on nodes of this group.
     AwaitsGroup(String),
     /// These machines, listed for a sentence, have had a Node and have none now.

@@ -111,8 +111,9 @@ pub struct PodShape {
     /// Absent for the default scheduler.
     #[serde(skip_serializing_if = "is_default")]
     pub scheduler: Option<String>,
+    /// Shared in turn by shapes that differ in a label or a request.
     #[serde(skip_serializing_if = "is_default")]
-    pub rules: Rules,
+    pub rules: Arc<Rules>,
     #[serde(skip_serializing_if = "is_default")]
     pub eviction: EvictionTraits,
     #[serde(skip_serializing_if = "is_default")]

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::HeadroomFinding;
-use super::seating::depends_on_neighbours;
+use super::seating::{are_alike, depends_on_neighbours, is_solitary};
 use super::template::Template;
 use crate::fit::{self, Layout, Slot};
 use crate::model::{Node, Pod, Reason, Resources, Role, Why, counted};
@@ -128,10 +128,12 @@ impl<'a> Reserve<'a> {
         self.awaited = self.awaited.saturating_add(self.places_on(count));
     }
 
-    /// Whether the pod could land on the emptiest node.
+    /// Whether the pod could land on one of the emptiest nodes.
     pub fn attracts(&self, pod: &Pod) -> bool {
-        let has_room = |(_, slot): &(u64, Slot)| places(&self.rooms[slot].free, &pod.shape.requests) > 0;
-        self.by_emptiness.last().is_some_and(has_room) && fit::admits(self.new_node, &pod.shape.rules).is_ok()
+        let rooms = self.by_emptiness.iter().rev().map(|(_, slot)| &self.rooms[slot]);
+        let is_taken = |room: &Room| is_solitary(pod) && room.guests.iter().any(|guest| are_alike(guest, pod));
+        fit::admits(self.new_node, &pod.shape.rules).is_ok()
+            && rooms.take_while(|room| places(&room.free, &pod.shape.requests) > 0).any(|room| !is_taken(room))
     }
 
     pub fn covers(&self, slot: Slot) -> bool {

@@ -6,7 +6,7 @@ use super::census::{Census, NodeView};
 use super::template::Templates;
 use super::{Standing, drain_rules};
 use crate::fit::{Kind, Layout, Origin, Query, Seats, Slot};
-use crate::model::{Marks, Placement, Pod};
+use crate::model::{HOSTNAME_LABEL, Marks, Placement, Pod};
 
 /// Starting nodes are left out, as each is stood in for by an upcoming one, and so are leaving nodes.
 pub(super) fn lay_out<'s: 'a, 'a>(census: &mut Census<'s>, templates: &'a Templates) -> Layout<'a> {
@@ -90,4 +90,14 @@ pub(super) fn depends_on_neighbours(pod: &Pod) -> bool {
 /// Whether every node gives both pods the same answer.
 pub(super) fn are_alike(a: &Pod, b: &Pod) -> bool {
     std::sync::Arc::ptr_eq(&a.shape, &b.shape) && a.claims == b.claims
+}
+
+/// Whether two such pods never share a node.
+pub(super) fn is_solitary(pod: &Pod) -> bool {
+    let shape = &pod.shape;
+    let shuns_its_like = shape.rules.anti_affinity.iter().any(|term| {
+        term.topology_key == HOSTNAME_LABEL
+            && term.pods.selector.as_ref().is_some_and(|selector| selector.matches(&shape.labels))
+    });
+    shuns_its_like || !shape.rules.host_ports.is_empty()
 }

@@ -141,7 +141,7 @@ impl Additions {
             decode::<wire::Pod>(&json!({ "metadata": metadata, "spec": spec })).map_err(|error| error.to_string())?;
         let mut pod = pod.into_model(&Shapes::default()).ok_or("it has finished")?;
         // Each gets a claim of its own below, so there is no owner to check.
-        Arc::make_mut(&mut pod.shape).rules.ephemeral_volumes.clear();
+        Arc::make_mut(&mut Arc::make_mut(&mut pod.shape).rules).ephemeral_volumes.clear();
         // Made long ago, so that no scale-up delay hides what they need.
         Ok(Pod { placement: Placement::Unschedulable, created: Timestamp::default(), ..pod })
     }

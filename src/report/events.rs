@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::style::inert;
 use super::{Action, ActionKind, Outcome, Report, Value};
-use crate::model::{PodRef, Problem, Reason, Span, Target, Timestamp, digest};
+use crate::model::{Fact, PodRef, Problem, Reason, Span, Target, Timestamp, digest};
 use crate::plan::NodeStage;
 
 /// Thousands of pending pods must not mean thousands of writes.
@@ -161,9 +161,7 @@ fn of_unserved<'a>(report: &'a Report, pending: &'a BTreeMap<String, PodRef>) ->
         .iter()
         .filter(|finding| matches!(finding.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
     let mut verdicts = unserved.clone().flat_map(|finding| &finding.groups);
-    let at_limit = verdicts.find(|verdict| {
-        verdict.why.reason == Reason::ClusterLimit && verdict.why.message.contains("--max-nodes-total")
-    });
+    let at_limit = verdicts.find(|verdict| verdict.why.fact() == Some(&Fact::NodeLimit));
     let at_limit = at_limit.map(|verdict| {
         Event { is_warning: true, ..Event::normal(Subject::Status, "MaxNodesTotalReached", &verdict.why.message) }
             .lasting("")

@@ -58,7 +58,7 @@ impl<'a> Workload<'a> {
             owner: Some(Owner { kind: kind.into(), name: spec.name.clone() }),
             requests: spec.requests.clone(),
             priority: spec.priority,
-            rules,
+            rules: Arc::new(rules),
             eviction: EvictionTraits {
                 safe_to_evict,
                 grace_seconds: Some(spec.stop_time.as_seconds().max(30)),

@@ -10,7 +10,7 @@ use super::{LARGEST_ITEM, ListMeta};
 const ITEM_DEPTH: usize = 2;
 
 #[derive(Default)]
-pub(in crate::cluster) struct JsonListDecoder {
+pub struct JsonListDecoder {
     /// The reply with `{}` for each item.
     outline: Vec<u8>,
     /// What has arrived of the item that is open.

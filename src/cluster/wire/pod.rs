@@ -94,18 +94,26 @@ messages! {
     pub(super) struct Present {}
 }
 
-/// Lets pods that are alike share one shape.
+/// Lets pods that are alike share one shape, and shapes their rules.
 #[derive(Default)]
-pub struct Shapes(RefCell<FxHashSet<Arc<PodShape>>>);
+pub struct Shapes {
+    shapes: RefCell<FxHashSet<Arc<PodShape>>>,
+    rules: RefCell<FxHashSet<Arc<model::Rules>>>,
+}
 
 impl Shapes {
-    pub fn share(&self, shape: PodShape) -> Arc<PodShape> {
-        let mut known = self.0.borrow_mut();
-        known.get(&shape).cloned().unwrap_or_else(|| {
-            let shape = Arc::new(shape);
-            known.insert(shape.clone());
-            shape
-        })
+    pub fn share(&self, mut shape: PodShape) -> Arc<PodShape> {
+        let (mut shapes, mut rules) = (self.shapes.borrow_mut(), self.rules.borrow_mut());
+        if let Some(known) = shapes.get(&shape) {
+            return known.clone();
+        }
+        match rules.get(&shape.rules) {
+            Some(known) => shape.rules = known.clone(),
+            None => _ = rules.insert(shape.rules.clone()),
+        }
+        let shape = Arc::new(shape);
+        shapes.insert(shape.clone());
+        shape
     }
 }
 
@@ -198,7 +206,7 @@ impl Pod {
             priority,
             never_preempts,
             scheduler,
-            rules,
+            rules: Arc::new(rules),
             eviction,
         }
     }

@@ -84,7 +84,9 @@ impl<'a> Catalogue<'a> {
         let mut runs: Vec<(&Rules, Rc<OwnRules>, Vec<&PodShape>)> = vec![(&no_rules, blank.own.clone(), Vec::new())];
         for shape in pods.into_iter().map(|pod| &*pod.shape).filter(|shape| seen.insert(*shape)) {
             match runs.last_mut() {
-                Some((rules, _, shapes)) if **rules == shape.rules => shapes.push(shape),
+                Some((rules, _, shapes)) if std::ptr::eq(*rules, &*shape.rules) || **rules == *shape.rules => {
+                    shapes.push(shape)
+                }
                 _ => runs.push((&shape.rules, Rc::new(builder.register(&shape.rules)), vec![shape])),
             }
         }

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::model::{Node, Reason};
+use crate::model::{Fact, Node, Reason, Why};
 use crate::plan::Standing;
 use crate::plan::census::Census;
 use crate::plan::template::Templates;
-use crate::plan::totals::Totals;
+use crate::plan::totals::{Measure, Totals};
 
 #[derive(Clone, Default)]
 pub(super) struct Limits {
@@ -15,8 +15,8 @@ pub(super) struct Limits {
 
 #[derive(Clone)]
 struct Allowance {
-    reason: Reason,
-    label: Rc<str>,
+    /// Its message is the limit's name.
+    limit: Rc<Why>,
     left: i64,
     /// By group: what one node uses up.
     costs: Rc<[i64]>,
@@ -41,28 +41,29 @@ impl Limits {
         let allowances = totals.gauges.into_iter().map(|gauge| Allowance {
             left: gauge.bounds.max.saturating_sub(gauge.total),
             costs: new_nodes.iter().map(|node| gauge.measure.of(node)).collect(),
-            reason: Reason::ClusterLimit,
-            label: gauge.label.into(),
+            limit: Rc::new(match (gauge.measure, Why::new(Reason::ClusterLimit, gauge.label)) {
+                (Measure::Nodes, limit) => limit.with(Fact::NodeLimit),
+                (_, limit) => limit,
+            }),
         });
         let quotas = census.snapshot.inventory.quotas.iter().map(|quota| Allowance {
             left: quota.left,
             costs: census.groups.iter().map(|view| quota.costs.get(view.id()).copied().unwrap_or(0)).collect(),
-            reason: Reason::Quota,
-            label: quota.description.as_str().into(),
+            limit: Rc::new(Why::new(Reason::Quota, &quota.description)),
         });
         Self { allowances: allowances.chain(quotas).collect() }
     }
 
     /// The limit that one more node of the group would break.
-    pub fn obstacle(&self, group: usize) -> Option<(Reason, &str)> {
+    pub fn obstacle(&self, group: usize) -> Option<&Why> {
         self.shared_obstacle(group, group)
     }
 
     /// Such a limit that the other group's nodes use up too.
-    pub fn shared_obstacle(&self, group: usize, other: usize) -> Option<(Reason, &str)> {
+    pub fn shared_obstacle(&self, group: usize, other: usize) -> Option<&Why> {
         let mut shared = self.allowances.iter().filter(|allowance| allowance.costs[other] > 0);
         let exceeded = shared.find(|allowance| allowance.costs[group] > allowance.left.max(0))?;
-        Some((exceeded.reason, &exceeded.label))
+        Some(&exceeded.limit)
     }
 
     pub fn give_back(&mut self, group: usize) {

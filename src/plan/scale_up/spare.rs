@@ -88,9 +88,9 @@ fn give_way(census: &Census, reserves: &mut [Option<Reserve>], limits: &mut Limi
             continue;
         }
         for (g, reserve) in reserves.iter_mut().enumerate() {
-            if let (Some(reserve), Some((reason, limit))) = (reserve, limits.shared_obstacle(group, g)) {
-                let message = format!("it gives way to pending pods that wait for room under {limit}");
-                reserve.obstacle = Some(Why::new(reason, message));
+            if let (Some(reserve), Some(limit)) = (reserve, limits.shared_obstacle(group, g)) {
+                let message = format!("it gives way to pending pods that wait for room under {}", limit.message);
+                reserve.obstacle = Some(Why::new(limit.reason, message));
             }
         }
     }

@@ -141,8 +141,11 @@ fn group_verdicts<'a>(
 pub(super) fn growth_obstacle(view: &GroupView, g: usize, limits: &Limits) -> Option<Why> {
     let max = &view.terms.max;
     let at_maximum = || (view.size >= max.size).then(|| max.why(Reason::AtMaximum, "it is at its maximum of"));
-    let at_limit =
-        || limits.obstacle(g).map(|(reason, limit)| Why::new(reason, format!("one more node would break {limit}")));
+    let at_limit = || {
+        let mut why = limits.obstacle(g)?.clone();
+        why.message.insert_str(0, "one more node would break ");
+        Some(why)
+    };
     view.growth_block().cloned().or_else(at_maximum).or_else(at_limit)
 }
 

@@ -34,6 +34,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
 pub use config::Sources;
+pub use selection::Selection;
 
 use super::Provider;
 use crate::clock::Clock;
@@ -49,7 +50,6 @@ use discovery::Source;
 use machines::NodeIndex;
 use memory::Memory;
 use read::{Reading, SharedVms};
-use selection::Selection;
 use store::Store;
 
 const CONCURRENT_READS: usize = 16;

@@ -43,7 +43,9 @@ fn the_mix_obeys_the_schedulers_rules() {
     let mut shape = pod("lonely", "cpu=1");
     let selector = Some(Selector::from_labels(shape.labels.clone()));
     let pods = PodMatcher { selector, namespaces: vec!["default".into()], namespace_selector: None };
-    shape.rules.anti_affinity.push(AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() });
+    std::sync::Arc::make_mut(&mut shape.rules)
+        .anti_affinity
+        .push(AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() });
     cluster.pending(8, shape);
     assert_eq!(cluster.plan(&by_price("")).growth(), "small +8");
 }

@@ -149,7 +149,11 @@ fn a_drain_spends_another_groups_headroom_only_where_that_can_neither_cost_more_
 fn a_drain_does_not_count_on_a_seat_that_the_pods_rules_forbid() {
     let mut cluster = loaded(&[0, 0, 0]);
     let mut database = pod("database", "cpu=900m");
-    database.rules.host_ports.push(HostPort { port: 5432, protocol: "TCP".into(), address: None });
+    std::sync::Arc::make_mut(&mut database.rules).host_ports.push(HostPort {
+        port: 5432,
+        protocol: "TCP".into(),
+        address: None,
+    });
     cluster.running("web-2", pod("api", "cpu=1800m"));
     ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, database.clone()));
     ["web-1", "web-3"].into_iter().for_each(|node| cluster.node(node).scale_down_disabled = true);

@@ -8,13 +8,16 @@ use std::str::FromStr;
 
 use autoscale::apply::Environment;
 use autoscale::cluster::api::path_segment;
+use autoscale::cluster::framing::{JsonListDecoder, ListDecoder};
 use autoscale::cluster::{LiveCluster, wire};
 use autoscale::gate::Gate;
 use autoscale::model::{
     Format, GroupState, NodeState, PassRecord, Price, Span, Stored, Taint, Timestamp, parse_share, quantity,
 };
+use autoscale::plan::plan;
+use autoscale::provider::azure;
 use autoscale::provider::cluster_api::{ClusterApi, Options};
-use autoscale::replay::{File, dump::Dump, what_if::Additions};
+use autoscale::replay::{File, dump::Dump, recording::Recording, saved_plan::SavedPlan, what_if::Additions};
 use autoscale::report::style::{inert, is_active};
 use autoscale::report::{Report, metrics, text};
 use autoscale::settings::{Document, Expander, Flag, Layers, Settings, Source};
@@ -26,14 +29,18 @@ use prost::Message;
 pub type Check = fn(&[u8]) -> bool;
 
 /// Each has valid examples under its name in `fuzz/seeds`.
-pub const TARGETS: [(&str, Check); 7] = [
+pub const TARGETS: [(&str, Check); 11] = [
     ("value", value),
     ("arguments", arguments),
     ("settings", settings),
     ("scenario", scenario),
     ("state", state),
     ("protobuf", protobuf),
+    ("list", list),
+    ("azure", azure),
     ("dump", dump),
+    ("snapshot", snapshot),
+    ("plan", saved_plan),
 ];
 
 /// One value of a flag, an annotation or a field.
@@ -60,6 +67,8 @@ pub fn value(bytes: &[u8]) -> bool {
         reads_back::<Taint>(&text),
         reads_back::<Price>(&text),
         Options::new(&filtered, &BTreeMap::new()).is_ok(),
+        azure::Selection::new(&filtered.node_group_auto_discovery, &[]).is_ok(),
+        azure::Selection::new(&[], &filtered.node_group_auto_discovery).is_ok(),
     ];
     accepted.contains(&true)
 }
@@ -124,12 +133,69 @@ pub fn protobuf(bytes: &[u8]) -> bool {
     accepted.iter().any(Result::is_ok)
 }
 
+/// A list reply gives the same pods however it is cut into chunks.
+pub fn list(bytes: &[u8]) -> bool {
+    let read = |chunk_size: usize| {
+        let (mut protobuf, mut json, mut nodes) = (ListDecoder::default(), JsonListDecoder::default(), Vec::new());
+        let mut keep = |pod: wire::Pod| nodes.push(pod.node_name().to_owned());
+        let mut chunks = bytes.chunks(chunk_size);
+        let next_page = match bytes.starts_with(b"k8s") {
+            true => chunks.try_for_each(|chunk| protobuf.feed(chunk, &mut keep)).and_then(|()| protobuf.finish()),
+            false => chunks.try_for_each(|chunk| json.feed(chunk, &mut keep)).and_then(|()| json.finish()),
+        };
+        Some((next_page.ok()?, nodes))
+    };
+    let whole = read(usize::MAX);
+    assert!([1, 7].into_iter().all(|chunk_size| read(chunk_size) == whole));
+    whole.is_some()
+}
+
+/// `azure.json`, as a file of one's own and as the cluster may hold it.
+pub fn azure(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = azure::Sources::new(None, &BTreeMap::new()).unwrap().shared_place("f", &text);
+    azure::Sources::new(Some(("f", &text)), &BTreeMap::new()).and_then(|sources| sources.place()).is_ok()
+}
+
+/// People edit snapshots, so the planner meets models that no cluster would give.
+pub fn snapshot(bytes: &[u8]) -> bool {
+    let mut layers = Layers::default();
+    let Some(Ok(recording)) = file(bytes).map(|file| Recording::restore(&file, &mut layers)) else { return false };
+    let Ok(settings) = layers.settings() else { return false };
+    check_report(&Report::of_dry_run(recording.snapshot.now, plan(&recording.snapshot, &settings)), &settings);
+    true
+}
+
+/// Whatever it says, it approves no drain that the planner would not make.
+pub fn saved_plan(bytes: &[u8]) -> bool {
+    let mut layers = Layers::default();
+    let Some(Ok(saved)) = file(bytes).map(|file| SavedPlan::read(&file, &mut layers)) else { return false };
+    let cluster = file(include_bytes!("../../fixtures/formats/snapshot-v1.json")).unwrap();
+    let Ok(Recording { snapshot, .. }) = Recording::restore(&cluster, &mut layers) else { return false };
+    let Ok(settings) = layers.settings() else { return false };
+    let fresh = plan(&snapshot, &settings);
+    if let Ok(approved) = saved.approve(fresh.clone(), &snapshot) {
+        assert!(approved.drains.iter().all(|drain| fresh.drains.contains(drain)));
+        check_report(&Report::of_dry_run(snapshot.now, approved), &settings);
+    }
+    true
+}
+
 /// A whole cluster, through the code that reads a live one, to the plan and all that is printed of it.
 pub fn dump(bytes: &[u8]) -> bool {
-    let Some((report, settings)) = plan_dump(bytes) else { return false };
-    assert_inert(&text::render(&report));
+    plan_dump(bytes).map(|(report, settings)| check_report(&report, &settings)).is_some()
+}
+
+fn file(bytes: &[u8]) -> Option<File> {
+    let mut saved = tempfile::NamedTempFile::new().unwrap();
+    saved.write_all(bytes).unwrap();
+    File::read(saved.path()).ok()
+}
+
+fn check_report(report: &Report, settings: &Settings) {
+    assert_inert(&text::render(report));
     let totals = metrics::Totals { capacity: Default::default(), tally: Default::default() };
-    let page = metrics::render(&report, Some(&totals), None, &settings);
+    let page = metrics::render(report, Some(&totals), None, settings);
     assert_inert(&page);
     for line in page.lines().filter(|line| !line.starts_with("# ")) {
         let quotes = line.replace(r"\\", "").replace("\\\"", "").matches('"').count();
@@ -140,13 +206,10 @@ pub fn dump(bytes: &[u8]) -> bool {
     for group in report.groups.iter().filter(|group| group.planned_size > group.size) {
         assert!(group.planned_size <= group.max, "{group:?}");
     }
-    true
 }
 
 pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
-    let mut saved = tempfile::NamedTempFile::new().unwrap();
-    saved.write_all(bytes).unwrap();
-    let files = vec![File::read(saved.path()).ok()?];
+    let files = vec![file(bytes)?];
     let _ = Additions::of(&files);
     let dump = Dump::of(files, Timestamp::from_unix(i64::MAX)).ok()?;
     let mut settings = Settings { scale_down_delay_after_add: Span::ZERO, ..Settings::default() };

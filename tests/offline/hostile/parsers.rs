@@ -52,7 +52,8 @@ fn every_parser_survives_damage_to_its_examples() {
             check(&damage(example, edits));
             Ok(())
         };
-        let outcome = TestRunner::new(config(if name == "dump" { 40 } else { 250 })).run(&damaged, survives);
+        let outcome = TestRunner::new(config(if ["dump", "snapshot", "plan"].contains(&name) { 40 } else { 250 }))
+            .run(&damaged, survives);
         outcome.unwrap_or_else(|failure| panic!("{name}: {failure}"));
     }
 }

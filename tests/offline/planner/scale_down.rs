@@ -196,7 +196,7 @@ fn a_drain_that_the_eviction_api_would_refuse_is_never_started() {
 #[test]
 fn a_pod_that_would_be_scheduled_straight_back_keeps_its_node() {
     let rules = Rules { tolerations: vec![Toleration::default()], ..Rules::default() };
-    let cluster = one_pod_each([PodShape { rules, ..pod("web", "cpu=1") }]);
+    let cluster = one_pod_each([PodShape { rules: rules.into(), ..pod("web", "cpu=1") }]);
     assert_eq!(cluster.plan(&at_once("")).node("web-1").reason, Reason::WouldReturn);
 }
 

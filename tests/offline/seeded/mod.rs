@@ -82,6 +82,7 @@ fn seeds_that_have_found_a_bug_stay_clean() {
         (1018, "a drain that strands a pod is not repeated"),
         (3677, "a taint that lands late still gets its wait"),
         (5553, "a timer does not undo the packing that started it"),
+        (16374, "headroom keeps no node for a pod that could not use it"),
         (50685, "headroom is not bought for pods that may land on another group's unclaimed node"),
     ];
     for (seed, lesson) in finds {

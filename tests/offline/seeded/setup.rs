@@ -185,7 +185,7 @@ fn app(dice: &mut Rng, position: usize, groups: &[Group]) -> App {
         role: if is_daemon { Role::Daemon } else { Role::Workload },
         owner: Some(Owner { kind: if is_daemon { "DaemonSet" } else { "ReplicaSet" }.into(), name: name.clone() }),
         requests: Resources { milli_cpu, ..Resources::default() },
-        rules,
+        rules: Arc::new(rules),
         eviction: EvictionTraits {
             safe_to_evict: is_pinned.then_some(SafeToEvict::No),
             grace_seconds: Some(stop_time.as_seconds().max(30)),

@@ -37,7 +37,7 @@ pub fn pod(name: &str, requests: &str) -> PodShape {
 /// The same, for nodes with this label only.
 pub fn pod_for(label: (&str, &str), name: &str, requests: &str) -> PodShape {
     let node_selector = Selector::from_labels([(label.0.into(), label.1.into())]);
-    PodShape { rules: Rules { node_selector, ..Rules::default() }, ..pod(name, requests) }
+    PodShape { rules: Rules { node_selector, ..Rules::default() }.into(), ..pod(name, requests) }
 }
 
 /// With a skew of at most 1.
@@ -47,7 +47,7 @@ pub fn spread_over_zones(mut shape: PodShape) -> PodShape {
     let topology_key = ZONE_LABEL.into();
     let rule =
         Spread { pods, topology_key, max_skew: 1, min_domains: 1, honours_affinity: true, honours_taints: false };
-    shape.rules.spread.push(rule);
+    Arc::make_mut(&mut shape.rules).spread.push(rule);
     shape
 }
 

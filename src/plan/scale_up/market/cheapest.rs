@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::{Market, Packing, Sale, Stock};
 use crate::fit::{Layout, Slot};
-use crate::model::{HOSTNAME_LABEL, PODS, Pod, Price, Spread};
+use crate::model::{PODS, Price, Spread};
 use crate::plan::scale_up::expander::Chooser;
 use crate::plan::scale_up::limits::Limits;
 use crate::plan::scale_up::mix::{self, Class, Load, Product};
+use crate::plan::seating::is_solitary;
 
 /// With more sizes of pod than this, near sizes are searched as one.
 const MOST_CLASSES: usize = 24;
@@ -203,14 +204,4 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         self.accept(packing, sale, layout);
         sale.seat_everywhere(self.demand, layout);
     }
-}
-
-/// Whether two such pods never share a node.
-fn is_solitary(pod: &Pod) -> bool {
-    let shape = &pod.shape;
-    let shuns_its_like = shape.rules.anti_affinity.iter().any(|term| {
-        term.topology_key == HOSTNAME_LABEL
-            && term.pods.selector.as_ref().is_some_and(|selector| selector.matches(&shape.labels))
-    });
-    shuns_its_like || !shape.rules.host_ports.is_empty()
 }

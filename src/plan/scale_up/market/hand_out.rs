@@ -6,6 +6,8 @@ use crate::fit::Layout;
 use crate::plan::scale_up::expander::Chooser;
 use crate::plan::scale_up::limits::Limits;
 
+type Way<'w, 'a> = &'w dyn Fn(&mut Layout<'a>) -> Option<Sale>;
+
 impl<'s: 'a, 'a> Market<'_, 's, 'a> {
     /// `replay` makes the purchase again as if none of these nodes had been bought.
     pub fn hand_out(
@@ -18,7 +20,7 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         if self.supplies.is_empty() {
             return sale;
         }
-        let ways: [&dyn Fn(&mut Layout<'a>) -> Option<Sale>; 3] = [
+        let ways: [Way<'_, 'a>; 3] = [
             &|layout| Some(self.purchase(&sale, layout, chooser, &mut Limits::default())),
             &|layout| (self.supplies.len() > 1).then(|| self.clone().serve_the_choosy_first(sale.clone(), layout)),
             // The search for the cheapest mix need not find the same packing when it has less to choose from.
