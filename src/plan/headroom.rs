@@ -43,13 +43,21 @@ pub(super) struct Reserve<'a> {
 #[derive(Clone)]
 pub(super) struct Room<'a> {
     free: Resources,
-    /// Its workload pods, and the sum of their requests.
+    /// Its workload pods.
     guests: Vec<&'a Pod>,
-    used: Resources,
+    /// In places of the reserve's unit, as of when it was last counted in.
+    emptiness: f64,
 }
 
-/// The rooms as they were before a trial, to put back in reverse.
-pub(super) type Journal<'a> = Vec<(Slot, Option<Room<'a>>)>;
+/// What a trial has done to the rooms, to undo in reverse.
+pub(super) type Journal<'a> = Vec<(Slot, Step<'a>)>;
+
+#[derive(Clone)]
+pub(super) enum Step<'a> {
+    Closed(Box<Room<'a>>),
+    /// With what was free before.
+    TookIn(Resources),
+}
 
 impl<'a> Reserve<'a> {
     /// `planned` are the group's nodes to come that pending pods have been seated on.
@@ -80,11 +88,12 @@ impl<'a> Reserve<'a> {
             rooms: FxHashMap::default(),
             by_emptiness: BTreeSet::new(),
         };
+        rooms.iter().flat_map(|room| &room.guests).for_each(|pod| reserve.used.add(&pod.shape.requests));
         let mut rooms = rooms.into_iter();
-        real.iter().zip(&mut rooms).for_each(|(slot, room)| drop(reserve.put(*slot, Some(room))));
+        real.iter().zip(&mut rooms).for_each(|(slot, room)| reserve.count_in(*slot, room));
         for room in rooms {
-            reserve.awaited += reserve.places_in(&room);
-            reserve.used.add(&room.used);
+            reserve.awaited +=
+                reserve.places_in(&Room { emptiness: fractional_places(&room.free, &reserve.unit), ..room });
         }
         reserve
     }
@@ -142,18 +151,20 @@ impl<'a> Reserve<'a> {
 
     /// Counts the node out. Its pods are taken to stay in the group, whose spare room attracts them.
     pub fn close(&mut self, slot: Slot, journal: &mut Journal<'a>) {
-        let room = self.put(slot, None);
-        let guests = room.as_ref().map(|room| room.guests.clone()).unwrap_or_default();
-        journal.push((slot, room));
-        guests.into_iter().for_each(|pod| self.take_in(pod, journal));
+        let Some(room) = self.count_out(slot) else { return };
+        room.guests.iter().for_each(|pod| self.used.subtract(&pod.shape.requests));
+        room.guests.iter().for_each(|pod| self.take_in(pod, journal));
+        journal.push((slot, Step::Closed(Box::new(room))));
     }
 
     /// Onto the emptiest node, as the scheduler would. A tighter packing would promise room that the
     /// drain then uses up, and the node would be bought back.
     pub fn take_in(&mut self, pod: &'a Pod, journal: &mut Journal<'a>) {
         let Some(&(_, slot)) = self.by_emptiness.last() else { return };
-        let mut room = self.rooms[&slot].clone();
+        let Some(mut room) = self.count_out(slot) else { return };
+        journal.push((slot, Step::TookIn(room.free.clone())));
         room.host(pod);
+        self.used.add(&pod.shape.requests);
         // Its rules may send it to another node, so it is charged every place that it could spoil there.
         if is_choosy(pod) {
             let requests = &pod.shape.requests;
@@ -164,11 +175,23 @@ impl<'a> Reserve<'a> {
                     .set(name, room.free.get(name).saturating_sub(size.saturating_mul(spoiled) - requests.get(name)));
             }
         }
-        journal.push((slot, self.put(slot, Some(room))));
+        self.count_in(slot, room);
     }
 
     pub fn roll_back(&mut self, journal: Journal<'a>) {
-        journal.into_iter().rev().for_each(|(slot, room)| drop(self.put(slot, room)));
+        for (slot, step) in journal.into_iter().rev() {
+            match step {
+                Step::Closed(room) => {
+                    room.guests.iter().for_each(|pod| self.used.add(&pod.shape.requests));
+                    self.count_in(slot, *room);
+                }
+                Step::TookIn(free) => {
+                    let Some(mut room) = self.count_out(slot) else { continue };
+                    room.guests.pop().into_iter().for_each(|pod| self.used.subtract(&pod.shape.requests));
+                    self.count_in(slot, Room { free, ..room });
+                }
+            }
+        }
     }
 
     /// Like `room for 6 pods of cpu 1 (headroom 2 nodes)`.
@@ -201,38 +224,31 @@ impl<'a> Reserve<'a> {
         (self.per_node == 0).then(|| Why::new(Reason::InvalidConfiguration, message()))
     }
 
-    fn put(&mut self, slot: Slot, room: Option<Room<'a>>) -> Option<Room<'a>> {
-        let before = self.rooms.remove(&slot);
-        if let Some(before) = &before {
-            self.spare -= self.places_in(before);
-            self.used.subtract(&before.used);
-            self.by_emptiness.remove(&(self.emptiness(before), slot));
-        }
-        if let Some(room) = room {
-            self.spare += self.places_in(&room);
-            self.used.add(&room.used);
-            self.by_emptiness.insert((self.emptiness(&room), slot));
-            self.rooms.insert(slot, room);
-        }
-        before
+    fn count_in(&mut self, slot: Slot, mut room: Room<'a>) {
+        room.emptiness = fractional_places(&room.free, &self.unit);
+        self.spare += self.places_in(&room);
+        self.by_emptiness.insert((room.emptiness.to_bits(), slot));
+        self.rooms.insert(slot, room);
+    }
+
+    fn count_out(&mut self, slot: Slot) -> Option<Room<'a>> {
+        let room = self.rooms.remove(&slot)?;
+        self.spare -= self.places_in(&room);
+        self.by_emptiness.remove(&(room.emptiness.to_bits(), slot));
+        Some(room)
     }
 
     /// Nodes of one group differ by a few MiB, which must not make an empty one count as less than a node.
     fn places_in(&self, room: &Room) -> u32 {
         let is_whole = room.guests.is_empty() && !matches!(self.setting, Headroom::Pods { .. });
-        places(&room.free, &self.unit).max(if is_whole { self.per_node } else { 0 })
-    }
-
-    fn emptiness(&self, room: &Room) -> u64 {
-        fractional_places(&room.free, &self.unit).to_bits()
+        whole(room.emptiness).max(if is_whole { self.per_node } else { 0 })
     }
 }
 
 impl<'a> Room<'a> {
     /// Pods that are stopping count as gone, so that a rolling update buys nothing.
     fn at(slot: Slot, layout: &Layout<'a>) -> Self {
-        let mut room =
-            Self { free: layout.node(slot).allocatable.clone(), guests: Vec::new(), used: Resources::default() };
+        let mut room = Self { free: layout.node(slot).allocatable.clone(), guests: Vec::new(), emptiness: 0.0 };
         for pod in layout.pods(slot).iter().filter(|pod| pod.stops_by.is_none()) {
             match pod.shape.role {
                 Role::Workload => room.host(pod),
@@ -244,7 +260,6 @@ impl<'a> Room<'a> {
 
     fn host(&mut self, pod: &'a Pod) {
         self.occupy(&pod.shape.requests);
-        self.used.add(&pod.shape.requests);
         self.guests.push(pod);
     }
 
@@ -268,9 +283,13 @@ fn fractional_places(free: &Resources, unit: &Resources) -> f64 {
 }
 
 fn places(free: &Resources, unit: &Resources) -> u32 {
+    whole(fractional_places(free, unit))
+}
+
+fn whole(places: f64) -> u32 {
     // Keeps sums over any number of nodes from overflowing.
     const MOST: u32 = 10_000;
-    (fractional_places(free, unit) as u32).min(MOST)
+    (places as u32).min(MOST)
 }
 
 /// The size at which half of all that is requested goes to pods at least as large, so that neither a

@@ -32,10 +32,17 @@ pub(super) struct Counter<'a> {
     /// A pod is counted when it satisfies all of them.
     matchers: Vec<&'a PodMatcher>,
     pub key: KeyId,
-    /// Present for spread rules, which count on some nodes only.
-    pub scope: Option<ScopeId>,
+    pub purpose: Purpose,
     /// See [`Workloads::has_lax_namespace_selectors`].
     is_lax: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Purpose {
+    Affinity,
+    AntiAffinity,
+    /// It counts on some nodes only.
+    Spread(ScopeId),
 }
 
 /// The nodes that a spread rule counts on.
@@ -125,7 +132,8 @@ impl Counter<'_> {
                 });
             // To the scheduler an empty selector means every pod for affinity, but none for spread.
             let selects = |selector: &Selector| {
-                selector.matches(&shape.labels) && !(self.scope.is_some() && selector.0.is_empty())
+                selector.matches(&shape.labels)
+                    && !(matches!(self.purpose, Purpose::Spread(_)) && selector.0.is_empty())
             };
             in_namespace && matcher.selector.as_ref().is_some_and(selects)
         })
@@ -147,15 +155,16 @@ impl<'a> Builder<'a> {
         for term in &rules.affinity {
             // The scheduler wants one and the same pod to satisfy all of a pod's affinity terms.
             let matchers = rules.affinity.iter().map(|term| &term.pods).collect();
-            own.affinity.push((term, self.counter(matchers, &term.topology_key, None, self.is_lax)));
+            own.affinity.push((term, self.counter(matchers, &term.topology_key, Purpose::Affinity, self.is_lax)));
         }
         for term in &rules.anti_affinity {
-            own.anti_affinity.push((term, self.counter(vec![&term.pods], &term.topology_key, None, self.is_lax)));
-            own.repels.push(self.counter(vec![&term.pods], &term.topology_key, None, false));
+            own.anti_affinity
+                .push((term, self.counter(vec![&term.pods], &term.topology_key, Purpose::AntiAffinity, self.is_lax)));
+            own.repels.push(self.counter(vec![&term.pods], &term.topology_key, Purpose::AntiAffinity, false));
         }
         for rule in &rules.spread {
             let scope = self.scope(rules, rule);
-            own.spread.push((rule, self.counter(vec![&rule.pods], &rule.topology_key, Some(scope), false)));
+            own.spread.push((rule, self.counter(vec![&rule.pods], &rule.topology_key, Purpose::Spread(scope), false)));
         }
         own
     }
@@ -164,14 +173,8 @@ impl<'a> Builder<'a> {
         intern(&mut self.keys, &mut self.catalogue.keys, key, |key| *key)
     }
 
-    fn counter(
-        &mut self,
-        matchers: Vec<&'a PodMatcher>,
-        key: &'a str,
-        scope: Option<ScopeId>,
-        is_lax: bool,
-    ) -> CounterId {
-        let counter = Counter { matchers, key: self.key(key), scope, is_lax };
+    fn counter(&mut self, matchers: Vec<&'a PodMatcher>, key: &'a str, purpose: Purpose, is_lax: bool) -> CounterId {
+        let counter = Counter { matchers, key: self.key(key), purpose, is_lax };
         intern(&mut self.counters, &mut self.catalogue.counters, counter, Counter::clone)
     }
 

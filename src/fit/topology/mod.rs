@@ -5,14 +5,16 @@
 
 mod catalogue;
 mod tally;
+mod tenants;
 
 use rustc_hash::FxHashMap;
 
 use super::{Refusal, Slot};
 use crate::model::{Node, Pod, PodShape, Workloads};
 pub(super) use catalogue::ProfileId;
-use catalogue::{Catalogue, CounterId};
+use catalogue::{Catalogue, CounterId, Purpose};
 use tally::{Domain, Tally};
+use tenants::Tenants;
 
 pub(super) struct Topology<'a> {
     catalogue: Catalogue<'a>,
@@ -24,10 +26,10 @@ pub(super) struct Topology<'a> {
     scoped_domains: Vec<Vec<Option<Domain>>>,
     /// By spread scope: how many nodes count in each domain.
     scope_nodes: Vec<Tally>,
-    /// By counter: pods that the rule is about.
+    /// By counter of affinity or spread: pods that the rule is about.
     matching: Vec<Tally>,
-    /// By counter: pods that carry the rule as anti-affinity.
-    repelling: Vec<Tally>,
+    /// By topology key.
+    tenants: Vec<Tenants>,
 }
 
 /// How things stand for one pod, whatever the node.
@@ -54,7 +56,7 @@ impl<'a> Topology<'a> {
             scoped_domains: vec![Vec::new(); catalogue.scopes.len()],
             scope_nodes: vec![Tally::default(); catalogue.scopes.len()],
             matching: vec![Tally::default(); catalogue.counters.len()],
-            repelling: vec![Tally::default(); catalogue.counters.len()],
+            tenants: vec![Tenants::default(); catalogue.keys.len()],
             catalogue,
         }
     }
@@ -94,18 +96,23 @@ impl<'a> Topology<'a> {
         let profile = &self.catalogue.profiles[self.catalogue.profile_id(&pod.shape)];
         for &id in &profile.matched_by {
             let counter = &self.catalogue.counters[id];
-            let domain = match counter.scope {
-                None => self.domains[counter.key][slot],
+            let domain = match counter.purpose {
                 // Spread, unlike affinity, leaves terminating pods out.
-                Some(scope) => self.scoped_domains[scope][slot].filter(|_| pod.stops_by.is_none()),
+                Purpose::Spread(scope) => self.scoped_domains[scope][slot].filter(|_| pod.stops_by.is_none()),
+                _ => self.domains[counter.key][slot],
             };
-            if let Some(domain) = domain {
-                self.matching[id].adjust(domain, sign);
+            match (domain, counter.purpose) {
+                (None, _) => {}
+                (Some(domain), Purpose::AntiAffinity) => {
+                    self.tenants[counter.key].adjust(domain, id, |pods| &mut pods.shunned, sign)
+                }
+                (Some(domain), _) => self.matching[id].adjust(domain, sign),
             }
         }
         for &id in &profile.own.repels {
-            if let Some(domain) = self.domains[self.catalogue.counters[id].key][slot] {
-                self.repelling[id].adjust(domain, sign);
+            let key = self.catalogue.counters[id].key;
+            if let Some(domain) = self.domains[key][slot] {
+                self.tenants[key].adjust(domain, id, |pods| &mut pods.repelling, sign);
             }
         }
     }
@@ -134,26 +141,29 @@ impl<'a> Topology<'a> {
     pub fn check(&self, neighbours: &Neighbours, slot: Slot) -> Result<(), Refusal<'a>> {
         let profile = &self.catalogue.profiles[neighbours.profile];
         let domain = |id: CounterId| self.domains[self.catalogue.counters[id].key][slot];
-        let found = |tallies: &[Tally], id: CounterId| domain(id).map_or(0, |domain| tallies[id].get(domain));
+        let found = |id: CounterId| domain(id).map_or(0, |domain| self.matching[id].get(domain));
+        let tenants = |id: CounterId| {
+            domain(id).map(|domain| self.tenants[self.catalogue.counters[id].key].get(domain, id)).unwrap_or_default()
+        };
         for (&(rule, id), &SpreadNow { fewest, counts_itself }) in profile.own.spread.iter().zip(&neighbours.spread) {
             domain(id).ok_or(Refusal::NoSpreadLabel(rule))?;
-            let here = found(&self.matching, id) + u32::from(counts_itself);
+            let here = found(id) + u32::from(counts_itself);
             if here.saturating_sub(fewest) > rule.max_skew {
                 return Err(Refusal::Skew { rule, here, fewest });
             }
         }
         for &(term, id) in &profile.own.affinity {
-            if domain(id).is_none() || (found(&self.matching, id) == 0 && !neighbours.is_founder) {
+            if domain(id).is_none() || (found(id) == 0 && !neighbours.is_founder) {
                 return Err(Refusal::Affinity(term));
             }
         }
         for &(term, id) in &profile.own.anti_affinity {
-            if let pods @ 1.. = found(&self.matching, id) {
+            if let pods @ 1.. = tenants(id).shunned {
                 return Err(Refusal::AntiAffinity { term, pods });
             }
         }
         for &id in &profile.matched_by {
-            if let pods @ 1.. = found(&self.repelling, id) {
+            if let pods @ 1.. = tenants(id).repelling {
                 return Err(Refusal::Repelled {
                     topology_key: self.catalogue.keys[self.catalogue.counters[id].key],
                     pods,
@@ -180,7 +190,8 @@ impl<'a> Topology<'a> {
 
     /// The matching pods in the emptiest domain.
     fn fewest(&self, id: CounterId, min_domains: u32) -> u32 {
-        let domains = self.catalogue.counters[id].scope.map_or(0, |scope| self.scope_nodes[scope].domains());
+        let Purpose::Spread(scope) = self.catalogue.counters[id].purpose else { return 0 };
+        let domains = self.scope_nodes[scope].domains();
         let occupied = &self.matching[id];
         if domains < min_domains as usize || occupied.domains() < domains {
             return 0;

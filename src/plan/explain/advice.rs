@@ -193,6 +193,8 @@ fn general(reason: Reason) -> Option<&'static str> {
         Reason::Utilized => "raise --scale-down-utilization-threshold, or lower the pods' requests",
         Reason::NotEmpty => "raise --scale-down-utilization-threshold above 0, or let the pod finish",
         Reason::NoRoomElsewhere => "make room on another node, or relax the pod's rules",
+        Reason::NoSureRoom => "make room on another node, or drain this one by hand",
+        Reason::NewNodeRefused => "make the group's definition describe its real nodes, or mend how they start",
         Reason::ScaleDownDisabled => "set --scale-down-enabled=true",
         Reason::UnreadyKept => "mend the node, or set --scale-down-unready-enabled=true",
         Reason::AwaitingCompletion => "wait for the pod to finish",

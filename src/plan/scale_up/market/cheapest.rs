@@ -63,12 +63,14 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
             }
             (market.score(&sale, chooser), (market, sale, limits))
         };
-        let mut openings = vec![Opening::Nothing];
+        // Of equals the later wins, and the last need not be made again.
+        let mut openings = vec![Opening::Mix(self.search(contenders, sale, chooser, limits))];
         openings.extend(self.kinds_over_zones(contenders, sale, chooser).into_iter().map(Opening::InStep));
-        let best = openings.iter().map(|opening| (attempt(opening, layout).0, opening)).min_by(|a, b| a.0.cmp(&b.0));
-        let (mixed_score, mixed) = attempt(&Opening::Mix(self.search(contenders, sale, chooser, limits)), layout);
-        let best = best.filter(|(score, _)| *score <= mixed_score);
-        (*self, *sale, *limits) = best.map_or(mixed, |(_, opening)| attempt(opening, layout).1);
+        let scored = openings.iter().rev().map(|opening| (attempt(opening, layout).0, opening));
+        let best = scored.min_by(|a, b| a.0.cmp(&b.0));
+        let (plain_score, plain) = attempt(&Opening::Nothing, layout);
+        let better = best.filter(|(score, _)| *score < plain_score);
+        (*self, *sale, *limits) = better.map_or(plain, |(_, opening)| attempt(opening, layout).1);
     }
 
     /// Supplies of one size and price, where some pod must be spread: alone, each could take only a few.
