@@ -64,7 +64,7 @@ fn template(dice: &Dice, serial: u64) -> Value {
 
 /// Waits until the scheduler has placed all that it can of so many pods, and returns how many it could not.
 pub fn settle(stage: &Stage, wanted: u64) -> usize {
-    let (mut pending, mut since) = (0, Instant::now());
+    let (mut pending, mut since, mut are_refusals_fresh) = (0, Instant::now(), false);
     wait_until("the scheduler has nothing left to do", || {
         kubelet::tick(&stage.kube);
         let pods = stage.kube.list("/api/v1/pods?resourceVersion=0");
@@ -87,13 +87,14 @@ pub fn settle(stage: &Stage, wanted: u64) -> usize {
             let stuck = findings.iter().filter(|it| it["reason"] != "fits-existing-node");
             // Under a spread rule, room on a node that exists may open only once the planned nodes are there.
             let awaits_growth = findings.iter().any(|it| it["reason"] == "pending-pods");
-            awaits_growth || stuck.map(|finding| items(&finding["pods"]).len()).sum::<usize>() == pending
+            (awaits_growth && are_refusals_fresh)
+                || stuck.map(|finding| items(&finding["pods"]).len()).sum::<usize>() == pending
         };
         let is_settled = pending == 0 || are_all_stuck();
         // It can take minutes to look at a refused pod again, but looks at a new one at once.
         if !is_settled && since.elapsed() > Duration::from_secs(5) {
             pods.iter().filter(is_refused).for_each(|pod| stage.kube.delete(PODS, name(pod)));
-            since = Instant::now();
+            (since, are_refusals_fresh) = (Instant::now(), true);
         }
         is_settled
     });
