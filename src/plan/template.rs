@@ -14,7 +14,7 @@ use crate::model::{
 use crate::settings::Settings;
 
 /// Taints about the state of one node rather than about its group.
-const PASSING_TAINTS: [&str; 14] = [
+const PASSING_TAINTS: [&str; 16] = [
     DELETION_TAINT,
     CANDIDATE_TAINT,
     "node.kubernetes.io/not-ready",
@@ -29,6 +29,8 @@ const PASSING_TAINTS: [&str; 14] = [
     "node.cloudprovider.kubernetes.io/shutdown",
     "node.cluster.x-k8s.io/uninitialized",
     "node.cluster.x-k8s.io/outdated-revision",
+    "cloud.google.com/impending-node-termination",
+    "NodeWithImpairedVolumes",
 ];
 const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
 /// The kubelet's default.
