@@ -6,8 +6,7 @@ use super::{ATTEMPTS, Applier, concurrently};
 use crate::cluster::Freshness;
 use crate::failure::FailureKind;
 use crate::model::{
-    Change, Group, GroupState, InstancePhase, Node, Period, Pod, Problem, Reason, RemovalCause, RemovalPhase, Snapshot,
-    listed,
+    Change, Group, GroupState, InstancePhase, Node, PastDrain, Pod, Problem, Reason, RemovalPhase, Snapshot, listed,
 };
 use crate::plan::drain_rules::DrainRules;
 use crate::plan::{NodeRemoval, recheck};
@@ -71,9 +70,7 @@ impl Applier<'_> {
             let stored = group.state.valid().cloned().unwrap_or_default();
             let last_node = removal.last_node.clone().or(stored.last_node.clone());
             let drains = batch.iter().filter_map(|progress| progress.node.removal());
-            let began =
-                drains.filter(|drain| drain.cause == RemovalCause::Underutilized).map(|drain| drain.since).min();
-            let last_drain = began.map(|from| Period { from, to: now }).or(stored.last_drain);
+            let last_drain = PastDrain::of(drains, now).or(stored.last_drain.clone());
             let recorded = stored.recording(&change, &group, now);
             let state = GroupState { last_deletion: Some(now), last_drain, last_node, ..recorded };
             let failure = match self.write(group.clone(), &change, &state).await {

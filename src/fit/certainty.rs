@@ -6,11 +6,17 @@ use super::{Layout, Seats, Slot, room};
 use crate::model::{PODS, Pod};
 
 impl<'a> Layout<'a> {
-    /// Yes if spoiling every seat that it fits would take more pods than there are.
-    pub fn is_sure_of_a_seat(&self, pod: &'a Pod, others: &[&'a Pod], seats: &mut Seats) -> bool {
-        let (query, mut from) = (self.query(pod), 0);
-        let next_fit = || seats.first_fit(self, &query, from..usize::MAX).inspect(|(position, _)| from = position + 1);
-        let fitting: Vec<Slot> = std::iter::from_fn(next_fit).map(|(_, slot)| slot).take(others.len() + 1).collect();
+    /// Yes if spoiling every seat that it fits would take more pods than there are. The search begins at `start`.
+    pub fn is_sure_of_a_seat(&self, pod: &'a Pod, others: &[&'a Pod], seats: &mut Seats, start: usize) -> bool {
+        let (query, mut fitting) = (self.query(pod), Vec::new());
+        for mut among in [start..usize::MAX, 0..start] {
+            while fitting.len() <= others.len()
+                && let Some((position, slot)) = seats.first_fit(self, &query, among.clone())
+            {
+                fitting.push(slot);
+                among.start = position + 1;
+            }
+        }
         if fitting.len() > others.len() {
             return true;
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Format, Group, Labels, RemovalMethod, Resources, Span, Taint, Timestamp, is_default};
+use super::{Change, Format, Group, Labels, Removal, RemovalMethod, Resources, Span, Taint, Timestamp, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,9 +25,8 @@ pub struct GroupState {
     /// The last drain or deletion that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub last_failure: Option<Timestamp>,
-    /// From the taint to the deletion of the last nodes whose pods had to move.
     #[serde(skip_serializing_if = "is_default")]
-    pub last_drain: Option<Period>,
+    pub last_drain: Option<PastDrain>,
     /// Workloads of which a drain left a pod pending, and when that was seen.
     #[serde(skip_serializing_if = "is_default")]
     pub stranded: BTreeMap<String, Timestamp>,
@@ -67,6 +66,9 @@ impl Format for GroupState {
 
 /// Beyond this the names would crowd the annotation, and a wrong victim goes unnamed.
 const MOST_BYSTANDERS: usize = 200;
+
+/// The most that one list names, for the same reason.
+pub const MOST_WORKLOADS: usize = 200;
 
 impl GroupState {
     /// This state, made to differ from what the group has stored: the API server skips a write that does not.
@@ -131,10 +133,22 @@ impl Backoff {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Period {
+/// The drains of nodes that went together, from the first taint to the deletion.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PastDrain {
     pub from: Timestamp,
     pub to: Timestamp,
+    pub workloads: BTreeSet<String>,
+}
+
+impl PastDrain {
+    /// Nothing if none of them had a pod to move.
+    pub fn of<'r>(removals: impl Iterator<Item = &'r Removal> + Clone, now: Timestamp) -> Option<Self> {
+        let moving = removals.filter(|removal| !removal.workloads.is_empty());
+        let workloads: BTreeSet<&String> = moving.clone().flat_map(|removal| &removal.workloads).collect();
+        let workloads = workloads.into_iter().take(MOST_WORKLOADS).cloned().collect();
+        Some(Self { from: moving.map(|removal| removal.since).min()?, to: now, workloads })
+    }
 }
 
 /// A new node that refused pods it was expected to fit. For a while those pods buy no other.

@@ -1,5 +1,7 @@
 //! What is remembered on a Node.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Reason, Timestamp, is_default};
@@ -30,6 +32,9 @@ pub struct Removal {
     pub pods_left: u32,
     /// When that count last fell, or the phase last changed.
     pub progress_at: Timestamp,
+    /// Those whose pods are moved off a ready node, to tell their replacements from other pending pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workloads: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

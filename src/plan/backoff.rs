@@ -1,6 +1,6 @@
 //! How long a group rests after a failure.
 
-use crate::model::{Backoff, Reason, Timestamp, Why};
+use crate::model::{Backoff, Letdown, Reason, Timestamp, Why};
 use crate::settings::Settings;
 
 /// The provider's messages can be pages long, and this one is stored.
@@ -30,4 +30,10 @@ pub fn is_remembered(backoff: &Backoff, now: Timestamp, settings: &Settings) -> 
 pub fn in_force(backoff: Option<&Backoff>, now: Timestamp) -> Option<Why> {
     let backoff = backoff.filter(|backoff| now < backoff.until())?;
     Some(Why::new(Reason::Backoff, format!("backed off until {}: {}", backoff.until(), backoff.message)))
+}
+
+/// Why the pods that a new node refused buy no other yet.
+pub fn after_letdown(letdown: Option<&Letdown>, now: Timestamp) -> Option<Why> {
+    let letdown = letdown.filter(|letdown| now < letdown.until())?;
+    Some(Why::new(Reason::NewNodeRefused, format!("{}; it tries again at {}", letdown.message, letdown.until())))
 }

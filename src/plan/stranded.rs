@@ -7,30 +7,23 @@
 use std::collections::BTreeSet;
 
 use super::census::Census;
-use crate::model::{Period, Pod, Reason, RemovalCause, Span, Why, listed};
+use crate::model::{MOST_WORKLOADS, PastDrain, Pod, Reason, Span, Why, listed};
 
 /// How long after a node has been emptied a controller may still be replacing its pods.
 const REPLACED_WITHIN: Span = Span::seconds(15);
 const REMEMBERED_FOR: Span = Span::minutes(24 * 60);
-/// More would crowd the annotation.
-const MOST_WORKLOADS: usize = 50;
 
 /// `unseated` are the pending pods that no node has room for.
 pub(super) fn notice<'p>(census: &mut Census, unseated: impl Iterator<Item = &'p Pod> + Clone) {
     let now = census.now;
     for view in census.groups.iter_mut().filter(|view| view.hold.is_none()) {
-        let removals = view.members.iter().filter_map(|i| census.nodes[*i].node.removal());
-        let under_way = removals.filter(|removal| removal.cause == RemovalCause::Underutilized);
-        let drains: Vec<Period> =
-            under_way.map(|removal| Period { from: removal.since, to: now }).chain(view.state.last_drain).collect();
-        if drains.is_empty() {
-            continue;
+        let under_way = PastDrain::of(view.members.iter().filter_map(|i| census.nodes[*i].node.removal()), now);
+        let mut workloads = BTreeSet::new();
+        for drain in under_way.iter().chain(&view.state.last_drain) {
+            let in_time =
+                unseated.clone().filter(|pod| (drain.from..=drain.to + REPLACED_WITHIN).contains(&pod.created));
+            workloads.extend(in_time.map(Pod::workload).filter(|workload| drain.workloads.contains(workload)));
         }
-        let is_replacement = |pod: &&Pod| {
-            pod.shape.owner.is_some()
-                && drains.iter().any(|drain| (drain.from..=drain.to + REPLACED_WITHIN).contains(&pod.created))
-        };
-        let workloads: BTreeSet<String> = unseated.clone().filter(is_replacement).map(Pod::workload).collect();
         let known = &mut view.state.stranded;
         let room = MOST_WORKLOADS.saturating_sub(known.len());
         let fresh: Vec<String> = workloads.into_iter().filter(|name| !known.contains_key(name)).take(room).collect();
@@ -44,11 +37,11 @@ pub(super) fn notice<'p>(census: &mut Census, unseated: impl Iterator<Item = &'p
 
 /// A lesson that still keeps a node is never forgotten: the same drain would end the same way.
 pub(super) fn forget_old(census: &mut Census) {
-    let mut verdicts = census.nodes.iter().filter_map(|view| view.verdict.as_ref());
-    if !verdicts.any(|why| why.reason == Reason::NoSureRoom) {
-        for view in &mut census.groups {
-            view.state.stranded.retain(|_, since| census.now - *since < REMEMBERED_FOR);
-        }
+    let kept =
+        census.nodes.iter().filter(|view| view.verdict.as_ref().is_some_and(|why| why.reason == Reason::NoSureRoom));
+    let in_use: BTreeSet<String> = kept.flat_map(|view| &view.pods).map(|pod| pod.workload()).collect();
+    for view in &mut census.groups {
+        view.state.stranded.retain(|workload, since| census.now - *since < REMEMBERED_FOR || in_use.contains(workload));
     }
 }
 

@@ -153,7 +153,8 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
     fn check_stranded(&mut self, pods: &[&'a Pod], layout: &Layout<'a>) -> Result<(), Why> {
         for (position, pod) in pods.iter().enumerate().filter(|(_, pod)| self.stranded.includes(pod)) {
             let others = [&pods[..position], &pods[position + 1..]].concat();
-            if !layout.is_sure_of_a_seat(pod, &others, &mut self.seats) {
+            let start = self.last_seats.get(&layout.kind_of(pod)).copied().unwrap_or(0);
+            if !layout.is_sure_of_a_seat(pod, &others, &mut self.seats, start) {
                 let message = format!(
                     "a drain has left a pod of {} pending before, and the node's other pods could take the room that {} needs",
                     pod.workload(),

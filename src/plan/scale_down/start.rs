@@ -2,9 +2,9 @@
 
 use super::OnObjection;
 use super::candidates::{Candidate, check_victim};
-use crate::model::{Marks, Reason, Removal, RemovalCause, RemovalPhase, Span, Timestamp, Why, counted};
+use crate::model::{MOST_WORKLOADS, Marks, Reason, Removal, RemovalCause, RemovalPhase, Span, Timestamp, Why, counted};
 use crate::plan::census::{Census, GroupView, NodeView};
-use crate::plan::drain_rules::DrainRules;
+use crate::plan::drain_rules::{DrainRules, Fate};
 use crate::plan::recheck;
 use crate::plan::stranded::Stranded;
 use crate::plan::totals::Totals;
@@ -39,6 +39,7 @@ pub(super) fn removals(census: &mut Census, rules: &DrainRules, mut unneeded: Ve
         match outcome {
             Ok(()) => {
                 let pods_left = view.pods.iter().filter(|pod| rules.fate(pod, now).needs_eviction()).count() as u32;
+                let moved = view.pods.iter().filter(|pod| candidate.is_ready && rules.fate(pod, now) == Fate::Moved);
                 let cordoned = settings.cordon_node_before_terminating && !view.node.cordoned;
                 marks.state.removal = Some(Removal {
                     since: now,
@@ -47,6 +48,7 @@ pub(super) fn removals(census: &mut Census, rules: &DrainRules, mut unneeded: Ve
                     cordoned,
                     pods_left,
                     progress_at: now,
+                    workloads: moved.take(MOST_WORKLOADS).map(|pod| pod.workload()).collect(),
                 });
                 view.verdict = Some(describe(candidate));
             }

@@ -2,22 +2,21 @@
 //!
 //! A definition may promise a label that nodes lack, or say nothing of a taint that they have.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use super::demand::Demand;
 use super::market::{Sale, could_ever_take};
-use crate::fit::{Layout, Slot};
-use crate::model::{Letdown, Pod, Problem, Reason, Role, Span, Timestamp, Why};
-use crate::plan::census::{Census, GroupView};
+use crate::fit::{Layout, Refusal, Slot};
+use crate::model::{Letdown, MOST_WORKLOADS, Pod, Problem, Reason, Role, Span, Timestamp, Why};
+use crate::plan::backoff;
+use crate::plan::census::{Census, GroupView, NodeView};
 use crate::plan::template::Templates;
 
 /// Drivers and controllers add labels and resources after a node has turned ready.
 const FITTED_OUT_WITHIN: Span = Span::minutes(5);
 const FIRST_REST: Span = Span::minutes(30);
 const LONGEST_REST: Span = Span::minutes(24 * 60);
-/// More would crowd the annotation.
-const MOST_WORKLOADS: usize = 50;
-/// What a node can differ in from the one that was expected.
-const SURPRISES: [Reason; 5] =
-    [Reason::InsufficientResource, Reason::NodeSelector, Reason::Taint, Reason::Volume, Reason::VolumeLimit];
 
 /// To be called once the pending pods have been tried on the nodes that exist.
 pub(super) fn notice<'s: 'a, 'a>(
@@ -27,62 +26,89 @@ pub(super) fn notice<'s: 'a, 'a>(
     sale: &Sale,
     layout: &mut Layout<'a>,
 ) {
-    for (g, template) in templates.iter().enumerate() {
-        let (view, now) = (&mut census.groups[g], census.now);
-        let Some(template) = template.as_ref().ok().filter(|_| view.hold.is_none()) else { continue };
-        let digest = &view.group.definition.digest;
-        view.state.letdown.take_if(|known| known.definition != *digest || now - known.until() > LONGEST_REST);
+    let now = census.now;
+    for (view, template) in census.groups.iter_mut().zip(templates).filter(|(view, _)| view.hold.is_none()) {
+        let Ok(template) = template else { continue };
+        forget_old(view, now);
+        let recent = recent_nodes(view, &census.nodes, now);
+        let Some(&(newest, slot, _)) = recent.first() else { continue };
+        let node = census.nodes[newest].node;
 
-        let vacant = vacant_nodes(census, g, layout);
-        // In a group that spans zones, the next node may land in the right one.
-        let Some(&(i, slot)) = vacant.last().filter(|_| vacant.len() >= template.zones.len()) else { continue };
-        let node = census.nodes[i].node;
         let older = sale.next_pods(demand).filter(|(_, pod)| pod.created < node.created);
-        let refused =
-            older.filter_map(|(batch, pod)| Some((batch, pod, layout.check(&layout.query(pod), slot).err()?)));
-        let mut refused: Vec<_> = refused.filter(|(.., refusal)| SURPRISES.contains(&refusal.reason())).collect();
-        if !refused.is_empty() {
-            let was_expected_to_fit = could_ever_take(template, demand, layout);
-            refused.retain(|(batch, ..)| was_expected_to_fit[*batch]);
+        let mut refused: Vec<_> =
+            older.filter_map(|(batch, pod)| Some((batch, pod, surprise(pod, slot, layout)?))).collect();
+        if refused.is_empty() {
+            continue;
         }
-        let Some((_, pod, refusal)) = refused.first() else { continue };
+        let was_expected_to_fit = could_ever_take(template, demand, layout);
+        let came_after = |pod: &Pod| &recent[..recent.partition_point(|(.., created)| *created > pod.created)];
+        refused.retain(|(batch, ..)| was_expected_to_fit[*batch]);
+        let Some(&(_, first, _)) = refused.first() else { continue };
 
-        let view = &mut census.groups[g];
         if now - node.created < FITTED_OUT_WITHIN {
-            for (i, _) in vacant {
-                let member = &mut census.nodes[i];
-                if now - member.node.created < FITTED_OUT_WITHIN {
+            for &(i, slot, created) in came_after(first) {
+                if now - created < FITTED_OUT_WITHIN && surprise(first, slot, layout).is_some() {
                     view.upcoming += 1;
-                    member.awaited_by.get_or_insert(pod);
+                    census.nodes[i].awaited_by.get_or_insert(first);
                 }
             }
-        } else if view.state.letdown.as_ref().is_none_or(|known| known.node_created < node.created) {
-            let message = format!("its new node {} was expected to fit pod {}, but {refusal}", node.name, pod.id());
-            view.state.letdown = Some(Letdown {
-                node_created: node.created,
-                length: view.state.letdown.as_ref().map_or(FIRST_REST, |last| last.length.doubled().min(LONGEST_REST)),
-                definition: view.group.definition.digest.clone(),
-                workloads: refused.iter().map(|(_, pod, _)| pod.workload()).take(MOST_WORKLOADS).collect(),
-                message: message.clone(),
-            });
-            view.state_why = Some(Why::new(Reason::NewNodeRefused, &message));
-            census.plan.problems.push(Problem::group(view.id(), Reason::NewNodeRefused, message));
+            continue;
         }
+        if view.state.letdown.as_ref().is_some_and(|known| known.node_created >= node.created) {
+            continue;
+        }
+        // One odd node among good ones says nothing of the next, nor does one zone of the others.
+        refused.retain(|(_, pod, _)| {
+            let witnesses = came_after(pod);
+            witnesses.len() >= template.zones.len()
+                && witnesses.iter().all(|(_, slot, _)| surprise(pod, *slot, layout).is_some())
+        });
+        let Some((_, pod, refusal)) = refused.first() else { continue };
+        let message = format!("its new node {} was expected to fit pod {}, but {refusal}", node.name, pod.id());
+        let workloads: BTreeSet<String> = refused.iter().map(|(_, pod, _)| pod.workload()).collect();
+        let last_rest = view.state.letdown.as_ref().map_or(Span::ZERO, |last| last.length);
+        view.state.letdown = Some(Letdown {
+            node_created: node.created,
+            length: last_rest.doubled().clamp(FIRST_REST, LONGEST_REST),
+            definition: view.group.definition.digest.clone(),
+            workloads: workloads.into_iter().take(MOST_WORKLOADS).collect(),
+            message: message.clone(),
+        });
+        view.state_why = Some(Why::new(Reason::NewNodeRefused, &message));
+        census.plan.problems.push(Problem::group(view.id(), Reason::NewNodeRefused, message));
     }
 }
 
 /// Why the group buys no node for this pod, whatever its template says.
 pub(super) fn objection(view: &GroupView, pod: &Pod, now: Timestamp) -> Option<Why> {
-    let known = view.state.letdown.as_ref().filter(|known| now < known.until() && pod.created < known.node_created)?;
-    let message = || format!("{}; it tries again at {}", known.message, known.until());
-    known.workloads.contains(&pod.workload()).then(|| Why::new(Reason::NewNodeRefused, message()))
+    let is_meant = |known: &&Letdown| {
+        known.workloads.contains(&pod.workload())
+            || (known.workloads.len() >= MOST_WORKLOADS && pod.created < known.node_created)
+    };
+    backoff::after_letdown(view.state.letdown.as_ref().filter(is_meant), now)
 }
 
-/// The group's open nodes that neither have a workload pod nor are expected to get one, newest last.
-fn vacant_nodes(census: &Census, g: usize, layout: &Layout) -> Vec<(usize, Slot)> {
-    let open = census.groups[g].members.iter().filter_map(|i| Some((*i, census.nodes[*i].open_slot()?)));
-    let mut vacant: Vec<(usize, Slot)> =
-        open.filter(|(_, slot)| layout.pods(*slot).iter().all(|pod| pod.shape.role != Role::Workload)).collect();
-    vacant.sort_by_key(|(i, _)| census.nodes[*i].node.created);
-    vacant
+fn forget_old(view: &mut GroupView, now: Timestamp) {
+    view.state.letdown.iter_mut().for_each(|known| known.length = known.length.min(LONGEST_REST));
+    let digest = &view.group.definition.digest;
+    view.state.letdown.take_if(|known| known.definition != *digest || now - known.until() > LONGEST_REST);
+}
+
+/// The group's open nodes of the last day, newest first, each with its slot and its date.
+fn recent_nodes(view: &GroupView, nodes: &[NodeView], now: Timestamp) -> Vec<(usize, Slot, Timestamp)> {
+    let open = view.members.iter().filter_map(|i| Some((*i, nodes[*i].open_slot()?, nodes[*i].node.created)));
+    let mut recent: Vec<_> = open.filter(|(.., created)| now - *created < LONGEST_REST).collect();
+    recent.sort_by_key(|(.., created)| Reverse(*created));
+    recent
+}
+
+/// A refusal that lies in the node itself, and not in the workloads on it or around it.
+fn surprise<'a>(pod: &'a Pod, slot: Slot, layout: &Layout<'a>) -> Option<Refusal<'a>> {
+    let is_vacant = || layout.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload);
+    layout.check(&layout.query(pod), slot).err().filter(|refusal| match (refusal, refusal.reason()) {
+        (Refusal::Insufficient { resource, .. }, _) => layout.node(slot).allocatable.get(resource) == 0 || is_vacant(),
+        (_, Reason::NodeSelector | Reason::Taint) => true,
+        (_, Reason::Volume | Reason::VolumeLimit) => is_vacant(),
+        _ => false,
+    })
 }

@@ -68,10 +68,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
             .filter(|(_, (view, _))| room(view) > 0 && !demand.batches.is_empty());
         let supplies = open.filter_map(|(group, (view, template))| {
             let template = template.as_ref().ok()?;
-            let mut takes = could_ever_take(template, demand, layout);
-            for (takes, batch) in takes.iter_mut().zip(&demand.batches) {
-                *takes &= letdown::objection(view, batch.sample(), census.now).is_none();
-            }
+            let takes = could_ever_take(template, demand, layout);
             let mut batches: Vec<usize> = (0..takes.len()).filter(|batch| takes[*batch]).collect();
             // Where not all pods can be served, the scheduler serves the important ones first.
             // Nodes on their way count, so that pods are packed onto them as they were when those were bought.
@@ -88,6 +85,18 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
             Some(Supply { group, template, size: view.size, room: room(view), zones, batches, takes })
         });
         Self { demand, settings: census.settings, supplies: supplies.collect() }
+    }
+
+    /// Takes the pods that a group's last new node refused off its list.
+    pub fn heeding_letdowns(mut self, census: &Census) -> Self {
+        for Supply { group, takes, batches, .. } in &mut self.supplies {
+            let view = &census.groups[*group];
+            batches.retain(|batch| {
+                takes[*batch] = letdown::objection(view, self.demand.batches[*batch].sample(), census.now).is_none();
+                takes[*batch]
+            });
+        }
+        self
     }
 
     /// Each round, every group makes its best offer for the pods that are left, and one is taken.

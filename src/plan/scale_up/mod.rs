@@ -52,7 +52,8 @@ pub(super) fn serve_pending_pods<'s: 'a, 'a>(
     call_off_drains(census, layout, &demand, &mut sale);
 
     sale.dismiss_young(&demand);
-    sale = Market::new(census, templates, &demand, layout, room_to_grow).purchase(&sale, layout, &chooser, &mut limits);
+    let market = Market::new(census, templates, &demand, layout, room_to_grow).heeding_letdowns(census);
+    sale = market.purchase(&sale, layout, &chooser, &mut limits);
     let mut seats: Vec<Seat> = sale.nodes[..promised].iter().map(|node| Seat::Promised { group: node.group }).collect();
     for &NewNode { group, .. } in &sale.nodes[promised..] {
         // The pace only delays a purchase: another group would be a worse choice for good.

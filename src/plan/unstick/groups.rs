@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::installation::SILENCE;
 use super::thaw::{Thawed, waiting_for};
 use super::{Examiner, Finding, Severity, Step};
-use crate::model::{Backoff, Change, Fact, Group, GroupState, Problem, Reason, Target, Why, counted};
+use crate::model::{Change, Fact, Group, GroupState, Problem, Reason, Target, Timestamp, Why, counted};
 use crate::plan::explain::Advice;
 use crate::plan::{GroupAction, GroupFinding, Plan, backoff};
 
@@ -100,11 +100,16 @@ impl Examiner<'_> {
         lifted: Option<&GroupState>,
         write: Option<&GroupAction>,
     ) -> Vec<Finding> {
-        let slots: [fn(&GroupState) -> &Option<Backoff>; 2] = [|state| &state.backoff, |state| &state.removal_backoff];
-        let examine = |slot: fn(&GroupState) -> &Option<Backoff>| {
-            let why = backoff::in_force(slot(group.state.valid()?).as_ref(), self.now)?;
+        type Wait = fn(&GroupState, Timestamp) -> Option<Why>;
+        let waits: [Wait; 3] = [
+            |state, now| backoff::in_force(state.backoff.as_ref(), now),
+            |state, now| backoff::in_force(state.removal_backoff.as_ref(), now),
+            |state, now| backoff::after_letdown(state.letdown.as_ref(), now),
+        ];
+        let examine = |wait: Wait| {
+            let why = wait(group.state.valid()?, self.now)?;
             let finding = self.finding(Severity::Warning, Target::Group(group.id.clone()), why.clone());
-            let Some(state) = lifted.filter(|state| slot(state).is_none()) else { return Some(finding) };
+            let Some(state) = lifted.filter(|state| wait(state, self.now).is_none()) else { return Some(finding) };
             let action = write.cloned().unwrap_or_else(|| GroupAction {
                 group: group.id.clone(),
                 size: group.target,
@@ -115,7 +120,7 @@ impl Examiner<'_> {
             });
             Some(finding.repaired_by("lift the backoff", Step::Group(Box::new(action))))
         };
-        slots.into_iter().filter_map(examine).collect()
+        waits.into_iter().filter_map(examine).collect()
     }
 
     /// Nodes that are still in time may never come either, and the person on call may know that.

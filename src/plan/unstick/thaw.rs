@@ -129,14 +129,18 @@ impl Examiner<'_> {
         let Stored::Valid(state) = &mut group.state else { return None };
         let finding = plan.groups.iter().find(|finding| finding.name == group.id)?;
         let is_named = named.contains(&group.id);
-        let mut verdicts = plan.pods.iter().flat_map(|pods| &pods.groups);
-        let holds_pods = verdicts.any(|verdict| verdict.group == group.id && verdict.why.reason == Reason::Backoff);
+        let verdicts = plan.pods.iter().flat_map(|pods| &pods.groups).filter(|verdict| verdict.group == group.id);
+        let is_due = |reason| is_named || verdicts.clone().any(|verdict| verdict.why.reason == reason);
         if group.hold.is_some() || finding.nodes.overdue > 0 {
             return None;
         }
-        let growth = state.backoff.take_if(|backoff| self.now < backoff.until() && (is_named || holds_pods));
+        let growth = state.backoff.take_if(|backoff| self.now < backoff.until() && is_due(Reason::Backoff));
         let removal = state.removal_backoff.take_if(|backoff| self.now < backoff.until() && is_named);
-        growth.or(removal).map(|_| (group.id.clone(), state.clone()))
+        // The record stays, or the same node would start it again.
+        let letdown =
+            state.letdown.as_mut().filter(|letdown| self.now < letdown.until() && is_due(Reason::NewNodeRefused));
+        let letdown = letdown.map(|letdown| letdown.length = Span::ZERO);
+        (growth.or(removal).is_some() || letdown.is_some()).then(|| (group.id.clone(), state.clone()))
     }
 }
 

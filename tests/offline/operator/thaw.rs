@@ -84,3 +84,18 @@ fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
     let lowered = findings.as_array().unwrap().iter().filter(|it| it["repair"] == "lower its size from 1 to 0");
     assert_eq!(lowered.map(|finding| &finding["target"]["name"]).collect::<Vec<_>>(), ["web"]);
 }
+
+#[test]
+fn the_wait_after_a_node_that_refused_its_pod_is_lifted_like_a_backoff() {
+    let mut snapshot = fixture(SNAPSHOT);
+    let (now, web) = (snapshot["snapshot"]["now"].clone(), group(&mut snapshot, "web"));
+    let definition = web["definition"]["digest"].as_str().unwrap_or_default().to_owned();
+    let letdown =
+        json!({ "nodeCreated": now, "length": "1h", "definition": definition, "workloads": [], "message": "no GPU" });
+    web["state"] = json!({ "valid": { "letdown": letdown } });
+    let repair = |flags: &str| {
+        let findings = json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
+        findings.as_array().unwrap().iter().find(|it| it["reason"] == "new-node-refused").unwrap()["repair"].clone()
+    };
+    assert_eq!([repair(""), repair("--group web")], [Value::Null, json!("lift the backoff")]);
+}

@@ -22,8 +22,9 @@ fn remember_stranding(cluster: &mut Sketch) {
 #[test]
 fn a_pod_that_a_drain_left_pending_is_remembered_and_an_unrelated_one_is_not() {
     let mut cluster = tight();
-    cluster.state("web").last_drain = Some(Period { from: cluster.ago(2), to: cluster.ago(1) });
-    for (name, cpu, age) in [("db", 6, 1), ("older", 6, 3), ("newer", 6, 0), ("seated", 1, 1)] {
+    let workloads = ["db", "older", "newer", "seated"].map(|name| format!("default/ReplicaSet/{name}")).into();
+    cluster.state("web").last_drain = Some(PastDrain { from: cluster.ago(2), to: cluster.ago(1), workloads });
+    for (name, cpu, age) in [("db", 6, 1), ("older", 6, 3), ("newer", 6, 0), ("seated", 1, 1), ("unmoved", 6, 1)] {
         cluster.add_pod(Placement::Unschedulable, pod(name, &format!("cpu={cpu}"))).created = cluster.ago(age);
     }
     cluster.pass("");
@@ -46,10 +47,13 @@ fn so_is_one_that_calls_the_drain_off() {
 fn its_node_then_goes_only_when_no_order_of_scheduling_can_strand_it() {
     let mut cluster = tight();
     remember_stranding(&mut cluster);
+    let now = cluster.0.now;
+    cluster.state("web").stranded.insert("default/Job/long-gone".into(), now);
     for _ in 0..3 {
         assert_eq!(cluster.pass(AT_ONCE).node("web-1").reason, Reason::NoSureRoom);
         cluster.wait(24 * 60);
     }
+    assert_eq!(cluster.state("web").stranded.len(), 1);
     cluster.node("web-2").allocatable.milli_cpu = 9000;
     assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
     assert!(cluster.state("web").stranded.is_empty(), "an old lesson that keeps no node is forgotten");
@@ -107,4 +111,36 @@ fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
     assert_eq!(cluster.plan("").growth(), "");
     cluster.group("web").definition.digest = "mended".into();
     assert_eq!(cluster.plan("").growth(), "web +1");
+}
+
+#[test]
+fn a_small_pod_on_such_a_node_hides_nothing_and_neither_do_many_workloads() {
+    let mut cluster = let_down();
+    cluster.running("web-1", pod("squatter", "cpu=10m"));
+    (0..MOST_WORKLOADS).for_each(|n| cluster.pending(1, pod_for(("disk", "ssd"), &format!("job{n}"), "cpu=1")));
+    cluster.wait(5);
+    let verdict = cluster.plan("");
+    assert_eq!((verdict.growth(), verdict.problems()), (String::new(), vec![Reason::NewNodeRefused]));
+}
+
+#[test]
+fn one_odd_node_among_good_ones_or_an_old_one_shuts_no_group() {
+    let mut cluster = let_down();
+    cluster.wait(24 * 60);
+    assert_eq!((cluster.plan("").growth(), cluster.plan("").problems()), ("web +1".into(), vec![]));
+
+    let mut cluster = let_down();
+    cluster.add_node("web").created = cluster.ago(1);
+    cluster.running("web-2", pod_for(("disk", "ssd"), "db", "cpu=4"));
+    cluster.wait(5);
+    assert_eq!((cluster.plan("").growth(), cluster.plan("").problems()), ("web +1".into(), vec![]));
+}
+
+#[test]
+fn nodes_that_are_still_on_their_way_count_all_the_same() {
+    let mut cluster = let_down();
+    cluster.add_group("other", 0, SMALL).definition.labels.insert("disk".into(), "ssd".into());
+    cluster.group("web").target = 2;
+    cluster.wait(5);
+    assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
 }
