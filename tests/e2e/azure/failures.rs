@@ -64,6 +64,20 @@ fn an_undo_that_fails_is_a_warning_and_still_closes_the_request_and_backs_off() 
 }
 
 #[test]
+fn a_deletion_with_no_clear_answer_stays_on_record_and_the_group_waits_for_it() {
+    let site = asked_for_five(Group { supply: Supply::Joining(2), ..group("a", 0) }, 2);
+    site.advance(16);
+    site.cloud.reply("POST", "/a/delete", error(500, "InternalError", "Try again."));
+    site.run("").exits(0);
+    assert_eq!(site.state("a")["removing"].as_object().map(serde_json::Map::len), Some(3));
+
+    site.cloud.behave();
+    site.cloud.take_requests();
+    site.run("").exits(0);
+    assert_eq!(site.cloud.take_writes(), [""; 0]);
+}
+
+#[test]
 fn failed_allocations_are_taken_back_without_waiting_for_the_timeout() {
     for a in [group("a", 0), pool("a", 0)] {
         let site = asked_for_five(Group { supply: Supply::Allocating(2), ..a }, 2);
