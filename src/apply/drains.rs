@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::groups::Setback;
 use super::{Applier, concurrently};
 use crate::cluster::Freshness;
 use crate::failure::{FailureKind, optional};
-use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, Stored, listed};
+use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, listed};
 use crate::plan::drain_rules::{DrainRules, Fate};
 use crate::plan::{Drain, NodeStage, recheck};
 use crate::report::{Action, Outcome};
@@ -168,12 +167,10 @@ impl Applier<'_> {
 
     /// Returns the node to service.
     pub(super) async fn call_off(&self, progress: &mut Progress<'_>, outcome: Outcome) {
-        let released = match progress.node.state {
-            Stored::Valid(_) => self.set_marks(&progress.node, &Marks::default(), |_| Ok(())).await.map(drop),
-            // Without our record the marks cannot be told from other people's.
-            _ => Err(Setback::Stale(String::new())),
-        };
-        let note = if released.is_ok() { "the node is back in service" } else { "the next pass resolves its marks" };
+        // Without our record the marks cannot be told from other people's.
+        let is_released = progress.node.state.valid().is_some()
+            && self.set_marks(&progress.node, &Marks::default(), |_| Ok(())).await.is_ok();
+        let note = if is_released { "the node is back in service" } else { "the next pass resolves its marks" };
         progress.stage = Stage::Over(outcome.with_note(note));
     }
 

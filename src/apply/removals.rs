@@ -6,11 +6,11 @@ use super::{ATTEMPTS, Applier, concurrently};
 use crate::cluster::Freshness;
 use crate::failure::FailureKind;
 use crate::model::{
-    Change, Group, GroupState, InstancePhase, Node, PastDrain, Pod, Problem, Reason, RemovalPhase, Snapshot, listed,
+    Change, Group, GroupState, InstancePhase, Node, PastDrain, Pod, Problem, Reason, RemovalPhase, Snapshot,
 };
 use crate::plan::drain_rules::DrainRules;
 use crate::plan::{NodeRemoval, recheck};
-use crate::report::{Action, Outcome, Value};
+use crate::report::{Action, Outcome};
 
 impl Applier<'_> {
     pub(super) async fn remove_drained(
@@ -32,13 +32,11 @@ impl Applier<'_> {
         concurrently(batches, async |(removal, mut batch)| {
             let outcome =
                 self.remove_batch(removal, &mut batch, &snapshot.nodes, rules).await.unwrap_or_else(Outcome::from);
-            let mut action = Action::from(removal);
-            if outcome == Outcome::Done && batch.len() < removal.nodes.len() {
-                action.nodes = batch.iter().map(|progress| progress.drain.node.clone()).collect();
-                action.after = Value::Size(removal.size - batch.len() as u32);
-                action.why.message = action.why.message.replace(&listed(&removal.nodes), &listed(&action.nodes));
+            let mut removal = removal.clone();
+            if outcome == Outcome::Done {
+                removal.retain(|node| batch.iter().any(|progress| progress.drain.node == *node));
             }
-            action.with(outcome)
+            Action::from(&removal).with(outcome)
         })
         .await
     }

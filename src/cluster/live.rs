@@ -12,7 +12,9 @@ use super::wire::{self, Shapes};
 use super::{Cluster, Freshness, VolumeLimits};
 use crate::failure::{FailureKind, Fallible};
 use crate::gate::Patience;
-use crate::model::{Format, Node, NodeState, Pod, PodRef, Problem, Reason, Span, Storage, Workloads};
+use crate::model::{
+    Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef, Problem, Reason, Span, Storage, Workloads,
+};
 use crate::settings::{Expander, Settings};
 
 const STORAGE: &str = "storage.k8s.io/v1";
@@ -109,8 +111,7 @@ impl LiveCluster<'_> {
         if !self.settings.expander.0.contains(&Expander::Priority) {
             return None;
         }
-        let mut map =
-            self.api.config_map(&self.settings.namespace.0, "cluster-autoscaler-priority-expander").await.ok()??;
+        let mut map = self.api.config_map(&self.settings.namespace.0, PRIORITY_CONFIG_MAP).await.ok()??;
         map.data.remove("priorities")
     }
 }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CANDIDATE_TAINT, DELETION_TAINT, Effect, Labels, NodeState, Removal, Resources, Stored, Taint, Timestamp,
-    is_default,
+    CANDIDATE_TAINT, DELETION_TAINT, Effect, Labels, NodeState, Removal, RemovalPhase, Resources, Stored, Taint,
+    Timestamp, is_default,
 };
 
+/// The kubelet's default.
+pub const DEFAULT_POD_LIMIT: u32 = 110;
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const GPU_LABELS: [&str; 2] = ["cluster-api/accelerator", "kubernetes.azure.com/accelerator"];
 
@@ -75,6 +77,15 @@ impl Node {
 
     pub fn removal(&self) -> Option<&Removal> {
         self.state.valid()?.removal.as_ref()
+    }
+
+    /// The provider may have been asked to remove it.
+    pub fn is_handed_over(&self) -> bool {
+        self.removal().is_some_and(|removal| removal.phase == RemovalPhase::Deleting)
+    }
+
+    pub fn has_reversible_drain(&self) -> bool {
+        self.removal().is_some() && !self.is_handed_over()
     }
 
     pub fn marks(&self) -> Marks {

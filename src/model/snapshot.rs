@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Budget, Controller, Group, Labels, Node, PassRecord, Pod, Problem, Span, Storage, Timestamp, is_default};
 
+/// Where [`Workloads::priorities`] comes from.
+pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Snapshot {

@@ -1,6 +1,6 @@
 //! What a plan asks to be done.
 
-use crate::model::{Change, GroupState, Marks, PodRef, SeenNode, Why};
+use crate::model::{Change, GroupState, Marks, PodRef, SeenNode, Why, listed};
 
 /// A write to a group that removes no node.
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +45,18 @@ pub struct NodeRemoval {
     pub provider_picks: bool,
     pub last_node: Option<SeenNode>,
     pub why: Why,
+}
+
+impl NodeRemoval {
+    pub(super) fn describe(nodes: &[String], provider_picks: bool) -> String {
+        let caveat = "; there is no Machine to mark, so the size is lowered and the provider picks the victim";
+        format!("removing {} once drained{}", listed(nodes), if provider_picks { caveat } else { "" })
+    }
+
+    pub fn retain(&mut self, goes: impl FnMut(&String) -> bool) {
+        self.nodes.retain(goes);
+        self.why.message = Self::describe(&self.nodes, self.provider_picks);
+    }
 }
 
 /// How far a node is on the way out.

@@ -8,7 +8,7 @@ use super::{HeadroomFinding, NodeCounts, Plan, Standing};
 use crate::fit::Slot;
 use crate::model::{
     Change, Group, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, Pod, PodRef, Problem, Reason,
-    RemovalPhase, Resources, Role, SeenNode, Snapshot, Timestamp, Why,
+    Resources, Role, SeenNode, Snapshot, Timestamp, Why,
 };
 use crate::settings::{GroupSettings, Settings};
 
@@ -102,7 +102,7 @@ impl<'a> Census<'a> {
         }
         for view in nodes.iter_mut().filter(|view| view.group.is_none()) {
             // Cluster API and Azure both leave the Node object behind for a while.
-            if view.node.removal().is_some_and(|removal| removal.phase == RemovalPhase::Deleting) {
+            if view.node.is_handed_over() {
                 view.standing = Standing::Leaving;
             }
         }

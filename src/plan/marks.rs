@@ -3,8 +3,7 @@
 use super::Standing;
 use super::census::{Census, GroupView, NodeView};
 use crate::model::{
-    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Format, NodeState, Problem, Reason, RemovalPhase, Span, Stored,
-    Timestamp, Why,
+    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Format, NodeState, Problem, Reason, Span, Stored, Timestamp, Why,
 };
 
 pub(super) fn settle(census: &mut Census) {
@@ -35,9 +34,9 @@ pub(super) fn settle(census: &mut Census) {
 /// Nothing can be done with its group, so a drain is pointless. A node that was already handed to
 /// the provider may still vanish and keeps its taint.
 fn stand_by(view: &mut NodeView, why: Why) {
-    match view.node.removal() {
-        Some(removal) if removal.phase != RemovalPhase::Deleting && why.reason != Reason::StateTooNew => view.keep(why),
-        _ => view.leave_alone(why.reason, why.message),
+    match view.node.has_reversible_drain() && why.reason != Reason::StateTooNew {
+        true => view.keep(why),
+        false => view.leave_alone(why.reason, why.message),
     }
 }
 
@@ -64,9 +63,7 @@ fn settle_removal(view: &mut NodeView, group: &GroupView, problems: &mut Vec<Pro
         (None, false) => {}
         (Some(_), false) => view.keep(Why::new(Reason::Interrupted, "someone took its deletion taint off")),
         // The request may have gone out and be unrecorded; asking again could cost a second node.
-        (Some(removal), true)
-            if removal.phase == RemovalPhase::Deleting && view.instance.is_some_and(|instance| instance.anonymous) =>
-        {
+        (Some(_), true) if node.is_handed_over() && view.instance.is_some_and(|instance| instance.anonymous) => {
             view.keep(Why::new(Reason::LeftoverMark, "its removal was cut short"));
         }
         (Some(_), true) => {}

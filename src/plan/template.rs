@@ -8,8 +8,8 @@ use super::census::{Census, GroupView, NodeView};
 use super::readiness::is_startup_taint;
 use crate::fit;
 use crate::model::{
-    CANDIDATE_TAINT, DELETION_TAINT, Definition, HOSTNAME_LABEL, LEGACY_LABELS, Node, NodeCondition, Pod, PodShape,
-    Reason, Resources, Role, SeenNode, Taint, Why, ZONE_LABEL,
+    CANDIDATE_TAINT, DEFAULT_POD_LIMIT, DELETION_TAINT, Definition, HOSTNAME_LABEL, LEGACY_LABELS, Node, NodeCondition,
+    Pod, PodShape, Reason, Resources, Role, SeenNode, Taint, Why, ZONE_LABEL,
 };
 use crate::settings::Settings;
 
@@ -33,8 +33,6 @@ const PASSING_TAINTS: [&str; 16] = [
     "NodeWithImpairedVolumes",
 ];
 const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
-/// The kubelet's default.
-const DEFAULT_POD_LIMIT: i64 = 110;
 
 pub(super) struct Template {
     pub node: Node,
@@ -148,7 +146,7 @@ fn remembered(view: &GroupView, census: &Census) -> Option<SeenNode> {
 fn declared(definition: &Definition, census: &Census) -> Option<SeenNode> {
     let mut capacity = definition.has_size().then(|| definition.capacity.clone())?;
     if capacity.pods == 0 {
-        capacity.pods = DEFAULT_POD_LIMIT;
+        capacity.pods = DEFAULT_POD_LIMIT.into();
     }
     let mut allocatable = capacity.clone();
     allocatable.subtract(&definition.reserved);

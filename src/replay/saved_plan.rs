@@ -86,8 +86,7 @@ impl SavedPlan {
         plan.drains.retain(|drain| approved(drain.into()).is_some());
         plan.removals.retain_mut(|removal| {
             let Some(saved) = approved((&*removal).into()) else { return false };
-            removal.why.message = removal.why.message.replace(&listed(&removal.nodes), &listed(&saved.nodes));
-            removal.nodes.retain(|node| saved.nodes.contains(node));
+            removal.retain(|node| saved.nodes.contains(node));
             removal.nodes.iter().all(|node| plan.drains.iter().any(|drain| drain.node == *node))
         });
         for group in &mut plan.groups {

@@ -23,6 +23,12 @@ pub struct GroupSettings {
     pub overrides: BTreeMap<&'static str, (String, GroupSource)>,
 }
 
+impl GroupSettings {
+    pub fn removes_only_empty_nodes(&self) -> bool {
+        self.utilization_threshold == 0.0
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GroupSource {
     /// An annotation or tag on the group.

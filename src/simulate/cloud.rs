@@ -3,8 +3,8 @@
 use super::scenario::{FaultKind, GroupKind, GroupSpec};
 use super::world::World;
 use crate::model::{
-    Change, Definition, DeletionMark, Group, GroupState, HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node,
-    NodeCondition, RemovalMethod, Span, Stored, Timestamp, ZONE_LABEL, listed,
+    Change, DEFAULT_POD_LIMIT, Definition, DeletionMark, Group, GroupState, HOSTNAME_LABEL, Instance, InstancePhase,
+    Joined, Labels, Node, NodeCondition, RemovalMethod, Span, Stored, Timestamp, ZONE_LABEL, listed,
 };
 
 const GROUP_LABEL: &str = "group";
@@ -163,7 +163,7 @@ impl<'a> CloudGroup<'a> {
         labels.extend(machine.zone.clone().map(|zone| (ZONE_LABEL.to_owned(), zone)));
         let mut capacity = self.spec.node.clone();
         if capacity.pods == 0 {
-            capacity.pods = 110;
+            capacity.pods = DEFAULT_POD_LIMIT.into();
         }
         let (name, taints) = (machine.name.clone(), self.spec.taints.clone());
         Node { name, uid, created: now, labels, taints, allocatable: capacity.clone(), capacity, ..Node::default() }

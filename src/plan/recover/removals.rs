@@ -2,8 +2,7 @@
 
 use super::Recovery;
 use crate::model::{
-    CLOCK_SLACK, DeletionMark, InstancePhase, Marks, Reason, RemovalMethod, RemovalPhase, Span, Timestamp, Why,
-    counted, listed,
+    CLOCK_SLACK, DeletionMark, InstancePhase, Marks, Reason, RemovalMethod, Span, Timestamp, Why, counted, listed,
 };
 use crate::plan::{Standing, backoff};
 
@@ -43,7 +42,7 @@ impl Recovery<'_, '_> {
         for &i in &self.view.members {
             let view = &mut self.nodes[i];
             let is_recorded = view.instance.is_some_and(|instance| self.view.state.removing.contains_key(&instance.id));
-            let handed_over = view.node.removal().filter(|removal| removal.phase == RemovalPhase::Deleting);
+            let handed_over = view.node.removal().filter(|_| view.node.is_handed_over());
             let is_in_doubt = handed_over.is_some_and(|removal| {
                 removal.progress_at <= self.now + CLOCK_SLACK && self.now - removal.progress_at < DELETION_SHOWS_WITHIN
             });
@@ -94,8 +93,9 @@ impl Recovery<'_, '_> {
     fn presume_marked_nodes_leave(&mut self) {
         for &i in &self.view.members {
             let view = &mut self.nodes[i];
-            let was_handed_over = view.node.removal().is_some_and(|removal| removal.phase == RemovalPhase::Deleting);
-            if was_handed_over || view.instance.is_some_and(|instance| instance.mark == Some(DeletionMark::Ours)) {
+            if view.node.is_handed_over()
+                || view.instance.is_some_and(|instance| instance.mark == Some(DeletionMark::Ours))
+            {
                 view.standing = Standing::Leaving;
             }
         }

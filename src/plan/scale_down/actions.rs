@@ -1,6 +1,6 @@
 //! Lists the drains and removals for the nodes that are to go.
 
-use crate::model::{Pod, Why, listed};
+use crate::model::{Pod, Why};
 use crate::plan::census::Census;
 use crate::plan::drain_rules::{DrainRules, Fate};
 use crate::plan::{Drain, NodeRemoval, NodeStage};
@@ -30,10 +30,7 @@ pub(super) fn list(census: &mut Census, rules: &DrainRules) {
             });
         }
         let Some(reason) = reasons.into_iter().max() else { continue };
-        let mut message = format!("removing {} once drained", listed(&nodes));
-        if provider_picks {
-            message += "; there is no Machine to mark, so the size is lowered and the provider picks the victim";
-        }
+        let message = NodeRemoval::describe(&nodes, provider_picks);
         census.plan.removals.push(NodeRemoval {
             group: group.id().to_owned(),
             size: group.size,

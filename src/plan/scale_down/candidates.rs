@@ -52,7 +52,7 @@ pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObj
     let utilization =
         Utilization::of(view.node, view.pods.iter().copied().filter(counts), census.now, &group.settings, settings);
     let is_stopped = view.instance.is_some_and(|instance| matches!(instance.phase, InstancePhase::Failed { .. }));
-    let only_empty = group.settings.utilization_threshold == 0.0;
+    let only_empty = group.settings.removes_only_empty_nodes();
     if utilization.share > utilization.threshold && (only_empty || !is_stopped) {
         object(Why::new(Reason::Utilized, utilization.to_string()))?;
     }
@@ -131,7 +131,7 @@ pub(super) fn check_victim(
             peers.clone().map(|peer| (peer.node, peer.pods.as_slice())),
             census.settings,
         )?;
-        if group.settings.utilization_threshold == 0.0 || group.terms.drain_ban.is_some() {
+        if group.settings.removes_only_empty_nodes() || group.terms.drain_ban.is_some() {
             return check_all_empty(census, peers);
         }
     }

@@ -75,7 +75,7 @@ fn check(census: &Census, i: usize, g: usize, removal: &Removal, rules: &DrainRu
     for pod in &view.pods {
         match rules.fate(pod, now) {
             Fate::Blocks(why) | Fate::Finishing(why) => return Err(why),
-            Fate::Moved | Fate::Dropped if group.settings.utilization_threshold == 0.0 => return Err(not_empty(pod)),
+            Fate::Moved | Fate::Dropped if group.settings.removes_only_empty_nodes() => return Err(not_empty(pod)),
             Fate::Moved if removal.cause == RemovalCause::Empty => {
                 return Err(Why::new(
                     Reason::NotEmpty,

@@ -19,7 +19,7 @@ impl Utilization {
         group: &GroupSettings,
         settings: &Settings,
     ) -> Self {
-        let only_empty = group.utilization_threshold == 0.0;
+        let only_empty = group.removes_only_empty_nodes();
         let is_ignored = |pod: &Pod| match pod.shape.role {
             Role::Daemon => group.ignore_daemonsets_utilization,
             Role::Mirror => settings.ignore_mirror_pods_utilization || only_empty,

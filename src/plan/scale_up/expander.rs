@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use crate::model::{Pod, Price, Problem, Reason, Resources, Timestamp, digest};
+use crate::model::{PRIORITY_CONFIG_MAP, Pod, Price, Problem, Reason, Resources, Timestamp, digest};
 use crate::plan::census::Census;
 use crate::settings::Expander;
 
-const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 /// Scores closer than this are a tie: they are sums of floating-point shares.
 const TIE: f64 = 1e-9;
 

@@ -15,7 +15,7 @@ use super::headroom::Reserve;
 use super::stranded;
 use super::template::Templates;
 use crate::fit::{Layout, Seats};
-use crate::model::{Change, Marks, Problem, Reason, RemovalPhase, Why, counted};
+use crate::model::{Change, Marks, Problem, Reason, Why, counted};
 use crate::settings::Settings;
 use demand::Demand;
 use expander::Chooser;
@@ -112,8 +112,7 @@ fn grow_to_minimum(census: &mut Census, limits: &mut Limits) {
 /// A node that is being drained is quicker to get back than a new one is to buy.
 fn call_off_drains<'s: 'a, 'a>(census: &mut Census<'s>, layout: &mut Layout<'a>, demand: &Demand<'s>, sale: &mut Sale) {
     for view in census.nodes.iter_mut().filter(|view| view.is_draining() && view.standing == super::Standing::Ready) {
-        let is_reversible = view.node.removal().is_some_and(|removal| removal.phase != RemovalPhase::Deleting);
-        let Some(slot) = view.slot.filter(|_| is_reversible) else { continue };
+        let Some(slot) = view.slot.filter(|_| view.node.has_reversible_drain()) else { continue };
         let before = layout.checkpoint();
         let released = view.node.with_marks(&Marks::default());
         let stays_cordoned = released.cordoned;

@@ -4,7 +4,7 @@ use super::limits::Limits;
 use super::market::Sale;
 use super::{pace_left, room_to_grow, verdicts};
 use crate::fit::{Layout, Slot};
-use crate::model::{DELETION_TAINT, Node, Reason, RemovalPhase, Taint, Target, UNSCHEDULABLE_TAINT, Why};
+use crate::model::{DELETION_TAINT, Node, Reason, Taint, Target, UNSCHEDULABLE_TAINT, Why};
 use crate::plan::Standing;
 use crate::plan::census::{Census, NodeView};
 use crate::plan::headroom::Reserve;
@@ -72,7 +72,7 @@ fn usable_slot(view: &NodeView, new_node: &Node) -> Option<Slot> {
     match view.node.removal().filter(|_| view.is_draining() && view.standing == Standing::Ready) {
         _ if view.node.taints.iter().any(is_odd) => None,
         Some(removal) => {
-            view.slot.filter(|_| removal.phase != RemovalPhase::Deleting && removal.cordoned == view.node.cordoned)
+            view.slot.filter(|_| view.node.has_reversible_drain() && removal.cordoned == view.node.cordoned)
         }
         None => view.open_slot(),
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Examiner;
 use crate::model::{
-    Change, DELETION_TAINT, Fact, Group, GroupState, Joined, Pod, Reason, RemovalPhase, Shortfall, Snapshot, Span,
-    Stored, Timestamp, Why,
+    Change, DELETION_TAINT, Fact, Group, GroupState, Joined, Pod, Reason, Shortfall, Snapshot, Span, Stored, Timestamp,
+    Why,
 };
 use crate::plan::{Plan, plan};
 use crate::settings::Settings;
@@ -51,7 +51,7 @@ impl Examiner<'_> {
     fn call_off_abandoned_drains(&self, snapshot: &mut Snapshot) -> BTreeSet<String> {
         let mut abandoned = BTreeSet::new();
         for node in snapshot.nodes.iter_mut().filter(|_| !self.passes_run()) {
-            if node.removal().is_some_and(|removal| removal.phase != RemovalPhase::Deleting) {
+            if node.has_reversible_drain() {
                 node.taints.retain(|taint| taint.key != DELETION_TAINT);
                 abandoned.insert(node.name.clone());
             }

@@ -5,8 +5,8 @@ use super::read::Reading;
 use super::sizes::Size;
 use super::tags::Template;
 use crate::model::{
-    ARCH_LABEL, Definition, EPHEMERAL_STORAGE, Effect, INSTANCE_TYPE_LABEL, Labels, OS_LABEL, REGION_LABEL, Resources,
-    Taint, ZONE_LABEL, digest,
+    ARCH_LABEL, DEFAULT_POD_LIMIT, Definition, EPHEMERAL_STORAGE, Effect, INSTANCE_TYPE_LABEL, Labels, OS_LABEL,
+    REGION_LABEL, Resources, Taint, ZONE_LABEL, digest,
 };
 
 const MIB: i64 = 1 << 20;
@@ -15,7 +15,6 @@ const DISK_DRIVER: &str = "disk.csi.azure.com";
 const DISK_ZONE_LABEL: &str = "topology.disk.csi.azure.com/zone";
 const SPOT: &str = "kubernetes.azure.com/scalesetpriority";
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
-const DEFAULT_POD_LIMIT: u32 = 110;
 
 /// The facts that a scale set and an agent pool both give, each in its own way.
 #[derive(Debug, Default)]

@@ -8,7 +8,7 @@ use super::groups::{Found, metadata_of, readable};
 use super::linking::NodeIndex;
 use super::objects::Scalable;
 use super::read::Scope;
-use crate::model::{Node, Problem, Reason, RemovalPhase};
+use crate::model::{Node, Problem, Reason};
 
 impl Found<'_> {
     /// A management cluster holds the Machines of many clusters. Seen from this one, the others' would
@@ -65,8 +65,7 @@ impl Found<'_> {
             .flat_map(|(group, _)| &group.instances)
             .filter_map(|instance| instance.node.as_deref())
             .collect();
-        let was_removed = |node: &Node| node.removal().is_some_and(|removal| removal.phase == RemovalPhase::Deleting);
-        for node in nodes.iter().filter(|node| !members.contains(node.name.as_str()) && !was_removed(node)) {
+        for node in nodes.iter().filter(|node| !members.contains(node.name.as_str()) && !node.is_handed_over()) {
             let Some((namespace, name)) = node.machine.as_deref().and_then(|machine| machine.split_once('/')) else {
                 continue;
             };
