@@ -190,6 +190,12 @@ impl Definition {
         node.definition == self.digest
     }
 
+    /// The plain digest may leave taints out, so that the last node's shape outlives a change of them.
+    pub fn digest_with_taints(&self) -> String {
+        let taints: Vec<String> = self.taints.iter().flatten().map(ToString::to_string).collect();
+        format!("{:016x}", super::digest(&format!("{} {}", self.digest, taints.join(","))))
+    }
+
     pub fn has_size(&self) -> bool {
         self.capacity.milli_cpu > 0 && self.capacity.memory > 0
     }

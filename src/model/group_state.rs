@@ -157,7 +157,7 @@ impl PastDrain {
 pub struct Letdown {
     pub node_created: Timestamp,
     pub length: Span,
-    /// The digest of the group's definition at the time. Another definition voids this record.
+    /// The digest of the group's definition and taints at the time. Another definition voids this record.
     pub definition: String,
     pub workloads: BTreeSet<String>,
     pub message: String,

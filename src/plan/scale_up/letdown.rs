@@ -70,7 +70,7 @@ pub(super) fn notice<'s: 'a, 'a>(
         view.state.letdown = Some(Letdown {
             node_created: node.created,
             length: last_rest.doubled().clamp(FIRST_REST, LONGEST_REST),
-            definition: view.group.definition.digest.clone(),
+            definition: view.group.definition.digest_with_taints(),
             workloads: workloads.into_iter().take(MOST_WORKLOADS).collect(),
             message: message.clone(),
         });
@@ -90,8 +90,8 @@ pub(super) fn objection(view: &GroupView, pod: &Pod, now: Timestamp) -> Option<W
 
 fn forget_old(view: &mut GroupView, now: Timestamp) {
     view.state.letdown.iter_mut().for_each(|known| known.length = known.length.min(LONGEST_REST));
-    let digest = &view.group.definition.digest;
-    view.state.letdown.take_if(|known| known.definition != *digest || now - known.until() > LONGEST_REST);
+    let digest = view.group.definition.digest_with_taints();
+    view.state.letdown.take_if(|known| known.definition != digest || now - known.until() > LONGEST_REST);
 }
 
 /// The group's open nodes of the last day, newest first, each with its slot and its date.

@@ -109,8 +109,12 @@ fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
     assert_eq!(purchases, [30, 90, 210]);
     cluster.0.nodes.iter_mut().for_each(|node| node.cordoned = true);
     assert_eq!(cluster.plan("").growth(), "");
-    cluster.group("web").definition.digest = "mended".into();
-    assert_eq!(cluster.plan("").growth(), "web +1");
+    let definition = cluster.group("web").definition.clone();
+    let taints = Some(vec![Taint::new("spot", "", Effect::PreferNoSchedule)]);
+    for mended in [Definition { digest: "mended".into(), ..definition.clone() }, Definition { taints, ..definition }] {
+        cluster.group("web").definition = mended;
+        assert_eq!(cluster.plan("").growth(), "web +1");
+    }
 }
 
 #[test]
