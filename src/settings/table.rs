@@ -43,7 +43,7 @@ settings! {
         @run "dry-run" dry_run: bool = "false";
         /// How to print the result
         @run "output" output: Output = "text";
-        /// Exit with 3 when there are changes, and with 4 when a group or action failed
+        /// Exit with 3 when there are changes, and with 4 when the report has errors
         @run "detailed-exit-code" detailed_exit_code: bool = "false";
         /// End the pass by this time; longer work resumes in the next pass
         @run "timeout" timeout: Span = "50s";
