@@ -43,3 +43,32 @@ fn machines_of_a_group_that_a_later_release_owns_are_waited_for_while_they_are_y
     cluster.wait(15);
     assert_eq!(cluster.plan("").growth(), "other +1");
 }
+
+#[test]
+fn a_node_whose_removal_may_have_been_requested_takes_no_pod_until_the_request_would_show() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("web", 1, SMALL).removal_method = RemovalMethod::DeleteById;
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
+    // The pass died between announcing the deletion and recording it on the group.
+    let mut marks = cluster.node("web-1").marks();
+    marks.state.removal.as_mut().unwrap().phase = RemovalPhase::Deleting;
+    *cluster.node("web-1") = cluster.node("web-1").with_marks(&marks);
+    cluster.state("web").removing.clear();
+    cluster.node("web-1").scale_down_disabled = true;
+
+    cluster.wait(1);
+    let verdict = cluster.plan(AT_ONCE);
+    assert_eq!((verdict.node("web-1").reason, verdict.returned_to_service()), (Reason::Settling, vec![]));
+    cluster.wait(1);
+    assert_eq!(cluster.plan(AT_ONCE).returned_to_service(), ["web-1"]);
+}
+
+#[test]
+fn no_node_goes_while_a_lower_size_would_only_cancel_a_machine_that_is_owed() {
+    for (method, drained) in [(RemovalMethod::MarkAndLower, vec![]), (RemovalMethod::DeleteById, vec!["web-1"])] {
+        let mut cluster = Sketch::new();
+        let group = cluster.add_group("web", 1, SMALL);
+        (group.target, group.removal_method) = (2, method);
+        assert_eq!(cluster.plan(AT_ONCE).drained(), drained, "{method:?}");
+    }
+}
