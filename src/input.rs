@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::settings::{Flag, GroupRule, suggestion};
 
@@ -18,7 +18,8 @@ const MOST_ALIASED_VALUES: usize = 1_000_000;
 const MOST_ALIASED_BYTES: usize = 64 << 20;
 
 /// The parser's terms for what it expected.
-const PLAIN_WORDS: [(&str, &str); 3] = [
+const PLAIN_WORDS: [(&str, &str); 4] = [
+    ("cannot deserialize null into string; use Option<String>", "the value is missing"),
     ("invalid u32", "expected a whole number of 0 or more, without quotes"),
     ("expected mapping start", "expected keys and values, like {key: value}"),
     ("expected sequence start", "expected a list, like [first, second]"),
@@ -68,7 +69,15 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     };
     let aliases = serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_VALUES };
     let options = serde_saphyr::options! { with_snippet: false, budget: budget, alias_limits: aliases };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe(&error))
+    let json = json_without_comments(text);
+    serde_saphyr::from_multiple_with_options(json.as_deref().unwrap_or(text), options).map_err(|error| describe(&error))
+}
+
+/// Editors allow `//` and `/* */` in JSON, which YAML would take for text. None if it is not JSON.
+fn json_without_comments(text: &str) -> Option<String> {
+    let mut json = text.trim_start().starts_with(['{', '[', '/']).then(|| text.to_owned())?;
+    json_strip_comments::strip(&mut json).ok()?;
+    serde_json::from_str::<IgnoredAny>(&json).is_ok().then_some(json)
 }
 
 fn describe(error: &serde_saphyr::Error) -> String {

@@ -66,9 +66,8 @@ impl File {
             (None | Some(0), _) => {
                 Err(format!("{name} is not {what}: it has no formatVersion, or that is no whole number"))
             }
-            (_, [only]) => {
-                serde_json::from_str(only.get()).map_err(|error| format!("{name} is not {what}: {}", describe(&error)))
-            }
+            (_, [only]) => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(only.get()))
+                .map_err(|error| format!("{name} is not {what}: {}{}", place(error.path()), describe(error.inner()))),
             (_, several) => Err(format!("{name} holds {} documents, and {what} is one", several.len())),
         };
         decoded.map_err(DecodeError::Invalid)
@@ -99,4 +98,9 @@ fn documents(text: &str) -> Result<Vec<Box<RawValue>>, String> {
 fn describe(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+}
+
+/// Like `nodes[2].capacity: `, or nothing for the document as a whole.
+fn place(path: &serde_path_to_error::Path) -> String {
+    path.iter().next().map(|_| format!("{path}: ")).unwrap_or_default()
 }

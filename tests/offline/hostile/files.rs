@@ -53,7 +53,10 @@ fn as_people_save_it(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("UTF-16LE", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
     ];
-    if !clean.starts_with('{') {
+    if clean.starts_with('{') {
+        forms.push(("a comment above JSON", format!("// exported today\n{clean}").into()));
+        forms.push(("comments in JSON", clean.replace("{\n", "{ /* why */ // not\n").into()));
+    } else {
         forms.push(("comments", format!("# né ici\n{}", clean.replace('\n', "  # why\n\n")).into()));
         forms.push(("empty documents", format!("---\n# nothing\n---\n{clean}...\n---\n").into()));
     }
@@ -68,7 +71,8 @@ fn an_untidy_file_gives_the_same_result_as_a_clean_one() {
     cluster["items"].as_array_mut().unwrap().retain(|item| item["kind"] != "ConfigMap");
     let documents = cluster["items"].as_array().unwrap().iter().map(|item| format!("---\n{item}\n")).collect();
     let manifest = "apiVersion: v1\nkind: Pod\nmetadata: {name: extra}\nspec:\n  containers: [{name: main}]\n";
-    let files: [(&[&str], String); 5] = [
+    let files: [(&[&str], String); 6] = [
+        (AS_SETTINGS, "{\n\"max-nodes-total\": 1\n}\n".into()),
         (AS_SETTINGS, read("fuzz/seeds/settings/all.yaml")),
         (AS_SCENARIO, read(SCENARIO)),
         (AS_DUMP, read(DUMP)),
@@ -106,6 +110,15 @@ fn a_mistyped_key_is_named_with_the_nearest_valid_one() {
     for (way, text, typed, meant) in cases {
         expect_refusal(give(way, text), &[typed, &format!("did you mean {meant}?")]);
     }
+}
+
+#[test]
+fn a_wrong_value_is_refused_with_its_place() {
+    let snapshot = std::fs::read_to_string("tests/fixtures/formats/snapshot-v1.json").unwrap();
+    let mut snapshot: Value = serde_json::from_str(&snapshot).unwrap();
+    snapshot["snapshot"]["inventory"]["groups"][1]["max"] = "many".into();
+    expect_refusal(give(AS_DUMP, snapshot.to_string()), &["snapshot.inventory.groups[1].max: ", "\"many\""]);
+    expect_refusal(give(AS_SCENARIO, "duration: 5m\ntitle:\n"), &["line 2", "the value is missing"]);
 }
 
 #[test]
