@@ -46,6 +46,8 @@ fn a_new_node_offers_its_allocatable_less_its_daemon_sets() {
     template["spec"]["containers"][0]["resources"] = json!({ "limits": { "cpu": "1200m" } });
     let spec = json!({ "selector": { "matchLabels": { "app": "agent" } }, "template": template });
     stage.kube.create(DAEMON_SETS, json!({ "metadata": { "name": "agent" }, "spec": spec }));
+    // The node has room for either, so the agent must be first.
+    stage.await_pods(1, 0);
     stage.deploy("big", 1, "3", json!({}));
     stage.await_pods(1, 1);
 
