@@ -164,6 +164,10 @@ pub struct Letdown {
 }
 
 impl Letdown {
+    pub fn holds_for(&self, group: &Group) -> bool {
+        self.definition == group.definition.digest_with_taints()
+    }
+
     pub fn until(&self) -> Timestamp {
         self.node_created + self.length
     }

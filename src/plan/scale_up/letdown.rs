@@ -90,8 +90,7 @@ pub(super) fn objection(view: &GroupView, pod: &Pod, now: Timestamp) -> Option<W
 
 fn forget_old(view: &mut GroupView, now: Timestamp) {
     view.state.letdown.iter_mut().for_each(|known| known.length = known.length.min(LONGEST_REST));
-    let digest = view.group.definition.digest_with_taints();
-    view.state.letdown.take_if(|known| known.definition != digest || now - known.until() > LONGEST_REST);
+    view.state.letdown.take_if(|known| !known.holds_for(view.group) || now - known.until() > LONGEST_REST);
 }
 
 /// The group's open nodes of the last day, newest first, each with its slot and its date.

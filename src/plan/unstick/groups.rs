@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::installation::SILENCE;
 use super::thaw::{Thawed, waiting_for};
 use super::{Examiner, Finding, Severity, Step};
-use crate::model::{Change, Fact, Group, GroupState, Problem, Reason, Target, Timestamp, Why, counted};
+use crate::model::{Change, Fact, Group, GroupState, Problem, Reason, Target, Why, counted};
 use crate::plan::explain::Advice;
 use crate::plan::{GroupAction, GroupFinding, Plan, backoff};
 
@@ -100,16 +100,16 @@ impl Examiner<'_> {
         lifted: Option<&GroupState>,
         write: Option<&GroupAction>,
     ) -> Vec<Finding> {
-        type Wait = fn(&GroupState, Timestamp) -> Option<Why>;
+        type Wait<'w> = &'w dyn Fn(&GroupState) -> Option<Why>;
         let waits: [Wait; 3] = [
-            |state, now| backoff::in_force(state.backoff.as_ref(), now),
-            |state, now| backoff::in_force(state.removal_backoff.as_ref(), now),
-            |state, now| backoff::after_letdown(state.letdown.as_ref(), now),
+            &|state| backoff::in_force(state.backoff.as_ref(), self.now),
+            &|state| backoff::in_force(state.removal_backoff.as_ref(), self.now),
+            &|state| backoff::after_letdown(state.letdown.as_ref().filter(|known| known.holds_for(group)), self.now),
         ];
         let examine = |wait: Wait| {
-            let why = wait(group.state.valid()?, self.now)?;
+            let why = wait(group.state.valid()?)?;
             let finding = self.finding(Severity::Warning, Target::Group(group.id.clone()), why.clone());
-            let Some(state) = lifted.filter(|state| wait(state, self.now).is_none()) else { return Some(finding) };
+            let Some(state) = lifted.filter(|state| wait(state).is_none()) else { return Some(finding) };
             let action = write.cloned().unwrap_or_else(|| GroupAction {
                 group: group.id.clone(),
                 size: group.target,

@@ -1,5 +1,6 @@
 //! What `unstick` makes of machines where the provider does not say whether they have had a Node.
 
+use autoscale::model::Definition;
 use serde_json::{Value, json};
 
 use super::{SNAPSHOT, fixture, group, json};
@@ -85,17 +86,25 @@ fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
     assert_eq!(lowered.map(|finding| &finding["target"]["name"]).collect::<Vec<_>>(), ["web"]);
 }
 
-#[test]
-fn the_wait_after_a_node_that_refused_its_pod_is_lifted_like_a_backoff() {
+/// What `unstick` says of a wait that was recorded under this digest, if anything.
+fn letdown_repair(digest: fn(&Definition) -> String, flags: &str) -> Option<Value> {
     let mut snapshot = fixture(SNAPSHOT);
     let (now, web) = (snapshot["snapshot"]["now"].clone(), group(&mut snapshot, "web"));
-    let definition = web["definition"]["digest"].as_str().unwrap_or_default().to_owned();
+    let definition = digest(&serde_json::from_value(web["definition"].clone()).unwrap());
     let letdown =
         json!({ "nodeCreated": now, "length": "1h", "definition": definition, "workloads": [], "message": "no GPU" });
     web["state"] = json!({ "valid": { "letdown": letdown } });
-    let repair = |flags: &str| {
-        let findings = json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
-        findings.as_array().unwrap().iter().find(|it| it["reason"] == "new-node-refused").unwrap()["repair"].clone()
-    };
+    let findings = json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
+    findings.as_array().unwrap().iter().find(|it| it["reason"] == "new-node-refused").map(|it| it["repair"].clone())
+}
+
+#[test]
+fn the_wait_after_a_node_that_refused_its_pod_is_lifted_like_a_backoff() {
+    let repair = |flags| letdown_repair(Definition::digest_with_taints, flags).unwrap();
     assert_eq!([repair(""), repair("--group web")], [Value::Null, json!("lift the backoff")]);
+}
+
+#[test]
+fn a_wait_that_a_new_definition_has_ended_is_not_reported() {
+    assert_eq!(["", "--group web"].map(|flags| letdown_repair(|_| "an older one".into(), flags)), [None, None]);
 }
