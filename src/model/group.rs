@@ -22,6 +22,9 @@ pub struct Group {
     pub target: u32,
     pub instances: Vec<Instance>,
     pub removal_method: RemovalMethod,
+    /// An instance that is being deleted still counts toward the size, so no successor is made until it is gone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting_holds_replica: bool,
     pub definition: Definition,
     #[serde(skip_serializing_if = "is_default")]
     pub options: GroupOptions,
@@ -124,6 +127,12 @@ pub struct Instance {
     pub anonymous: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub mark: Option<DeletionMark>,
+    /// The provider's words on why it has no Node yet. It may still get one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provisioning_error: Option<CloudError>,
+    /// It was made from an older definition than the group has now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outdated: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -174,6 +183,9 @@ pub struct Definition {
     pub guessed_labels: Labels,
     /// Absent when the definition is silent about taints.
     pub taints: Option<Vec<Taint>>,
+    /// The keys of taints that a node has only while it starts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub startup_taints: Vec<String>,
     /// The zones that the provider spreads new nodes over, when there are several.
     #[serde(skip_serializing_if = "is_default")]
     pub zones: Vec<String>,

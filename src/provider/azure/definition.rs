@@ -125,6 +125,7 @@ pub(super) fn of(reading: &Reading, template: &Template, size: &Result<Size, Str
         zones: if zones.len() > 1 { zones } else { Vec::new() },
         volume_limits: size.iter().filter_map(|size| Some((DISK_DRIVER.to_owned(), size.data_disks?))).collect(),
         remedy: remedy.unwrap_or_default(),
+        ..Definition::default()
     }
 }
 

@@ -125,7 +125,6 @@ impl World {
 fn instance(machine: &Machine, kind: Kind, nodes: &[Node]) -> Instance {
     let has_node = nodes.iter().any(|node| node.name == machine.name);
     Instance {
-        handle: None,
         id: machine.name.clone(),
         revision: machine.revision.to_string(),
         node: has_node.then(|| machine.name.clone()),
@@ -143,5 +142,6 @@ fn instance(machine: &Machine, kind: Kind, nodes: &[Node]) -> Instance {
         },
         anonymous: kind == Kind::Pool,
         mark: machine.mark,
+        ..Instance::default()
     }
 }

@@ -27,9 +27,9 @@ impl Assembler<'_> {
             phase,
             joined,
             anonymous: false,
-            handle: None,
             mark: mark
                 .map(|value| if value.starts_with(MARK_PREFIX) { DeletionMark::Ours } else { DeletionMark::Foreign }),
+            ..Instance::default()
         }
     }
 
