@@ -27,6 +27,9 @@ pub struct Node {
     /// `namespace/name` of the Machine that Cluster API says is behind it.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: Option<String>,
+    /// Such as `v1.34.1`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kubelet_version: String,
     pub labels: Labels,
     #[serde(skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,

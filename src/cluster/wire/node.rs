@@ -36,6 +36,11 @@ messages! {
         capacity: Quantities = [btree_map = "string, message", tag = "1"],
         allocatable: Quantities = [btree_map = "string, message", tag = "2"],
         conditions: Vec<Condition> = [message, repeated, tag = "4"],
+        node_info: NodeInfo = [message, required, tag = "7"],
+    }
+
+    struct NodeInfo {
+        kubelet_version: String = [string, tag = "7"],
     }
 
     struct Condition {
@@ -88,6 +93,7 @@ impl Node {
             uid: metadata.uid,
             revision: metadata.resource_version,
             labels: metadata.labels,
+            kubelet_version: status.node_info.kubelet_version,
         }
     }
 
