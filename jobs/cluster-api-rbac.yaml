@@ -15,7 +15,8 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters]
     verbs: [list]
-  # Infrastructure templates give the node size for scaling from zero. Narrow this to your kinds.
+  # Infrastructure templates give the node size for scaling from zero, and infrastructure machines the
+  # cause of an error. Narrow this to your kinds.
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]
     verbs: [get]

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::str::FromStr;
 
-use regex::Regex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::located::{Text, checked};
-use super::{Schedule, Share, check_resource_name};
+use super::{Pattern, Schedule, Share, check_resource_name};
 use crate::model::{CPU, Price, Resources, Span, counted, quantity};
 
 /// Far above any real cluster, and low enough that no product of them overflows.
@@ -38,7 +36,7 @@ impl GroupRule {
 
     /// Both `MachineDeployment/default/web` and `web` are the group's name to a user.
     pub fn applies_to(&self, id: &str) -> bool {
-        let Pattern(pattern) = &self.pattern.0;
+        let pattern = &self.pattern.0;
         pattern.is_match(id) || id.rsplit('/').next().is_some_and(|name| pattern.is_match(name))
     }
 }
@@ -118,32 +116,4 @@ impl Display for Headroom {
 pub fn describe_requests(requests: &Resources) -> String {
     let parts = requests.iter().map(|(name, amount)| format!("{name} {}", quantity::display(name, amount)));
     parts.collect::<Vec<_>>().join(", ")
-}
-
-#[derive(Debug, Clone)]
-pub struct Pattern(Regex);
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
-}
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Regex::new(text).map(Self).map_err(|error| {
-            // The crate draws a picture of the pattern above its last line.
-            let error = error.to_string();
-            let fault = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("{text:?} is not a regular expression ({fault}); .* matches any text")
-        })
-    }
-}
-
-impl Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
 }

@@ -85,6 +85,8 @@ settings! {
         "nodes" nodes: Vec<String> = "";
         /// Without --cloud-config, the management cluster is the one this pod runs in
         @local "clusterapi-cloud-config-authoritative" clusterapi_cloud_config_authoritative: bool = "false";
+        /// More kinds of infrastructure pool that remove a Machine annotated delete-machine first
+        "clusterapi-delete-machine-kinds" clusterapi_delete_machine_kinds: Names = "";
     }
     "Limits" {
         /// The most nodes in the cluster; 0 is no limit

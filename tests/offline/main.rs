@@ -1,6 +1,7 @@
 //! Tests that need no control plane.
 
 mod capacity;
+mod cluster_api;
 mod command_line;
 mod differences;
 mod docs;

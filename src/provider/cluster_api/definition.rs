@@ -1,14 +1,18 @@
 //! What a group's annotations and infrastructure template say about the nodes it makes.
 
-use super::ClusterApi;
-use super::groups::Found;
-use super::objects::{InfrastructureStatus, Reference, Scalable};
-use crate::cluster::wire::{self, Taint};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::groups::{Found, stated};
+use super::objects::{InfrastructureStatus, Kind, MachineTaint, Reference, Scalable};
+use super::read::side_by_side;
+use super::{ClusterApi, digest};
+use crate::cluster::wire;
 use crate::model::{
-    ARCH_LABEL, CPU, Definition, EPHEMERAL_STORAGE, MEMORY, OS_LABEL, PODS, Problem, Reason, ZONE_LABEL, digest,
+    ARCH_LABEL, CPU, Definition, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, OS_LABEL, PODS, Problem, Reason, Resources,
+    Taint, ZONE_LABEL,
 };
 
-const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
+pub(super) const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
 const RESOURCES: [(&str, &str); 4] =
     [("cpu", CPU), ("memory", MEMORY), ("ephemeral-disk", EPHEMERAL_STORAGE), ("maxPods", PODS)];
 
@@ -17,11 +21,17 @@ impl ClusterApi {
         let key = |object: &Scalable| -> (String, Reference) {
             (object.metadata.namespace.clone(), object.spec.template.spec.infrastructure_ref.clone())
         };
-        let templates = self.read_templates(found.groups.iter().map(|(_, object)| key(object)).collect()).await;
-        for (group, object) in &mut found.groups {
-            let template = &templates[&key(object)];
+        let wanted: BTreeSet<_> = found.groups.iter().map(|(_, source)| key(source.object)).collect();
+        let reads = wanted.iter().map(|(namespace, reference)| self.read_infrastructure(namespace, reference));
+        let templates: BTreeMap<_, _> = wanted.iter().zip(side_by_side(reads).await).collect();
+        for (group, source) in &mut found.groups {
+            let template = &templates[&key(source.object)];
+            let status = template.clone().unwrap_or_default().status;
+            let has_machines = source.kind != Kind::Pool
+                || !source.machines.is_empty()
+                || !status.infrastructure_machine_kind.is_empty();
             let (definition, faults) =
-                define(object, &template.clone().unwrap_or_default(), &self.options.default_arch);
+                define(source.object, source.kind, has_machines, &status, &self.options.default_arch);
             group.definition = definition;
             if let Err(failure) = template {
                 group.definition.remedy += &format!(" ({failure})");
@@ -44,13 +54,21 @@ impl ClusterApi {
 }
 
 /// The definition, and what is wrong with the annotations.
-fn define(object: &Scalable, infrastructure: &InfrastructureStatus, default_arch: &str) -> (Definition, Vec<String>) {
+pub(super) fn define(
+    object: &Scalable,
+    kind: Kind,
+    has_machines: bool,
+    infrastructure: &InfrastructureStatus,
+    default_arch: &str,
+) -> (Definition, Vec<String>) {
     let template = &object.spec.template;
+    // Only a Machine carries labels and taints to a Node, and a pool gives its Machines no taints.
+    let taints: &[MachineTaint] = if kind == Kind::Pool { &[] } else { &template.spec.taints };
     let mut definition = Definition {
+        digest: digest::of(object),
         capacity: wire::resources(&infrastructure.capacity, 0),
-        labels: template.metadata.labels.clone().into_iter().filter(|(key, _)| reaches_the_node(key)).collect(),
-        taints: Some(template.spec.taints.iter().cloned().map(Taint::into_model).collect())
-            .filter(|taints: &Vec<_>| !taints.is_empty()),
+        labels: if has_machines { machine_labels(object) } else { Labels::new() },
+        taints: (!taints.is_empty()).then(|| taints.iter().map(|taint| taint.taint.clone().into_model()).collect()),
         remedy: format!(
             "annotate it with {PREFIX}cpu and {PREFIX}memory, or give its infrastructure template a status.capacity"
         ),
@@ -67,25 +85,38 @@ fn define(object: &Scalable, infrastructure: &InfrastructureStatus, default_arch
         template.spec.failure_domain.clone().filter(|zone| !zone.is_empty()).map(|zone| (ZONE_LABEL.to_owned(), zone)),
     );
 
-    let annotations = object
-        .metadata
-        .annotations
-        .keys()
-        .filter_map(|key| Some((key.strip_prefix(PREFIX)?, object.metadata.annotation(key)?.trim())));
     let mut faults = Vec::new();
-    for (name, text) in annotations.clone() {
+    for (name, text) in capacity_annotations(object) {
         if let Err(error) = annotate(&mut definition, name, text, object) {
             faults.push(format!("the annotation {PREFIX}{name}: {error}"));
         }
     }
-    // The template's status is left out, so that a failed read of it does not void the last node.
-    let stated: Vec<String> = annotations.map(|(name, text)| format!("{name}={text}")).collect();
-    let labels: Vec<String> = definition.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let taints: Vec<String> = definition.taints.iter().flatten().map(ToString::to_string).collect();
-    let sources =
-        [template.spec.infrastructure_ref.name.clone(), template.spec.failure_domain.clone().unwrap_or_default()];
-    definition.digest = format!("{:016x}", digest(&[&sources, &stated[..], &labels, &taints].concat().join("\n")));
+    set_startup_taints_apart(&mut definition, taints);
     (definition, faults)
+}
+
+/// Each by its name after the prefix.
+pub(super) fn capacity_annotations(object: &Scalable) -> impl Iterator<Item = (&str, &str)> {
+    object.metadata.annotations.keys().filter_map(|key| key.strip_prefix(PREFIX).zip(stated(&object.metadata, key)))
+}
+
+pub(super) fn machine_labels(object: &Scalable) -> Labels {
+    object.spec.template.metadata.labels.clone().into_iter().filter(|(key, _)| reaches_the_node(key)).collect()
+}
+
+fn set_startup_taints_apart(definition: &mut Definition, template: &[MachineTaint]) {
+    let Some(mut lasting) = definition.taints.take() else { return };
+    let initial: Vec<Taint> =
+        template.iter().filter(|taint| taint.is_initial()).map(|taint| taint.taint.clone().into_model()).collect();
+    lasting.retain(|taint| !initial.iter().any(|other| (&other.key, other.effect) == (&taint.key, taint.effect)));
+    for taint in initial {
+        // Start-up taints go by key, and a node must not count as starting for one that stays or repels nothing.
+        let shares_key = lasting.iter().any(|other| other.key == taint.key);
+        if !shares_key && taint.effect != Effect::PreferNoSchedule {
+            definition.startup_taints.push(taint.key);
+        }
+    }
+    definition.taints = (!lasting.is_empty()).then_some(lasting);
 }
 
 fn annotate(definition: &mut Definition, name: &str, text: &str, object: &Scalable) -> Result<(), String> {
@@ -95,9 +126,10 @@ fn annotate(definition: &mut Definition, name: &str, text: &str, object: &Scalab
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .ok_or(format!("{item:?} is not like key=value"))
     };
-    let sibling = |name: &str| object.metadata.annotation(&format!("{PREFIX}{name}")).map(str::trim);
+    let sibling = |name: &str| stated(&object.metadata, &format!("{PREFIX}{name}"));
     match name {
-        "gpu-count" if sibling("dra-driver").is_none() => {
+        // With a driver and no type, the GPUs come through claims alone.
+        "gpu-count" if sibling("gpu-type").is_some() || sibling("dra-driver").is_none() => {
             definition.capacity.set_quantity(sibling("gpu-type").unwrap_or("nvidia.com/gpu"), text)?
         }
         "gpu-count" | "gpu-type" | "dra-driver" => {}
@@ -105,7 +137,7 @@ fn annotate(definition: &mut Definition, name: &str, text: &str, object: &Scalab
         "taints" => {
             let taints = definition.taints.get_or_insert_default();
             for item in items() {
-                let taint: crate::model::Taint = item.parse()?;
+                let taint: Taint = item.parse()?;
                 taints.retain(|other| (&other.key, other.effect) != (&taint.key, taint.effect));
                 taints.push(taint);
             }
@@ -121,7 +153,12 @@ fn annotate(definition: &mut Definition, name: &str, text: &str, object: &Scalab
         // Upstream adds to these keys from time to time, so an unknown one is no fault.
         _ => {
             if let Some((_, resource)) = RESOURCES.iter().find(|(key, _)| *key == name) {
-                definition.capacity.set_quantity(resource, text)?;
+                let mut amount = Resources::default();
+                amount.set_quantity(resource, text)?;
+                // No node has none of these, so 0 is another way to leave the annotation unset.
+                if amount.get(resource) > 0 {
+                    definition.capacity.set(resource, amount.get(resource));
+                }
             }
         }
     }

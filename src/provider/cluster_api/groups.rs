@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::linking::NodeIndex;
 use super::objects::{GroupKey, Kind, Machine, Scalable};
 use super::read::{Entry, Scope};
-use super::{Options, discovery};
+use super::{Options, causes, digest, discovery, revisions};
 use crate::cluster::wire::Metadata;
 use crate::failure::{Failure, Fallible};
 use crate::model::{
@@ -19,20 +19,27 @@ use crate::model::{
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
 
-/// The groups, each still with the object it came from.
+/// The objects that a group came from.
+pub(super) struct Source<'a> {
+    pub kind: Kind,
+    pub object: &'a Scalable,
+    /// In the order of the group's first instances.
+    pub machines: Vec<&'a Machine>,
+}
+
 #[derive(Default)]
 pub(super) struct Found<'a> {
-    pub groups: Vec<(Group, &'a Scalable)>,
+    pub groups: Vec<(Group, Source<'a>)>,
     pub unreadable: Vec<Problem>,
     pub problems: Vec<Problem>,
     unusual_api_group: Option<String>,
 }
 
 /// One scope's objects, indexed for building its groups.
-struct Assembler<'a> {
+struct Assembler<'a, 'n> {
     scope: &'a Scope,
-    options: &'a Options,
-    nodes: &'a NodeIndex<'a>,
+    options: &'n Options,
+    nodes: &'n NodeIndex<'n>,
     /// By namespace, and the kind and name of an owner.
     owned: FxHashMap<(&'a str, &'a str, &'a str), Vec<&'a Entry<Machine>>>,
     ownerless: Vec<&'a Entry<Machine>>,
@@ -66,6 +73,11 @@ pub(super) fn readable<T>(list: &Fallible<Vec<Entry<T>>>) -> impl Iterator<Item 
     list.iter().flatten().flatten()
 }
 
+/// An annotation's value. Charts render an unset value as empty text, so that counts as none.
+pub(super) fn stated<'m>(metadata: &'m Metadata, key: &str) -> Option<&'m str> {
+    metadata.annotation(key).map(str::trim).filter(|text| !text.is_empty())
+}
+
 fn unreadable(message: String) -> Why {
     Why::new(Reason::GroupUnreadable, message)
 }
@@ -76,8 +88,8 @@ fn unlisted(failure: &Failure) -> Why {
     if failure.is_forbidden() { why.with(Fact::Forbidden) } else { why }
 }
 
-impl<'a> Assembler<'a> {
-    fn new(scope: &'a Scope, options: &'a Options, nodes: &'a NodeIndex<'a>) -> Self {
+impl<'a, 'n> Assembler<'a, 'n> {
+    fn new(scope: &'a Scope, options: &'n Options, nodes: &'n NodeIndex<'n>) -> Self {
         let mut assembler = Self { scope, options, nodes, owned: FxHashMap::default(), ownerless: Vec::new() };
         for entry in scope.machines.iter().flatten() {
             let metadata = metadata_of(entry, |machine| &machine.metadata);
@@ -91,9 +103,9 @@ impl<'a> Assembler<'a> {
         assembler
     }
 
-    fn add<'s>(&self, kind: Kind, entry: &'s Entry<Scalable>, found: &mut Found<'s>) {
+    fn add(&self, kind: Kind, entry: &'a Entry<Scalable>, found: &mut Found<'a>) {
         let metadata = metadata_of(entry, |object| &object.metadata);
-        let has_bounds = [MIN_SIZE, MAX_SIZE].iter().any(|key| metadata.annotation(&self.options.key(key)).is_some());
+        let has_bounds = [MIN_SIZE, MAX_SIZE].iter().any(|key| stated(metadata, &self.options.key(key)).is_some());
         // A MachineDeployment copies its annotations to its MachineSets.
         let is_owned = kind == Kind::Set && metadata.owner(Kind::Deployment.name()).is_some();
         if !has_bounds || is_owned || metadata.deletion_timestamp.is_some() {
@@ -103,9 +115,7 @@ impl<'a> Assembler<'a> {
         let built = match entry {
             Err(malformed) => Err(unreadable(format!("the object cannot be understood: {}", malformed.error))),
             Ok(object) if !discovery::is_selected(&self.options.filters, object) => return,
-            Ok(object) => {
-                self.build(kind, &id, object, &mut found.problems).map(|group| group.map(|group| (group, object)))
-            }
+            Ok(object) => self.build(kind, &id, object, &mut found.problems),
         };
         match built {
             Ok(group) => found.groups.extend(group),
@@ -118,9 +128,9 @@ impl<'a> Assembler<'a> {
         &self,
         kind: Kind,
         id: &str,
-        object: &Scalable,
+        object: &'a Scalable,
         problems: &mut Vec<Problem>,
-    ) -> Result<Option<Group>, Why> {
+    ) -> Result<Option<(Group, Source<'a>)>, Why> {
         let (min, max) =
             self.bounds(&object.metadata).map_err(|message| Why::new(Reason::InvalidConfiguration, message))?;
         if max == 0 {
@@ -138,6 +148,13 @@ impl<'a> Assembler<'a> {
         let mut instances: Vec<Instance> = machines.iter().map(|machine| self.instance(machine, &mut faults)).collect();
         if kind == Kind::Pool {
             self.match_pool_list(object, &machines, &mut instances, &mut faults);
+            if !self.options.obeys_marks(&object.spec.template.spec.infrastructure_ref.kind) {
+                instances.iter_mut().for_each(|instance| instance.anonymous = true);
+            }
+        } else {
+            for (instance, machine) in instances.iter_mut().zip(&machines) {
+                instance.outdated = revisions::is_outdated(machine, object, &sets);
+            }
         }
         let options = self.group_options(&object.metadata, &mut faults);
         faults.extend(self.scope.clusters.as_ref().err().map(|failure| {
@@ -146,7 +163,11 @@ impl<'a> Assembler<'a> {
         let hold = self.hold(kind, object);
         let reported_hold = hold.iter().filter(|why| why.reason == Reason::OtherOwner);
         problems.extend(faults.iter().chain(reported_hold).map(|why| Problem::group(id, why.reason, &why.message)));
-        Ok(Some(Group {
+        let mut state = Stored::<GroupState>::decode(object.metadata.annotation(GroupState::ANNOTATION));
+        if let Stored::Valid(state) = &mut state {
+            digest::upgrade(state, object, kind, &sets);
+        }
+        let mut group = Group {
             id: id.to_owned(),
             revision: object.metadata.resource_version.clone(),
             min,
@@ -156,17 +177,20 @@ impl<'a> Assembler<'a> {
             options,
             hold,
             shrink_hold: self.rollout(&sets).or(faults.into_iter().next()),
-            state: Stored::decode(object.metadata.annotation(GroupState::ANNOTATION)),
+            // A MachineSet counts it, and a pool's provider hears of a deletion only after the drain.
+            deleting_holds_replica: true,
+            state,
             ..Group::default()
-        }))
+        };
+        problems.extend(causes::explain_unlisted(&mut group, object, &sets));
+        Ok(Some((group, Source { kind, object, machines })))
     }
 
     fn bounds(&self, metadata: &Metadata) -> Result<(u32, u32), String> {
         let read = |name: &str| {
             let key = self.options.key(name);
-            let text = metadata.annotation(&key).unwrap_or("0");
-            text.trim()
-                .parse::<u32>()
+            let text = stated(metadata, &key).unwrap_or("0");
+            text.parse::<u32>()
                 .map_err(|_| format!("the annotation {key} is {text:?}; set it to a whole number of 0 or more"))
         };
         match (read(MIN_SIZE)?, read(MAX_SIZE)?) {
@@ -182,8 +206,8 @@ impl<'a> Assembler<'a> {
     fn group_options(&self, metadata: &Metadata, faults: &mut Vec<Why>) -> GroupOptions {
         let (prefix, mut options) = (self.options.key("autoscaling-options-"), GroupOptions::default());
         for key in metadata.annotations.keys() {
-            let Some(name) = key.strip_prefix(&prefix) else { continue };
-            if let Err(error) = options.set(name, metadata.annotation(key).unwrap_or_default()) {
+            let Some((name, text)) = key.strip_prefix(&prefix).zip(stated(metadata, key)) else { continue };
+            if let Err(error) = options.set(name, text) {
                 faults.push(Why::new(
                     Reason::InvalidConfiguration,
                     format!("the annotation {key}: {error}; no node is removed until it is corrected"),

@@ -1,11 +1,17 @@
 //! Cluster API: MachineDeployments, MachinePools and MachineSets of their own, in v1beta1 or v1beta2.
 
+mod causes;
+mod conditions;
 mod definition;
+mod digest;
 mod discovery;
 mod groups;
+mod infrastructure;
 mod linking;
 mod objects;
 mod read;
+mod resets;
+mod revisions;
 mod shared_read;
 mod strangers;
 mod write;
@@ -17,6 +23,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 use super::Provider;
+use crate::clock::Clock;
 use crate::cluster::api::{Api, Path};
 use crate::failure::{Failure, FailureKind, Fallible};
 use crate::model::{Change, Group, GroupState, Inventory, Node, Target, USUAL_CLUSTER_API_GROUP};
@@ -24,6 +31,9 @@ use crate::settings::Settings;
 use discovery::Filter;
 use objects::GroupKey;
 use shared_read::SharedRead;
+
+/// The infrastructure pools whose source removes a marked Machine first. The contract does not ask it of them.
+const POOLS_THAT_OBEY_MARKS: [&str; 3] = ["AzureMachinePool", "DockerMachinePool", "DevMachinePool"];
 
 /// What can be checked before there is a cluster to ask.
 pub struct Options {
@@ -34,17 +44,30 @@ pub struct Options {
     /// `CAPI_SCALE_ZERO_DEFAULT_ARCH`.
     default_arch: String,
     filters: Vec<Filter>,
+    /// Beside [`POOLS_THAT_OBEY_MARKS`].
+    delete_machine_kinds: Vec<String>,
 }
 
 impl Options {
     pub fn new(settings: &Settings, variables: &BTreeMap<String, String>) -> Result<Self, String> {
         let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty()).cloned();
+        if !settings.nodes.is_empty() {
+            tracing::warn!(
+                "--nodes has no effect with Cluster API, whose groups take their bounds from annotations; remove it"
+            );
+        }
         Ok(Self {
+            delete_machine_kinds: settings.clusterapi_delete_machine_kinds.0.clone(),
             api_group: variable("CAPI_GROUP").unwrap_or_else(|| USUAL_CLUSTER_API_GROUP.into()),
             version: variable("CAPI_VERSION"),
             default_arch: variable("CAPI_SCALE_ZERO_DEFAULT_ARCH").unwrap_or_else(|| "amd64".into()),
             filters: settings.node_group_auto_discovery.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
         })
+    }
+
+    fn obeys_marks(&self, pool_kind: &str) -> bool {
+        let named = self.delete_machine_kinds.iter().map(String::as_str);
+        named.chain(POOLS_THAT_OBEY_MARKS).any(|kind| kind.eq_ignore_ascii_case(pool_kind))
     }
 
     /// One of Cluster API's label or annotation keys.
@@ -60,11 +83,18 @@ pub struct ClusterApi {
     api_version: RefCell<Option<String>>,
     /// By namespace, for groups that are read again side by side.
     machines: RefCell<BTreeMap<String, Rc<SharedRead<read::Machines>>>>,
+    infrastructure: RefCell<infrastructure::Collections>,
 }
 
 impl ClusterApi {
     pub fn new(management: Api, options: Options) -> Self {
-        Self { api: management, options, api_version: RefCell::default(), machines: RefCell::default() }
+        Self {
+            api: management,
+            options,
+            api_version: RefCell::default(),
+            machines: RefCell::default(),
+            infrastructure: RefCell::default(),
+        }
     }
 
     async fn collection(&self, plural: &str, namespace: Option<&str>) -> Fallible<Path> {
@@ -79,12 +109,17 @@ impl Provider for ClusterApi {
         let mut found = groups::assemble(&objects, nodes, &self.options);
         found.exclude_other_clusters(&objects, nodes);
         self.add_definitions(&mut found).await;
+        self.add_causes(&mut found).await;
+        self.find_outdated_in_sets(&mut found).await;
+        found.report_resets(self.api.gate().now());
         Ok(found.into_inventory())
     }
 
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group> {
         let objects = self.read_one(&id.parse::<GroupKey>()?).await?;
-        let inventory = groups::assemble(&objects, nodes, &self.options).into_inventory();
+        let mut found = groups::assemble(&objects, nodes, &self.options);
+        self.add_causes(&mut found).await;
+        let inventory = found.into_inventory();
         let fault = inventory.unreadable.into_iter().find(|problem| problem.target == Target::Group(id.to_owned()));
         inventory.groups.into_iter().find(|group| group.id == id).ok_or_else(|| {
             Failure::new(

@@ -1,10 +1,13 @@
 //! The fields of Cluster API's objects that we read. One struct serves both API versions.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
+use super::conditions::{Condition, not_true};
 use crate::cluster::wire::{self, LabelSelector, Metadata, Quantities, or_default};
 use crate::failure::{Failure, FailureKind};
 
@@ -66,11 +69,54 @@ impl FromStr for GroupKey {
 
 /// A MachineDeployment, MachinePool or MachineSet.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(from = "ScalableWithManagers")]
 pub(super) struct Scalable {
     pub metadata: Metadata,
+    /// Who set `spec.replicas` to its present value. A `kubectl` dump does not say.
+    pub size_managers: Vec<FieldManager>,
     pub spec: ScalableSpec,
     pub status: ScalableStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ScalableWithManagers {
+    metadata: MetadataWithManagers,
+    spec: ScalableSpec,
+    status: ScalableStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MetadataWithManagers {
+    #[serde(flatten)]
+    common: Metadata,
+    #[serde(deserialize_with = "or_default")]
+    managed_fields: Vec<FieldManager>,
+}
+
+/// An entry of `metadata.managedFields`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct FieldManager {
+    pub manager: String,
+    pub operation: String,
+    fields_v1: ManagedFields,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ManagedFields {
+    #[serde(rename = "f:spec")]
+    spec: BTreeMap<String, IgnoredAny>,
+}
+
+impl From<ScalableWithManagers> for Scalable {
+    fn from(ScalableWithManagers { metadata, spec, status }: ScalableWithManagers) -> Self {
+        let mut size_managers = metadata.managed_fields;
+        size_managers.retain(|entry| entry.fields_v1.spec.contains_key("f:replicas"));
+        Self { metadata: metadata.common, size_managers, spec, status }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -90,6 +136,16 @@ pub(super) struct ScalableSpec {
 pub(super) struct ScalableStatus {
     pub replicas: i64,
     pub node_refs: Vec<Reference>,
+    #[serde(deserialize_with = "not_true")]
+    conditions: Vec<Condition>,
+    v1beta2: OtherVersion,
+    deprecated: Deprecated,
+}
+
+impl ScalableStatus {
+    pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.conditions.iter().chain(&self.v1beta2.conditions).chain(&self.deprecated.v1beta1.conditions)
+    }
 }
 
 impl Scalable {
@@ -121,8 +177,42 @@ pub(super) struct MachineSpec {
     #[serde(rename = "providerID")]
     pub provider_id: Option<String>,
     pub infrastructure_ref: Reference,
+    pub bootstrap: Bootstrap,
+    pub version: Option<String>,
     pub failure_domain: Option<String>,
-    pub taints: Vec<wire::Taint>,
+    pub taints: Vec<MachineTaint>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Bootstrap {
+    config_ref: Option<Reference>,
+    data_secret_name: Option<String>,
+}
+
+impl Bootstrap {
+    /// What configures the kubelet. Beside a reference, the Secret's name is only a controller's output.
+    pub fn source(&self) -> String {
+        match &self.config_ref {
+            Some(reference) => format!("{}/{}", reference.kind, reference.name),
+            None => self.data_secret_name.clone().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct MachineTaint {
+    #[serde(flatten)]
+    pub taint: wire::Taint,
+    propagation: String,
+}
+
+impl MachineTaint {
+    /// Cluster API puts it on a new node once, for something else to take off.
+    pub fn is_initial(&self) -> bool {
+        self.propagation == "OnInitialization"
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -130,8 +220,11 @@ pub(super) struct MachineSpec {
 pub(super) struct MachineStatus {
     pub node_ref: Option<Reference>,
     pub addresses: Vec<Address>,
-    #[serde(flatten)]
-    failure: MachineFailure,
+    failure_reason: Option<String>,
+    failure_message: Option<String>,
+    #[serde(deserialize_with = "not_true")]
+    conditions: Vec<Condition>,
+    v1beta2: OtherVersion,
     deprecated: Deprecated,
 }
 
@@ -144,25 +237,30 @@ pub(super) struct Address {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Deprecated {
-    v1beta1: MachineFailure,
+    v1beta1: OtherVersion,
 }
 
+/// Each API version carries the other's status in a field of its own.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct MachineFailure {
+struct OtherVersion {
     failure_reason: Option<String>,
     failure_message: Option<String>,
+    #[serde(deserialize_with = "not_true")]
+    conditions: Vec<Condition>,
 }
 
 impl MachineStatus {
     /// The code and message of a failure that the provider calls final.
     pub fn failure(&self) -> Option<(String, String)> {
-        let mut places = [&self.failure, &self.deprecated.v1beta1].into_iter();
-        let failure = places.find(|failure| failure.failure_reason.is_some() || failure.failure_message.is_some())?;
-        Some((
-            failure.failure_reason.clone().unwrap_or_else(|| "Failed".into()),
-            failure.failure_message.clone().unwrap_or_default(),
-        ))
+        let old = &self.deprecated.v1beta1;
+        let places = [(&self.failure_reason, &self.failure_message), (&old.failure_reason, &old.failure_message)];
+        let (reason, message) = places.into_iter().find(|(reason, message)| reason.is_some() || message.is_some())?;
+        Some((reason.clone().unwrap_or_else(|| "Failed".into()), message.clone().unwrap_or_default()))
+    }
+
+    pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.conditions.iter().chain(&self.v1beta2.conditions).chain(&self.deprecated.v1beta1.conditions)
     }
 }
 
@@ -210,12 +308,23 @@ pub(super) struct Worker {
     pub replicas: Option<i64>,
 }
 
-/// The status of an infrastructure template, from which a group can grow from zero.
+/// An infrastructure provider's template, pool or machine.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Infrastructure {
+    pub metadata: Metadata,
+    pub status: InfrastructureStatus,
+}
+
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct InfrastructureStatus {
     pub capacity: Quantities,
     pub node_info: NodeInfo,
+    /// Set on a pool that has a Machine for each of its machines.
+    pub infrastructure_machine_kind: String,
+    #[serde(deserialize_with = "not_true")]
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

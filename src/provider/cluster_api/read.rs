@@ -1,19 +1,19 @@
 //! Fetches Cluster API's objects from the management cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use futures::future::join_all;
-use futures::join;
+use futures::{StreamExt, join, stream};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::objects::{Cluster, GroupKey, InfrastructureStatus, Kind, Machine, Reference, Scalable};
+use super::objects::{Cluster, GroupKey, Kind, Machine, Scalable};
 use super::{ClusterApi, discovery};
 use crate::cluster::api::Path;
 use crate::cluster::wire::Metadata;
 use crate::failure::{Failure, FailureKind, Fallible, optional};
+
+const CONCURRENT_READS: usize = 8;
 
 /// What was read of one namespace, or of all.
 pub(super) struct Scope {
@@ -58,26 +58,15 @@ fn parse<T: DeserializeOwned>(raw: &RawValue) -> Entry<T> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ApiGroup {
-    versions: Vec<GroupVersion>,
+pub(super) struct ApiGroup {
+    pub versions: Vec<GroupVersion>,
     preferred_version: GroupVersion,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct GroupVersion {
-    group_version: String,
-}
-
-#[derive(Deserialize)]
-struct ApiResources {
-    resources: Vec<ApiResource>,
-}
-
-#[derive(Deserialize)]
-struct ApiResource {
-    name: String,
-    kind: String,
+pub(super) struct GroupVersion {
+    pub group_version: String,
 }
 
 impl ClusterApi {
@@ -112,7 +101,7 @@ impl ClusterApi {
             self.complete(namespace, deployments, pools, async { Rc::new(self.list("machines", namespace).await) })
                 .await
         };
-        Ok(join_all(discovery::scopes(&self.options.filters).into_iter().map(read)).await)
+        Ok(side_by_side(discovery::scopes(&self.options.filters).into_iter().map(read)).await)
     }
 
     pub(super) async fn read_one(&self, key: &GroupKey) -> Fallible<Vec<Scope>> {
@@ -157,53 +146,9 @@ impl ClusterApi {
     ) -> Fallible<Vec<Entry<T>>> {
         Ok(optional(self.list(plural, namespace).await)?.unwrap_or_default())
     }
+}
 
-    /// The status of each infrastructure template, by namespace and reference.
-    pub(super) async fn read_templates(
-        &self,
-        wanted: BTreeSet<(String, Reference)>,
-    ) -> BTreeMap<(String, Reference), Fallible<InfrastructureStatus>> {
-        #[derive(Deserialize)]
-        struct Infrastructure {
-            #[serde(default)]
-            status: InfrastructureStatus,
-        }
-        let kind_of = |reference: &Reference| Reference { name: String::new(), ..reference.clone() };
-        let kinds: BTreeSet<Reference> = wanted.iter().map(|(_, reference)| kind_of(reference)).collect();
-        let collections = join_all(kinds.iter().map(|kind| self.find_collection(kind))).await;
-        let collections: BTreeMap<&Reference, Fallible<Path>> = kinds.iter().zip(collections).collect();
-        let read = async |(namespace, reference): &(String, Reference)| {
-            let path = collections[&kind_of(reference)].clone()?.within(namespace.as_str()).named(&reference.name);
-            self.api.get(&path).await.map(|template: Infrastructure| template.status)
-        };
-        let statuses = join_all(wanted.iter().map(read)).await;
-        wanted.into_iter().zip(statuses).collect()
-    }
-
-    async fn find_collection(&self, kind: &Reference) -> Fallible<Path> {
-        let group = if kind.api_group.is_empty() {
-            kind.api_version.split('/').next().unwrap_or_default()
-        } else {
-            &kind.api_group
-        };
-        let missing = || {
-            Failure::new(
-                FailureKind::NotFound,
-                format!("the cluster does not serve the kind {:?} of {group:?}", kind.kind),
-            )
-        };
-        if group.is_empty() {
-            return Err(missing());
-        }
-        let served: ApiGroup = optional(self.api.get(&Path::discovery(group)).await)?.ok_or_else(missing)?;
-        for version in served.versions {
-            let listed: ApiResources = self.api.get(&Path::discovery(&version.group_version)).await?;
-            if let Some(resource) =
-                listed.resources.iter().find(|resource| resource.kind == kind.kind && !resource.name.contains('/'))
-            {
-                return Ok(Path::new(&version.group_version, &resource.name));
-            }
-        }
-        Err(missing())
-    }
+/// The results in the order of the reads.
+pub(super) async fn side_by_side<T>(reads: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(reads).buffered(CONCURRENT_READS).collect().await
 }

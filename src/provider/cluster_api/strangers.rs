@@ -37,7 +37,7 @@ impl Found<'_> {
             }
         }
         let cluster_of = |object: &'_ Scalable| (object.metadata.namespace.clone(), object.cluster_name().to_owned());
-        let candidates: BTreeSet<_> = self.groups.iter().map(|(_, object)| cluster_of(object)).collect();
+        let candidates: BTreeSet<_> = self.groups.iter().map(|(_, source)| cluster_of(source.object)).collect();
         let is_ours = |(namespace, name): &(String, String)| {
             let cluster = (namespace.as_str(), name.as_str());
             // With no node to go by, the name decides, or else being the only one.
@@ -48,8 +48,8 @@ impl Found<'_> {
         };
         let verdicts: BTreeMap<_, bool> =
             candidates.iter().map(|cluster| (cluster.clone(), is_ours(cluster))).collect();
-        for (group, object) in self.groups.extract_if(.., |(_, object)| !verdicts[&cluster_of(object)]) {
-            let (namespace, name) = cluster_of(object);
+        for (group, source) in self.groups.extract_if(.., |(_, source)| !verdicts[&cluster_of(source.object)]) {
+            let (namespace, name) = cluster_of(source.object);
             let message = format!(
                 "no node here belongs to its Cluster {namespace}/{name}, so it is left alone; check --kubeconfig, or select this cluster's groups with --node-group-auto-discovery=clusterapi:namespace=NAME,clusterName=NAME"
             );

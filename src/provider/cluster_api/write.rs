@@ -29,8 +29,9 @@ impl ClusterApi {
             let patch = json!({ "metadata": { "resourceVersion": machine.revision, "annotations": { self.options.key("delete-machine"): value } } });
             self.api.patch::<IgnoredAny>(&machines.clone().named(&machine.id), &patch).await.map(drop)
         };
-        let named =
-            || change.instances().iter().filter_map(|id| group.instance(id)).filter(|instance| !instance.anonymous);
+        // A pool that is not known to obey the mark gets it all the same, in case it does.
+        let has_machine = |instance: &&Instance| !instance.revision.is_empty();
+        let named = || change.instances().iter().filter_map(|id| group.instance(id)).filter(has_machine);
         match change {
             Change::Remember => self.store(key, group, None, state).await,
             Change::Grow { to } => self.store(key, group, Some(*to), state).await,

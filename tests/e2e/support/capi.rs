@@ -104,6 +104,8 @@ impl Capi {
             MAX_SIZE: group.max.to_string(),
             "capacity.cluster-autoscaler.kubernetes.io/labels": format!("group={}", group.name),
         });
+        let size = json!({ "capacity.cluster-autoscaler.kubernetes.io/cpu": "4", "capacity.cluster-autoscaler.kubernetes.io/memory": "16Gi" });
+        let annotations = if group.kind == Kind::PoolWithMachines { merged(annotations, size) } else { annotations };
         let object =
             json!({ "metadata": { "name": group.name, "annotations": annotations }, "spec": self.spec(&group) });
         let object = self.create(group.kind.name(), merged(object, group.object.clone()));
@@ -274,7 +276,8 @@ impl Capi {
             _ => json!({ "apiGroup": "infrastructure.cluster.x-k8s.io" }),
         };
         let cluster = group.object["spec"]["clusterName"].as_str().unwrap_or("test");
-        let infrastructure = merged(api, json!({ "kind": "TestMachineTemplate", "name": group.name }));
+        let kind = if group.kind == Kind::PoolWithMachines { "DevMachinePool" } else { "TestMachineTemplate" };
+        let infrastructure = merged(api, json!({ "kind": kind, "name": group.name }));
         json!({
             "clusterName": cluster,
             "replicas": group.size,

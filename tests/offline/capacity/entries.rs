@@ -1,6 +1,7 @@
 //! How entries apply to groups, and how bad ones are refused.
 
 use autoscale::model::{Group, GroupOptions, Reason, Span};
+use autoscale::settings::Pattern;
 
 use crate::support::autoscale;
 use crate::support::sketch::*;
@@ -26,6 +27,18 @@ groups:
 }
 
 #[test]
+fn a_pattern_matches_names_as_it_would_with_all_of_unicode() {
+    let patterns =
+        [r"^\w{1,40}$", r"^\p{L}{1,40}-\d$", "^(a+)?$", "^(?:a|web-)(1)?$", "(?i)^WEB", r"\b1", "[é]|^a", "[^a]", ""];
+    for pattern in patterns {
+        let (ours, plain) = (pattern.parse::<Pattern>().unwrap(), regex::Regex::new(pattern).unwrap());
+        for name in ["", "a", "aa", "web-1", "web_1", "MachineSet/default/web"] {
+            assert_eq!(ours.is_match(name), plain.is_match(name), "{pattern} on {name}");
+        }
+    }
+}
+
+#[test]
 fn an_entry_that_matches_no_group_is_reported() {
     let mut cluster = Sketch::new();
     cluster.add_group("web", 0, SMALL);
@@ -37,6 +50,7 @@ fn a_bad_value_is_refused_with_its_line() {
     let schedule = |fields: &str| format!("schedules: [{{min: 1, {fields}}}]");
     for (line, cause) in [
         ("match: 'web('".into(), "is not a regular expression"),
+        (r"match: '(\w{1,900}){1,900}'".into(), "is too large"),
         ("hourly-price: $0.19".into(), "is not a price"),
         ("hourly-price: 0,19".into(), "is not a price"),
         ("hourly-price: -1".into(), "is not a price"),

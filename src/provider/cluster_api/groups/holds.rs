@@ -4,10 +4,9 @@ use super::{Assembler, readable};
 use crate::cluster::wire::Metadata;
 use crate::model::{Fact, Reason, Why, listed};
 use crate::provider::cluster_api::objects::{Cluster, Kind, Scalable};
+use crate::provider::cluster_api::revisions::revision;
 
-const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
-
-impl Assembler<'_> {
+impl Assembler<'_, '_> {
     pub(super) fn hold(&self, kind: Kind, object: &Scalable) -> Option<Why> {
         let (metadata, paused, managed_by) =
             (&object.metadata, self.options.key("paused"), self.options.key("replicas-managed-by"));
@@ -57,8 +56,6 @@ impl Assembler<'_> {
 
     /// A MachineDeployment shares a reduction among its MachineSets, whichever Machine is marked.
     pub(super) fn rollout(&self, sets: &[&Scalable]) -> Option<Why> {
-        let revision =
-            |set: &Scalable| set.metadata.annotation(REVISION).and_then(|revision| revision.parse::<u64>().ok());
         let newest = sets.iter().filter_map(|set| revision(set)).max();
         let has_machines = |set: &&&Scalable| {
             let key = (set.metadata.namespace.as_str(), Kind::Set.name(), set.metadata.name.as_str());

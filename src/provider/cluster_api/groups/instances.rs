@@ -7,8 +7,9 @@ use crate::model::{DeletionMark, Instance, InstancePhase, Joined, Node, Reason, 
 use crate::provider::cluster_api::linking::id_key;
 use crate::provider::cluster_api::objects::{Machine, Scalable};
 use crate::provider::cluster_api::write::MARK_PREFIX;
+use crate::provider::cluster_api::{causes, conditions};
 
-impl Assembler<'_> {
+impl Assembler<'_, '_> {
     pub(super) fn instance(&self, machine: &Machine, faults: &mut Vec<Why>) -> Instance {
         let metadata = &machine.metadata;
         let node = only_node(&metadata.name, &self.nodes.of_machine(machine), faults);
@@ -19,7 +20,7 @@ impl Assembler<'_> {
             _ => InstancePhase::Live,
         };
         let mark = metadata.annotation(&self.options.key("delete-machine"));
-        Instance {
+        let mut instance = Instance {
             id: metadata.name.clone(),
             revision: metadata.resource_version.clone(),
             node,
@@ -30,7 +31,14 @@ impl Assembler<'_> {
             mark: mark
                 .map(|value| if value.starts_with(MARK_PREFIX) { DeletionMark::Ours } else { DeletionMark::Foreign }),
             ..Instance::default()
+        };
+        if joined == Joined::Never
+            && instance.phase == InstancePhase::Live
+            && let Some(found) = conditions::mirrored_error(machine.status.conditions())
+        {
+            causes::record(&mut instance, found);
         }
+        instance
     }
 
     /// A pool's own list says which machines it has, with or without a Machine for each.

@@ -1,0 +1,61 @@
+//! Notices another tool that puts a group's size back, as a GitOps tool does with `spec.replicas`.
+
+use super::groups::Found;
+use super::objects::Scalable;
+use crate::model::{Group, Problem, Reason, Span, Timestamp, listed};
+
+/// The API server takes it from our user agent.
+const OUR_MANAGER: &str = "autoscale";
+
+/// A tool that applies manifests may take this long to come round.
+const SYNCS_WITHIN: Span = Span::minutes(60);
+
+impl Found<'_> {
+    pub fn report_resets(&mut self, now: Timestamp) {
+        for (group, source) in &self.groups {
+            if group.hold.is_none()
+                && let Some(other) = other_resizer(group, source.object)
+                && let Some(ours) = overturned(group, source.object, now)
+            {
+                let message = format!(
+                    "{other} set its size to {} after {ours}; if a tool enforces spec.replicas, take that field out of its manifest",
+                    group.target
+                );
+                self.problems.push(Problem::group(&group.id, Reason::OtherOwner, message));
+            }
+        }
+    }
+}
+
+/// Who set the present size, if we did not.
+fn other_resizer(group: &Group, object: &Scalable) -> Option<String> {
+    let managers = &object.size_managers;
+    if managers.is_empty() {
+        // We lower the size under an open scale-up only while other machines of it are still to come.
+        let request = group.state.valid()?.scale_up?;
+        let awaits_machines = group.live().any(|instance| instance.node.is_none());
+        return (group.target <= request.from && !awaits_machines).then(|| "something".to_owned());
+    }
+    let is_ours = managers.iter().any(|entry| entry.manager == OUR_MANAGER);
+    (!is_ours).then(|| listed(managers.iter().map(|entry| &entry.manager)))
+}
+
+/// The resize of ours that no longer holds.
+fn overturned(group: &Group, object: &Scalable, now: Timestamp) -> Option<String> {
+    let state = group.state.valid()?;
+    if let Some(request) = state.scale_up
+        && group.target < request.to
+    {
+        return Some(format!("the scale-up from {} to {}", request.from, request.to));
+    }
+    let staying = group.live().filter(|instance| !state.removing.contains_key(&instance.id)).count();
+    // Where the provider picks the victim, a wrong pick leaves the same counts.
+    let provider_picks = group.live().any(|instance| instance.anonymous);
+    if !state.removing.is_empty() && !provider_picks && group.target as usize > staying {
+        return Some(format!("the removal of {}", listed(state.removing.keys())));
+    }
+    // A person's one resize is no fight. A manifest that states the size will be applied again.
+    let is_applied = object.size_managers.iter().any(|entry| entry.operation == "Apply");
+    let resized = state.last_scale_up.max(state.last_deletion)?;
+    (is_applied && now - resized < SYNCS_WITHIN).then(|| format!("the resize at {resized}"))
+}
