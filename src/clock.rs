@@ -1,7 +1,10 @@
 //! Time, as the code that carries out a plan sees it.
 
+use std::task::Poll;
+
 use async_trait::async_trait;
 
+use crate::gate::Gate;
 use crate::model::{Span, Timestamp};
 
 #[async_trait(?Send)]
@@ -13,4 +16,22 @@ pub trait Clock {
 
     /// May return early when the pass is told to stop.
     async fn sleep(&self, span: Span);
+
+    /// What holds long computations to the deadline. On a virtual clock they take no time.
+    fn gate(&self) -> Option<&Gate> {
+        None
+    }
+}
+
+/// For a virtual clock to await before it moves on, so that work that runs side by side shares one wait.
+pub async fn let_others_run() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
 }

@@ -1,5 +1,9 @@
 //! How a request to Kubernetes or a cloud went wrong, in the terms that callers branch on.
 
+use crate::model::Span;
+
+const CUT_OFF: &str = "CutOff";
+
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -8,6 +12,10 @@ pub struct Failure {
     pub code: String,
     /// Names the request and, where there is one, the remedy. Never holds a secret.
     pub message: String,
+    /// How long the server asked us to wait before we repeat the request.
+    pub retry_after: Option<Span>,
+    /// A Kubernetes API server answered so, and not a cloud.
+    pub is_from_api_server: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,8 +23,12 @@ pub enum FailureKind {
     NotFound,
     /// The object changed since it was read.
     Conflict,
-    /// Not now: the server is busy, or a disruption budget is spent.
+    /// The server is busy, and did not act.
     Throttled,
+    /// A disruption budget allows no eviction now.
+    BudgetSpent,
+    /// The namespace is being deleted with all that is in it, and takes no new object or eviction.
+    NamespaceTerminating,
     Refused,
     /// No clear answer came, so a write may or may not have landed.
     Doubtful,
@@ -28,7 +40,22 @@ pub type Fallible<T> = Result<T, Failure>;
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, code: format!("{kind:?}"), message: message.into() }
+        Self { kind, code: format!("{kind:?}"), message: message.into(), retry_after: None, is_from_api_server: false }
+    }
+
+    /// The request was on its way when the pass had to end.
+    pub fn cut_off(message: String) -> Self {
+        Self { code: CUT_OFF.into(), ..Self::new(FailureKind::Doubtful, message) }
+    }
+
+    /// The pass ended before the request was sent or answered.
+    pub fn is_cut_off(&self) -> bool {
+        self.kind == FailureKind::Halted || self.code == CUT_OFF
+    }
+
+    /// It says nothing against the request itself, which may well succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, FailureKind::Throttled | FailureKind::Doubtful)
     }
 
     /// Kubernetes refused it for want of a permission.
@@ -44,7 +71,8 @@ impl Failure {
             408 | 500.. => FailureKind::Doubtful,
             _ => FailureKind::Refused,
         };
-        Self { kind, code: if code.is_empty() { status.to_string() } else { code.to_owned() }, message }
+        let code = if code.is_empty() { status.to_string() } else { code.to_owned() };
+        Self { kind, code, message, retry_after: None, is_from_api_server: false }
     }
 }
 

@@ -1,11 +1,11 @@
 //! One pass, from the first read to the report. The real binary and the simulator both run this.
 
-use crate::apply::{Applier, Environment, Log};
+use crate::apply::{Applier, Closure, Environment, Log};
 use crate::cluster::VolumeLimits;
 use crate::failure::Fallible;
-use crate::model::{Change, Inventory, Node, PassRecord, Problem, Reason, Snapshot, Stored};
+use crate::model::{Change, Inventory, Node, PassRecord, Problem, Reason, Snapshot, Stored, Why};
 use crate::plan::{Plan, plan};
-use crate::report::Report;
+use crate::report::{Action, PassStatus, Report};
 
 pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fallible<Snapshot> {
     let ((nodes, inventory), (workloads, volume_limits)) =
@@ -14,50 +14,96 @@ pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fal
 }
 
 /// The plan. Quotas are added to the snapshot only when they could matter, so an idle pass reads none.
-pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Plan {
-    let mut first = plan(snapshot, env.settings);
+/// Fails when the pass must end first, and the snapshot is then lost.
+pub async fn try_decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
+    let mut first = plan_in_time(env, snapshot).await?;
     if !first.group_actions.iter().any(|action| matches!(action.change, Change::Grow { .. })) {
-        return first;
+        return Ok(first);
     }
     match env.provider.quotas().await {
-        Ok(quotas) if quotas.is_empty() => first,
+        Ok(quotas) if quotas.is_empty() => Ok(first),
         Ok(quotas) => {
             snapshot.inventory.quotas = quotas;
-            plan(snapshot, env.settings)
+            plan_in_time(env, snapshot).await
         }
         Err(failure) => {
             first.problems.push(Problem::cluster(Reason::Quota, format!("growing without a quota check: {failure}")));
-            first
+            Ok(first)
         }
     }
 }
 
-/// Plans and applies. When a group refuses to grow, its pods are planned again on the others.
+/// [`try_decide`] for a caller whose deadline is out of reach.
+pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Plan {
+    try_decide(env, snapshot).await.unwrap_or_else(|failure| Plan {
+        problems: vec![Problem::cluster(Reason::PassFailed, failure.message)],
+        ..Plan::default()
+    })
+}
+
+async fn plan_in_time(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
+    let Some(gate) = env.clock.gate() else { return Ok(plan(snapshot, env.settings)) };
+    let lent = std::mem::take(snapshot);
+    let settings = env.settings.clone();
+    let (made, returned) = gate.compute("make a plan", move || (plan(&lent, &settings), lent)).await?;
+    *snapshot = returned;
+    Ok(made)
+}
+
+/// Plans and applies.
 pub async fn act(env: Environment<'_>, mut snapshot: Snapshot) -> Report {
-    let mut applier = Applier::new(env);
-    applier.track(&snapshot.inventory.groups);
-    let (mut plan, mut earlier) = (decide(env, &mut snapshot).await, Vec::new());
-    loop {
-        applier.change_groups(&plan, &snapshot).await;
-        if !std::mem::take(&mut applier.log().needs_new_plan) || earlier.len() >= snapshot.inventory.groups.len() {
-            break;
+    let now = snapshot.now;
+    match try_decide(env, &mut snapshot).await {
+        Ok(plan) => act_on(env, plan, &snapshot).await,
+        Err(failure) => {
+            Report::without_plan(now, false, PassStatus::Failed, Why::new(Reason::PassFailed, failure.message))
         }
-        // Should this read fail, the plan in hand still stands for everything but that scale-up.
-        let Ok((nodes, inventory)) = read_groups(env).await else { break };
-        applier.track(&inventory.groups);
-        let volume_limits = snapshot.nodes.drain(..).map(|node| (node.name, node.volume_limits)).collect();
-        snapshot = Snapshot { now: env.clock.now(), nodes: with_limits(nodes, volume_limits), inventory, ..snapshot };
-        for group in snapshot.inventory.groups.iter_mut().filter(|group| !matches!(group.state, Stored::Newer(_))) {
-            // The backoff applies even where it could not be stored.
-            if let Some(state) = applier.log().refused.get(&group.id) {
-                group.state = Stored::Valid(state.clone());
+    }
+}
+
+/// When a group refuses to grow, its pods are planned again on the others, while the rest of the plan goes on.
+pub async fn act_on(env: Environment<'_>, first: Plan, snapshot: &Snapshot) -> Report {
+    let applier = Applier::new(env, &first, snapshot);
+    let (mut actions, (later, scale_ups)) = futures::join!(applier.run(), grow_elsewhere(env, &applier, snapshot));
+    let end_of_group_actions = first.group_actions.len().min(actions.len());
+    actions.splice(end_of_group_actions..end_of_group_actions, scale_ups);
+    let log = applier.into_log(actions);
+    let mut earlier = Vec::new();
+    let mut last = first;
+    for plan in later {
+        earlier.push(std::mem::replace(&mut last, plan));
+    }
+    Report::of_pass(snapshot.now, earlier, last, log.actions, log.problems)
+}
+
+/// The further plans that were needed, and their scale-ups. Should one not be had, the next pass makes it.
+async fn grow_elsewhere(env: Environment<'_>, applier: &Applier<'_>, first: &Snapshot) -> (Vec<Plan>, Vec<Action>) {
+    let (mut plans, mut actions) = (Vec::new(), Vec::new());
+    while let Some(closed) = applier.await_scale_ups().await
+        && plans.len() < first.inventory.groups.len()
+    {
+        let Ok((nodes, mut inventory)) = read_groups(env).await else { break };
+        for group in inventory.groups.iter_mut().filter(|group| !matches!(group.state, Stored::Newer(_))) {
+            match closed.get(&group.id) {
+                // The backoff applies even where it could not be stored.
+                Some(Closure::Refused(state)) => group.state = Stored::Valid((**state).clone()),
+                Some(Closure::Held(why)) => group.growth_hold = Some(why.clone()),
+                Some(Closure::Postponed) | None => {}
             }
         }
-        earlier.push(std::mem::replace(&mut plan, decide(env, &mut snapshot).await));
+        let volume_limits = first.nodes.iter().map(|node| (node.name.clone(), node.volume_limits.clone())).collect();
+        let mut snapshot = Snapshot {
+            now: env.clock.now(),
+            last_pass: first.last_pass.clone(),
+            inventory,
+            nodes: with_limits(nodes, volume_limits),
+            workloads: first.workloads.clone(),
+        };
+        let Ok(plan) = try_decide(env, &mut snapshot).await else { break };
+        actions.extend(applier.scale_up_instead(&plan, &snapshot).await);
+        plans.push(plan);
     }
-    applier.change_nodes(&plan, &snapshot).await;
-    let log = std::mem::take(applier.log());
-    Report::of_pass(snapshot.now, earlier, plan, log.actions, log.problems)
+    (plans, actions)
 }
 
 async fn read_groups(env: Environment<'_>) -> Fallible<(Vec<Node>, Inventory)> {
@@ -75,9 +121,7 @@ fn with_limits(mut nodes: Vec<Node>, mut volume_limits: VolumeLimits) -> Vec<Nod
 
 /// Carries out a plan as it stands. Unlike a pass, it does not plan again after a refusal.
 pub async fn carry_out(env: Environment<'_>, plan: &Plan, snapshot: &Snapshot) -> Log {
-    let mut applier = Applier::new(env);
-    applier.track(&snapshot.inventory.groups);
-    applier.change_groups(plan, snapshot).await;
-    applier.change_nodes(plan, snapshot).await;
-    std::mem::take(applier.log())
+    let applier = Applier::new(env, plan, snapshot);
+    let actions = applier.run().await;
+    applier.into_log(actions)
 }

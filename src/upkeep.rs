@@ -51,6 +51,7 @@ impl Upkeep<'_> {
         Installation {
             lock: lease.hold(),
             record_fault: if let Stored::Garbled(error) = lease.record() { Some(error) } else { None },
+            last_failure: lease.failure(),
             cron_job: or_gap(cron_job, &mut gaps),
             cluster_autoscaler: or_gap(rival, &mut gaps).map(|rival| rival.holder),
             foreign_scale_ups: growing.filter_map(since).collect(),

@@ -1,13 +1,14 @@
 //! Taints nodes, looks at them again, and evicts their pods for as long as that makes headway.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
+use super::groups::Setback;
 use super::{Applier, concurrently};
 use crate::cluster::Freshness;
-use crate::failure::{FailureKind, optional};
-use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, listed};
-use crate::plan::drain_rules::{DrainRules, Fate};
-use crate::plan::{Drain, NodeStage, recheck};
+use crate::failure::{Failure, FailureKind, optional};
+use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, Timestamp, listed};
+use crate::plan::drain_rules::Fate;
+use crate::plan::{Drain, NodeRemoval, NodeStage, recheck};
 use crate::report::{Action, Outcome};
 
 const POLL_INTERVAL: Span = Span::seconds(1);
@@ -20,11 +21,23 @@ pub(super) struct Progress<'p> {
     pub drain: &'p Drain,
     /// As last read or written.
     pub node: Node,
+    /// The plan removes it once it is drained.
+    pub is_to_go: bool,
     pub pods: Vec<Pod>,
+    /// The UIDs of the DaemonSet pods that must stop before the node goes.
+    pub awaited_daemons: BTreeSet<String>,
+    /// This pass has asked for their eviction.
+    pub has_asked_daemons: bool,
+    /// The UIDs of the pods whose eviction a dry run has allowed.
+    pub cleared: BTreeSet<String>,
     pub evicted: Vec<PodRef>,
     /// Why the last eviction was put off.
     pub obstacle: Option<String>,
+    /// The server asked for no eviction before then.
+    pub retry_at: Option<Timestamp>,
     pub stage: Stage,
+    /// The request that ended the drain for this pass.
+    pub failure: Option<Failure>,
 }
 
 #[derive(PartialEq)]
@@ -44,71 +57,72 @@ impl Progress<'_> {
                 Outcome::InProgress(self.obstacle.unwrap_or_else(|| "the next pass continues it".into()))
             }
         };
-        Action { evicted: self.evicted, ..Action::from(self.drain).with(outcome) }
+        Action { evicted: self.evicted, failure: self.failure, ..Action::from(self.drain).with(outcome) }
     }
 
-    fn remaining<'a>(&'a self, rules: &'a DrainRules, applier: &Applier) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        let now = applier.env.clock.now();
-        self.pods.iter().filter(move |pod| !matches!(rules.fate(pod, now), Fate::Ignored | Fate::Own | Fate::Daemon))
+    /// This pass has tainted the node or seen its pods, so an end to the pass only pauses the drain.
+    fn has_begun(&self) -> bool {
+        self.drain.before != NodeStage::Draining || !self.pods.is_empty()
+    }
+
+    pub fn stop(&mut self, setback: Setback) {
+        match setback {
+            Setback::Stale(what_moved) => self.stage = Stage::Over(Outcome::Skipped(what_moved)),
+            Setback::Failed(failure) => {
+                self.stage = Stage::Over(failure.clone().into());
+                self.failure = Some(failure);
+            }
+        }
     }
 }
 
 impl Applier<'_> {
+    /// The drains of one group.
     pub(super) async fn run_drains<'p>(
         &self,
-        drains: &'p [Drain],
-        nodes: &BTreeMap<&str, &Node>,
-        rules: &DrainRules<'_>,
+        drains: &[&'p Drain],
+        removal: Option<&NodeRemoval>,
     ) -> Vec<Progress<'p>> {
-        let (clock, settings) = (self.env.clock, self.env.settings);
-        let mut all = concurrently(drains, async |drain| self.taint(drain, nodes[drain.node.as_str()]).await).await;
+        let clock = self.env.clock;
+        let mut all = concurrently(drains, async |drain| self.taint(drain, removal).await).await;
+        if !self.let_taints_settle(&mut all).await {
+            return all;
+        }
 
-        // The scheduler may have chosen a node before it saw the taint.
-        let settling = all.iter().filter(|progress| progress.stage == Stage::Draining).map(|progress| {
-            match progress.node.removal() {
-                Some(removal) if progress.drain.before == NodeStage::Draining => {
-                    // The taint's write may have landed long after its date, even a moment ago.
-                    let least = settings.node_delete_delay_after_taint.min(SHORTEST_SETTLING);
-                    least.max((removal.since + settings.node_delete_delay_after_taint) - clock.now())
-                }
-                _ => settings.node_delete_delay_after_taint,
-            }
-        });
-        let Some(settling) = settling.max().filter(|wait| *wait <= clock.time_to_spare()) else { return all };
-        clock.sleep(settling).await;
-
-        self.look(&mut all, Freshness::Consistent, rules).await;
+        self.look(&mut all, Freshness::Consistent).await;
+        for progress in &mut all {
+            progress.awaited_daemons = self.daemons_to_await(progress);
+        }
         let mut was_busy = false;
         let (mut last_count, mut last_headway) = (usize::MAX, clock.now());
         loop {
             let mut busy: Vec<&mut Progress> = all
                 .iter_mut()
-                .filter(|progress| {
-                    progress.stage == Stage::Draining && progress.remaining(rules, self).next().is_some()
-                })
+                .filter(|progress| progress.stage == Stage::Draining && !self.remaining(progress).is_empty())
                 .collect();
             // Each pod has two steps to take: to be evicted, and to stop.
             let steps_left = |pod: &Pod| if pod.stops_by.is_some() { 1 } else { 2 };
-            let count = busy.iter().flat_map(|progress| progress.remaining(rules, self)).map(steps_left).sum();
+            let count = busy.iter().flat_map(|progress| self.remaining(progress)).map(steps_left).sum();
             if count < last_count {
-                (last_count, last_headway) = (count, clock.now());
+                last_count = count;
+                last_headway = clock.now();
             }
             if busy.is_empty() {
                 break;
             }
-            concurrently(busy.iter_mut(), async |progress| self.evict_next(progress, rules).await).await;
+            concurrently(busy.iter_mut(), async |progress| self.evict_next(progress).await).await;
             if clock.time_to_spare() < POLL_INTERVAL || clock.now() - last_headway > PATIENCE {
                 break;
             }
             was_busy = true;
             clock.sleep(POLL_INTERVAL).await;
-            self.look(&mut all, Freshness::Cached, rules).await;
+            self.look(&mut all, Freshness::Cached).await;
         }
         if was_busy {
-            self.look(&mut all, Freshness::Consistent, rules).await;
+            self.look(&mut all, Freshness::Consistent).await;
         }
         for progress in all.iter_mut().filter(|progress| progress.stage == Stage::Draining) {
-            let names = listed(progress.remaining(rules, self).map(Pod::id));
+            let names = listed(self.remaining(progress).into_iter().map(Pod::id));
             if names.is_empty() {
                 progress.stage = Stage::Drained;
             } else {
@@ -118,17 +132,65 @@ impl Applier<'_> {
         all
     }
 
-    async fn taint<'p>(&self, drain: &'p Drain, node: &Node) -> Progress<'p> {
-        let (node, stage) =
-            match self.set_marks(node, &drain.marks, |node| recheck::check_node(node, self.env.settings)).await {
-                Ok(node) => (node, Stage::Draining),
-                Err(setback) => (node.clone(), Stage::Over(setback.into())),
-            };
-        Progress { drain, node, pods: Vec::new(), evicted: Vec::new(), obstacle: None, stage }
+    /// The pods that the node still waits for.
+    fn remaining<'p>(&self, progress: &'p Progress) -> Vec<&'p Pod> {
+        let now = self.env.clock.now();
+        let is_workload = |pod: &&Pod| !matches!(self.rules.fate(pod, now), Fate::Ignored | Fate::Own | Fate::Daemon);
+        progress.pods.iter().filter(is_workload).chain(self.awaited_daemons(progress)).collect()
+    }
+
+    async fn taint<'p>(&self, drain: &'p Drain, removal: Option<&NodeRemoval>) -> Progress<'p> {
+        let mut progress = Progress {
+            drain,
+            node: self.nodes[drain.node.as_str()].clone(),
+            is_to_go: removal.is_some_and(|removal| removal.nodes.contains(&drain.node)),
+            pods: Vec::new(),
+            awaited_daemons: BTreeSet::new(),
+            has_asked_daemons: false,
+            cleared: BTreeSet::new(),
+            evicted: Vec::new(),
+            obstacle: None,
+            retry_at: None,
+            stage: Stage::Draining,
+            failure: None,
+        };
+        match self.set_marks(&progress.node, &drain.marks, |node| recheck::check_node(node, self.env.settings)).await {
+            Ok(node) => progress.node = node,
+            Err(setback) => progress.stop(setback),
+        }
+        progress
+    }
+
+    /// The scheduler may have chosen a node before it saw the taint. False if the drains must wait for a later pass.
+    async fn let_taints_settle(&self, all: &mut [Progress<'_>]) -> bool {
+        let clock = self.env.clock;
+        let delay = self.env.settings.node_delete_delay_after_taint;
+        // The taint's write may have landed long after its date, even a moment ago.
+        let least = delay.min(SHORTEST_SETTLING);
+        let mut active: Vec<&mut Progress> = all.iter_mut().filter(|it| it.stage == Stage::Draining).collect();
+        let waits = active.iter().map(|progress| match progress.node.removal() {
+            Some(removal) if progress.drain.before == NodeStage::Draining => {
+                least.max((removal.since + delay) - clock.now())
+            }
+            _ => delay,
+        });
+        let Some(settling) = waits.max() else { return false };
+        if settling <= clock.time_to_spare() {
+            clock.sleep(settling).await;
+            return true;
+        }
+        if least > clock.time_to_spare() {
+            // Passes that are all this short of time would never end a drain.
+            for progress in active.iter_mut().filter(|progress| progress.drain.before == NodeStage::Draining) {
+                let message = "too little of the pass was left to go on with it; raise --timeout";
+                progress.stop(Failure::new(FailureKind::Halted, message).into());
+            }
+        }
+        false
     }
 
     /// Reads the draining nodes' pods again, and calls off each drain that may not go on.
-    async fn look(&self, all: &mut [Progress<'_>], freshness: Freshness, rules: &DrainRules<'_>) {
+    async fn look(&self, all: &mut [Progress<'_>], freshness: Freshness) {
         let active: Vec<&mut Progress> = all.iter_mut().filter(|progress| progress.stage == Stage::Draining).collect();
         let names: Vec<&str> = active.iter().map(|progress| progress.drain.node.as_str()).collect();
         let pods = self.env.cluster.pods_on(&names, freshness).await;
@@ -140,10 +202,10 @@ impl Applier<'_> {
             };
             match seen {
                 // Without a look nothing more may be done. The marks stay for the next pass.
-                Err(failure) if failure.kind == FailureKind::Halted => {
+                Err(failure) if failure.is_cut_off() && progress.has_begun() => {
                     progress.stage = Stage::Over(Outcome::InProgress(failure.message))
                 }
-                Err(failure) => progress.stage = Stage::Over(failure.into()),
+                Err(failure) => progress.stop(failure.into()),
                 Ok((Some(node), pods)) if node.uid == progress.node.uid => {
                     progress.node = node;
                     progress.pods = pods.iter().filter(|pod| pod.node() == Some(name)).cloned().collect();
@@ -151,7 +213,7 @@ impl Applier<'_> {
                         progress.drain,
                         &progress.node,
                         &progress.pods,
-                        rules,
+                        &self.rules,
                         self.env.clock.now(),
                         self.env.settings,
                     );
@@ -174,19 +236,22 @@ impl Applier<'_> {
         progress.stage = Stage::Over(outcome.with_note(note));
     }
 
-    /// Starts `--scale-down-delay-after-failure` in the groups where a drain failed.
-    pub(super) async fn note_failed_drains(&self, all: &[Progress<'_>], nodes: &[Node]) {
-        let failed = all.iter().filter(|progress| matches!(progress.stage, Stage::Over(Outcome::Failed(_))));
-        let mut ids: Vec<&str> = failed.map(|progress| progress.drain.group.as_str()).collect();
-        ids.dedup();
-        concurrently(ids, async |id| {
-            let Ok(group) = self.env.provider.refresh(id, nodes).await else { return };
-            if let Some(stored) = group.state.valid().filter(|_| group.hold.is_none()) {
-                let state = GroupState { last_failure: Some(self.env.clock.now()), ..stored.clone() };
-                // The failure itself is already reported; without this note it is only tried again sooner.
-                let _ = self.write(group, &Change::Remember, &state).await;
-            }
-        })
-        .await;
+    /// Starts `--scale-down-delay-after-failure` if a drain failed, unless for a server's passing trouble.
+    pub(super) async fn note_failed_drains(&self, id: &str, all: &[Progress<'_>]) {
+        let has_failed = |progress: &Progress| {
+            matches!(progress.stage, Stage::Over(Outcome::Failed(_)))
+                && !progress.failure.as_ref().is_some_and(Failure::is_transient)
+        };
+        if !all.iter().any(has_failed) {
+            return;
+        }
+        let Ok(group) = self.env.provider.refresh(id, &self.snapshot.nodes).await else { return };
+        if let Some(stored) = group.state.valid()
+            && group.hold.is_none()
+        {
+            let state = GroupState { last_failure: Some(self.env.clock.now()), ..stored.clone() };
+            // The failure itself is already reported; without this note it is only tried again sooner.
+            let _ = self.write(group, &Change::Remember, &state).await;
+        }
     }
 }

@@ -1,57 +1,107 @@
 //! Evicts a draining node's pods, band by band.
 
-use super::drains::Progress;
+use super::drains::{Progress, Stage};
 use super::{Applier, concurrently};
-use crate::failure::FailureKind;
-use crate::model::{Pod, RemovalCause, Span};
-use crate::plan::drain_rules::{DrainRules, Fate};
+use crate::failure::{Failure, FailureKind};
+use crate::model::{Pod, PodRef, Span};
+use crate::plan::drain_rules::Fate;
 use crate::settings::Settings;
+
+/// A pod to evict, and the grace period it gets.
+pub(super) type Eviction = (PodRef, Span);
 
 impl Applier<'_> {
     /// Asks for the eviction of the lowest band's pods. The next band waits until they have stopped.
-    pub(super) async fn evict_next(&self, progress: &mut Progress<'_>, rules: &DrainRules<'_>) {
+    pub(super) async fn evict_next(&self, progress: &mut Progress<'_>) {
         let (now, settings) = (self.env.clock.now(), self.env.settings);
-        let fates: Vec<(&Pod, Fate)> = progress.pods.iter().map(|pod| (pod, rules.fate(pod, now))).collect();
-        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Fate::Stopping);
-        let lowest = leaving.map(|(pod, _)| band(pod, settings)).min();
-        let due = fates.iter().filter(|(pod, fate)| fate.needs_eviction() && Some(band(pod, settings)) == lowest);
-        let due = due
-            .map(|(pod, _)| (pod.reference(), grace(pod, settings)))
-            .filter(|(pod, _)| !progress.evicted.contains(pod));
-        let answers = concurrently(due.collect::<Vec<_>>(), async |(pod, grace)| {
-            (self.env.cluster.evict(&pod, grace).await, pod)
-        })
-        .await;
-
+        if progress.retry_at.is_some_and(|time| now < time) {
+            return;
+        }
         progress.obstacle = None;
-        let mut refusal = None;
-        for (answer, pod) in answers {
-            match answer.as_ref().map_err(|failure| (failure.kind, failure)) {
-                Ok(()) => progress.evicted.push(pod),
-                // It has gone, or its name now belongs to another pod, which the next look finds.
-                Err((FailureKind::NotFound | FailureKind::Conflict, _)) => {}
-                Err((FailureKind::Refused, failure)) => refusal = Some(failure.clone()),
-                Err((_, failure)) => progress.obstacle = Some(failure.message.clone()),
+        let fates: Vec<(&Pod, Fate)> = progress.pods.iter().map(|pod| (pod, self.rules.fate(pod, now))).collect();
+        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Fate::Stopping);
+        let Some(lowest) = leaving.map(|(pod, _)| band(pod, settings)).min() else {
+            return self.evict_awaited_daemons(progress).await;
+        };
+        let (mut all, mut due) = (Vec::new(), Vec::new());
+        for (pod, fate) in fates {
+            if fate.needs_eviction() && !progress.evicted.contains(&pod.reference()) {
+                all.push((pod.reference(), grace(pod, settings)));
+                if band(pod, settings) == lowest {
+                    due.push((pod.reference(), grace(pod, settings)));
+                }
             }
         }
-        if let Some(failure) = refusal {
+
+        // A pod that is alone has no neighbour to spare.
+        if all.len() > 1 {
+            let unclear = self.try_evictions(progress, all).await;
+            if progress.stage != Stage::Draining || progress.retry_at.is_some_and(|time| now < time) {
+                return;
+            }
+            // Some webhooks turn an eviction down and then move the pod themselves, so they get a real request.
+            if !unclear.is_empty() {
+                due.retain(|(pod, _)| unclear.contains(pod));
+            }
+        }
+        if let Some((_, failure)) = self.evict(progress, due).await.pop() {
             self.call_off(progress, failure.into()).await;
         }
     }
 
-    /// Last, because other pods need their log shippers and volume plug-ins to the end. Best effort.
-    pub(super) async fn evict_daemons(&self, progress: &Progress<'_>, rules: &DrainRules<'_>) {
-        let (now, settings) = (self.env.clock.now(), self.env.settings);
-        let was_occupied = !progress.drain.pods.is_empty()
-            || progress.node.removal().is_some_and(|removal| removal.cause == RemovalCause::Underutilized);
-        let by_default = if was_occupied {
-            settings.daemonset_eviction_for_occupied_nodes
-        } else {
-            settings.daemonset_eviction_for_empty_nodes
-        };
-        let daemons = progress.pods.iter().filter(|pod| rules.fate(pod, now) == Fate::Daemon && pod.stops_by.is_none());
-        let chosen = daemons.filter(|pod| pod.shape.eviction.evict_daemon.unwrap_or(by_default));
-        concurrently(chosen, async |pod| self.env.cluster.evict(&pod.reference(), grace(pod, settings)).await).await;
+    /// Asks by dry run, and calls the drain off if a pod may not go. Returns those with no clear answer.
+    async fn try_evictions(&self, progress: &mut Progress<'_>, mut evictions: Vec<Eviction>) -> Vec<PodRef> {
+        evictions.retain(|(pod, _)| !progress.cleared.contains(&pod.uid));
+        let answers =
+            concurrently(evictions, async |(pod, grace)| (self.env.cluster.try_evict(&pod, grace).await, pod)).await;
+        let mut unclear = Vec::new();
+        for (answer, pod) in answers {
+            match answer {
+                Err(failure) if failure.kind == FailureKind::Refused => {
+                    self.call_off(progress, failure.into()).await;
+                    break;
+                }
+                Err(failure) if failure.is_transient() || failure.is_cut_off() => {
+                    self.note_obstacle(progress, failure);
+                    unclear.push(pod);
+                }
+                // A budget is asked after every policy, and may allow it later.
+                _ => {
+                    progress.cleared.insert(pod.uid);
+                }
+            }
+        }
+        unclear
+    }
+
+    /// Returns the evictions that were refused for good.
+    pub(super) async fn evict(&self, progress: &mut Progress<'_>, due: Vec<Eviction>) -> Vec<(PodRef, Failure)> {
+        let answers = concurrently(due, async |(pod, grace)| (self.env.cluster.evict(&pod, grace).await, pod)).await;
+        let mut refused = Vec::new();
+        for (answer, pod) in answers {
+            let Err(failure) = answer else {
+                progress.evicted.push(pod);
+                continue;
+            };
+            match failure.kind {
+                // It has gone, or its name now belongs to another pod, which the next look finds.
+                FailureKind::NotFound | FailureKind::Conflict => {}
+                FailureKind::Refused => refused.push((pod, failure)),
+                FailureKind::NamespaceTerminating => {
+                    progress.obstacle = Some(format!("waiting for {} to be deleted with its namespace", pod.id()));
+                }
+                _ => self.note_obstacle(progress, failure),
+            }
+        }
+        refused
+    }
+
+    fn note_obstacle(&self, progress: &mut Progress<'_>, failure: Failure) {
+        if let Some(wait) = failure.retry_after {
+            // One second more, as the time is rounded down.
+            progress.retry_at = progress.retry_at.max(Some(self.env.clock.now() + wait + Span::seconds(1)));
+        }
+        progress.obstacle = Some(failure.message);
     }
 }
 
@@ -61,7 +111,7 @@ fn band(pod: &Pod, settings: &Settings) -> usize {
     bands.iter().rposition(|band| band.priority <= pod.shape.priority).unwrap_or(0)
 }
 
-fn grace(pod: &Pod, settings: &Settings) -> Span {
+pub(super) fn grace(pod: &Pod, settings: &Settings) -> Span {
     let longest = match &settings.drain_priority_config {
         Some(bands) => i64::from(bands.0[band(pod, settings)].grace_seconds),
         None => i64::from(settings.max_graceful_termination_sec),

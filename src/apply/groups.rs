@@ -1,10 +1,10 @@
 //! Writes to groups, and finds out what became of a write that got no clear answer.
 
-use super::{ATTEMPTS, Applier};
+use super::unanswered::may_pass;
+use super::{ATTEMPTS, Applier, Closure, is_scale_up};
 use crate::failure::{Failure, FailureKind};
-use crate::model::{Change, DeletionMark, Group, GroupState, InstancePhase, Node, RemovalMethod, Stored};
+use crate::model::{Change, DeletionMark, Group, GroupState, InstancePhase, Node, Reason, RemovalMethod, Stored, Why};
 use crate::plan::{GroupAction, backoff, recheck};
-use crate::report::Outcome;
 
 /// Why a write did not happen.
 pub(super) enum Setback {
@@ -19,15 +19,6 @@ impl From<Failure> for Setback {
     }
 }
 
-impl From<Setback> for Outcome {
-    fn from(setback: Setback) -> Self {
-        match setback {
-            Setback::Stale(what_moved) => Self::Skipped(what_moved),
-            Setback::Failed(failure) => failure.into(),
-        }
-    }
-}
-
 /// What is known of a write that failed.
 #[derive(PartialEq)]
 pub(super) enum Aftermath {
@@ -38,50 +29,60 @@ pub(super) enum Aftermath {
 }
 
 impl Applier<'_> {
-    pub(super) async fn change_group(&self, action: &GroupAction, nodes: &[Node]) -> Outcome {
-        let (planned, now) = (self.group(&action.group), self.env.clock.now());
-        let state = action.state.recording(&action.change, &planned, now);
+    pub(super) async fn change_group(
+        &self,
+        action: &GroupAction,
+        planned: &Group,
+        nodes: &[Node],
+    ) -> Result<(), Setback> {
         if matches!(action.change, Change::Unmark { .. }) {
-            return self.unmark(action, nodes).await.map_or_else(Outcome::from, |()| Outcome::Done);
+            return self.unmark(action, planned, nodes).await;
         }
-        let failure = match self.write_as_planned(&planned, &action.change, &state, nodes).await {
-            Ok(()) => return Outcome::Done,
+        let now = self.env.clock.now();
+        let state = action.state.recording(&action.change, planned, now);
+        let failure = match self.write_as_planned(planned, &action.change, &state, nodes).await {
             Err(Setback::Failed(failure)) if failure.kind != FailureKind::Halted => failure,
-            Err(setback) => {
-                let is_stale = matches!(setback, Setback::Stale(_));
-                self.log.borrow_mut().needs_new_plan |= is_stale && matches!(action.change, Change::Grow { .. });
-                return setback.into();
+            Err(stale @ Setback::Stale(_)) if is_scale_up(action) => {
+                self.needs_new_plan.set(true);
+                return Err(stale);
             }
+            result => return result,
         };
+        if action.change == Change::Remember {
+            return Err(failure.into());
+        }
+
+        let gives_up = !may_pass(&failure) || self.is_long_unanswered(&action.group);
+        let is_throttled = failure.kind == FailureKind::Throttled;
         let mut fallback = action.state.clone();
-        match action.change {
-            Change::Remember | Change::Unmark { .. } => return failure.into(),
-            Change::Grow { .. } => {
-                fallback.backoff = Some(backoff::after_failure(
-                    fallback.backoff.as_ref(),
-                    &failure.code,
-                    &failure.message,
-                    now,
-                    self.env.settings,
-                ));
-            }
-            Change::Shrink { .. } | Change::Replace { .. } => {}
+        if is_scale_up(action) && gives_up && !is_throttled {
+            let Failure { code, message, .. } = &failure;
+            fallback.backoff =
+                Some(backoff::after_failure(fallback.backoff.as_ref(), code, message, now, self.env.settings));
         }
-        let aftermath = self.recover_from(&failure, &planned, &action.change, &state, &fallback, nodes).await;
+        let aftermath = self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
         if aftermath == Aftermath::Landed {
-            return Outcome::Done;
+            return Ok(());
         }
-        let mut log = self.log.borrow_mut();
         // While the nodes may be coming after all, buying them elsewhere could buy them twice.
-        log.needs_new_plan |= aftermath == Aftermath::Void && matches!(action.change, Change::Grow { .. });
-        log.refused.insert(action.group.clone(), fallback);
-        failure.into()
+        let goes_elsewhere = is_scale_up(action) && gives_up && aftermath == Aftermath::Void;
+        let closure = if goes_elsewhere && is_throttled {
+            Closure::Held(Why::new(Reason::Throttled, &failure.message))
+        } else if goes_elsewhere || !is_scale_up(action) {
+            Closure::Refused(Box::new(fallback))
+        } else {
+            Closure::Postponed
+        };
+        self.closed.borrow_mut().insert(action.group.clone(), closure);
+        if goes_elsewhere {
+            self.needs_new_plan.set(true);
+        }
+        Err(failure.into())
     }
 
     /// The write that the marks were set for may still be on its way, and without them would take any machine.
-    async fn unmark(&self, action: &GroupAction, nodes: &[Node]) -> Result<(), Setback> {
-        let planned = self.group(&action.group);
-        self.write_as_planned(&planned, &Change::Remember, &action.state.fenced(&planned), nodes).await?;
+    async fn unmark(&self, action: &GroupAction, planned: &Group, nodes: &[Node]) -> Result<(), Setback> {
+        self.write_as_planned(planned, &Change::Remember, &action.state.fenced(planned), nodes).await?;
         self.write_as_planned(&self.group(&action.group), &action.change, &action.state, nodes).await
     }
 
@@ -151,13 +152,17 @@ impl Applier<'_> {
             return if_unseen;
         }
         self.groups.borrow_mut().insert(group.id.clone(), group.clone());
+        // With no intent to take back, a server that asked for a pause gets no further write.
+        if failure.kind == FailureKind::Throttled && group.state == planned.state {
+            return Aftermath::Void;
+        }
         // This write moves the revision, so the lost one can no longer land behind it.
         let stored = if is_doubtful { fallback.fenced(&group) } else { fallback.clone() };
         if self.write(group.clone(), &Change::Remember, &stored).await.is_err() && is_doubtful {
             // A group that answers no write must not keep pods waiting for good.
             return if matches!(change, Change::Grow { .. }) { Aftermath::Void } else { Aftermath::Unknown };
         }
-        // A cloud's request is not fenced by our record. If it has not shown by the next pass, the backoff applies.
+        // A cloud's request is not fenced by our record, so only the next pass can tell.
         if failure.kind == FailureKind::Doubtful && group.removal_method == RemovalMethod::DeleteById {
             return Aftermath::Unknown;
         }

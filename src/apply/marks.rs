@@ -4,14 +4,8 @@ use super::groups::Setback;
 use super::{ATTEMPTS, Applier};
 use crate::failure::{FailureKind, optional};
 use crate::model::{Marks, Node, Why};
-use crate::plan::MarkAction;
-use crate::report::Outcome;
 
 impl Applier<'_> {
-    pub(super) async fn mark_node(&self, action: &MarkAction, node: &Node) -> Outcome {
-        self.set_marks(node, &action.marks, |_| Ok(())).await.map_or_else(Outcome::from, |_| Outcome::Done)
-    }
-
     /// `check` is asked about the very revision that the write is conditional on.
     pub(super) async fn set_marks(
         &self,

@@ -1,24 +1,33 @@
-//! Carries out a plan. One failure never stops an unrelated action.
+//! Carries out a plan. Groups are worked on side by side, so neither one's failure nor its slowness stops another.
 
+mod daemons;
 mod drains;
 mod evictions;
 mod groups;
 mod marks;
 mod removals;
+mod unanswered;
+mod work;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::coop::unconstrained;
 
 use crate::clock::Clock;
 use crate::cluster::Cluster;
-use crate::model::{Group, GroupState, Node, Problem, Snapshot};
-use crate::plan::Plan;
+use crate::model::{Change, Group, GroupState, Node, Problem, Snapshot, Why};
 use crate::plan::drain_rules::DrainRules;
+use crate::plan::{GroupAction, Plan};
 use crate::provider::Provider;
-use crate::report::Action;
+use crate::report::{Action, Outcome};
 use crate::settings::Settings;
+use groups::Setback;
+pub use unanswered::still_unanswered;
+use work::GroupWork;
 
 const CONCURRENT_WRITES: usize = 16;
 /// Controllers touch the same objects, so a conflict alone is no reason to give up.
@@ -35,82 +44,175 @@ pub struct Environment<'a> {
 
 pub struct Applier<'a> {
     env: Environment<'a>,
+    plan: &'a Plan,
+    snapshot: &'a Snapshot,
+    nodes: BTreeMap<&'a str, &'a Node>,
+    rules: DrainRules<'a>,
+    limits: Limits,
     /// Each group as last read or written.
     groups: RefCell<BTreeMap<String, Group>>,
-    log: RefCell<Log>,
+    /// How many of the plan's scale-ups have yet to end.
+    open_scale_ups: watch::Sender<usize>,
+    /// Groups that get no further scale-up in this pass.
+    closed: RefCell<BTreeMap<String, Closure>>,
+    /// A scale-up did not happen, and other groups may be able to serve its pods.
+    needs_new_plan: Cell<bool>,
+    /// Other than those of failed actions.
+    problems: RefCell<Vec<Problem>>,
 }
 
-/// What has come of the actions so far.
+/// How a new plan is to see a group whose write did not go through.
+#[derive(Clone)]
+pub enum Closure {
+    /// With the state that should have been stored for it.
+    Refused(Box<GroupState>),
+    /// Unable to grow, through no fault of its own.
+    Held(Why),
+    /// As it is: its pods wait for the next pass.
+    Postponed,
+}
+
+/// How much of each kind of work runs at once. Each kind has its own limit, so that a slow one delays no other.
+struct Limits {
+    scale_ups: Semaphore,
+    records: Semaphore,
+    undos: Semaphore,
+    marks: Semaphore,
+    removals: Semaphore,
+}
+
+/// What came of the actions.
 #[derive(Default)]
 pub struct Log {
     pub actions: Vec<Action>,
     pub problems: Vec<Problem>,
-    /// Groups that refused a change, each with the state that should have been stored for it.
-    pub refused: BTreeMap<String, GroupState>,
-    /// A scale-up did not happen, and other groups may be able to serve its pods.
-    pub needs_new_plan: bool,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(env: Environment<'a>) -> Self {
-        Self { env, groups: RefCell::default(), log: RefCell::default() }
+    pub fn new(env: Environment<'a>, plan: &'a Plan, snapshot: &'a Snapshot) -> Self {
+        // Twice what one group can take.
+        let limit = || Semaphore::new(2 * CONCURRENT_WRITES);
+        Self {
+            env,
+            plan,
+            snapshot,
+            nodes: snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect(),
+            rules: DrainRules::new(&snapshot.workloads, env.settings),
+            limits: Limits { scale_ups: limit(), records: limit(), undos: limit(), marks: limit(), removals: limit() },
+            groups: RefCell::new(snapshot.inventory.groups.iter().map(|it| (it.id.clone(), it.clone())).collect()),
+            open_scale_ups: watch::Sender::new(plan.group_actions.iter().filter(|it| is_scale_up(it)).count()),
+            closed: RefCell::default(),
+            needs_new_plan: Cell::default(),
+            problems: RefCell::default(),
+        }
     }
 
-    pub fn log(&mut self) -> &mut Log {
-        self.log.get_mut()
+    /// The plan's actions with their results, in the plan's order.
+    pub async fn run(&self) -> Vec<Action> {
+        let by_group = work::by_group(self.plan, self.snapshot);
+        let done = join_all(by_group.iter().map(|work| self.run_group(work))).await;
+        work::in_order_of(self.plan, done.into_iter().flatten().collect())
     }
 
-    /// Takes these as the groups that the next actions were planned on.
-    pub fn track(&mut self, groups: &[Group]) {
-        *self.groups.get_mut() = groups.iter().map(|group| (group.id.clone(), group.clone())).collect();
+    /// Waits for the scale-ups alone. Should their pods need a new plan, says how it is to see the groups.
+    pub async fn await_scale_ups(&self) -> Option<BTreeMap<String, Closure>> {
+        // The sender lives as long as `self`.
+        let _ = unconstrained(self.open_scale_ups.subscribe().wait_for(|open| *open == 0)).await;
+        self.needs_new_plan.take().then(|| self.closed.borrow().clone())
     }
 
-    /// Groups are written side by side, and each group's actions in order.
-    pub async fn change_groups(&self, plan: &Plan, snapshot: &Snapshot) {
-        let is_open = |id: &String| !self.log.borrow().refused.contains_key(id);
-        let by_group: Vec<_> = plan
-            .group_actions
-            .chunk_by(|a, b| a.group == b.group)
-            .filter(|actions| is_open(&actions[0].group))
-            .collect();
-        let done = concurrently(by_group, async |actions| {
-            let mut done = Vec::new();
-            for action in actions {
-                done.push(Action::from(action).with(self.change_group(action, &snapshot.nodes).await));
+    /// Carries out only the scale-ups of a later plan, which has seen the first one's other work half done.
+    pub async fn scale_up_instead(&self, later: &Plan, snapshot: &Snapshot) -> Vec<Action> {
+        let is_busy = |id: &String| {
+            let mut own = self.plan.group_actions.iter().chain(&later.group_actions).filter(|it| it.group == *id);
+            own.any(|action| !matches!(action.change, Change::Grow { .. } | Change::Remember))
+        };
+        let mut due = Vec::new();
+        for action in later.group_actions.iter().filter(|action| is_scale_up(action)) {
+            if !self.closed.borrow().contains_key(&action.group) && !is_busy(&action.group) {
+                due.extend(snapshot.inventory.groups.iter().find(|it| it.id == action.group).map(|it| (action, it)));
             }
-            done
-        });
-        self.record(done.await.into_iter().flatten());
+        }
+        concurrently(due, async |(action, planned)| {
+            ended(action.into(), self.change_group(action, planned, &snapshot.nodes).await)
+        })
+        .await
     }
 
-    /// Timers are written beside the removals, so that many of them cannot use up the pass.
-    pub async fn change_nodes(&self, plan: &Plan, snapshot: &Snapshot) {
-        let nodes: BTreeMap<&str, &Node> = snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
-        let rules = DrainRules::new(&snapshot.workloads, self.env.settings);
-        let marking = concurrently(&plan.mark_actions, async |action| {
-            Action::from(action).with(self.mark_node(action, nodes[action.node.as_str()]).await)
+    pub fn into_log(self, actions: Vec<Action>) -> Log {
+        let mut problems = self.problems.into_inner();
+        problems.extend(actions.iter().filter_map(Action::problem));
+        Log { actions, problems }
+    }
+
+    /// The group's own writes come first. Its timers are written beside its removals.
+    async fn run_group(&self, work: &GroupWork<'a>) -> Vec<Action> {
+        let mut done = Vec::new();
+        let mut planned = work.group.cloned();
+        let mut is_stale = false;
+        for &action in &work.changes {
+            let Some(group) = &planned else { break };
+            let limit = match action.change {
+                Change::Grow { .. } => &self.limits.scale_ups,
+                Change::Remember => &self.limits.records,
+                _ => &self.limits.undos,
+            };
+            let result = limited(limit, self.change_group(action, group, &self.snapshot.nodes)).await;
+            if is_scale_up(action) {
+                self.open_scale_ups.send_modify(|open| *open -= 1);
+            }
+            is_stale |= matches!(result, Err(Setback::Stale(_)));
+            done.push(ended(action.into(), result));
+            planned = Some(self.group(&action.group));
+        }
+
+        let marking = concurrently(&work.marks, async |&action| {
+            let marked = self.set_marks(self.nodes[action.node.as_str()], &action.marks, |_| Ok(()));
+            ended(action.into(), limited(&self.limits.marks, marked).await.map(drop))
         });
         let removing = async {
-            let mut drains = self.run_drains(&plan.drains, &nodes, &rules).await;
-            let removals = self.remove_drained(&plan.removals, &mut drains, snapshot, &rules).await;
-            self.note_failed_drains(&drains, &snapshot.nodes).await;
-            drains.into_iter().map(drains::Progress::into_action).chain(removals)
+            match &planned {
+                Some(group) if !is_stale => self.remove_nodes(group, work).await,
+                _ => work.skip_removals("its group changed after the plan was made"),
+            }
         };
         let (marked, removed) = futures::join!(marking, removing);
-        self.record(marked.into_iter().chain(removed));
+        done.extend(marked);
+        done.extend(removed);
+        done
     }
 
-    fn record(&self, actions: impl Iterator<Item = Action>) {
-        let mut log = self.log.borrow_mut();
-        for action in actions {
-            log.problems.extend(action.problem());
-            log.actions.push(action);
+    async fn remove_nodes(&self, planned: &Group, work: &GroupWork<'a>) -> Vec<Action> {
+        let mut drains = self.run_drains(&work.drains, work.removal).await;
+        let mut removed = None;
+        if let Some(removal) = work.removal {
+            removed = Some(limited(&self.limits.removals, self.remove_drained(planned, removal, &mut drains)).await);
         }
+        self.note_failed_drains(&planned.id, &drains).await;
+        drains.into_iter().map(drains::Progress::into_action).chain(removed).collect()
     }
 
     fn group(&self, id: &str) -> Group {
         self.groups.borrow()[id].clone()
     }
+}
+
+fn is_scale_up(action: &GroupAction) -> bool {
+    matches!(action.change, Change::Grow { .. })
+}
+
+fn ended(action: Action, result: Result<(), Setback>) -> Action {
+    match result {
+        Ok(()) => action.with(Outcome::Done),
+        Err(Setback::Stale(what_moved)) => action.with(Outcome::Skipped(what_moved)),
+        Err(Setback::Failed(failure)) => action.stopped_by(failure),
+    }
+}
+
+async fn limited<T>(limit: &Semaphore, work: impl Future<Output = T>) -> T {
+    // Unconstrained, so that the runtime's own scheduling cannot reorder a simulation.
+    let _permit = unconstrained(limit.acquire()).await;
+    work.await
 }
 
 /// Results keep the order of the items.

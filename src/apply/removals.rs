@@ -2,68 +2,54 @@
 
 use super::drains::{Progress, Stage};
 use super::groups::{Aftermath, Setback, check_unchanged};
-use super::{ATTEMPTS, Applier, concurrently};
+use super::{ATTEMPTS, Applier, concurrently, ended};
 use crate::cluster::Freshness;
 use crate::failure::FailureKind;
 use crate::model::{
-    Change, Group, GroupState, InstancePhase, Node, PastDrain, Pod, Problem, Reason, RemovalPhase, Snapshot,
+    Change, Group, GroupState, InstancePhase, Node, PastDrain, Pod, Problem, Reason, RemovalPhase, Timestamp,
 };
-use crate::plan::drain_rules::DrainRules;
 use crate::plan::{NodeRemoval, recheck};
 use crate::report::{Action, Outcome};
 
 impl Applier<'_> {
     pub(super) async fn remove_drained(
         &self,
-        removals: &[NodeRemoval],
+        planned: &Group,
+        removal: &NodeRemoval,
         all: &mut [Progress<'_>],
-        snapshot: &Snapshot,
-        rules: &DrainRules<'_>,
-    ) -> Vec<Action> {
-        let mut batches: Vec<(&NodeRemoval, Vec<&mut Progress>)> =
-            removals.iter().map(|removal| (removal, Vec::new())).collect();
-        for progress in all.iter_mut().filter(|progress| progress.stage == Stage::Drained) {
-            if let Some((_, batch)) =
-                batches.iter_mut().find(|(removal, _)| removal.nodes.contains(&progress.drain.node))
-            {
-                batch.push(progress);
-            }
+    ) -> Action {
+        let mut batch: Vec<&mut Progress> =
+            all.iter_mut().filter(|progress| progress.stage == Stage::Drained && progress.is_to_go).collect();
+        let result = self.remove_batch(planned, removal, &mut batch).await;
+        let mut removal = removal.clone();
+        if result.is_ok() {
+            removal.retain(|node| batch.iter().any(|progress| progress.drain.node == *node));
         }
-        concurrently(batches, async |(removal, mut batch)| {
-            let outcome =
-                self.remove_batch(removal, &mut batch, &snapshot.nodes, rules).await.unwrap_or_else(Outcome::from);
-            let mut removal = removal.clone();
-            if outcome == Outcome::Done {
-                removal.retain(|node| batch.iter().any(|progress| progress.drain.node == *node));
-            }
-            Action::from(&removal).with(outcome)
-        })
-        .await
+        ended(Action::from(&removal), result)
     }
 
     /// Nodes that may not go after all are dropped from `batch`.
     async fn remove_batch(
         &self,
+        planned: &Group,
         removal: &NodeRemoval,
         batch: &mut Vec<&mut Progress<'_>>,
-        nodes: &[Node],
-        rules: &DrainRules<'_>,
-    ) -> Result<Outcome, Setback> {
-        let planned = self.group(&removal.group);
+    ) -> Result<(), Setback> {
+        let nodes = &self.snapshot.nodes;
         self.hold_back_delayed(batch).await;
         let mut attempt = 0;
         while !batch.is_empty() {
             attempt += 1;
             let group = self.env.provider.refresh(&removal.group, nodes).await?;
             self.drop_strangers(&group, batch).await;
-            self.check_removal(&planned, &group, batch).await?;
+            self.check_removal(planned, &group, batch).await?;
             if attempt == 1 {
-                self.announce_deletion(batch, rules).await;
+                self.announce_deletion(batch).await;
             }
             if batch.is_empty() {
                 break;
             }
-            let change = check_change(&planned, &group, batch)?;
+            let change = check_change(planned, &group, batch)?;
             let now = self.env.clock.now();
             let stored = group.state.valid().cloned().unwrap_or_default();
             let last_node = removal.last_node.clone().or(stored.last_node.clone());
@@ -72,13 +58,16 @@ impl Applier<'_> {
             let recorded = stored.recording(&change, &group, now);
             let state = GroupState { last_deletion: Some(now), last_drain, last_node, ..recorded };
             let failure = match self.write(group.clone(), &change, &state).await {
-                Ok(()) => return Ok(Outcome::Done),
+                Ok(()) => return Ok(()),
                 Err(failure) if failure.kind == FailureKind::Conflict && attempt < ATTEMPTS => continue,
                 Err(failure) => failure,
             };
-            let fallback = GroupState { last_failure: Some(now), ..stored };
+            let is_throttled = failure.kind == FailureKind::Throttled;
+            let fallback = if is_throttled { stored } else { GroupState { last_failure: Some(now), ..stored } };
             match self.recover_from(&failure, &group, &change, &state, &fallback, nodes).await {
-                Aftermath::Landed => return Ok(Outcome::Done),
+                Aftermath::Landed => return Ok(()),
+                // The nodes stay drained for a later pass.
+                Aftermath::Void if is_throttled => {}
                 Aftermath::Void => {
                     for progress in batch {
                         self.call_off(progress, Outcome::Skipped("it could not be removed".into())).await;
@@ -88,29 +77,33 @@ impl Applier<'_> {
             }
             return Err(failure.into());
         }
-        Ok(Outcome::Skipped("no node is ready to go in this pass".into()))
+        Err(Setback::Stale("no node is ready to go in this pass".into()))
+    }
+
+    /// The annotation that still holds the node's deletion, and until when it may.
+    pub(super) fn deletion_delay<'n>(&self, node: &'n Node, now: Timestamp) -> Option<(&'n str, Timestamp)> {
+        let annotation = node.deletion_delayed_by.as_deref()?;
+        let removal = node.removal()?;
+        let since = if removal.phase == RemovalPhase::Delayed { removal.progress_at } else { now };
+        let until = since + self.env.settings.node_deletion_delay_timeout;
+        (now < until).then_some((annotation, until))
     }
 
     async fn hold_back_delayed(&self, batch: &mut Vec<&mut Progress<'_>>) {
         let now = self.env.clock.now();
         for progress in batch.iter_mut() {
+            let Some((annotation, until)) = self.deletion_delay(&progress.node, now) else { continue };
+            let waiting = format!("drained; the annotation {annotation} holds it until {until} at the latest");
             let mut marks = progress.node.marks();
-            let (Some(annotation), Some(removal)) =
-                (progress.node.deletion_delayed_by.clone(), &mut marks.state.removal)
-            else {
-                continue;
-            };
-            if removal.phase != RemovalPhase::Delayed {
-                (removal.phase, removal.progress_at) = (RemovalPhase::Delayed, now);
+            if let Some(removal) = &mut marks.state.removal
+                && removal.phase != RemovalPhase::Delayed
+            {
+                removal.phase = RemovalPhase::Delayed;
+                removal.progress_at = now;
             }
-            let until = removal.progress_at + self.env.settings.node_deletion_delay_timeout;
-            if now < until {
-                let waiting = Outcome::InProgress(format!(
-                    "drained; the annotation {annotation} holds it until {until} at the latest"
-                ));
-                progress.stage = Stage::Over(
-                    self.set_marks(&progress.node, &marks, |_| Ok(())).await.map_or_else(Outcome::from, |_| waiting),
-                );
+            match self.set_marks(&progress.node, &marks, |_| Ok(())).await {
+                Ok(_) => progress.stage = Stage::Over(Outcome::InProgress(waiting)),
+                Err(setback) => progress.stop(setback),
             }
         }
         batch.retain(|progress| progress.stage == Stage::Drained);
@@ -127,7 +120,7 @@ impl Applier<'_> {
                 Some(_) => {}
                 None => {
                     let message = format!("{} no longer has a machine for it", group.id);
-                    self.log.borrow_mut().problems.push(Problem::node(name, Reason::MachineMissing, &message));
+                    self.problems.borrow_mut().push(Problem::node(name, Reason::MachineMissing, &message));
                     self.call_off(progress, Outcome::Skipped(message)).await;
                 }
             }
@@ -158,21 +151,21 @@ impl Applier<'_> {
 
     /// Records on each node that its machine may vanish from now on. The write is conditional, so it
     /// also proves that nobody has protected or untainted the node since the last look.
-    async fn announce_deletion(&self, batch: &mut Vec<&mut Progress<'_>>, rules: &DrainRules<'_>) {
+    async fn announce_deletion(&self, batch: &mut Vec<&mut Progress<'_>>) {
         let (now, settings) = (self.env.clock.now(), self.env.settings);
         concurrently(batch.iter_mut(), async |progress| {
             let mut marks = progress.node.marks();
             if let Some(removal) = &mut marks.state.removal {
                 (removal.phase, removal.progress_at) = (RemovalPhase::Deleting, now);
             }
-            let check = |node: &Node| recheck::check_drain(progress.drain, node, &[], rules, now, settings);
+            let check = |node: &Node| recheck::check_drain(progress.drain, node, &[], &self.rules, now, settings);
             match self.set_marks(&progress.node, &marks, check).await {
                 Ok(node) => {
                     progress.node = node;
-                    self.evict_daemons(progress, rules).await;
+                    self.evict_daemons(progress).await;
                 }
-                Err(setback @ Setback::Stale(_)) => self.call_off(progress, setback.into()).await,
-                Err(setback) => progress.stage = Stage::Over(setback.into()),
+                Err(Setback::Stale(what_moved)) => self.call_off(progress, Outcome::Skipped(what_moved)).await,
+                Err(setback) => progress.stop(setback),
             }
         })
         .await;

@@ -6,15 +6,16 @@ use std::{fs, process};
 
 use reqwest::{Method, Url};
 
-use super::Error;
+use super::{Call, Error, output};
+use crate::clock::Clock;
 use crate::cluster::api::root_cause;
 use crate::failure::{Failure, FailureKind, Fallible};
-use crate::gate::{Gate, Patience};
+use crate::gate::Gate;
 use crate::input;
-use crate::model::{Problem, Reason};
+use crate::model::{Problem, Reason, Why};
 use crate::report::metrics::{self, Totals};
 use crate::report::{PassStatus, Report};
-use crate::settings::Settings;
+use crate::settings::{Flag, Settings, Source};
 
 /// Where to push. The message never repeats the URL, which may hold a password.
 pub(super) fn pushgateway(settings: &Settings) -> Result<Option<Url>, Error> {
@@ -49,11 +50,31 @@ pub(super) async fn publish(
     if let Some(url) = gateway {
         // PUT drops the series of groups that are gone; POST keeps the time of the last success.
         let method = if report.status == PassStatus::Ran { Method::PUT } else { Method::POST };
-        gate.wrap_up();
         let request = push(method, url, metrics::render(report, totals, None, settings));
-        faults.extend(gate.bound("push the metrics", Patience::Short, request).await.err().map(|it| it.message));
+        faults.extend(gate.bound_last("push the metrics", request).await.err().map(|it| it.message));
     }
     faults.into_iter().map(|message| Problem::cluster(Reason::ActionFailed, message)).collect()
+}
+
+/// A pass that its settings kept from starting has failed too. The metrics go wherever the valid settings say.
+pub(super) async fn publish_bad_settings(call: &Call, message: &str) {
+    let mut layers = call.layers.clone();
+    // Reading stopped at the bad value, which is already being reported.
+    for (flag, texts) in &call.invocation.flags {
+        let _ = layers.set(flag, texts.clone(), Source::CommandLine);
+    }
+    for flag in Flag::all() {
+        if let Some((name, text)) = call.variables.get_key_value(&flag.variable()) {
+            let _ = layers.add_environment(&[(name.clone(), text.clone())].into());
+        }
+    }
+    let Ok(settings) = layers.unchecked() else { return };
+    let gate = Gate::new(settings.timeout);
+    let why = Why::new(Reason::InvalidConfiguration, message);
+    let report = Report::without_plan(gate.now(), settings.dry_run, PassStatus::Failed, why);
+    for problem in publish(&report, None, pushgateway(&settings).ok().flatten(), &gate, &settings).await {
+        output::print_error(&problem.why.message);
+    }
 }
 
 async fn push(method: Method, url: Url, page: String) -> Fallible<()> {

@@ -13,15 +13,20 @@ mod reconcile;
 mod session;
 mod unstick;
 mod view;
+mod watchdog;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
+use std::rc::Rc;
 
 use args::Invocation;
 use commands::Command;
+use watchdog::Watchdog;
 
+use crate::gate::Gate;
 use crate::input;
+use crate::model::Span;
 use crate::plan::explain::Shell;
 use crate::replay::File;
 use crate::replay::saved_plan::SavedPlan;
@@ -50,11 +55,19 @@ struct Call {
     invocation: Invocation,
     variables: BTreeMap<String, String>,
     layers: Layers,
+    watchdog: Watchdog,
 }
 
 impl Call {
     fn local_settings(&self) -> Result<Settings, Error> {
         self.layers.settings().map_err(Error::Usage)
+    }
+
+    /// Starts the clock of `--timeout`.
+    fn open_gate(&self, timeout: Span) -> Rc<Gate> {
+        let gate = Rc::new(Gate::new(timeout));
+        self.watchdog.enforce_deadline_of(&gate);
+        gate
     }
 
     /// Writes commands that reach the same cluster under the same settings.
@@ -83,8 +96,7 @@ pub async fn run(arguments: Vec<OsString>) -> u8 {
     let invocation = match args::parse(arguments) {
         Ok(invocation) => invocation,
         Err(error) => {
-            // Nothing can be done about a closed stdout.
-            let _ = error.print();
+            output::print_usage(&error);
             return if error.use_stderr() { 2 } else { 0 };
         }
     };
@@ -98,21 +110,34 @@ async fn execute(invocation: Invocation) -> Result<u8, Error> {
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let variables: BTreeMap<String, String> = variables.collect();
-    let layers = local_layers(&invocation, &variables).map_err(Error::Usage)?;
-    let mut call = Call { invocation, variables, layers };
+    let watchdog = Watchdog::start().map_err(|error| Error::Failed(format!("cannot listen for signals: {error}")))?;
+    let mut call = Call { invocation, variables, layers: Layers::default(), watchdog };
+    let result = dispatch(&mut call).await;
+    let is_pass = matches!(call.invocation.command, Command::Reconcile | Command::Apply { .. });
+    if let Err(Error::Usage(message)) = &result
+        && is_pass
+        && !call.invocation.has_files()
+    {
+        metrics::publish_bad_settings(&call, message).await;
+    }
+    result
+}
+
+async fn dispatch(call: &mut Call) -> Result<u8, Error> {
+    add_local_layers(&mut call.layers, &call.invocation, &call.variables).map_err(Error::Usage)?;
     match &call.invocation.command {
-        Command::Reconcile => reconcile::run(&call, None).await,
-        Command::Status => inspect::status(&call).await,
-        Command::Explain(question) => inspect::explain(&call, question).await,
-        Command::Unstick(options) => unstick::run(&call, options).await,
-        Command::Snapshot => inspect::snapshot(&call).await,
+        Command::Reconcile => reconcile::run(call, None).await,
+        Command::Status => inspect::status(call).await,
+        Command::Explain(question) => inspect::explain(call, question).await,
+        Command::Unstick(options) => unstick::run(call, options).await,
+        Command::Snapshot => inspect::snapshot(call).await,
         Command::Apply { plan } => {
             let saved = File::read(plan).and_then(|file| SavedPlan::read(&file, &mut call.layers));
-            reconcile::run(&call, Some(&saved.map_err(Error::Usage)?)).await
+            reconcile::run(call, Some(&saved.map_err(Error::Usage)?)).await
         }
         Command::Simulate { scenario } => {
             let scenario = scenario.as_deref().map_or_else(Scenario::built_in, Scenario::read).map_err(Error::Usage)?;
-            let settings = scenario.settings(call.layers).map_err(Error::Usage)?;
+            let settings = scenario.settings(call.layers.clone()).map_err(Error::Usage)?;
             let timeline = simulate::play(&scenario, &settings).await;
             output::print(&timeline, settings.output, || timeline.render())?;
             Ok(0)
@@ -127,8 +152,11 @@ async fn execute(invocation: Invocation) -> Result<u8, Error> {
 }
 
 /// The sources of settings that need no cluster.
-fn local_layers(invocation: &Invocation, variables: &BTreeMap<String, String>) -> Result<Layers, String> {
-    let mut layers = Layers::default();
+fn add_local_layers(
+    layers: &mut Layers,
+    invocation: &Invocation,
+    variables: &BTreeMap<String, String>,
+) -> Result<(), String> {
     for (flag, texts) in &invocation.flags {
         layers.set(flag, texts.clone(), Source::CommandLine)?;
     }
@@ -138,9 +166,9 @@ fn local_layers(invocation: &Invocation, variables: &BTreeMap<String, String>) -
     }
     layers.add_environment(variables)?;
     if let Some(path) = layers.unchecked()?.config {
-        add_settings_file(&mut layers, &path)?;
+        add_settings_file(layers, &path)?;
     }
-    Ok(layers)
+    Ok(())
 }
 
 fn add_settings_file(layers: &mut Layers, path: &Path) -> Result<(), String> {

@@ -35,7 +35,27 @@ fn escaped(json: String) -> String {
     if !json.contains(needs_escape) {
         return json;
     }
-    json.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    let mut safe = String::new();
+    for c in json.chars() {
+        if needs_escape(c) {
+            safe.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Help, or an error that may quote an argument.
+pub(super) fn print_usage(error: &clap::Error) {
+    let text = error.to_string();
+    // Nothing can be done about a closed output.
+    if error.use_stderr() && text.contains(needs_escape) {
+        let lines: Vec<_> = text.split('\n').map(inert).collect();
+        let _ = write!(io::stderr(), "{}", lines.join("\n"));
+    } else {
+        let _ = error.print();
+    }
 }
 
 pub(super) fn print_raw(text: &str) -> Result<(), Error> {

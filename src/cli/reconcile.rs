@@ -1,23 +1,22 @@
 //! The plain command and `apply`: lock, run one pass, publish what happened, unlock.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use super::publish::publish;
 use super::session::{Session, with_signals};
 use super::view::{Depth, View};
 use super::{Call, Error, lock, metrics, output, progress};
+use crate::apply::still_unanswered;
 use crate::clock::Clock;
 use crate::cluster::rival;
 use crate::failure::Fallible;
-use crate::gate::Gate;
-use crate::model::{PassRecord, PodRef, Problem, Reason, Resources, Snapshot, Timestamp, Why, counted};
+use crate::model::{PassFailure, PassRecord, PodRef, Problem, Reason, Resources, Snapshot, Timestamp, Why, counted};
 use crate::pass;
 use crate::replay::saved_plan::{self, SavedPlan};
 use crate::report::events::{self, Subject};
 use crate::report::metrics::Totals;
 use crate::report::tally::count;
-use crate::report::{PassStatus, Report, text};
+use crate::report::{PassStatus, Report, interruption, text};
 use crate::settings::Settings;
 
 /// A report, with the totals of a pass that got as far as acting.
@@ -30,12 +29,12 @@ pub(super) async fn run(call: &Call, saved: Option<&SavedPlan>) -> Result<u8, Er
         return conclude(&view.take_report(), &view.settings);
     }
     let local = call.local_settings()?;
-    let (gate, gateway) = (Rc::new(Gate::new(local.timeout)), metrics::pushgateway(&local)?);
+    let (gate, gateway) = (call.open_gate(local.timeout), metrics::pushgateway(&local)?);
     let failed = |message: String, settings: &Settings| {
         let why = Why::new(Reason::PassFailed, message);
         (Report::without_plan(gate.now(), settings.dry_run, PassStatus::Failed, why), None)
     };
-    let (report, settings) = with_signals(&gate, async {
+    let (report, settings) = with_signals(call, &gate, async {
         let ((mut report, totals), settings) = match progress::during("Connecting", Session::open(call, &gate)).await {
             Ok(session) => {
                 let ending = reconcile(&session, saved).await;
@@ -88,9 +87,7 @@ async fn reconcile(session: &Session, saved: Option<&SavedPlan>) -> Fallible<End
     };
     let work = async {
         let outcome = match progress::during("Reading the cluster", pass::observe(env, last_pass)).await {
-            Ok(snapshot) => {
-                Ok(progress::during("Carrying out the plan", act_and_publish(session, snapshot, saved)).await)
-            }
+            Ok(snapshot) => act_and_publish(session, snapshot, saved).await,
             Err(failure) => Err(failure),
         };
         if !matches!(outcome, Ok((_, Some(_)))) {
@@ -100,7 +97,15 @@ async fn reconcile(session: &Session, saved: Option<&SavedPlan>) -> Fallible<End
         outcome
     };
     let outcome = lock::holding(&lock, work).await;
-    let released = lock.release(outcome.as_ref().ok().and_then(|(_, record)| record.as_ref())).await;
+    let released = match &outcome {
+        Ok((_, None)) => lock.release().await,
+        Ok(((report, _), Some(record))) => {
+            // What else fails a pass lies in the groups, where `status` finds it by itself.
+            let failure = interruption(&report.actions).map(|why| PassFailure::new(report.time, &why.message));
+            lock.release_after_pass(Some(record), failure.as_ref()).await
+        }
+        Err(failure) => lock.release_after_pass(None, Some(&PassFailure::new(gate.now(), &failure.message))).await,
+    };
     let ((mut report, totals), _) = outcome?;
     report.errors.extend(released.err().map(|failure| {
         Problem::cluster(Reason::ActionFailed, format!("the lock was not released, and lapses by itself: {failure}"))
@@ -133,7 +138,7 @@ async fn act_and_publish(
     session: &Session,
     mut snapshot: Snapshot,
     saved: Option<&SavedPlan>,
-) -> (Ending, Option<PassRecord>) {
+) -> Fallible<(Ending, Option<PassRecord>)> {
     let (api, settings, cluster) = (&session.api, &session.settings, session.cluster());
     let unbound = snapshot.workloads.pods.iter().filter(|pod| pod.node().is_none());
     let pending: BTreeMap<String, PodRef> = unbound.map(|pod| (pod.id(), pod.reference())).collect();
@@ -146,27 +151,31 @@ async fn act_and_publish(
     };
 
     let env = session.environment(&cluster);
+    let plan = progress::during("Planning", pass::try_decide(env, &mut snapshot)).await?;
     let mut report = match saved {
-        None => pass::act(env, snapshot).await,
-        Some(saved) => match saved.approve(pass::decide(env, &mut snapshot).await, &snapshot) {
-            Err(moved) => return ((stale(snapshot.now, false, moved), None), None),
+        None => progress::during("Carrying out the plan", pass::act_on(env, plan, &snapshot)).await,
+        Some(saved) => match saved.approve(plan, &snapshot) {
+            Err(moved) => return Ok(((stale(snapshot.now, false, moved), None), None)),
             Ok(plan) => {
-                let log = pass::carry_out(env, &plan, &snapshot).await;
+                let log = progress::during("Carrying out the plan", pass::carry_out(env, &plan, &snapshot)).await;
                 let mut report = Report::of_pass(snapshot.now, Vec::new(), plan, log.actions, log.problems);
                 saved_plan::fail_if_incomplete(&mut report);
                 report
             }
         },
     };
+    drop(snapshot);
     if let Some(cause) = api.gate().stopped() {
         tracing::warn!("{cause}; the next pass continues");
     }
     api.gate().wrap_up();
     report.errors.extend(env.provider.finish().await);
     record.tally = count(record.tally, &report);
+    record.unanswered = still_unanswered(&record.unanswered, &report.actions, report.time);
     let mut events = events::due(&report, &pending, &mut record.announced, settings.record_duplicated_events);
     events.retain(|event| settings.write_status_configmap || event.subject != Subject::Status);
-    let unpublished = publish(session, &events, settings.write_status_configmap.then_some(&report)).await;
-    report.errors.extend(unpublished);
-    ((report, Some(Totals { capacity, tally: record.tally })), Some(record))
+    let published = publish(session, &events, settings.write_status_configmap.then_some(&report)).await;
+    record.announced.retain(|condition, _| !published.unsent.contains(condition));
+    report.errors.extend(published.problems);
+    Ok(((report, Some(Totals { capacity, tally: record.tally })), Some(record)))
 }

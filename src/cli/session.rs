@@ -63,6 +63,7 @@ async fn complete_settings(call: &Call, api: &Api) -> Result<(Layers, Settings),
     add_cluster_settings(&mut layers, api, &call.local_settings()?.namespace.0).await?;
     let settings = layers.settings().map_err(Error::Usage)?;
     api.gate().set_timeout(settings.timeout);
+    call.watchdog.enforce_deadline_of(api.gate());
     output::start_log(&settings);
     Ok((layers, settings))
 }
@@ -88,8 +89,9 @@ fn own_pod(variables: &BTreeMap<String, String>) -> Option<String> {
 }
 
 /// Runs `work` to its end, telling the gate to wind it down on SIGTERM or SIGINT.
-pub(super) async fn with_signals<T>(gate: &Gate, work: impl Future<Output = T>) -> T {
+pub(super) async fn with_signals<T>(call: &Call, gate: &Gate, work: impl Future<Output = T>) -> T {
     let listeners = (signal(SignalKind::terminate()), signal(SignalKind::interrupt()));
+    call.watchdog.allow_winding_down();
     let listen = async {
         if let (Ok(mut terminate), Ok(mut interrupt)) = listeners {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

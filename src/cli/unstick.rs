@@ -1,7 +1,6 @@
 //! `unstick`: look, ask, then look again under the lock and make the repairs that were agreed to.
 
 use std::io::{self, IsTerminal, Write};
-use std::rc::Rc;
 
 use super::publish::publish;
 use super::session::{Session, with_signals};
@@ -9,12 +8,12 @@ use super::view::{Depth, View};
 use super::{Call, Error, lock, output, progress};
 use crate::clock::Clock;
 use crate::failure::{FailureKind, Fallible};
-use crate::gate::Gate;
 use crate::model::counted;
 use crate::pass;
+use crate::plan::explain::Shell;
 use crate::plan::unstick::{self, Finding, Step};
 use crate::report::diagnosis::{Diagnosis, Treated};
-use crate::report::events::Event;
+use crate::report::events::{self, Event};
 use crate::report::style::inert;
 use crate::report::{Action, Outcome};
 
@@ -26,7 +25,7 @@ pub struct Options {
 
 pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     let view = View::take(call, Depth::Everything).await?;
-    let shown = examine(call, &view, options)?;
+    let shown = examine(&view, &call.shell(&view.settings), &options.groups)?;
     let (time, settings) = (view.snapshot.now, view.settings.clone());
     drop(view);
     let print = |diagnosis: &Diagnosis| output::print(diagnosis, settings.output, || diagnosis.render());
@@ -40,14 +39,16 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
                 "nothing was changed: there is no terminal to ask on; pass --yes or --dry-run".into(),
             ));
         }
+        call.watchdog.lift_deadline();
         if !options.yes && !is_agreed(&diagnosis) {
             return Err(Error::Failed("nothing was changed".into()));
         }
         // A new deadline, as the person may have taken their time.
-        let gate = Rc::new(Gate::new(settings.timeout));
-        diagnosis =
-            with_signals(&gate, async { repair(call, &Session::open(call, &gate).await?, options, &shown).await })
-                .await?;
+        let gate = call.open_gate(settings.timeout);
+        diagnosis = with_signals(call, &gate, async {
+            repair(call, &Session::open(call, &gate).await?, options, &shown).await
+        })
+        .await?;
     }
     print(&diagnosis)?;
     match diagnosis.failures() {
@@ -56,8 +57,8 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     }
 }
 
-fn examine(call: &Call, view: &View, options: &Options) -> Result<Vec<Finding>, Error> {
-    let findings = unstick::examine(view.case(&call.shell(&view.settings)), &view.installation, &options.groups);
+fn examine(view: &View, shell: &Shell, groups: &[String]) -> Result<Vec<Finding>, Error> {
+    let findings = unstick::examine(view.case(shell), &view.installation, groups);
     findings.map_err(|error| Error::Usage(format!("--group: {error}")))
 }
 
@@ -82,16 +83,16 @@ async fn repair(call: &Call, session: &Session, options: &Options, shown: &[Find
     let work = async {
         let made = look_again_and_repair(call, session, options, shown).await.map(|made| treated.extend(made));
         session.api.gate().wrap_up();
-        let events: Vec<Event> = treated.iter().filter_map(event).collect();
+        let events = events::within_limits(treated.iter().filter_map(event));
         let unstored = session.environment(&session.cluster()).provider.finish().await;
-        for problem in unstored.into_iter().chain(publish(session, &events, None).await) {
+        for problem in unstored.into_iter().chain(publish(session, &events, None).await.problems) {
             tracing::warn!("{}", inert(&problem.why.message));
         }
         made
     };
     let made = progress::during("Repairing", lock::holding(&lock, work)).await;
     // It was no pass, so the record of the last one stays.
-    if let Err(failure) = lock.release(None).await {
+    if let Err(failure) = lock.release().await {
         tracing::warn!("the lock was not released, and lapses by itself: {}", inert(&failure.message));
     }
     made?;
@@ -108,7 +109,11 @@ async fn look_again_and_repair(
     let mut view = View::read(session, Depth::Everything).await?;
     // That hold is ours.
     view.installation.lock = None;
-    let findings = examine(call, &view, options)?;
+    let shell = call.shell(&view.settings);
+    let groups = options.groups.clone();
+    let examining = move || (examine(&view, &shell, &groups), view);
+    let (findings, view) = session.api.gate().compute("choose the repairs", examining).await?;
+    let findings = findings?;
     let is_agreed = |finding: &Finding| options.yes || shown.iter().any(|shown| shown.has_same_repair(finding));
 
     let (plan, cluster) = (unstick::as_plan(findings.iter().filter(|it| is_agreed(it))), session.cluster());

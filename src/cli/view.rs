@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use super::session::Session;
 use super::{Call, Error, lock, output, progress};
@@ -53,7 +52,7 @@ impl View {
         let depth = if additions.is_some() { Depth::Everything } else { depth };
         let mut view = match read_all(&call.invocation.from, "--from")? {
             files if files.is_empty() => {
-                let gate = Rc::new(Gate::new(call.local_settings()?.timeout));
+                let gate = call.open_gate(call.local_settings()?.timeout);
                 let read = async { Ok::<_, Error>(Self::read(&Session::open(call, &gate).await?, depth).await?) };
                 progress::during("Reading the cluster", read).await?
             }
@@ -80,7 +79,7 @@ impl View {
         let (snapshot, installation, cluster_uid) =
             futures::join!(pass::observe(env, last_pass), installation, upkeep.cluster_uid());
         let mut snapshot = snapshot?;
-        let plan = pass::decide(env, &mut snapshot).await;
+        let plan = pass::try_decide(env, &mut snapshot).await?;
         if depth == Depth::Everything && snapshot.inventory.quotas.is_empty() {
             match env.provider.quotas().await {
                 Ok(quotas) => snapshot.inventory.quotas = quotas,
@@ -101,6 +100,7 @@ impl View {
                     Recording::restore(only, &mut layers).map_err(Error::Usage)?;
                 let settings = layers.settings().map_err(Error::Usage)?;
                 output::start_log(&settings);
+                call.watchdog.enforce_deadline_of(&Gate::new(settings.timeout));
                 let plan = plan(&snapshot, &settings);
                 Ok(Self { snapshot, plan, layers, settings, installation, cluster_uid, what_if: None })
             }
@@ -112,14 +112,18 @@ impl View {
     }
 
     async fn of_dump(files: Vec<File>, call: &Call, depth: Depth) -> Result<Self, Error> {
-        let timeout = call.local_settings()?.timeout;
-        let dump = Dump::of(files, Gate::new(timeout).now()).map_err(Error::Usage)?;
+        let gate = call.open_gate(call.local_settings()?.timeout);
+        let dump = Dump::of(files, gate.now()).map_err(Error::Usage)?;
         let (time, missing) = (dump.time, dump.missing_kinds());
-        let session = Session::over(dump, call, &Rc::new(Gate::new(timeout))).await?;
+        let session = Session::over(dump, call, &gate).await?;
         if !missing.is_empty() {
             tracing::warn!("the dump has no {}; the plan takes it that the cluster has none", missing.join(", no "));
         }
-        let mut view = Self::read(&session, depth).await.map_err(|it| Error::Usage(format!("--from: {it}")))?;
+        let mut view = match Self::read(&session, depth).await {
+            Ok(view) => view,
+            Err(failure) if failure.is_cut_off() => return Err(failure.into()),
+            Err(failure) => return Err(Error::Usage(format!("--from: {failure}"))),
+        };
         // The clock has run on while the dump was read.
         if std::mem::replace(&mut view.snapshot.now, time) != time {
             view.plan = plan(&view.snapshot, &view.settings);

@@ -1,15 +1,16 @@
 //! Requests to one API server: bounded, gated, and with errors that name the remedy.
 
 mod path;
+mod refusal;
 
+use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::rc::Rc;
 
 use http::header::{ACCEPT, CONTENT_TYPE, DATE};
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -21,6 +22,7 @@ use crate::gate::{Gate, Patience};
 pub use path::{Path, path_segment};
 
 const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 const LEASES: &str = "leases";
@@ -52,10 +54,7 @@ impl Api {
 
     pub async fn get<T: DeserializeOwned>(&self, path: &Path) -> Fallible<T> {
         let what = path.describe("get");
-        self.read(&what, Patience::Short, async || {
-            self.json(&what, self.send(&what, Method::GET, path, JSON, None).await?).await
-        })
-        .await
+        self.read(&what, Patience::Short, async || self.json(&what, self.fetch(&what, path, JSON).await?).await).await
     }
 
     /// Like `v1.34.3-eks-1`.
@@ -89,9 +88,9 @@ impl Api {
     {
         let what = path.describe("list");
         self.pages(path, freshness, patience, async |page: &Path, items: &mut Vec<T>| {
-            let response = match self.send(&what, Method::GET, page, PROTOBUF_OR_JSON, None).await {
+            let response = match self.fetch(&what, page, PROTOBUF_OR_JSON).await {
                 Err(failure) if ["406", "NotAcceptable", "415"].contains(&failure.code.as_str()) => {
-                    self.send(&what, Method::GET, page, JSON, None).await
+                    self.fetch(&what, page, JSON).await
                 }
                 other => other,
             }?;
@@ -114,7 +113,7 @@ impl Api {
     pub async fn list_json<T: DeserializeOwned>(&self, path: &Path) -> Fallible<Vec<T>> {
         let what = path.describe("list");
         self.pages(path, Freshness::Consistent, Patience::Long, async |page: &Path, items: &mut Vec<T>| {
-            let response = self.send(&what, Method::GET, page, JSON, None).await?;
+            let response = self.fetch(&what, page, JSON).await?;
             self.json_page(&what, response, |item| items.push(item)).await
         })
         .await
@@ -125,14 +124,25 @@ impl Api {
     }
 
     pub async fn patch<T: DeserializeOwned>(&self, path: &Path, patch: &Value) -> Fallible<T> {
-        self.write("patch", Method::PATCH, path, "application/merge-patch+json", patch).await
+        self.write("patch", Method::PATCH, path, MERGE_PATCH, patch).await
     }
 
     pub async fn delete(&self, path: &Path, options: &Value) -> Fallible<Value> {
         self.write("delete", Method::DELETE, path, JSON, options).await
     }
 
-    /// Writes are never repeated here: only the caller knows what a lost reply means.
+    /// Sent once, for a caller whose patch holds the time and must be made anew for each attempt.
+    pub(super) async fn patch_once<T: DeserializeOwned>(&self, path: &Path, patch: &Value) -> Fallible<T> {
+        self.write_once(&path.describe("patch"), Method::PATCH, path, (MERGE_PATCH, patch), &Cell::default()).await
+    }
+
+    /// Like [`Self::patch_once`].
+    pub(super) async fn create_once<T: DeserializeOwned>(&self, path: &Path, object: &Value) -> Fallible<T> {
+        self.write_once(&path.describe("create"), Method::POST, path, (JSON, object), &Cell::default()).await
+    }
+
+    /// Repeated after a 429 or a server error, which is safe as every write is conditional or harmless twice.
+    /// Never repeated after silence: only the caller knows what a lost reply means.
     async fn write<T: DeserializeOwned>(
         &self,
         verb: &str,
@@ -142,13 +152,47 @@ impl Api {
         body: &Value,
     ) -> Fallible<T> {
         let what = path.describe(verb);
+        let was_answered = Cell::new(false);
+        let doubt = RefCell::new(None);
+        let attempt = async || {
+            was_answered.set(false);
+            let result = self.write_once(&what, method.clone(), path, (content_type, body), &was_answered).await;
+            if let Err(failure) = &result
+                && failure.kind == FailureKind::Doubtful
+            {
+                doubt.replace(Some(failure.clone()));
+            }
+            result
+        };
+        let is_passing = |failure: &Failure| was_answered.get() && failure.is_transient();
+        let result = self.gate.with_retries(Patience::Short, is_passing, attempt).await;
+        // An attempt that met a server error may have landed, whatever became of the later ones.
+        result.map_err(|last| match doubt.take() {
+            Some(_) if last.is_cut_off() => Failure::cut_off(last.message),
+            Some(doubt) => doubt,
+            None => last,
+        })
+    }
+
+    /// Sets `was_answered` when the server replies with an error status.
+    async fn write_once<T: DeserializeOwned>(
+        &self,
+        what: &str,
+        method: Method,
+        path: &Path,
+        body: (&str, &Value),
+        was_answered: &Cell<bool>,
+    ) -> Fallible<T> {
         // The Lease is how a permit is won.
         if path.plural != LEASES {
-            self.gate.check_permit(&what)?;
+            self.gate.check_permit(what)?;
         }
-        let request =
-            async { self.json(&what, self.send(&what, method, path, JSON, Some((content_type, body))).await?).await };
-        self.gate.bound(&what, Patience::Short, request).await
+        let request = async {
+            let response = self.exchange(what, method, path, JSON, Some(body)).await?;
+            was_answered.set(!response.status().is_success());
+            self.json(what, self.check_status(what, response).await?).await
+        };
+        self.gate.bound(what, Patience::Short, request).await
     }
 
     /// Follows continue tokens. A failure starts the whole list again, so a part is never taken for it.
@@ -161,10 +205,12 @@ impl Api {
     ) -> Fallible<Vec<T>> {
         self.read(&path.describe("list"), patience, async || {
             let mut items = Vec::new();
-            let mut page =
+            let page =
                 if freshness == Freshness::Cached { path.clone().query("resourceVersion", "0") } else { path.clone() };
-            while let Some(token) = read_page(&page, &mut items).await? {
-                page = path.clone().query("continue", token);
+            let mut next = read_page(&page, &mut items).await?;
+            while let Some(token) = next {
+                let page = path.clone().query("continue", token);
+                next = read_page(&page, &mut items).await.map_err(restart_if_expired)?;
             }
             Ok(items)
         })
@@ -173,13 +219,15 @@ impl Api {
 
     async fn read<T>(&self, what: &str, patience: Patience, attempt: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
         // After a timeout the server has had its wait.
-        let is_passing = |failure: &Failure| {
-            matches!(failure.kind, FailureKind::Throttled | FailureKind::Doubtful) && failure.code != "Timeout"
-        };
+        let is_passing = |failure: &Failure| failure.is_transient() && failure.code != "Timeout";
         self.gate.read_with_retries(what, patience, is_passing, attempt).await
     }
 
-    async fn send(
+    async fn fetch(&self, what: &str, path: &Path, accept: &str) -> Fallible<Response<Body>> {
+        self.check_status(what, self.exchange(what, Method::GET, path, accept, None).await?).await
+    }
+
+    async fn exchange(
         &self,
         what: &str,
         method: Method,
@@ -201,10 +249,16 @@ impl Api {
         if let Some(date) = date.filter(|_| self.role == ServerRole::Workload) {
             self.gate.note_server_time(date);
         }
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(refusal(what, status, &self.bytes(what, response).await.unwrap_or_default())),
+        Ok(response)
+    }
+
+    async fn check_status(&self, what: &str, response: Response<Body>) -> Fallible<Response<Body>> {
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
+        let headers = response.headers().clone();
+        Err(refusal::describe(what, status, &headers, &self.bytes(what, response).await.unwrap_or_default()))
     }
 
     /// Hands over each item, and returns the token of the next page.
@@ -266,25 +320,10 @@ fn garbled(what: &str, error: &str) -> Failure {
     Failure::new(FailureKind::Doubtful, format!("cannot {what}: the reply is cut short or garbled ({error})"))
 }
 
-#[derive(Deserialize, prost::Message)]
-#[serde(default)]
-struct Status {
-    #[prost(string, tag = "3")]
-    message: String,
-    #[prost(string, tag = "4")]
-    reason: String,
-}
-
-fn refusal(what: &str, status: StatusCode, body: &[u8]) -> Failure {
-    let Status { message, reason } =
-        serde_json::from_slice(body).ok().or_else(|| super::framing::decode_object(body)).unwrap_or_default();
-    let message = if message.is_empty() { format!("HTTP {status}") } else { message };
-    let remedy = match status {
-        StatusCode::UNAUTHORIZED => "; the credentials are wrong or have expired",
-        StatusCode::FORBIDDEN if message.contains(" cannot ") => {
-            "; grant that permission, as the shipped RBAC rules do"
-        }
-        _ => "",
-    };
-    Failure::from_status(status.as_u16(), &reason, format!("cannot {what}: {message}{remedy}"))
+/// A continue token lasts only until the store is compacted, and a new list gets a new one.
+fn restart_if_expired(failure: Failure) -> Failure {
+    if ["Expired", "Gone", "410"].contains(&failure.code.as_str()) {
+        return Failure { kind: FailureKind::Doubtful, ..failure };
+    }
+    failure
 }

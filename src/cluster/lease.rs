@@ -1,6 +1,6 @@
 //! The lock that lets one pass act at a time, and the record of the last one.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Path};
 use crate::clock::Clock;
-use crate::failure::{FailureKind, Fallible, optional};
-use crate::gate::Permit;
-use crate::model::{CLOCK_SLACK, Format, INSTALLATION, PassRecord, Reason, Span, Stored, Timestamp, Why};
+use crate::failure::{Failure, FailureKind, Fallible, optional};
+use crate::gate::{Patience, Permit};
+use crate::model::{CLOCK_SLACK, Format, INSTALLATION, PassFailure, PassRecord, Reason, Span, Stored, Timestamp, Why};
 use crate::plan::unstick::LockHold;
 use crate::settings::Settings;
 
@@ -45,6 +45,11 @@ impl Lease {
         Stored::decode(self.metadata.annotations.get(PassRecord::ANNOTATION).map(String::as_str))
     }
 
+    /// Set while the latest pass is one that failed.
+    pub fn failure(&self) -> Option<PassFailure> {
+        Stored::decode(self.metadata.annotations.get(PassFailure::ANNOTATION).map(String::as_str)).valid().cloned()
+    }
+
     /// Whether or not it has lapsed.
     pub fn hold(&self) -> Option<LockHold> {
         let renewed = self.spec.renew_time.or(self.spec.acquire_time)?;
@@ -73,13 +78,16 @@ pub async fn read(api: &Api, settings: &Settings) -> Fallible<Option<Lease>> {
     optional(api.get(&path(settings)).await)
 }
 
+/// Annotations to set on the Lease, or to remove.
+type Notes = BTreeMap<&'static str, Option<String>>;
+
 pub struct Lock<'a> {
     api: &'a Api,
     path: Path,
     identity: String,
     duration: Duration,
     /// Until the Lease would lapse without a renewal.
-    first_hold: Permit,
+    hold: Cell<Permit>,
     lease: RefCell<Lease>,
 }
 
@@ -98,14 +106,14 @@ impl<'a> Lock<'a> {
             path: path(settings),
             identity,
             duration,
-            first_hold: Permit::from_now(duration),
+            hold: Cell::new(Permit::from_now(duration)),
             lease: RefCell::new(current.clone().unwrap_or_default()),
         };
         let now = api.gate().now();
         if let Some(LockHold { holder, until, .. }) = current.as_ref().and_then(|lease| lease.live_hold(now)) {
             if current.as_ref().is_some_and(|lease| lease.spec.renew_time > Some(now + CLOCK_SLACK)) {
                 // Dated in the future, it would never lapse. If this write loses, someone else has mended it.
-                let _ = lock.update(json!({ "renewTime": micro_time(now) }), None).await;
+                let _ = lock.update(json!({ "renewTime": micro_time(now) }), &Notes::new()).await;
             }
             return Ok(Err(Why::new(
                 Reason::Locked,
@@ -115,61 +123,103 @@ impl<'a> Lock<'a> {
             )));
         }
 
-        let permit = lock.permit();
-        let spec = json!({
-            "holderIdentity": lock.identity,
-            "leaseDurationSeconds": duration.as_secs(),
-            "acquireTime": micro_time(now),
-            "renewTime": micro_time(now),
-        });
-        let written = match current {
-            Some(_) => lock.update(spec, None).await,
-            None => {
-                let object = json!({ "apiVersion": API_VERSION, "kind": "Lease", "metadata": { "name": INSTALLATION }, "spec": spec });
-                api.create(&leases(namespace), &object).await.map(|lease| *lock.lease.borrow_mut() = lease)
-            }
-        };
+        let attempt = async || lock.take(namespace, current.is_some()).await;
+        let written = api.gate().with_retries(Patience::Long, Failure::is_transient, attempt).await;
         match written {
             Err(failure) if failure.kind == FailureKind::Conflict => Ok(Err(Why::new(
                 Reason::Locked,
                 format!("another pass took the Lease {namespace}/{INSTALLATION} first"),
             ))),
             Err(failure) => Err(failure),
-            Ok(()) => {
-                api.gate().set_permit(Some(permit));
-                Ok(Ok(lock))
-            }
+            Ok(()) => Ok(Ok(lock)),
         }
+    }
+
+    async fn take(&self, namespace: &str, exists: bool) -> Fallible<()> {
+        let permit = self.permit();
+        let hold = Permit::from_now(self.duration);
+        let now = micro_time(self.api.gate().now());
+        let spec = json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self.duration.as_secs(),
+            "acquireTime": now,
+            "renewTime": now,
+        });
+        let written = if exists {
+            self.update(spec.clone(), &Notes::new()).await
+        } else {
+            let object = json!({ "apiVersion": API_VERSION, "kind": "Lease", "metadata": { "name": INSTALLATION }, "spec": spec });
+            self.api.create_once(&leases(namespace), &object).await.map(|lease| *self.lease.borrow_mut() = lease)
+        };
+        self.repeat_if_own(written, spec, &Notes::new()).await?;
+        self.api.gate().set_permit(Some(permit));
+        self.hold.set(hold);
+        Ok(())
     }
 
     /// Renews the Lease for as long as it is polled, but never once it has lapsed.
     pub async fn keep(&self) -> std::convert::Infallible {
-        let mut hold = self.first_hold;
+        let mut wait = self.duration / 4;
         loop {
-            tokio::time::sleep(self.duration / 4).await;
+            tokio::time::sleep(wait).await;
             // Even if nobody has taken it: what this pass has read may be hours old.
+            let hold = self.hold.get();
             if !hold.is_valid() {
                 break;
             }
-            let (permit, next_hold) = (self.permit(), Permit::from_now(self.duration));
-            match self.update_own(json!({ "renewTime": micro_time(self.api.gate().now()) }), None).await {
-                Ok(()) => {
-                    self.api.gate().set_permit(Some(permit));
-                    hold = next_hold;
-                }
+            wait = match self.renew().await {
+                Ok(()) => self.duration / 4,
                 Err(failure) if matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound) => break,
                 // The permit runs out by itself if this goes on.
-                Err(_) => {}
-            }
+                Err(failure) => failure.retry_after.unwrap_or_default().to_duration().max(self.duration / 16),
+            };
         }
         self.api.gate().set_permit(None);
         std::future::pending().await
     }
 
-    pub async fn release(self, record: Option<&PassRecord>) -> Fallible<()> {
-        self.api.gate().set_permit(None);
+    async fn renew(&self) -> Fallible<()> {
+        let permit = self.permit();
+        let hold = Permit::from_now(self.duration);
+        let spec = json!({ "renewTime": micro_time(self.api.gate().now()) });
+        // One renewal that hangs must leave time for another.
+        let notes = Notes::new();
+        let renewal = tokio::time::timeout(self.duration / 4, self.update_own(spec, &notes)).await;
+        renewal.unwrap_or_else(|_| Err(Failure::new(FailureKind::Doubtful, "cannot renew the Lease: no answer")))?;
+        self.api.gate().set_permit(Some(permit));
+        self.hold.set(hold);
+        Ok(())
+    }
+
+    /// Leaves what the Lease remembers of passes as it is.
+    pub async fn release(self) -> Fallible<()> {
+        self.release_with(&Notes::new()).await
+    }
+
+    /// A pass that made no plan has no `record`, and the earlier one stays.
+    pub async fn release_after_pass(self, record: Option<&PassRecord>, failure: Option<&PassFailure>) -> Fallible<()> {
+        let mut notes = Notes::from([(PassFailure::ANNOTATION, failure.map(Format::encode))]);
         let is_newer = matches!(self.lease.borrow().record(), Stored::Newer(_));
-        self.update_own(json!({ "holderIdentity": null }), record.filter(|_| !is_newer)).await
+        if let Some(record) = record
+            && !is_newer
+        {
+            notes.insert(PassRecord::ANNOTATION, Some(record.encode()));
+        }
+        self.release_with(&notes).await
+    }
+
+    async fn release_with(&self, notes: &Notes) -> Fallible<()> {
+        self.api.gate().set_permit(None);
+        let attempt = async || self.update_own(json!({ "holderIdentity": null }), notes).await;
+        match self.api.gate().with_retries(Patience::Short, Failure::is_transient, attempt).await {
+            // An attempt whose reply was lost has released it.
+            Err(failure) if failure.kind == FailureKind::Conflict && self.is_free().await => Ok(()),
+            result => result,
+        }
+    }
+
+    async fn is_free(&self) -> bool {
+        self.api.get::<Lease>(&self.path).await.is_ok_and(|lease| lease.hold().is_none())
     }
 
     /// Ends before the Lease does, to allow for rounding and for a request still on its way.
@@ -177,28 +227,30 @@ impl<'a> Lock<'a> {
         Permit::from_now(self.duration * 2 / 3)
     }
 
-    /// A renewal whose reply was lost leaves us with an old revision of a Lease that is still ours.
-    async fn update_own(&self, spec: Value, record: Option<&PassRecord>) -> Fallible<()> {
-        match self.update(spec.clone(), record).await {
+    async fn update_own(&self, spec: Value, notes: &Notes) -> Fallible<()> {
+        let written = self.update(spec.clone(), notes).await;
+        self.repeat_if_own(written, spec, notes).await
+    }
+
+    /// A write whose reply was lost leaves us with an old revision of a Lease that is ours.
+    async fn repeat_if_own(&self, written: Fallible<()>, spec: Value, notes: &Notes) -> Fallible<()> {
+        match written {
             Err(failure) if failure.kind == FailureKind::Conflict => {
                 let lease: Lease = self.api.get(&self.path).await?;
                 if lease.spec.holder_identity != self.identity {
                     return Err(failure);
                 }
                 self.lease.replace(lease);
-                self.update(spec, record).await
+                self.update(spec, notes).await
             }
             result => result,
         }
     }
 
-    async fn update(&self, spec: Value, record: Option<&PassRecord>) -> Fallible<()> {
-        let mut patch =
-            json!({ "metadata": { "resourceVersion": self.lease.borrow().metadata.resource_version }, "spec": spec });
-        if let Some(record) = record {
-            patch["metadata"]["annotations"] = json!({ PassRecord::ANNOTATION: record.encode() });
-        }
-        self.lease.replace(self.api.patch(&self.path, &patch).await?);
+    async fn update(&self, spec: Value, notes: &Notes) -> Fallible<()> {
+        let revision = self.lease.borrow().metadata.resource_version.clone();
+        let patch = json!({ "metadata": { "resourceVersion": revision, "annotations": notes }, "spec": spec });
+        self.lease.replace(self.api.patch_once(&self.path, &patch).await?);
         Ok(())
     }
 }

@@ -184,7 +184,10 @@ impl Cluster for LiveCluster<'_> {
         let from_cache =
             async { self.cached_pods_on(nodes, self.api.not_older_than_now(all.clone()).await?, freshness).await };
         match from_cache.await {
-            Err(failure) if failure.kind != FailureKind::Halted => self.sift_pods(nodes, all, freshness).await,
+            // A server that is busy is not asked for more.
+            Err(failure) if !matches!(failure.kind, FailureKind::Halted | FailureKind::Throttled) => {
+                self.sift_pods(nodes, all, freshness).await
+            }
             result => result,
         }
     }
@@ -201,13 +204,26 @@ impl Cluster for LiveCluster<'_> {
     }
 
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": { "namespace": pod.namespace, "name": pod.name },
-            "deleteOptions": { "gracePeriodSeconds": grace.as_seconds(), "preconditions": { "uid": pod.uid } },
-        });
-        let path = Path::new("v1", "pods").within(pod.namespace.as_str()).named(&pod.name).subresource("eviction");
-        self.api.create::<IgnoredAny>(&path, &eviction).await.map(drop)
+        self.api.create::<IgnoredAny>(&eviction_path(pod), &eviction(pod, grace)).await.map(drop)
     }
+
+    async fn try_evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
+        // Admission looks at the query. The body says so too, so that the query is not all that spares the pod.
+        let mut eviction = eviction(pod, grace);
+        eviction["deleteOptions"]["dryRun"] = json!(["All"]);
+        self.api.create::<IgnoredAny>(&eviction_path(pod).query("dryRun", "All"), &eviction).await.map(drop)
+    }
+}
+
+fn eviction_path(pod: &PodRef) -> Path {
+    Path::new("v1", "pods").within(pod.namespace.as_str()).named(&pod.name).subresource("eviction")
+}
+
+fn eviction(pod: &PodRef, grace: Span) -> serde_json::Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": { "namespace": pod.namespace, "name": pod.name },
+        "deleteOptions": { "gracePeriodSeconds": grace.as_seconds(), "preconditions": { "uid": pod.uid } },
+    })
 }

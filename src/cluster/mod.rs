@@ -45,4 +45,7 @@ pub trait Cluster {
     async fn write_marks(&self, node: &Node) -> Fallible<Node>;
 
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()>;
+
+    /// A dry run: gives the answer that [`Self::evict`] would, and evicts nothing.
+    async fn try_evict(&self, pod: &PodRef, grace: Span) -> Fallible<()>;
 }

@@ -10,12 +10,21 @@ use crate::model::Timestamp;
 use crate::report::events::{Event, Subject};
 use crate::settings::Settings;
 
-pub async fn event(api: &Api, event: &Event, now: Timestamp, settings: &Settings) -> Fallible<()> {
+/// `kubectl describe` finds an object's Events by its UID.
+pub async fn event(
+    api: &Api,
+    event: &Event,
+    status_uid: Option<&str>,
+    now: Timestamp,
+    settings: &Settings,
+) -> Fallible<()> {
     let (kind, namespace, name, uid) = match &event.subject {
-        Subject::Status => ("ConfigMap", Some(settings.namespace.0.as_str()), &settings.status_config_map_name.0, None),
+        Subject::Status => {
+            ("ConfigMap", Some(settings.namespace.0.as_str()), &settings.status_config_map_name.0, status_uid)
+        }
         // `kubectl describe node` finds events by the node's name in place of its UID.
-        Subject::Node(name) => ("Node", None, name, Some(name)),
-        Subject::Pod(pod) => ("Pod", Some(pod.namespace.as_str()), &pod.name, Some(&pod.uid)),
+        Subject::Node(name) => ("Node", None, name, Some(name.as_str())),
+        Subject::Pod(pod) => ("Pod", Some(pod.namespace.as_str()), &pod.name, Some(pod.uid.as_str())),
     };
     let object = json!({
         "apiVersion": "v1",
@@ -35,24 +44,17 @@ pub async fn event(api: &Api, event: &Event, now: Timestamp, settings: &Settings
     api.create::<IgnoredAny>(&Path::new("v1", "events").within(namespace.unwrap_or("default")), &object).await.map(drop)
 }
 
-/// `render` is given the previous status, from which unchanged conditions keep their transition times.
-pub async fn status(
-    api: &Api,
-    settings: &Settings,
-    updated: &str,
-    render: impl FnOnce(Option<&str>) -> String,
-) -> Fallible<()> {
+/// Returns the ConfigMap's UID.
+pub async fn status(api: &Api, settings: &Settings, exists: bool, updated: &str, text: &str) -> Fallible<String> {
     let (namespace, name) = (settings.namespace.0.as_str(), &settings.status_config_map_name.0);
-    let previous: Option<ConfigMap> = api.config_map(namespace, name).await?;
     let object = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": { "name": name, "annotations": { "cluster-autoscaler.kubernetes.io/last-updated": updated } },
-        "data": { "status": render(previous.as_ref().and_then(|map| map.data.get("status")).map(String::as_str)) },
+        "data": { "status": text },
     });
     let maps = Path::new("v1", "configmaps").within(namespace);
-    match previous {
-        Some(_) => api.patch::<IgnoredAny>(&maps.named(name), &object).await.map(drop),
-        None => api.create::<IgnoredAny>(&maps, &object).await.map(drop),
-    }
+    let written: ConfigMap =
+        if exists { api.patch(&maps.named(name), &object).await? } else { api.create(&maps, &object).await? };
+    Ok(written.metadata.uid)
 }

@@ -18,6 +18,29 @@ pub struct PassRecord {
     pub announced: BTreeMap<String, Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tally: Tally,
+    /// Groups whose scale-up was throttled or got no clear answer in this pass, and in every pass since when.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unanswered: BTreeMap<String, Timestamp>,
+}
+
+/// Why the latest pass could not run to its end. The next one that does erases it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct PassFailure {
+    pub at: Timestamp,
+    pub message: String,
+}
+
+impl PassFailure {
+    const MESSAGE_CHARS: usize = 1000;
+
+    pub fn new(at: Timestamp, message: &str) -> Self {
+        Self { at, message: message.chars().take(Self::MESSAGE_CHARS).collect() }
+    }
+}
+
+impl Format for PassFailure {
+    const ANNOTATION: &'static str = "autoscale/last-failure";
+    const VERSION: u64 = 1;
 }
 
 /// What all passes have done together. Metrics publish these as counters, which must outlive a process.

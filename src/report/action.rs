@@ -41,6 +41,9 @@ pub struct Action {
     /// Why a drain was begun, however many passes ago.
     #[serde(skip)]
     pub removal_cause: Option<RemovalCause>,
+    /// The request that kept it from being done.
+    #[serde(skip)]
+    pub failure: Option<Failure>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,7 +83,7 @@ pub enum Outcome {
     Done,
     /// The next pass continues it.
     InProgress(String),
-    /// Not done, because the facts changed or the pass ran out of time.
+    /// Not done, because the facts changed, the server was busy or the pass ran out of time.
     Skipped(String),
     Failed(String),
 }
@@ -96,7 +99,10 @@ impl Outcome {
 
 impl From<Failure> for Outcome {
     fn from(failure: Failure) -> Self {
-        if failure.kind == FailureKind::Halted { Self::Skipped(failure.message) } else { Self::Failed(failure.message) }
+        match failure.kind {
+            FailureKind::Halted | FailureKind::Throttled => Self::Skipped(failure.message),
+            _ => Self::Failed(failure.message),
+        }
     }
 }
 
@@ -118,6 +124,7 @@ impl Action {
             result: None,
             evicted,
             removal_cause: None,
+            failure: None,
         }
     }
 
@@ -129,6 +136,23 @@ impl Action {
 
     pub fn with(self, outcome: Outcome) -> Self {
         Self { result: Some(outcome), ..self }
+    }
+
+    pub fn stopped_by(self, failure: Failure) -> Self {
+        Self { result: Some(failure.clone().into()), failure: Some(failure), ..self }
+    }
+
+    /// It changes a group's size or machines, or empties a node for that.
+    pub fn is_resize(&self) -> bool {
+        self.is_undo() || matches!(self.kind, ActionKind::ScaleUp | ActionKind::DrainNode | ActionKind::RemoveNodes)
+    }
+
+    pub fn was_cut_off(&self) -> bool {
+        self.failure.as_ref().is_some_and(Failure::is_cut_off)
+    }
+
+    pub fn was_throttled(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Throttled)
     }
 
     /// It only keeps records or timers.
@@ -146,11 +170,19 @@ impl Action {
         (self.kind, &self.target) == (other.kind, &other.target)
     }
 
-    /// The entry of `errors` for an action that failed.
+    /// The entry of `errors` for an action that failed, or for a resize that was throttled.
     pub fn problem(&self) -> Option<Problem> {
-        let Some(Outcome::Failed(message)) = &self.result else { return None };
-        let reason = if self.is_undo() { Reason::UndoFailed } else { Reason::ActionFailed };
-        Some(Why::new(reason, format!("{} failed: {message}", self.kind)).about(self.target.clone()))
+        let why = match &self.result {
+            Some(Outcome::Failed(message)) => {
+                let reason = if self.is_undo() { Reason::UndoFailed } else { Reason::ActionFailed };
+                Why::new(reason, format!("{} failed: {message}", self.kind))
+            }
+            Some(Outcome::Skipped(message)) if self.is_resize() && self.was_throttled() => {
+                Why::new(Reason::Throttled, format!("{} was put off: {message}", self.kind))
+            }
+            _ => return None,
+        };
+        Some(why.about(self.target.clone()))
     }
 }
 

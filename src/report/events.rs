@@ -7,8 +7,8 @@ use super::{Action, ActionKind, Outcome, Report, Value};
 use crate::model::{Fact, PodRef, Problem, Reason, Span, Target, Timestamp, digest};
 use crate::plan::NodeStage;
 
-/// Thousands of pending pods must not mean thousands of writes.
-const MOST_POD_EVENTS: usize = 25;
+/// Of each [`Class`] in one pass: thousands of pods, nodes or groups must not mean thousands of writes.
+const MOST_PER_CLASS: usize = 25;
 /// Half of the hour for which the API server keeps an Event, so that one is always there.
 const REPEAT_AFTER: Span = Span::minutes(30);
 /// Bounds both the Lease's annotation and the rate of recurring Events.
@@ -51,6 +51,15 @@ impl Event {
         Self { is_warning: has_failed, ..Self::normal(subject, reason, &message) }
     }
 
+    fn class(&self) -> Class {
+        match self.subject {
+            _ if self.is_warning => Class::Warning,
+            Subject::Status => Class::Group,
+            Subject::Node(_) => Class::Node,
+            Subject::Pod(_) => Class::Pod,
+        }
+    }
+
     fn lasting(self, identity: &str) -> Self {
         Self { condition: Some(format!("{:012x}", digest(&format!("{} {identity}", self.reason)) >> 16)), ..self }
     }
@@ -64,29 +73,57 @@ pub fn due(
     repeats: bool,
 ) -> Vec<Event> {
     announced.retain(|_, at| !repeats && *at <= report.time && report.time - *at < REPEAT_AFTER);
-    let warnings = report.errors.iter().map(|problem| warning(problem, &report.actions));
-    let all = warnings.chain(report.actions.iter().flat_map(of_action)).chain(of_unserved(report, pending));
-    let mut pod_events = 0;
-    let is_due = |event: &Event| {
-        let is_on_pod = matches!(event.subject, Subject::Pod(_));
+    let failed: BTreeMap<(Target, String), &Action> = report
+        .actions
+        .iter()
+        .filter_map(|action| action.problem().map(|problem| ((problem.target, problem.why.message), action)))
+        .collect();
+    let warnings = report
+        .errors
+        .iter()
+        .map(|problem| warning(problem, failed.get(&(problem.target.clone(), problem.why.message.clone())).copied()));
+    let mut allowance = Allowance::default();
+    let mut events = Vec::new();
+    for event in warnings.chain(report.actions.iter().flat_map(of_action)).chain(of_unserved(report, pending)) {
         // Pods may not use up the room that warnings need.
-        let room = if is_on_pod { MOST_REMEMBERED * 2 / 3 } else { MOST_REMEMBERED };
-        let is_known = event
-            .condition
-            .as_ref()
-            .is_some_and(|condition| announced.contains_key(condition) || announced.len() >= room);
-        if is_known || (is_on_pod && pod_events == MOST_POD_EVENTS) {
-            return false;
+        let room = if event.class() == Class::Pod { MOST_REMEMBERED * 2 / 3 } else { MOST_REMEMBERED };
+        let is_known = event.condition.as_ref().is_some_and(|it| announced.contains_key(it) || announced.len() >= room);
+        if !is_known && allowance.admits(&event) {
+            announced.extend(event.condition.clone().map(|condition| (condition, report.time)));
+            events.push(event);
         }
-        pod_events += usize::from(is_on_pod);
-        announced.extend(event.condition.clone().map(|condition| (condition, report.time)));
-        true
-    };
-    all.filter(is_due).collect()
+    }
+    events
 }
 
-fn warning(problem: &Problem, actions: &[Action]) -> Event {
-    let failed = actions.iter().find(|action| action.problem().as_ref() == Some(problem));
+/// As many of them as one run may send.
+pub fn within_limits(events: impl Iterator<Item = Event>) -> Vec<Event> {
+    let mut allowance = Allowance::default();
+    events.filter(|event| allowance.admits(event)).collect()
+}
+
+/// Each has a limit of its own, so that none crowds out another.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    Warning,
+    Group,
+    Node,
+    Pod,
+}
+
+#[derive(Default)]
+struct Allowance(BTreeMap<Class, usize>);
+
+impl Allowance {
+    fn admits(&mut self, event: &Event) -> bool {
+        let count = self.0.entry(event.class()).or_default();
+        *count += 1;
+        *count <= MOST_PER_CLASS
+    }
+}
+
+/// `failed` is the action that the problem comes from.
+fn warning(problem: &Problem, failed: Option<&Action>) -> Event {
     let reason = match problem.why.reason {
         Reason::ScaleUpTimedOut => "ScaleUpTimedOut",
         Reason::InstancesFailed => "ScaleUpFailed",
@@ -124,7 +161,7 @@ fn of_action(action: &Action) -> Vec<Event> {
     let summary = format!("{} {} -> {}: {}", action.target, action.before, action.after, action.why.message);
     let on_node = |name: &String, reason, message: &str| Event::normal(Subject::Node(name.clone()), reason, message);
     let on_pods = |pods: &[PodRef], reason, message: &str| -> Vec<Event> {
-        pods.iter().take(MOST_POD_EVENTS).map(|pod| Event::normal(Subject::Pod(pod.clone()), reason, message)).collect()
+        pods.iter().take(MOST_PER_CLASS).map(|pod| Event::normal(Subject::Pod(pod.clone()), reason, message)).collect()
     };
     let was_draining = action.before == Value::Stage(NodeStage::Draining);
     let mut events =

@@ -75,7 +75,8 @@ impl Report {
         Self::new(time, true, plan, actions, Vec::new())
     }
 
-    /// The last plan says how things stand. Earlier ones add what they found before it was dealt with.
+    /// The last plan says how groups and pods stand. Earlier ones add what they found before it was dealt with,
+    /// and the first decides what becomes of the nodes.
     pub fn of_pass(
         time: Timestamp,
         earlier: Vec<Plan>,
@@ -90,6 +91,7 @@ impl Report {
             }
             last.problems.retain(|problem| !earlier.problems.contains(problem));
             last.problems.splice(0..0, earlier.problems);
+            last.nodes = earlier.nodes;
         }
         Self::new(time, false, last, actions, failures)
     }
@@ -101,13 +103,12 @@ impl Report {
             let is_about_it = |problem: &&Problem| matches!(&problem.target, Target::Group(id) if *id == group.name);
             group.error = errors.iter().find(is_about_it).map(|problem| problem.why.clone());
         }
-        let cause = total_failure(&groups, &actions);
-        errors.extend(
-            cause
-                .iter()
-                .filter(|cause| cause.reason == Reason::NoGroups)
-                .map(|cause| cause.clone().about(Target::Cluster)),
-        );
+        let cause = interruption(&actions).or_else(|| total_failure(&groups, &actions));
+        if let Some(cause) = &cause
+            && (cause.reason == Reason::NoGroups || actions.iter().any(Action::was_cut_off))
+        {
+            errors.push(cause.clone().about(Target::Cluster));
+        }
         let status = if cause.is_some() { PassStatus::Failed } else { PassStatus::Ran };
         Self {
             format_version: FORMAT_VERSION,
@@ -142,14 +143,32 @@ impl Report {
     }
 }
 
+/// Why the pass has failed whatever the groups' own health: a resize was cut off, or nothing got through.
+pub fn interruption(actions: &[Action]) -> Option<Why> {
+    let resizes = || actions.iter().filter(|action| action.is_resize());
+    let has_resized =
+        resizes().any(|action| action.kind != ActionKind::DrainNode && action.result == Some(Outcome::Done));
+    let (action, fate) = if let Some(action) = resizes().find(|action| action.was_cut_off()) {
+        (action, "was cut off")
+    } else if actions.iter().all(Action::was_cut_off) {
+        (actions.first()?, "was cut off")
+    } else if !has_resized {
+        // A cloud's wait is stored and planned around. The API server has turned away every repeat.
+        let is_by_api_server = |action: &Action| action.failure.as_ref().is_some_and(|it| it.is_from_api_server);
+        (resizes().find(|action| action.was_throttled() && is_by_api_server(action))?, "was throttled")
+    } else {
+        return None;
+    };
+    let cause = &action.failure.as_ref()?.message;
+    Some(Why::new(Reason::PassFailed, format!("{} of {} {fate}: {cause}", action.kind, action.target)))
+}
+
 /// A group has failed when it could not be read, or when all that was asked of it failed. An undo is
 /// left out: its failure is a warning, and its backoff applies all the same.
 fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
     let has_failed = |group: &GroupFinding| {
         let own = || actions.iter().filter(|action| action.group.as_ref() == Some(&group.name));
-        let is_resize = |action: &&Action| {
-            matches!(action.kind, ActionKind::ScaleUp | ActionKind::RemoveNodes | ActionKind::DrainNode)
-        };
+        let is_resize = |action: &&Action| action.is_resize() && !action.is_undo();
         let is_failure = |action: &Action| matches!(action.result, Some(Outcome::Failed(_)));
         group.size.is_none()
             || (own().filter(is_resize).any(is_failure)

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::style::inert;
 use super::{ActionKind, Outcome, Report};
 use crate::model::Timestamp;
 use crate::plan::{GroupFinding, NodeFinding, Standing};
@@ -30,7 +31,7 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
         let scale_up = match &group.backoff {
             _ if is_growing(group) => json!({ "status": "InProgress" }),
             _ if is_unhealthy => json!({ "status": "Unhealthy" }),
-            Some(backoff) => json!({ "status": "Backoff", "backoffInfo": { "errorCode": backoff.code, "errorMessage": backoff.message } }),
+            Some(backoff) => json!({ "status": "Backoff", "backoffInfo": { "errorCode": inert(&backoff.code), "errorMessage": inert(&backoff.message) } }),
             None => json!({ "status": "NoActivity" }),
         };
         let before = previous["nodeGroups"].as_array().into_iter().flatten().find(|then| then["name"] == *group.name);
@@ -49,7 +50,7 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
         "nodeGroups": groups.collect::<Vec<_>>(),
     });
     if let Some(problem) = report.errors.first() {
-        status["message"] = json!(format!("{}: {}", problem.target, problem.why.message));
+        status["message"] = json!(inert(&format!("{}: {}", problem.target, problem.why.message)));
     }
     serde_saphyr::to_string(&status).unwrap_or_else(|_| status.to_string())
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::scenario::FaultKind;
 use super::world::World;
-use crate::clock::Clock;
+use crate::clock::{Clock, let_others_run};
 use crate::cluster::{Cluster, Freshness, VolumeLimits};
 use crate::failure::{Failure, FailureKind, Fallible};
 use crate::model::{
@@ -67,6 +67,11 @@ impl Cluster for StandIn<'_> {
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
         self.world.borrow_mut().evict(pod, grace)
     }
+
+    /// A scenario has no policy that could deny it.
+    async fn try_evict(&self, _: &PodRef, _: Span) -> Fallible<()> {
+        Ok(())
+    }
 }
 
 #[async_trait(?Send)]
@@ -126,8 +131,8 @@ impl Clock for StandIn<'_> {
     }
 
     async fn sleep(&self, span: Span) {
-        let mut world = self.world.borrow_mut();
-        let until = world.now + span;
-        world.advance_to(until);
+        let until = self.now() + span;
+        let_others_run().await;
+        self.world.borrow_mut().advance_to(until);
     }
 }

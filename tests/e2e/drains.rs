@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::support::capi::group;
-use crate::support::kube::{NODES, PODS};
+use crate::support::kube::{DAEMON_SETS, NODES, PODS};
 use crate::support::kubelet::SLOW_TO_STOP;
 use crate::support::run::{Run, Running};
-use crate::support::stage::{AT_ONCE, Stage, bound_pod};
-use crate::support::{merged, name};
+use crate::support::stage::{AT_ONCE, Stage, bound_pod, pod};
+use crate::support::{merged, name, wait_until};
 
 /// Leaves a pass little time to wait for pods.
 const BRIEF: &str = "--scale-down-unneeded-time=0s --scale-down-delay-after-add=0s --timeout=8s";
@@ -23,7 +23,8 @@ fn one_pod_to_move(template: Value) -> Stage {
 }
 
 fn evictions(run: &Run) -> Vec<Value> {
-    run.requests.iter().filter(|request| request.is("POST", "/eviction")).map(|request| request.json()).collect()
+    let real = run.requests.iter().filter(|request| !request.path.contains("dryRun"));
+    real.filter(|request| request.is("POST", "/eviction")).map(|request| request.json()).collect()
 }
 
 fn evicted_apps(run: &Run) -> Vec<String> {
@@ -84,6 +85,7 @@ fn a_drain_that_a_budget_stalls_is_given_up_and_the_node_returned() {
     let run = stage.run(BRIEF).cleanly();
     assert_eq!(run.actions()[0], "drain-node web-2 in-progress");
     assert!(run.stdout.contains("disruption budget"), "{}", run.stdout);
+    assert!(!run.stdout.contains("throttled"), "{}", run.stdout);
 
     stage.proxy.advance(3);
     let run = stage.run(BRIEF).exits(0);
@@ -222,4 +224,82 @@ fn the_pass_taints_the_node_it_runs_on_and_leaves_the_deletion_to_the_next() {
     stage.kube.delete(PODS, "this-pass");
     stage.await_pods(0, 0);
     assert_eq!(stage.run("").cleanly().actions(), ["drain-node web-1 done", "remove-nodes web 2->1 done"]);
+}
+
+#[test]
+fn a_daemon_set_pod_that_asks_to_be_evicted_is_waited_for_and_its_replacement_is_not() {
+    let stage = Stage::new();
+    stage.capi.add(group("web", 1));
+    let asking = json!({
+        "metadata": {
+            "labels": { SLOW_TO_STOP: "yes" },
+            "annotations": { "cluster-autoscaler.kubernetes.io/enable-ds-eviction": "true" },
+        },
+        "spec": { "terminationGracePeriodSeconds": 120, "tolerations": [{ "operator": "Exists" }] },
+    });
+    let spec = json!({ "selector": { "matchLabels": { "app": "storage" } }, "template": merged(pod("storage", "10m"), asking) });
+    stage.kube.create(DAEMON_SETS, json!({ "metadata": { "name": "storage" }, "spec": spec }));
+    stage.await_pods(1, 0);
+
+    let run = stage.run(BRIEF).cleanly();
+    assert_eq!(run.actions(), ["drain-node web-1 in-progress", "remove-nodes web 1->0 skipped"]);
+    assert_eq!(evicted_apps(&run), ["storage"]);
+
+    stage.kube.delete_all(PODS);
+    stage.await_pods(1, 0);
+    assert_eq!(stage.run("").cleanly().actions(), ["drain-node web-1 done", "remove-nodes web 1->0 done"]);
+}
+
+#[test]
+fn a_pod_in_a_namespace_that_is_being_deleted_is_waited_for() {
+    const NAMESPACES: &str = "/api/v1/namespaces";
+    let stage = Stage::new();
+    stage.capi.add(group("web", 2));
+    stage.bare_pod("web-1", "anchor", "3", json!({}));
+    let pods = format!("{NAMESPACES}/closing/pods");
+    stage.kube.create(NAMESPACES, json!({ "metadata": { "name": "closing" } }));
+    stage
+        .kube
+        .request(
+            "POST",
+            &format!("{NAMESPACES}/closing/serviceaccounts"),
+            Some(&json!({ "metadata": { "name": "default" } })),
+        )
+        .unwrap();
+    let safe = json!({ "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" } } });
+    stage.kube.create(&pods, bound_pod("web-2", "last", "100m", safe));
+    stage.await_pods(2, 0);
+    stage.kube.delete(NAMESPACES, "closing");
+    wait_until("admission knows of the deletion", || {
+        let probe = bound_pod("web-2", "probe", "", json!({}));
+        stage.kube.request("POST", &format!("{pods}?dryRun=All"), Some(&probe)).unwrap().0 == 403
+    });
+
+    let run = stage.run(BRIEF);
+    // No namespace controller runs here.
+    stage.kube.delete_all(&pods);
+    let finalized = json!({ "metadata": { "name": "closing" }, "spec": { "finalizers": [] } });
+    stage.kube.request("PUT", &format!("{NAMESPACES}/closing/finalize"), Some(&finalized)).unwrap();
+    let run = run.cleanly();
+    assert_eq!(run.actions()[0], "drain-node web-2 in-progress");
+    assert!(run.stdout.contains("to be deleted with its namespace"), "{}", run.stdout);
+
+    stage.await_pods(1, 0);
+    assert_eq!(stage.run("").cleanly().actions(), ["drain-node web-2 done", "remove-nodes web 2->1 done"]);
+}
+
+#[test]
+fn when_one_pod_may_not_be_evicted_its_neighbours_stay_too() {
+    for (status, result) in [(403, "failed"), (500, "in-progress")] {
+        let stage = one_pod_to_move(json!({}));
+        stage.deploy_on("web-2", "guarded", "100m", json!({}));
+        stage.await_pods(3, 0);
+        stage.proxy.refuse("POST", "/pods/guarded", status);
+
+        let run = stage.run(BRIEF);
+        assert_eq!(run.actions()[0], format!("drain-node web-2 {result}"));
+        assert!(evicted_apps(&run).iter().all(|app| app == "guarded"), "{:?}", evicted_apps(&run));
+        let small = stage.kube.list(&format!("{PODS}?labelSelector=app=small"));
+        assert_eq!((small.len(), &small[0]["spec"]["nodeName"]), (1, &json!("web-2")), "a dry run evicts nothing");
+    }
 }

@@ -151,3 +151,32 @@ fn bad_priorities_are_announced_on_the_status() {
     cluster.pending(1, pod("shop", "cpu=3"));
     assert_eq!(announced(&carried_out(&cluster, "expander: priority"))[0], "warning AutoscalerProblem status");
 }
+
+#[test]
+fn a_large_removal_has_few_events_and_keeps_its_summary() {
+    let report = carried_out(&web(101), &format!("{AT_ONCE}max-scale-down-parallelism: 100"));
+    assert_eq!(report.actions.last().unwrap().nodes.len(), 100);
+    let events = announced(&report);
+    assert_eq!((events.len(), events.last().unwrap().as_str()), (26, "ScaleDownEmpty status"));
+}
+
+#[test]
+fn warnings_beyond_the_limit_of_one_pass_are_announced_by_the_next() {
+    let mut report = carried_out(&web(1), "");
+    report.errors = (0..40).map(|i| Problem::group(&format!("g{i}"), Reason::GroupUnreadable, "down")).collect();
+    let mut known = BTreeMap::new();
+    assert_eq!([(); 3].map(|()| events::due(&report, &BTreeMap::new(), &mut known, false).len()), [25, 15, 0]);
+}
+
+#[test]
+fn direction_marks_and_invisible_characters_are_spelt_out_everywhere() {
+    let hidden = ['\u{61c}', '\u{200e}', '\u{200f}', '\u{200b}', '\u{2060}', '\u{feff}', '\u{e0041}'];
+    let message = format!("می\u{200c}شود {}", String::from_iter(hidden));
+    let mut report = carried_out(&web(1), "");
+    report.errors.push(Problem::cluster(Reason::ActionFailed, message));
+    let event = events::due(&report, &BTreeMap::new(), &mut BTreeMap::new(), false).remove(0).message;
+    for text in [autoscale::report::text::render(&report), autoscale::report::status::render(&report, None), event] {
+        assert!(text.contains("u{200f}") && !text.contains(hidden), "{text:?}");
+        assert!(text.contains("می\u{200c}شود"), "{text:?}");
+    }
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Examiner, Finding, Severity, Step};
-use crate::model::{CLOCK_SLACK, INSTALLATION, Reason, Span, Target, Timestamp, Why};
+use crate::model::{CLOCK_SLACK, INSTALLATION, PassFailure, Reason, Span, Target, Timestamp, Why};
 use crate::plan::explain::Advice;
 use crate::settings::Settings;
 
@@ -19,6 +19,9 @@ pub struct Installation {
     pub lock: Option<LockHold>,
     /// Why the record of the last pass cannot be read.
     pub record_fault: Option<String>,
+    /// Present while the latest pass is one that could not run to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<PassFailure>,
     pub cron_job: Option<CronJob>,
     /// Who holds Cluster Autoscaler's Lease, while it is live.
     pub cluster_autoscaler: Option<String>,
@@ -141,6 +144,12 @@ impl Examiner<'_> {
         }
         if !findings.iter().any(|finding| finding.severity == Severity::Critical) {
             findings.extend(self.examine_silence());
+        }
+        if let Some(PassFailure { at, message }) = &installation.last_failure {
+            let finding = critical(Reason::PassFailed, format!("the last pass, at {at}, failed: {message}"));
+            let advice =
+                Advice::new("fix that cause; the next pass that succeeds clears this", self.shell.autoscale(&[]));
+            findings.push(finding.advised(advice));
         }
         let future = self.snapshot.last_pass.as_ref().filter(|last| last.at > self.now + CLOCK_SLACK);
         let future = future.map(|last| format!("it is dated {}", last.at));

@@ -8,7 +8,8 @@ use crate::support::proxy::Fault;
 use crate::support::run::Running;
 use crate::support::stage::{AT_ONCE, Stage, only_in};
 
-const HOSTILE: &str = "x\u{1b}[2J\u{1b}]0;title\u{7}\r\nFORGED line\u{9b}31m\u{202e}\"} 1\nFORGED 1";
+const HOSTILE: &str =
+    "x\u{1b}[2J\u{1b}]0;title\u{7}\r\nFORGED line\u{9b}31m\u{202e}\u{200f}\u{61c}\u{e0041}\"} 1\nFORGED 1";
 
 #[test]
 fn text_from_the_cluster_starts_no_line_and_moves_no_cursor() {
@@ -35,7 +36,18 @@ fn text_from_the_cluster_starts_no_line_and_moves_no_cursor() {
         let run = stage.finish(Running::start(command.env("CLICOLOR_FORCE", "1"))).exits(0);
         for text in [&run.stdout, &run.stderr] {
             assert!(text.contains("FORGED"), "the text never got there: {text}");
-            for active in ["\u{1b}[2J", "\u{1b}]", "\u{7}", "\r", "\u{9b}", "\u{202e}", "\nFORGED"] {
+            for active in [
+                "\u{1b}[2J",
+                "\u{1b}]",
+                "\u{7}",
+                "\r",
+                "\u{9b}",
+                "\u{202e}",
+                "\u{200f}",
+                "\u{61c}",
+                "\u{e0041}",
+                "\nFORGED",
+            ] {
                 assert!(!text.contains(active), "{active:?} is in the {output} output: {text:?}");
             }
         }

@@ -170,3 +170,47 @@ fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
         (&json!("NoActivity"), &now)
     );
 }
+
+#[test]
+fn a_pass_with_bad_settings_reports_that_it_failed() {
+    let stage = Stage::new();
+    stage.capi.add(group("web", 0));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("autoscale.prom");
+    let flags = format!("--metrics-file={}", path.display());
+    let metric = |name| sample(&std::fs::read_to_string(&path).unwrap(), name);
+    let missing = folder.path().join("missing").display().to_string();
+    let cases = [
+        ("max-nodes-total: many", String::new()),
+        ("", "--max-nodes-total=many".into()),
+        ("", format!("--config={missing}")),
+        ("", format!("--kubeconfig={missing}")),
+        ("", "--pushgateway-url=nowhere".into()),
+    ];
+    for (stored, flag) in cases {
+        stage.run(&flags).cleanly();
+        stage.store_settings(stored);
+        stage.run(&format!("{flags} {flag} --dry-run")).exits(2);
+        assert_eq!(metric("autoscale_last_pass_succeeded"), Some(1.0));
+        stage.run(&format!("{flags} {flag}")).exits(2);
+        assert_eq!(metric("autoscale_last_pass_succeeded"), Some(0.0), "{stored}{flag}");
+        assert!(metric(LAST_SUCCESS).is_some());
+        stage.store_settings("");
+    }
+}
+
+#[test]
+fn an_event_that_could_not_be_sent_is_sent_again_and_kubectl_describe_finds_it() {
+    let stage = Stage::new();
+    stage.capi.add(group("web", 0));
+    break_group(&stage);
+    stage.proxy.refuse("POST", "/events", 403);
+    stage.run("").exits(0);
+    stage.proxy.behave();
+    stage.kube.delete(CONFIG_MAPS, "cluster-autoscaler-status");
+    stage.run("").exits(0);
+
+    let uid = stage.kube.get(CONFIG_MAPS, "cluster-autoscaler-status").unwrap()["metadata"]["uid"].take();
+    let events = stage.kube.list(&format!("/api/v1/events?fieldSelector=involvedObject.uid={}", uid.as_str().unwrap()));
+    assert_eq!(events.iter().map(|event| &event["reason"]).collect::<Vec<_>>(), ["NodeGroupUnreadable"]);
+}

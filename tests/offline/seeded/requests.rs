@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use async_trait::async_trait;
-use autoscale::clock::Clock;
+use autoscale::clock::{Clock, let_others_run};
 use autoscale::cluster::{Cluster, Freshness, VolumeLimits};
 use autoscale::failure::{FailureKind, Fallible};
 use autoscale::model::{
@@ -138,6 +138,10 @@ impl Cluster for Requests {
         let task = pod.uid.parse().expect("a pass must not evict its own pod");
         self.0.borrow_mut().submit(Write::Evict { task, grace })
     }
+
+    async fn try_evict(&self, _: &PodRef, _: Span) -> Fallible<()> {
+        self.read(|_| Ok(()))
+    }
 }
 
 #[async_trait(?Send)]
@@ -183,12 +187,13 @@ impl Clock for Requests {
     }
 
     async fn sleep(&self, span: Span) {
+        let until = self.now() + span;
+        let_others_run().await;
         let mut world = self.0.borrow_mut();
         world.pass.is_running = false;
         if span > Span::seconds(1) || world.strikes(Fault::Interleaving) {
             world.meddle(2);
         }
-        let until = world.now + span;
         world.advance_to(until);
         world.step += 1;
         (world.pass.is_running, world.pass.woke) = (true, world.step);

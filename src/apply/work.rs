@@ -1,0 +1,82 @@
+//! Splits a plan into each group's share, and puts the results back in the plan's order.
+
+use std::collections::BTreeMap;
+
+use super::is_scale_up;
+use crate::model::{Group, Snapshot, Target};
+use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, Plan};
+use crate::report::{Action, ActionKind, Outcome};
+
+#[derive(Default)]
+pub(super) struct GroupWork<'a> {
+    /// Absent for the nodes that belong to none.
+    pub group: Option<&'a Group>,
+    pub changes: Vec<&'a GroupAction>,
+    pub marks: Vec<&'a MarkAction>,
+    pub drains: Vec<&'a Drain>,
+    pub removal: Option<&'a NodeRemoval>,
+}
+
+impl GroupWork<'_> {
+    pub fn skip_removals(&self, why: &str) -> Vec<Action> {
+        let planned = self.drains.iter().map(|drain| Action::from(*drain)).chain(self.removal.map(Action::from));
+        planned.map(|action| action.with(Outcome::Skipped(why.into()))).collect()
+    }
+}
+
+/// Groups that grow come first.
+pub(super) fn by_group<'a>(plan: &'a Plan, snapshot: &'a Snapshot) -> Vec<GroupWork<'a>> {
+    let mut shares: BTreeMap<Option<&str>, GroupWork> = BTreeMap::new();
+    for action in &plan.group_actions {
+        shares.entry(Some(&action.group)).or_default().changes.push(action);
+    }
+    let mut group_of_node: BTreeMap<&str, &str> = BTreeMap::new();
+    for group in &snapshot.inventory.groups {
+        group_of_node.extend(group.instances.iter().filter_map(|it| Some((it.node.as_deref()?, group.id.as_str()))));
+    }
+    for action in &plan.mark_actions {
+        shares.entry(group_of_node.get(action.node.as_str()).copied()).or_default().marks.push(action);
+    }
+    for drain in &plan.drains {
+        shares.entry(Some(&drain.group)).or_default().drains.push(drain);
+    }
+    for removal in &plan.removals {
+        shares.entry(Some(&removal.group)).or_default().removal = Some(removal);
+    }
+    for group in &snapshot.inventory.groups {
+        if let Some(work) = shares.get_mut(&Some(group.id.as_str())) {
+            work.group = Some(group);
+        }
+    }
+    let mut shares: Vec<GroupWork> = shares.into_values().collect();
+    shares.sort_by_key(|work| !work.changes.iter().any(|action| is_scale_up(action)));
+    shares
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Change,
+    Mark,
+    Drain,
+    Removal,
+}
+
+pub(super) fn in_order_of(plan: &Plan, mut done: Vec<Action>) -> Vec<Action> {
+    let changes = plan.group_actions.iter().map(|action| (Step::Change, action.group.as_str()));
+    let marks = plan.mark_actions.iter().map(|action| (Step::Mark, action.node.as_str()));
+    let drains = plan.drains.iter().map(|drain| (Step::Drain, drain.node.as_str()));
+    let removals = plan.removals.iter().map(|removal| (Step::Removal, removal.group.as_str()));
+    let positions: BTreeMap<(Step, &str), usize> =
+        changes.chain(marks).chain(drains).chain(removals).zip(0..).collect();
+    done.sort_by_cached_key(|action| {
+        let key = match (&action.target, action.kind) {
+            (Target::Group(id), ActionKind::RemoveNodes) => (Step::Removal, id.as_str()),
+            (Target::Group(id), _) => (Step::Change, id.as_str()),
+            (Target::Node(name), ActionKind::DrainNode) => (Step::Drain, name.as_str()),
+            (Target::Node(name), _) => (Step::Mark, name.as_str()),
+            _ => return None,
+        };
+        positions.get(&key).copied()
+    });
+    done
+}

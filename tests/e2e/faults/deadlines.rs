@@ -1,0 +1,128 @@
+//! A pass ends on time, shares its time among the groups, and says when it was cut off.
+
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::support::capi::{Group, group};
+use crate::support::proxy::Fault;
+use crate::support::run::{Running, signal};
+use crate::support::stage::{AT_ONCE, Stage, only_in};
+use crate::support::{items, wait_until};
+
+/// No request times out while a test holds it.
+const PATIENT: &str = "--timeout=1h";
+
+/// Lets a request that matches wait for ever, and says when one does.
+fn hang(stage: &Stage, method: &'static str, path: &'static str) -> Arc<AtomicBool> {
+    let has_come = Arc::new(AtomicBool::new(false));
+    let flag = has_come.clone();
+    stage.proxy.meddle(move |request| {
+        let matches = request.is(method, path);
+        flag.fetch_or(matches, Ordering::SeqCst);
+        matches.then_some(Fault::Hang)
+    });
+    has_come
+}
+
+fn failed_pass_in_status(stage: &Stage) -> Option<Value> {
+    items(&stage.run("status").report["attention"]).iter().find(|it| it["reason"] == "pass-failed").cloned()
+}
+
+#[test]
+fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
+    let stage = Stage::with_work_to_do(1);
+    let folder = tempfile::tempdir().unwrap();
+    let metrics = folder.path().join("autoscale.prom");
+    for (method, path, words) in [("PATCH", "/grows", "grows was cut off"), ("GET", "/pods", "failed: cannot ")] {
+        let has_come = hang(&stage, method, path);
+        let running = Running::start(&mut stage.command(&format!("{PATIENT} --metrics-file={}", metrics.display())));
+        wait_until("the request has come", || has_come.load(Ordering::SeqCst));
+        signal(running.id(), "TERM");
+        assert_eq!(stage.finish(running).exits(1).report["status"], "failed");
+        assert!(std::fs::read_to_string(&metrics).unwrap().contains("\nautoscale_last_pass_succeeded 0\n"));
+
+        stage.proxy.behave();
+        let finding = failed_pass_in_status(&stage).unwrap();
+        assert!(finding["message"].as_str().unwrap().contains(words), "{finding}");
+    }
+    stage.run("").cleanly();
+    assert_eq!(failed_pass_in_status(&stage), None);
+}
+
+#[test]
+fn passes_with_no_time_to_go_on_with_a_drain_say_so() {
+    let stage = Stage::new();
+    stage.capi.add(group("web", 1));
+    let flags = format!("{AT_ONCE} --timeout=8s --node-delete-delay-after-taint=5s");
+    assert_eq!(stage.run(&flags).cleanly().actions()[0], "drain-node web-1 in-progress");
+    assert!(stage.run(&flags).exits(1).stderr.contains("raise --timeout"));
+}
+
+#[test]
+fn a_group_shrinks_while_other_groups_wait_for_an_undo_a_scale_up_and_an_eviction() {
+    let stage = Stage::new();
+    stage.capi.add(group("drains", 2));
+    stage.deploy_on("drains-1", "busy", "2500m", json!({}));
+    stage.deploy_on("drains-2", "small", "100m", only_in("drains"));
+    [Group { stock: 0, ..group("stuck", 2) }, group("grows", 0), group("shrinks", 1)]
+        .into_iter()
+        .for_each(|group| stage.capi.add(group));
+    stage.deploy("shop", 1, "3", only_in("grows"));
+    stage.await_pods(2, 1);
+    stage.proxy.advance(16);
+    stage.proxy.meddle(|request| {
+        let is_slow = request.is("PATCH", "/machines/stuck") || request.is("PATCH", "/grows");
+        (is_slow || request.is("POST", "/eviction")).then_some(Fault::Hang)
+    });
+
+    let running = Running::start(&mut stage.command(&format!("{AT_ONCE} {PATIENT}")));
+    wait_until("the healthy group has shrunk", || stage.capi.size("shrinks") == 0);
+    signal(running.id(), "TERM");
+    let actions = stage.finish(running).exits(1).actions();
+    for expected in ["undo-scale-up stuck 2->0 failed", "scale-up grows 0->1 failed"] {
+        assert!(actions.contains(&expected.to_owned()), "{actions:?}");
+    }
+    assert!(stage.marks("drains-2").contains(&"deletion-taint"));
+}
+
+/// An output that takes no more, and its other end, which nobody reads.
+fn full_output() -> (Stdio, UnixStream) {
+    let (mut writer, reader) = UnixStream::pair().unwrap();
+    writer.set_nonblocking(true).unwrap();
+    while writer.write(&[0; 1024]).is_ok() {}
+    writer.set_nonblocking(false).unwrap();
+    (std::os::fd::OwnedFd::from(writer).into(), reader)
+}
+
+fn exit_code(child: &mut Child) -> Option<i32> {
+    wait_until("autoscale exits", || child.try_wait().unwrap().is_some());
+    child.wait().unwrap().code()
+}
+
+#[test]
+fn an_output_that_nobody_reads_keeps_no_command_from_ending() {
+    let stage = Stage::new();
+    stage.capi.add(group("web", 1));
+    let mut readers = Vec::new();
+    let mut start = |flags: &str| {
+        let [stdout, stderr] = [(); 2].map(|()| {
+            let (output, reader) = full_output();
+            readers.push(reader);
+            output
+        });
+        stage.command(flags).stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().unwrap()
+    };
+    let mut pass = start(PATIENT);
+    wait_until("the pass has acted", || !stage.marks("web-1").is_empty());
+    signal(pass.id(), "TERM");
+    let commands = ["", "--dry-run --v=5", "status", "unstick --dry-run"];
+    let mut others = commands.map(|command| start(&format!("{command} --timeout=2s")));
+
+    assert_eq!(exit_code(&mut pass), Some(1));
+    assert_eq!(others.each_mut().map(exit_code), [Some(1); 4]);
+}
