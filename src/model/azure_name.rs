@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::command_line;
+use super::{command_line, is_default};
 
 /// What the Azure CLI calls a scale set or, where a cluster is named, an agent pool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,9 @@ pub struct AzureName {
     pub resource_group: String,
     pub cluster: Option<String>,
     pub name: String,
+    /// A Flexible scale set has no instance view.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_flexible: bool,
 }
 
 impl AzureName {

@@ -46,6 +46,9 @@ pub struct Group {
     /// The cloud accepted the open scale-up and then failed it, so what has no instance will not come.
     #[serde(skip_serializing_if = "is_default")]
     pub scale_up_failure: Option<CloudError>,
+    /// The cloud has given up on the open deletion, so the instances that it left will not go by themselves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removal_failure: Option<CloudError>,
     #[serde(skip_serializing_if = "is_default")]
     pub state: Stored<GroupState>,
     /// For the commands that a person is given.

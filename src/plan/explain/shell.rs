@@ -56,8 +56,9 @@ impl Shell {
 
     /// Shows what the provider knows of the group.
     pub fn describe(&self, group: &Group) -> Option<String> {
-        self.on_group(&group.id, "describe", &[])
-            .or_else(|| az(group, &["get-instance-view"], &["show"], [].into_iter()))
+        let is_flexible = group.azure_name.as_ref().is_some_and(|name| name.is_flexible);
+        let on_set = if is_flexible { "show" } else { "get-instance-view" };
+        self.on_group(&group.id, "describe", &[]).or_else(|| az(group, &[on_set], &["show"], [].into_iter()))
     }
 
     pub fn delete_machines(&self, group: &Group, machines: &[&Instance]) -> Option<String> {

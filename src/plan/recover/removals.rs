@@ -19,6 +19,7 @@ impl Recovery<'_, '_> {
         if let Some(&asked_at) = self.view.state.removing.values().min() {
             match group.removal_method {
                 RemovalMethod::MarkAndLower if group.surplus() == 0 => self.admit_wrong_victim(),
+                RemovalMethod::DeleteById if group.removal_failure.is_some() => self.admit_lost_request(),
                 RemovalMethod::DeleteById if self.now - asked_at >= DELETION_SHOWS_WITHIN => self.admit_lost_request(),
                 _ => self.wait_for_provider(asked_at),
             }
@@ -131,6 +132,10 @@ impl Recovery<'_, '_> {
     fn admit_lost_request(&mut self) {
         let names = listed(std::mem::take(&mut self.view.state.removing).keys());
         self.view.state.last_failure = Some(self.now);
-        self.report_and_remember(Reason::RemovalStuck, format!("the request to delete {names} had no effect"));
+        let message = match &self.view.group.removal_failure {
+            Some(error) => format!("the request to delete {names} failed: {}: {}", error.code, error.message),
+            None => format!("the request to delete {names} had no effect"),
+        };
+        self.report_and_remember(Reason::RemovalStuck, message);
     }
 }

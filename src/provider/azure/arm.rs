@@ -10,12 +10,11 @@ use http::{Method, StatusCode};
 use reqwest::Url;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::access::{Access, Identity};
 use super::memory::Memory;
-use super::objects::{self, Entry};
+use super::objects::{self, Entry, ErrorDetail, Operation};
 use super::paths::Path;
 use super::sign_in::SignIn;
 use crate::clock::Clock;
@@ -45,7 +44,14 @@ pub(super) struct Call {
     pub body: Vec<u8>,
 }
 
+impl Call {
+    fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, if_match: None, body: Vec::new() }
+    }
+}
+
 pub(super) struct Reply {
+    status: StatusCode,
     headers: HeaderMap,
     body: bytes::Bytes,
 }
@@ -57,8 +63,29 @@ impl Reply {
 
     /// Where the outcome of an accepted write will show.
     pub fn operation(&self) -> Option<&str> {
-        self.header("azure-asyncoperation")
+        self.header("azure-asyncoperation").or(self.header("location"))
     }
+}
+
+/// A write that Azure did not accept.
+pub(super) struct Rejection {
+    pub failure: Failure,
+    /// Azure's own words, where it answered.
+    pub error: CloudError,
+}
+
+impl From<Failure> for Rejection {
+    fn from(failure: Failure) -> Self {
+        let code = if failure.kind == FailureKind::Doubtful { "NoAnswer" } else { &failure.code };
+        Self { error: CloudError { code: code.to_owned(), message: failure.message.clone() }, failure }
+    }
+}
+
+/// How an accepted write stands.
+pub(super) enum Outcome {
+    Running,
+    Succeeded,
+    Failed(CloudError),
 }
 
 /// What a `Retry-After` applies to: reading or writing one resource, or all of them.
@@ -116,15 +143,48 @@ impl Arm {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, what: &str, path: &Path) -> Fallible<T> {
-        self.follow(what, path.on(&self.endpoint).as_str()).await
-    }
-
-    /// Reads a link that Azure gave.
-    pub async fn follow<T: DeserializeOwned>(&self, what: &str, link: &str) -> Fallible<T> {
-        let url = self.own_url(what, link)?;
-        let reply = self.read(what, url.path(), &url, Patience::Short).await?;
+        let reply = self.read(what, path.id(), &path.on(&self.endpoint), Patience::Short).await?;
         let parsed = serde_json::from_slice(&reply.body).map_err(|error| error.to_string());
         parsed.and_then(|object| objects::parse(&object)).map_err(|error| self.garbled(what, &error))
+    }
+
+    /// Follows the link of an accepted write. Nothing if that does not tell.
+    pub async fn outcome(&self, link: &str) -> Option<Outcome> {
+        let what = "read an operation's outcome";
+        let url = self.own_url(what, link).ok()?;
+        let path = url.path().to_lowercase();
+        // The link was stored in the cluster, so it may only name an operation.
+        if path.contains("/operations/") && !url.query_pairs().any(|(key, _)| key == "monitor") {
+            let reply = self.read(what, "operations", &url, Patience::Short).await.ok()?;
+            let operation: Operation = objects::parse(&serde_json::from_slice(&reply.body).ok()?).ok()?;
+            Some(if operation.status.is_busy() {
+                Outcome::Running
+            } else if operation.status.is_unfinished() {
+                Outcome::Failed(self.words(&operation.error))
+            } else {
+                Outcome::Succeeded
+            })
+        } else if path.contains("/operations/") || path.contains("/operationresults/") {
+            self.result(what, url).await
+        } else {
+            None
+        }
+    }
+
+    /// A `Location` link answers as the write itself would have, had it waited.
+    async fn result(&self, what: &str, url: Url) -> Option<Outcome> {
+        let bucket = Bucket { verb: "read", resource: "operations" };
+        let reply = self.exchange(what, bucket, Call::get(url), Patience::Short).await.ok()?;
+        match reply.status.as_u16() {
+            202 => Some(Outcome::Running),
+            200..300 => Some(Outcome::Succeeded),
+            400 | 409 => Some(Outcome::Failed(self.refusal(what, bucket, &reply).error)),
+            _ => {
+                // Only for the `Retry-After` that it may carry.
+                self.refusal(what, bucket, &reply);
+                None
+            }
+        }
     }
 
     /// All pages or none. An odd item is kept as such, so that it hides no other.
@@ -156,9 +216,14 @@ impl Arm {
     }
 
     /// Sent once: only the caller knows what a lost reply means.
-    pub async fn write(&self, what: &str, resource: &Path, call: Call) -> Fallible<Reply> {
+    pub async fn write(&self, what: &str, resource: &Path, call: Call) -> Result<Reply, Rejection> {
         self.gate.check_permit(what)?;
         self.send(what, Bucket::writing(resource), call, Patience::Short).await
+    }
+
+    /// What Azure said when it was last too busy for a write to this resource, in this pass.
+    pub fn busy(&self, resource: &Path) -> Option<CloudError> {
+        self.memory.busy(&Bucket::writing(resource).key())
     }
 
     pub fn throttled_until(&self, bucket: Bucket) -> Option<Timestamp> {
@@ -177,15 +242,28 @@ impl Arm {
         self.sign_in.redact(text).chars().take(MESSAGE_CHARS).collect()
     }
 
+    pub fn words(&self, error: &ErrorDetail) -> CloudError {
+        let or = |text: &str, default: &str| if text.is_empty() { default.to_owned() } else { self.quote(text) };
+        CloudError {
+            code: or(&error.code, "ProvisioningFailed"),
+            message: or(&error.full_message(), "see Azure's activity log"),
+        }
+    }
+
     async fn read(&self, what: &str, resource: &str, url: &Url, patience: Patience) -> Fallible<Reply> {
-        let attempt = || {
-            let call = Call { method: Method::GET, url: url.clone(), if_match: None, body: Vec::new() };
-            self.send(what, Bucket { verb: "read", resource }, call, Patience::Full)
+        let attempt = async || {
+            let sent = self.send(what, Bucket { verb: "read", resource }, Call::get(url.clone()), Patience::Full).await;
+            sent.map_err(|rejection| rejection.failure)
         };
         self.gate.read_with_retries(what, patience, |failure| failure.kind == FailureKind::Doubtful, attempt).await
     }
 
-    async fn send(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: Patience) -> Fallible<Reply> {
+    async fn send(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: Patience) -> Result<Reply, Rejection> {
+        let reply = self.exchange(what, bucket, call, patience).await?;
+        if reply.status.is_success() { Ok(reply) } else { Err(self.refusal(what, bucket, &reply)) }
+    }
+
+    async fn exchange(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: Patience) -> Fallible<Reply> {
         self.check_throttle(what, bucket)?;
         let (method, path) = (call.method.clone(), call.url.path().to_owned());
         let token = self.sign_in.token(&self.gate).await?;
@@ -200,12 +278,12 @@ impl Arm {
             let unreachable = |error| self.unreachable(what, error);
             let response = request.send().await.map_err(unreachable)?;
             let (status, headers) = (response.status(), response.headers().clone());
-            Ok((status, Reply { headers, body: response.bytes().await.map_err(unreachable)? }))
+            Ok(Reply { status, headers, body: response.bytes().await.map_err(unreachable)? })
         };
-        let (status, reply) = self.gate.bound(what, patience, exchange).await?;
+        let reply = self.gate.bound(what, patience, exchange).await?;
         // Without the query, where links carry their signature.
-        tracing::debug!(%method, uri = path, status = status.as_u16(), "request to Azure");
-        if status.is_success() { Ok(reply) } else { Err(self.refusal(what, bucket, status, &reply)) }
+        tracing::debug!(%method, uri = path, status = reply.status.as_u16(), "request to Azure");
+        Ok(reply)
     }
 
     fn own_url(&self, what: &str, link: &str) -> Fallible<Url> {
@@ -216,36 +294,48 @@ impl Arm {
         })
     }
 
-    fn refusal(&self, what: &str, bucket: Bucket, status: StatusCode, reply: &Reply) -> Failure {
-        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        // AKS leaves the envelope off.
-        let CloudError { code, message } = objects::parse(body.get("error").unwrap_or(&body)).unwrap_or_default();
-        let (code, said) = (self.quote(&code), self.quote(&message));
-        let said = if said.is_empty() { format!("HTTP {status}") } else { format!("{code}: {said}") };
-        let stated = reply.header(RETRY_AFTER.as_str()).and_then(|text| retry_after(text, self.gate.now()));
-        let until = match status {
-            StatusCode::TOO_MANY_REQUESTS => stated.or(Some(self.gate.now() + DEFAULT_PENALTY)),
-            _ => stated.filter(|_| status.is_server_error()),
-        };
-        let remedy = match (status, until) {
-            (_, Some(until)) => {
-                // Resource Manager's own limits, unlike Compute's, cover every resource.
-                let is_wide = code.starts_with("Subscription") || code.starts_with("Tenant");
-                self.memory.set_throttle(if is_wide { bucket.widened() } else { bucket }.key(), until, self.gate.now());
-                format!("; no such request is made until {until}")
-            }
-            (StatusCode::UNAUTHORIZED, _) => "; check the tenant and the cloud".into(),
-            (StatusCode::FORBIDDEN, _) => {
-                "; grant the identity the roles in jobs/azure/role.json and role-subscription.json".into()
-            }
-            _ => String::new(),
-        };
-        let failure = Failure::from_status(status.as_u16(), &code, format!("cannot {what}: {said}{remedy}"));
-        match status {
-            // Azure says 409 for a spent quota or a busy resource, and asking again at once mends neither.
-            StatusCode::CONFLICT => Failure { kind: FailureKind::Refused, ..failure },
-            _ => failure,
+    /// Also notes how long Azure wants to be left alone.
+    fn refusal(&self, what: &str, bucket: Bucket, reply: &Reply) -> Rejection {
+        let (status, now) = (reply.status, self.gate.now());
+        let detail = ErrorDetail::of_reply(&reply.body);
+        let mut error = CloudError { code: self.quote(&detail.code), message: self.quote(&detail.full_message()) };
+        if error.code.is_empty() {
+            error.code = status.as_u16().to_string();
         }
+        if error.message.is_empty() {
+            error.message = format!("HTTP {status}");
+        }
+        let is_busy = detail.means_busy(status);
+        let stated = reply.header(RETRY_AFTER.as_str()).and_then(|text| retry_after(text, now));
+        let until = if status == StatusCode::TOO_MANY_REQUESTS {
+            stated.or(Some(now + DEFAULT_PENALTY))
+        } else if status.is_server_error() || is_busy {
+            stated
+        } else {
+            None
+        };
+        let mut message = format!("cannot {what}: {}: {}", error.code, error.message);
+        if let Some(until) = until {
+            let scope = if !is_busy && detail.covers_the_subscription() { bucket.widened() } else { bucket };
+            self.memory.set_throttle(scope.key(), until, now);
+            message += &format!("; no such request is made until {until}");
+        } else if is_busy {
+            self.memory.set_busy(bucket.key(), error.clone());
+        } else if status == StatusCode::UNAUTHORIZED {
+            message += "; check the tenant and the cloud";
+        } else if error.code == "LinkedAuthorizationFailed" {
+            message += "; grant the identity that action on the linked resource";
+        } else if error.code == "AuthorizationFailed" {
+            message += "; grant the identity the roles in jobs/azure/role.json and role-subscription.json";
+        }
+        let mut failure = Failure::from_status(status.as_u16(), &error.code, message);
+        if is_busy {
+            failure.kind = FailureKind::Throttled;
+        } else if status == StatusCode::CONFLICT {
+            // Azure also says 409 for a spent quota or a lock, which asking again at once does not fix.
+            failure.kind = FailureKind::Refused;
+        }
+        Rejection { failure, error }
     }
 
     fn unreachable(&self, what: &str, error: reqwest::Error) -> Failure {

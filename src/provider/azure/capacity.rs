@@ -1,16 +1,40 @@
 //! How large a group is, by its capacity, AKS's count and its VMs, which need not agree.
 
+use super::Azure;
 use super::discovery::Backing;
+use super::operations::Growth;
 use super::read::Reading;
+use crate::model::GroupState;
+
+/// One size of a VirtualMachines pool.
+#[derive(Debug, Clone)]
+pub(super) struct SizeCount {
+    pub size: String,
+    /// AKS's record.
+    pub count: u32,
+    /// Of its listed VMs, as [`super::machines::id_key`] spells them.
+    pub ids: Vec<String>,
+}
+
+impl SizeCount {
+    pub fn listed(&self) -> u32 {
+        self.ids.len() as u32
+    }
+}
 
 impl Reading {
-    fn live_count(&self) -> u32 {
-        self.vms.iter().filter(|vm| !vm.is_deleting()).count() as u32
+    pub(super) fn deleting_count(&self) -> u32 {
+        self.vms.iter().filter(|vm| vm.is_deleting()).count() as u32
     }
 
     /// The scale set's capacity. A VirtualMachines pool has nothing but its VMs.
     pub(super) fn capacity(&self) -> u32 {
         self.source.backing.set().and_then(|set| set.sku.capacity).unwrap_or(self.vms.len() as u32)
+    }
+
+    /// The capacity for which there is a VM, or will be. A lower number would delete VMs of Azure's choosing.
+    pub(super) fn filled_capacity(&self) -> u32 {
+        if self.has_unfilled_capacity { self.vms.len() as u32 } else { self.capacity() }
     }
 
     /// AKS's own record of the size.
@@ -22,31 +46,65 @@ impl Reading {
         }
     }
 
-    /// AKS knows of VMs that the list lacks, so a count worked out from the list could delete them.
-    pub(super) fn may_lack_vms(&self, count: u32) -> bool {
-        let Backing::VmPool(pool, size) = &self.source.backing else { return false };
-        let tally = pool.properties.virtual_machine_nodes_status.iter().find(|own| own.size.is(size));
-        let untallied = if pool.properties.provisioning_state.is("Failed") { 0 } else { count };
-        tally.map_or(untallied, |tally| tally.count) > self.vms.len() as u32
+    /// The last operation on the group ended before its work was done, and no other is running.
+    pub(super) fn has_failed(&self) -> bool {
+        let (own, set) = (self.source.backing.state(), self.source.backing.set());
+        own.is_unfinished()
+            || (!own.is_busy() && set.is_some_and(|set| set.properties.provisioning_state.is_unfinished()))
     }
 
-    /// A scale set's operation failed, and left capacity for which Azure will make no VM by itself.
-    pub(super) fn has_empty_capacity(&self) -> bool {
-        let is_given_up = matches!(&self.source.backing, Backing::Set(_)) && self.source.backing.state().is("Failed");
-        is_given_up && self.capacity() > self.vms.len() as u32
+    /// A size of which AKS knows more VMs than are listed, so that a count worked out from the list could delete them.
+    pub(super) fn size_lacking_vms(&self) -> Option<&SizeCount> {
+        let pool = self.source.backing.pool()?;
+        self.sizes.iter().find(|size| {
+            let tally = pool.properties.virtual_machine_nodes_status.iter().find(|own| own.size.is(&size.size));
+            let untallied = if pool.properties.provisioning_state.is("Failed") { 0 } else { size.count };
+            size.count != size.listed() && tally.map_or(untallied, |tally| tally.count) > size.listed()
+        })
     }
 
-    /// The size that Azure is working towards.
-    pub(super) fn target(&self) -> u32 {
-        if self.has_empty_capacity() {
-            return self.live_count();
-        }
+    /// The next scale-up would be worked out from the list of VMs, and not from Azure's higher number.
+    pub(super) fn relies_on_the_list(&self) -> bool {
+        self.has_unfilled_capacity || self.sizes.iter().any(|size| size.count > size.listed())
+    }
+
+    /// The size that Azure is working towards, by its own numbers.
+    pub(super) fn shown_target(&self) -> u32 {
         // Only while AKS acts on its count is that more than a record, which may be out of date.
-        let (state, has_asked) =
-            (self.source.backing.state(), self.record.state().valid().is_some_and(|it| it.scale_up.is_some()));
-        let ordered = self.pool_count().filter(|_| state.is("Scaling") || (state.is("Updating") && has_asked));
-        let (asked, live) = (self.capacity().max(ordered.unwrap_or(0)), self.live_count());
+        let state = self.source.backing.state();
+        let has_asked = self.record.state().valid().is_some_and(|state| state.scale_up.is_some());
+        let is_acting = state.is("Scaling") || (state.is("Updating") && has_asked);
+        let ordered = if is_acting { self.pool_count().unwrap_or(0) } else { 0 };
+        let (asked, deleting) = (self.filled_capacity().max(ordered), self.deleting_count());
+        let live = self.vms.len() as u32 - deleting;
         // The number may or may not still include the VMs that are being deleted.
-        asked.saturating_sub(self.vms.len() as u32 - live).max(asked.min(live))
+        asked.saturating_sub(deleting).max(asked.min(live))
+    }
+
+    /// The size that it has, or is about to have.
+    pub(super) fn target(&self) -> u32 {
+        match self.growth {
+            Growth::Unseen { to, .. } => to.max(self.shown_target()),
+            Growth::AsShown | Growth::Failed(_) => self.shown_target(),
+        }
+    }
+}
+
+impl Azure {
+    /// Whether the scale set has capacity for which Azure will make no VM by itself. A later operation that succeeds
+    /// clears the `Failed` state and may leave that capacity, so it is remembered.
+    pub(super) fn has_unfilled_capacity(&self, reading: &Reading, state: &GroupState) -> bool {
+        let (id, backing) = (&reading.source.id, &reading.source.backing);
+        let Some(set_state) = backing.set().map(|set| &set.properties.provisioning_state) else { return false };
+        if set_state.is_busy() {
+            return false;
+        }
+        let gap = reading.capacity().saturating_sub(reading.vms.len() as u32);
+        let is_overdue =
+            state.scale_up.is_none() && state.shortfall.is_some_and(|known| known.overdue && known.count >= gap);
+        let has_failed = set_state.is_unfinished() || backing.state().is_unfinished();
+        let is_unfilled = gap > 0 && (has_failed || is_overdue || gap <= self.memory.unfilled(id));
+        self.memory.set_unfilled(id, if is_unfilled { gap } else { 0 });
+        is_unfilled
     }
 }

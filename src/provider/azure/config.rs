@@ -35,7 +35,7 @@ pub struct ManagedCluster {
 impl Place {
     pub(super) fn set_name(&self, name: &str) -> AzureName {
         let (subscription, resource_group) = (self.subscription.clone(), self.resource_group.clone());
-        AzureName { subscription, resource_group, cluster: None, name: name.to_owned() }
+        AzureName { subscription, resource_group, cluster: None, name: name.to_owned(), is_flexible: false }
     }
 
     /// Pools are only ever read where the cluster is named.

@@ -1,6 +1,9 @@
 //! What a new node of a group would look like, from Azure's records alone.
 
 use super::discovery::Backing;
+use super::groups::Context;
+use super::labels;
+use super::objects::Word;
 use super::read::Reading;
 use super::sizes::Size;
 use super::tags::Template;
@@ -27,31 +30,40 @@ struct Profile {
     zones: Vec<String>,
     disk_gib: Option<u32>,
     has_ephemeral_disk: bool,
+    /// The kubelet keeps pods' files on the VM's temporary disk.
+    uses_temporary_disk: bool,
     max_pods: Option<u32>,
+    /// How many devices each GPU is split into.
+    gpu_instances: u32,
 }
 
 impl Profile {
     fn of(backing: &Backing) -> Self {
-        let mut profile = Self { vm_size: backing.vm_size().to_owned(), is_spot: backing.is_spot(), ..Self::default() };
+        let mut profile = Self {
+            vm_size: backing.vm_sizes().join(","),
+            is_spot: backing.is_spot(),
+            zones: backing.zones(),
+            gpu_instances: 1,
+            ..Self::default()
+        };
         if let Some(set) = backing.set() {
             let vm = &set.properties.virtual_machine_profile;
             let disk = &vm.storage_profile.os_disk;
             profile.pool_name = set.tags.pool().map(str::to_owned);
             profile.is_windows = vm.os_profile.windows_configuration.is_some() || disk.os_type.is("Windows");
-            profile.zones.clone_from(&set.zones);
-            (profile.disk_gib, profile.has_ephemeral_disk) = (disk.size, disk.diff_disk_settings.is_some());
+            profile.disk_gib = disk.size;
+            profile.has_ephemeral_disk = disk.diff_disk_settings.is_some();
         }
         if let Some(pool) = backing.pool() {
             let properties = &pool.properties;
             profile.pool_name = Some(pool.name.clone());
             profile.is_windows |= properties.os_type.is("Windows");
-            profile.zones.extend(properties.availability_zones.iter().cloned());
             profile.disk_gib = properties.os_disk_size.filter(|size| *size > 0).or(profile.disk_gib);
             profile.has_ephemeral_disk |= properties.os_disk_type.is("Ephemeral");
             profile.max_pods = properties.max_pods;
+            profile.uses_temporary_disk = properties.kubelet_disk_type.is("Temporary");
+            profile.gpu_instances = gpu_instances(&properties.gpu_instance_profile);
         }
-        profile.zones.sort();
-        profile.zones.dedup();
         profile
     }
 
@@ -68,7 +80,10 @@ impl Profile {
         if let Some(size) = size {
             capacity.milli_cpu = i64::from(size.cpus) * 1000;
             capacity.memory = (i64::from(size.memory_mib) * 98 / 100 - 128).max(1) * MIB;
-            capacity.set(accelerator(&self.vm_size), size.gpus.into());
+            capacity.set(accelerator(&self.vm_size), i64::from(size.gpus) * i64::from(self.gpu_instances));
+            if self.uses_temporary_disk && size.temporary_disk_mib > 0 {
+                capacity.set(EPHEMERAL_STORAGE, i64::from(size.temporary_disk_mib) * (MIB / 100 * 96));
+            }
         }
         capacity
     }
@@ -90,8 +105,8 @@ impl Profile {
     }
 }
 
-pub(super) fn of(reading: &Reading, template: &Template, size: &Result<Size, String>) -> Definition {
-    let (backing, location) = (&reading.source.backing, &reading.location);
+pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> Definition {
+    let (backing, location, size) = (&reading.source.backing, &reading.location, &context.size);
     let profile = Profile::of(backing);
     let mut capacity = profile.capacity(size.as_ref().ok());
     template.resources.iter().for_each(|(name, amount)| capacity.set(name, *amount));
@@ -101,7 +116,7 @@ pub(super) fn of(reading: &Reading, template: &Template, size: &Result<Size, Str
 
     let zones: Vec<String> = profile.zones.iter().map(|zone| format!("{location}-{zone}")).collect();
     let (labels, taints) = stated(backing, &profile, template, &zones);
-    let mut guessed_labels = guessed(backing, &profile, size.as_ref().ok());
+    let mut guessed_labels = guessed(backing, &profile, size.as_ref().ok(), context.cluster_labels);
     guessed_labels.extend([
         (REGION_LABEL.to_owned(), location.clone()),
         (ZONE_LABEL.to_owned(), zones.first().map_or("0", String::as_str).to_owned()),
@@ -147,12 +162,15 @@ fn stated(backing: &Backing, profile: &Profile, template: &Template, zones: &[St
     (labels, taints)
 }
 
-fn guessed(backing: &Backing, profile: &Profile, size: Option<&Size>) -> Labels {
+fn guessed(backing: &Backing, profile: &Profile, size: Option<&Size>, cluster_labels: &Labels) -> Labels {
     let mut labels = if backing.pool().is_none() { backing.tags().as_labels() } else { Labels::new() };
     let mut add = |key: &str, value: &str| drop(labels.insert(key.to_owned(), value.to_owned()));
     add(OS_LABEL, if profile.is_windows { "windows" } else { "linux" });
     add(ARCH_LABEL, if size.is_some_and(|size| size.is_arm) { "arm64" } else { "amd64" });
-    add(INSTANCE_TYPE_LABEL, size.map_or(&profile.vm_size, |size| &size.name));
+    // Of an instance mix, no pod can count on one size.
+    if backing.vm_sizes().len() == 1 {
+        add(INSTANCE_TYPE_LABEL, size.map_or(&profile.vm_size, |size| &size.name));
+    }
     let Some(pool_name) = &profile.pool_name else { return labels };
 
     let disk = backing.set().map(|set| &set.properties.virtual_machine_profile.storage_profile.os_disk);
@@ -167,12 +185,21 @@ fn guessed(backing: &Backing, profile: &Profile, size: Option<&Size>) -> Labels 
         add(key, value);
         add(&format!("kubernetes.azure.com/{key}"), value);
     }
-    add("kubernetes.azure.com/role", "agent");
+    // AKS Engine's pools have the older tag, and none of these.
+    if backing.pool().is_some() || backing.tags().managed_pool().is_some() {
+        labels.extend(cluster_labels.clone());
+    }
+    labels.extend(labels::of_vm(size, profile.is_spot));
     if let Some(pool) = backing.pool() {
-        add("kubernetes.azure.com/mode", if pool.properties.mode.is("System") { "system" } else { "user" });
-        pool.properties.os_sku.iter().for_each(|sku| add("kubernetes.azure.com/os-sku", sku));
+        labels.extend(labels::of_pool(pool));
     }
     labels
+}
+
+/// Under the device plug-in's single strategy, each instance of a multi-instance GPU is one `nvidia.com/gpu`.
+fn gpu_instances(profile: &Word) -> u32 {
+    let counts = [("MIG1g", 7), ("MIG2g", 3), ("MIG3g", 2)];
+    counts.into_iter().find(|(name, _)| profile.is(name)).map_or(1, |(_, count)| count)
 }
 
 /// The SKU API counts every accelerator as a GPU, and does not say whose it is.

@@ -51,6 +51,30 @@ impl Backing {
         }
     }
 
+    /// The sizes that a new VM may have: several for an instance mix.
+    pub fn vm_sizes(&self) -> Vec<&str> {
+        let mix = self.set().map(|set| &set.properties.sku_profile.vm_sizes[..]).unwrap_or_default();
+        if mix.is_empty() { vec![self.vm_size()] } else { mix.iter().map(|size| size.name.as_str()).collect() }
+    }
+
+    /// Sorted. Empty if its VMs are in no zone.
+    pub fn zones(&self) -> Vec<String> {
+        let of_set = self.set().into_iter().flat_map(|set| &set.zones);
+        let of_pool = self.pool().into_iter().flat_map(|pool| &pool.properties.availability_zones);
+        of_set.chain(of_pool).cloned().collect::<BTreeSet<String>>().into_iter().collect()
+    }
+
+    /// Its VMs go into a capacity reservation or onto dedicated hosts, which have drawn their quota already.
+    pub fn is_reserved(&self) -> bool {
+        let of_set = self.set().map(|ScaleSet { properties, .. }| {
+            let reservation = &properties.virtual_machine_profile.capacity_reservation;
+            [&reservation.capacity_reservation_group.id, &properties.host_group.id]
+        });
+        let of_pool =
+            self.pool().map(|pool| [&pool.properties.capacity_reservation_group, &pool.properties.host_group]);
+        of_set.into_iter().chain(of_pool).flatten().any(|id| !id.is_empty())
+    }
+
     /// The provisioning state of the resource that is written to.
     pub fn state(&self) -> &Word {
         match self {
@@ -232,14 +256,14 @@ fn pool_candidates(
         (_, _, [Err(odd)]) => Err(not_understood("scale set", odd)),
         (_, _, []) => check_name(name).and_then(|()| {
             let (group, command) = (&place.resource_group, place.pool_name(name).az(&["update"]));
-            broken(format!("the agent pool has no scale set in resource group {group}; recreate the pool, or have AKS mend it with {command}"))
+            broken(format!("the agent pool has no scale set in resource group {group}; recreate the pool, or have AKS fix it, which may drain and reimage nodes: {command}"))
         }),
         _ => broken(format!("the agent pool has {} scale sets, so its size is unknown", sets.len())),
     };
     names.extend(sets.iter().map(|set| set_identity(set).0.to_owned()));
     // Shown, so that the report says who has it.
     if let Some(pool) = entry.as_ref().ok().filter(|pool| pool.is_autoscaled() && selection.is_open()) {
-        discovered.get_or_insert(Ok(Bounds { min: pool.properties.min_count, max: pool.properties.max_count }));
+        discovered.get_or_insert(Ok(Bounds::of_aks(pool, &pool.properties.vm_size)));
     }
     vec![Candidate { names, discovered, backing }]
 }
@@ -251,11 +275,27 @@ fn size_candidates(
     place: &Place,
 ) -> Vec<Candidate> {
     let name = &pool.name;
-    if pool.is_autoscaled() {
+    if pool.is_autoscaled() && discovered.is_none() && selection.is_open() {
+        // Shown, so that the report says who has it.
+        let shown = |size: &String| Candidate {
+            names: vec![format!("{name}/{size}")],
+            discovered: Some(Ok(Bounds::of_aks(pool, size))),
+            backing: Ok(Backing::VmPool(pool.clone(), size.clone())),
+        };
+        return pool.autoscaled_sizes().iter().map(|scale| shown(&scale.size.0)).collect();
+    }
+    if pool.is_autoscaled() || pool.sizes().is_empty() {
+        let why = if pool.is_autoscaled() { owned_by_aks(pool, place) } else { lacks_profile(pool, place) };
         let prefix = format!("{name}/");
         let sized = selection.named.iter().map(|named| named.name.clone()).filter(|named| named.starts_with(&prefix));
-        let names = [name.clone()].into_iter().chain(sized).collect();
-        return vec![Candidate { names, discovered, backing: check_name(name).and(Err(owned_by_aks(pool, place))) }];
+        let backing = check_name(name).and(Err(why));
+        let mut candidates = vec![Candidate { names: vec![name.clone()], discovered, backing: backing.clone() }];
+        candidates.extend(sized.map(|named| Candidate {
+            names: vec![named],
+            discovered: None,
+            backing: backing.clone(),
+        }));
+        return candidates;
     }
     let is_mixed = pool.sizes().len() > 1;
     let too_vague = || Err("the pool has several sizes; give each its bounds with --nodes=MIN:MAX:POOL/SIZE".into());
@@ -270,4 +310,12 @@ fn size_candidates(
 pub(super) fn owned_by_aks(pool: &AgentPool, place: &Place) -> Why {
     let command = place.pool_name(&pool.name).az(&["update", "--disable-cluster-autoscaler"]);
     Why::new(Reason::OtherOwner, format!("AKS's own autoscaler owns the pool; to hand it over, run {command}"))
+}
+
+fn lacks_profile(pool: &AgentPool, place: &Place) -> Why {
+    let command =
+        place.pool_name(&pool.name).az(&["manual-scale", "add", "--vm-sizes", "SIZE", "--node-count", "COUNT"]);
+    let message =
+        format!("the pool has no manual scale profile, so there is no count to set; to add one, run {command}");
+    Why::new(Reason::InvalidConfiguration, message)
 }

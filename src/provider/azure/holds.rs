@@ -1,11 +1,12 @@
 //! Why a group must be left alone, or may not grow or shrink now.
 
-use super::config::Place;
 use super::discovery::owned_by_aks;
 use super::groups::Context;
 use super::objects::{AgentPool, Vm};
+use super::operations::Growth;
 use super::read::Reading;
-use super::tags;
+use super::selection::Bounds;
+use super::{tags, upgrade};
 use crate::model::{Group, Instance, InstancePhase, Joined, Reason, Span, Stored, Why, counted, listed};
 
 /// A VM this old has had its chance to join.
@@ -16,38 +17,33 @@ pub(super) fn pause_writes(group: &mut Group, why: &Why) {
     group.shrink_wait.get_or_insert_with(|| why.clone());
 }
 
-fn report_mismatch(group: &mut Group, message: String, stops_growth: bool, faults: &mut Vec<Why>) {
-    let why = Why::new(Reason::SizeMismatch, message);
-    if stops_growth {
-        group.growth_hold.get_or_insert_with(|| why.clone());
-    }
-    faults.push(why);
-}
-
 pub(super) fn follow_pool(
     group: &mut Group,
     pool: &AgentPool,
     reading: &Reading,
-    place: &Place,
+    context: &Context,
     faults: &mut Vec<Why>,
 ) {
     let (properties, state) = (&pool.properties, &pool.properties.provisioning_state);
-    let has_surge = reading.pool_count().is_some_and(|count| count < group.target);
+    let name = context.place.pool_name(&pool.name);
     // AKS refuses to empty a system pool.
     if properties.mode.is("System") && pool.sizes().len() <= 1 {
         group.min = group.min.max(1).min(group.max);
     }
     if pool.is_autoscaled() {
+        let why = owned_by_aks(pool, context.place);
         // It is a fault only if someone also gave the pool to us.
-        let is_contested =
-            (properties.min_count, properties.max_count) != (reading.source.bounds.min, reading.source.bounds.max);
-        group.hold = Some(owned_by_aks(pool, place));
-        faults.extend(group.hold.clone().filter(|_| is_contested));
+        if Bounds::of_aks(pool, reading.source.backing.vm_size()) != reading.source.bounds {
+            faults.push(why.clone());
+        }
+        group.hold = Some(why);
     } else if properties.power_state.code.is("Stopped") || ["Stopping", "Starting"].iter().any(|word| state.is(word)) {
         group.hold = Some(Why::new(Reason::Paused, "the agent pool is stopped"));
     } else if properties.scale_down_mode.is("Deallocate") {
-        let command = place.pool_name(&pool.name).az(&["update", "--scale-down-mode", "Delete"]);
-        let message = format!("the agent pool keeps deallocated VMs; to have it scaled, run {command}");
+        let command = name.az(&["update", "--scale-down-mode", "Delete"]);
+        let message = format!(
+            "the agent pool keeps deallocated VMs, so it is not scaled; this has it scaled, and deletes every deallocated node with its disks: {command}"
+        );
         group.hold = Some(Why::new(Reason::InvalidConfiguration, message));
         faults.extend(group.hold.clone());
     } else if state.is_busy() {
@@ -59,42 +55,56 @@ pub(super) fn follow_pool(
             group.growth_hold = Some(Why::new(Reason::Rollout, message));
             group.shrink_hold = group.growth_hold.clone();
         }
-    } else if state.is("Canceled") || (state.is("Failed") && (pool.is_behind_its_version() || has_surge)) {
-        // Any PUT would take the upgrade up again.
-        let command = place.pool_name(&pool.name).az(&["update"]);
-        let why = Why::new(
-            Reason::Rollout,
-            format!("an upgrade or update of it stopped half-way ({}); to finish it, run {command}", state.0),
+    } else if let Some(sign) = upgrade::sign_of_stopped_upgrade(pool, reading, context.nodes) {
+        let cause = context.pool_error.as_ref().map(|error| format!(": {}: {}", error.code, error.message));
+        let message = format!(
+            "an upgrade or update of it stopped half-way ({sign}){}; this takes it up again, and drains and reimages the nodes that are behind: {}",
+            cause.unwrap_or_default(),
+            name.az(&["update"])
         );
-        (group.growth_hold, group.shrink_hold) = (Some(why.clone()), Some(why.clone()));
+        let why = Why::new(Reason::Rollout, message);
+        group.growth_hold = Some(why.clone());
+        group.shrink_hold = Some(why.clone());
         faults.push(why);
-    } else if let Some(count) = reading.pool_count().filter(|count| *count != group.target) {
-        let may_lack_vms = reading.may_lack_vms(count);
-        let remedy = match pool.sizes() {
-            _ if may_lack_vms => "check that all its VMs have the tag aks-managed-poolName".into(),
-            [] | [_] => {
-                format!("run {}", place.pool_name(&pool.name).az(&["scale", "--node-count", &group.target.to_string()]))
-            }
-            _ => "correct the count of that size".into(),
-        };
-        let actual = counted(group.target, "VM");
-        let message =
-            format!("AKS records a count of {count} but the pool has {actual}, and may go back to its count; {remedy}");
-        report_mismatch(group, message, may_lack_vms, faults);
+    } else {
+        compare_counts(group, reading, faults);
     }
-    if let Some(size) = &reading.unsettled_size {
-        let message =
-            format!("the pool's VMs of size {size} differ from AKS's count, and a write would act on that count");
-        group.growth_hold.get_or_insert(Why::new(Reason::SizeMismatch, message));
+    if context.is_cluster_upgrading {
+        // AKS would refuse the deletion, after the drain.
+        group.shrink_wait.get_or_insert(Why::new(Reason::Rollout, "AKS is upgrading the cluster"));
     }
 }
 
-pub(super) fn wait_until_settled(group: &mut Group, reading: &Reading, place: &Place, faults: &mut Vec<Why>) {
+fn compare_counts(group: &mut Group, reading: &Reading, faults: &mut Vec<Why>) {
+    let mismatch = |count: u32, actual: u32, consequence: &str| {
+        let actual = counted(actual, "VM");
+        Why::new(Reason::SizeMismatch, format!("AKS records a count of {count} but the pool has {actual}{consequence}"))
+    };
+    if let Some(size) = reading.size_lacking_vms() {
+        let remedy = format!(" of size {}; check that all its VMs have the tag aks-managed-poolName", size.size);
+        let why = mismatch(size.count, size.listed(), &remedy);
+        group.growth_hold.get_or_insert_with(|| why.clone());
+        faults.push(why);
+        return;
+    }
+    let (Some(count), actual) = (reading.pool_count(), reading.shown_target()) else { return };
+    // What a failed scale-up leaves needs nobody's attention: the next scale-up states the count anew.
+    if count < actual || (count > actual && !reading.has_failed()) {
+        faults.push(mismatch(count, actual, ", and may go back to that count until the next scale-up corrects it"));
+    }
+}
+
+pub(super) fn wait_until_settled(group: &mut Group, reading: &Reading, context: &Context, faults: &mut Vec<Why>) {
     let deleting: Vec<&String> = reading.vms.iter().filter(|vm| vm.is_deleting()).map(|vm| &vm.name).collect();
     let is_busy = reading.source.backing.state().is_busy();
     let is_growing = group.state.valid().is_some_and(|state| state.scale_up.is_some());
     if reading.source.backing.state().is("Deleting") {
         group.hold.get_or_insert(Why::new(Reason::Paused, "it is being deleted"));
+    } else if let Growth::Unseen { to, doubt } = &reading.growth {
+        // Its number is absolute, and would undo any write that it lands behind.
+        let answer = doubt.as_ref().map(|error| format!(" ({}: {})", error.code, error.message)).unwrap_or_default();
+        let message = format!("the scale-up to {to} does not show at Azure yet, and may still land{answer}");
+        pause_writes(group, &Why::new(Reason::Settling, message));
     } else if group.surplus() > 0 {
         // Azure is about to pick victims of its own, or these are not all members.
         let message = format!("it has {} for a capacity of {}", counted(group.live_count(), "VM"), group.target);
@@ -103,14 +113,16 @@ pub(super) fn wait_until_settled(group: &mut Group, reading: &Reading, place: &P
     } else if !deleting.is_empty() {
         // Another write would preempt the deletion.
         pause_writes(group, &Why::new(Reason::Settling, format!("Azure is deleting {}", listed(deleting))));
-    } else if let Some(set) = reading.source.backing.set().filter(|_| reading.has_empty_capacity()) {
-        let (capacity, actual) = (reading.capacity(), counted(group.target, "VM"));
-        let command = place.set_name(&set.name).az(&["scale", "--new-capacity", &group.target.to_string()]);
-        let message = format!("a failed operation left it with a capacity of {capacity} for {actual}; run {command}");
-        // Growth would have to lower that capacity, or buy all of it.
-        report_mismatch(group, message, true, faults);
     } else if is_busy && !is_growing && group.unlisted() > 0 {
         group.growth_hold.get_or_insert(Why::new(Reason::Settling, "its capacity has not caught up with its VMs"));
+    } else if reading.relies_on_the_list() {
+        let unlisted = context.nodes.unlisted(reading, context.place);
+        if !unlisted.is_empty() {
+            let names = listed(unlisted.iter().map(|node| &node.name));
+            let message =
+                format!("Azure lists no VM for {names}, so a size worked out from its list could delete them");
+            group.growth_hold.get_or_insert(Why::new(Reason::Settling, message));
+        }
     }
 }
 

@@ -1,13 +1,18 @@
 //! Matches VMs to Nodes, and judges what state each is in.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::config::Place;
-use super::objects::{Status, Vm};
-use crate::model::{Instance, InstancePhase, Joined, Node, NodeCondition, Span, Timestamp};
+use super::discovery::Backing;
+use super::labels;
+use super::objects::Vm;
+use super::read::Reading;
+use crate::model::{CloudError, Instance, InstancePhase, Joined, Node, NodeCondition, Span, Timestamp};
 
 /// A failure this soon after a VM was made is a failure to make it.
 const CREATION: Span = Span::minutes(60);
+/// The beginnings of the codes that leave a VM running, but not set up as a node.
+const SETUP_FAILURES: [&str; 2] = ["vmextensionprovisioning", "osprovisioning"];
 
 pub(super) struct NodeIndex<'a> {
     by_vm: FxHashMap<String, Vec<&'a Node>>,
@@ -21,14 +26,20 @@ pub(super) fn id_key(id: &str) -> String {
     id.strip_prefix("azure:").unwrap_or(&id).trim_matches('/').to_owned()
 }
 
-/// No more of a node than the index reads.
+/// No more of a node than the provider reads.
 pub(super) fn link_of(node: &Node) -> Node {
-    let Node { name, provider_id, created, condition, .. } = node;
+    let label = |key: &str| Some((key.to_owned(), node.labels.get(key)?.clone()));
     Node {
-        name: name.clone(),
-        provider_id: provider_id.clone(),
-        created: *created,
-        condition: *condition,
+        name: node.name.clone(),
+        provider_id: node.provider_id.clone(),
+        created: node.created,
+        condition: node.condition,
+        kubelet_version: node.kubelet_version.clone(),
+        labels: [labels::AGENT_POOL, labels::NODE_IMAGE, labels::UPGRADE_STATUS]
+            .into_iter()
+            .filter_map(label)
+            .collect(),
+        state: node.state.clone(),
         ..Node::default()
     }
 }
@@ -67,52 +78,90 @@ impl<'a> NodeIndex<'a> {
         self.node(vm).is_some_and(|node| node.condition == NodeCondition::Ready)
     }
 
-    pub fn instance(&self, vm: &Vm, now: Timestamp) -> Instance {
+    /// The group's Nodes whose VMs the list lacks, apart from those that we had deleted.
+    pub fn unlisted(&self, reading: &Reading, place: &Place) -> Vec<&'a Node> {
+        let Place { subscription, resource_group, .. } = place;
+        let compute = id_key(&format!(
+            "subscriptions/{subscription}/resourceGroups/{resource_group}/providers/Microsoft.Compute/virtualMachines"
+        ));
+        let prefix = match reading.source.backing.set() {
+            Some(set) if set.is_flexible() => format!("{compute}/{}_", set.name.to_lowercase()),
+            Some(set) => format!("{}/virtualmachines/", id_key(&set.id)),
+            None => format!("{compute}/"),
+        };
+        let is_member = |node: &Node| match &reading.source.backing {
+            Backing::VmPool(pool, _) => node.labels.get(labels::AGENT_POOL) == Some(&pool.name),
+            Backing::Set(_) | Backing::SetPool(..) => true,
+        };
+        let sizes = reading.sizes.iter().flat_map(|size| &size.ids).cloned();
+        let listed: FxHashSet<String> = reading.vms.iter().map(|vm| id_key(&vm.id)).chain(sizes).collect();
+        let claims = self.by_vm.iter().filter(|(id, _)| id.starts_with(&prefix) && !listed.contains(*id));
+        let mut nodes: Vec<&Node> = claims.flat_map(|(_, nodes)| nodes).copied().collect();
+        nodes.retain(|node| is_member(node) && !node.is_handed_over());
+        nodes.sort_by_key(|node| &node.name);
+        nodes
+    }
+
+    pub fn instance(&self, vm: &Vm, reading: &Reading, now: Timestamp) -> Instance {
         let (node, created) = (self.node(vm), vm.properties.time_created.0);
-        let phase = phase(vm, self.is_ready(vm));
-        let is_young_at = |time: Timestamp| created.is_some_and(|created| time - created < CREATION);
-        let failed_at = status(vm, "ProvisioningState/failed").map(|(_, status)| status.time.0.unwrap_or(now));
+        let has_joined = node.is_some() || reading.joined.contains(&vm.name);
+        let failed_at = vm.failure().map(|(_, status)| status.time.0.unwrap_or(now));
+        let failed_when_new = created.zip(failed_at).is_some_and(|(created, failed_at)| failed_at - created < CREATION);
+        let phase = phase(vm, self.is_ready(vm), failed_when_new && !has_joined);
         let joined = match phase {
-            _ if node.is_some() => Joined::Yes,
-            InstancePhase::Failed { .. } if failed_at.is_some_and(is_young_at) => Joined::Never,
+            _ if has_joined => Joined::Yes,
+            InstancePhase::Failed { .. } if failed_when_new => Joined::Never,
             // It has run, so its disks may hold a node's data.
             InstancePhase::Failed { .. } => Joined::Yes,
             _ if vm.properties.provisioning_state.is("Creating") => Joined::Never,
             _ => Joined::Unknown,
         };
-        let node = node.map(|node| node.name.clone());
-        Instance { id: vm.name.clone(), node, created, phase, joined, ..Instance::default() }
+        let may_still_join = node.is_none() && phase == InstancePhase::Live;
+        Instance {
+            id: vm.name.clone(),
+            node: node.map(|node| node.name.clone()),
+            created,
+            phase,
+            joined,
+            provisioning_error: if may_still_join { last_error(vm) } else { None },
+            ..Instance::default()
+        }
     }
 }
 
-/// `Failed` describes only the last operation, so the power state decides.
-fn phase(vm: &Vm, has_ready_node: bool) -> InstancePhase {
+/// `Failed` describes only the last operation, so the power state decides, unless the VM was never set up.
+fn phase(vm: &Vm, has_ready_node: bool, never_served: bool) -> InstancePhase {
     let state = &vm.properties.provisioning_state;
     if vm.is_deleting() {
         return InstancePhase::Deleting;
-    } else if state.is_busy() || vm.properties.instance_view.is_none() {
+    }
+    let Some(view) = vm.properties.instance_view.as_ref() else { return InstancePhase::Live };
+    if state.is_busy() {
         return InstancePhase::Live;
     }
-    let power = status(vm, "PowerState").map(|(power, _)| power.to_lowercase());
+    let power = view.status("PowerState").map(|(power, _)| power.to_lowercase());
     let is_off = match power.as_deref() {
         Some(power) => ["stopped", "deallocated"].contains(&power),
         // A VM that was never allocated has no power state.
         None => state.is("Failed") && !has_ready_node,
     };
-    let (code, message) = match status(vm, "ProvisioningState/failed") {
-        _ if !is_off => return InstancePhase::Live,
-        Some((code, status)) if !code.is_empty() => (code, status.message.as_str()),
-        _ if state.is("Failed") => ("ProvisioningFailed", "Azure gives no reason"),
-        _ if power.as_deref() == Some("stopped") => ("Stopped", "the VM was stopped"),
-        _ => ("Deallocated", "the VM was evicted or deallocated"),
+    let error = last_error(vm);
+    let code = error.as_ref().map(|error| error.code.to_lowercase()).unwrap_or_default();
+    let is_not_set_up = never_served && SETUP_FAILURES.iter().any(|start| code.starts_with(start));
+    if !is_off && !is_not_set_up {
+        return InstancePhase::Live;
+    }
+    let (code, message) = match &error {
+        Some(error) => (error.code.as_str(), error.message.as_str()),
+        None if state.is("Failed") => ("ProvisioningFailed", "Azure gives no reason"),
+        None if power.as_deref() == Some("stopped") => ("Stopped", "the VM was stopped"),
+        None => ("Deallocated", "the VM was evicted or deallocated"),
     };
     InstancePhase::Failed { code: code.to_owned(), message: message.to_owned() }
 }
 
-/// The status whose code starts so, and the rest of that code.
-fn status<'v>(vm: &'v Vm, prefix: &str) -> Option<(&'v str, &'v Status)> {
-    vm.properties.instance_view.as_ref()?.statuses.iter().find_map(|status| {
-        let (start, rest) = status.code.split_at_checked(prefix.len())?;
-        start.eq_ignore_ascii_case(prefix).then_some((rest.trim_start_matches('/'), status))
-    })
+fn last_error(vm: &Vm) -> Option<CloudError> {
+    let (code, status) = vm.failure()?;
+    let code = if code.is_empty() { "ProvisioningFailed" } else { code };
+    Some(CloudError { code: code.to_owned(), message: status.message.clone() })
 }

@@ -1,7 +1,7 @@
 //! What later passes must know that is about Azure rather than about one group's size.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -9,13 +9,14 @@ use serde_json::json;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
 use crate::failure::Fallible;
-use crate::model::{Format, Group, Problem, Reason, Span, Stored, Timestamp, is_default};
+use crate::model::{CloudError, Format, Group, Problem, Reason, Span, Stored, Timestamp, is_default};
 
 const MAP_NAME: &str = "autoscale-azure";
 /// Bounds the harm of a wrong header or a damaged record.
 const LONGEST_THROTTLE: Span = Span::minutes(24 * 60);
 const LONGEST_WAIT: Span = Span::minutes(30);
 const KEEP_OPERATION: Span = Span::minutes(60);
+const KEEP_RUNNING_DELETION: Span = Span::minutes(24 * 60);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -29,6 +30,15 @@ pub(super) struct Records {
     /// By group: its latest scale-up.
     #[serde(skip_serializing_if = "is_default")]
     pub operations: BTreeMap<String, OperationRecord>,
+    /// By group: its latest deletion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletions: BTreeMap<String, DeletionRecord>,
+    /// By group: how much of its capacity Azure has given up filling.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfilled: BTreeMap<String, u32>,
+    /// By group: the VMs that got a Node although Azure marks them as failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub joined: BTreeMap<String, BTreeSet<String>>,
     /// By group: what it is waiting for.
     #[serde(skip_serializing_if = "is_default")]
     pub waits: BTreeMap<String, WaitRecord>,
@@ -53,9 +63,47 @@ pub(super) struct SizeRecord {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct OperationRecord {
+    /// Empty if Azure gave none.
     pub link: String,
     /// The time in the group's own record of the scale-up.
     pub at: Timestamp,
+    /// What came in place of a clear answer. The request may have landed, or may still.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubt: Option<CloudError>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct DeletionRecord {
+    pub vms: Vec<String>,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub stage: DeletionStage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "stage", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum DeletionStage {
+    Accepted {
+        link: String,
+        /// Why the attempt before this one failed.
+        #[serde(default, skip_serializing_if = "is_default")]
+        earlier_error: Option<CloudError>,
+    },
+    Unanswered {
+        error: CloudError,
+    },
+    Failed {
+        error: CloudError,
+    },
+}
+
+impl DeletionRecord {
+    fn is_current(&self, now: Timestamp) -> bool {
+        match self.stage {
+            DeletionStage::Accepted { .. } => now - self.at < KEEP_RUNNING_DELETION,
+            DeletionStage::Unanswered { .. } | DeletionStage::Failed { .. } => now - self.at < KEEP_OPERATION,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,6 +117,8 @@ pub(super) struct Memory {
     records: RefCell<Records>,
     /// The ConfigMap's revision and content, once read.
     stored: RefCell<Option<(String, Stored<Records>)>>,
+    /// By kind of request: Azure is busy with another operation. Not stored, so the next pass asks again.
+    busy: RefCell<BTreeMap<String, CloudError>>,
 }
 
 impl Memory {
@@ -98,11 +148,13 @@ impl Memory {
 
     /// Writes only if something was learnt or has lapsed.
     pub async fn save(&self, store: &Store, now: Timestamp) -> Fallible<()> {
+        self.busy.take();
         let Some((revision, stored)) = self.stored.take() else { return Ok(()) };
         let mut records = self.records.take();
         records.throttles.retain(|_, until| now < *until);
         records.sizes.retain(|_, record| now < record.until + KEEP_KNOWN);
         records.operations.retain(|_, operation| now - operation.at < KEEP_OPERATION);
+        records.deletions.retain(|_, deletion| deletion.is_current(now));
         let is_due = match stored {
             Stored::Absent => !is_default(&records),
             Stored::Valid(stored) => stored != records,
@@ -123,6 +175,14 @@ impl Memory {
         let throttles = &mut self.records.borrow_mut().throttles;
         let known = throttles.entry(key).or_default();
         *known = until.min(now + LONGEST_THROTTLE).max(*known);
+    }
+
+    pub fn busy(&self, key: &str) -> Option<CloudError> {
+        self.busy.borrow().get(key).cloned()
+    }
+
+    pub fn set_busy(&self, key: String, error: CloudError) {
+        self.busy.borrow_mut().insert(key, error);
     }
 
     pub fn size(&self, key: &str) -> Option<SizeRecord> {
@@ -156,4 +216,43 @@ impl Memory {
     pub fn set_operation(&self, group: &str, operation: OperationRecord) {
         self.records.borrow_mut().operations.insert(group.to_owned(), operation);
     }
+
+    pub fn deletion(&self, group: &str) -> Option<DeletionRecord> {
+        self.records.borrow().deletions.get(group).cloned()
+    }
+
+    pub fn set_deletion(&self, group: &str, deletion: Option<DeletionRecord>) {
+        put(&mut self.records.borrow_mut().deletions, group, deletion);
+    }
+
+    pub fn unfilled(&self, group: &str) -> u32 {
+        self.records.borrow().unfilled.get(group).copied().unwrap_or(0)
+    }
+
+    pub fn set_unfilled(&self, group: &str, count: u32) {
+        put(&mut self.records.borrow_mut().unfilled, group, (count > 0).then_some(count));
+    }
+
+    pub fn joined(&self, group: &str) -> BTreeSet<String> {
+        self.records.borrow().joined.get(group).cloned().unwrap_or_default()
+    }
+
+    pub fn set_joined(&self, group: &str, vms: BTreeSet<String>) {
+        put(&mut self.records.borrow_mut().joined, group, (!vms.is_empty()).then_some(vms));
+    }
+
+    /// Drops what has no time of its own to lapse by, for the groups that are gone.
+    pub fn keep_only(&self, groups: &[Group]) {
+        let exists = |id: &String| groups.iter().any(|group| group.id == *id);
+        let records = &mut *self.records.borrow_mut();
+        records.unfilled.retain(|id, _| exists(id));
+        records.joined.retain(|id, _| exists(id));
+    }
+}
+
+fn put<T>(records: &mut BTreeMap<String, T>, group: &str, record: Option<T>) {
+    match record {
+        Some(record) => records.insert(group.to_owned(), record),
+        None => records.remove(group),
+    };
 }

@@ -7,12 +7,15 @@ mod compute;
 mod config;
 mod definition;
 mod discovery;
+mod errors;
 mod groups;
 mod holds;
 mod keys;
+mod labels;
 mod machines;
 mod memory;
 mod objects;
+mod operations;
 mod paths;
 mod place;
 mod quotas;
@@ -24,6 +27,7 @@ mod store;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod write;
 
 use std::cell::RefCell;
@@ -39,16 +43,19 @@ pub use selection::Selection;
 use super::Provider;
 use crate::clock::Clock;
 use crate::cluster::api::Api;
-use crate::failure::{Failure, Fallible};
+use crate::failure::{Failure, FailureKind, Fallible};
 use crate::model::{
-    Change, Group, GroupState, Inventory, Node, Problem, Quota, REGION_LABEL, Reason, Target, Timestamp, Why,
+    Change, Group, GroupState, Inventory, Labels, Node, Problem, Quota, REGION_LABEL, Reason, ScaleUpRequest, Target,
+    Timestamp, Why,
 };
 use crate::settings::Settings;
 use arm::{Arm, Bucket};
 use config::Place;
-use discovery::Source;
+use discovery::{Backing, Source};
 use machines::NodeIndex;
 use memory::Memory;
+use objects::ClusterProperties;
+use operations::Growth;
 use read::{Reading, SharedVms};
 use store::Store;
 
@@ -65,6 +72,11 @@ pub struct Azure {
     readings: RefCell<BTreeMap<String, Reading>>,
     /// What links each node to its VM, as last observed.
     nodes: RefCell<Rc<[Node]>>,
+    /// The AKS cluster as last read, and the labels that all its nodes have.
+    cluster: RefCell<ClusterProperties>,
+    cluster_labels: RefCell<Labels>,
+    /// By group: a scale-up that Azure has turned down, and that its stored state may still show.
+    refused: RefCell<BTreeMap<String, ScaleUpRequest>>,
 }
 
 pub enum SetupError {
@@ -105,6 +117,9 @@ impl Azure {
             force_delete: access.force_delete,
             readings: RefCell::default(),
             nodes: RefCell::default(),
+            cluster: RefCell::default(),
+            cluster_labels: RefCell::default(),
+            refused: RefCell::default(),
         })
     }
 
@@ -122,14 +137,26 @@ impl Azure {
 
     fn assemble(&self, reading: &Reading, nodes: &NodeIndex) -> (Group, Vec<Why>) {
         let backing = &reading.source.backing;
+        let (resource, cluster_labels) = (self.resource(backing), self.cluster_labels.borrow());
+        let pool_error = backing.pool().and_then(|pool| pool.properties.status.provisioning_error.as_ref());
         let context = groups::Context {
             place: &self.place,
             nodes,
             now: self.now(),
-            size: self.size(&reading.location, backing.vm_size()),
-            writes_throttled_until: self.arm.throttled_until(Bucket::writing(&self.resource(backing))),
+            size: self.size(&reading.location, backing),
+            writes_throttled_until: self.arm.throttled_until(Bucket::writing(&resource)),
+            busy: self.arm.busy(&resource),
+            pool_error: pool_error.map(|error| self.arm.words(error)),
+            cluster_labels: &cluster_labels,
+            is_cluster_upgrading: self.cluster.borrow().provisioning_state.is("Upgrading"),
         };
         groups::assemble(reading, &context)
+    }
+
+    fn rival_provisioner(&self) -> Option<Problem> {
+        let message = "AKS's node auto-provisioning is on (nodeProvisioningProfile.mode is Auto), so it and autoscale may both buy nodes for the same pods; switch one of them off";
+        let is_on = self.cluster.borrow().node_provisioning_profile.mode.is("Auto");
+        is_on.then(|| Problem::cluster(Reason::OtherOwner, message))
     }
 }
 
@@ -140,11 +167,12 @@ impl Provider for Azure {
         self.arm.sign_in().await?;
         self.readings.take();
         self.nodes.replace(nodes.iter().map(machines::link_of).collect());
+        self.cluster_labels.replace(labels::of_cluster(nodes, &self.place.resource_group));
         let found = discovery::find(&self.list().await, &self.selection, &self.place);
 
         let (index, shared) = (NodeIndex::new(nodes), SharedVms::new());
-        let sizes: Vec<(String, &str)> =
-            found.sources.iter().map(|source| (self.location(source, nodes), source.backing.vm_size())).collect();
+        let sizes: Vec<(String, &Backing)> =
+            found.sources.iter().map(|source| (self.location(source, nodes), &source.backing)).collect();
         let readings = stream::iter(&found.sources)
             .map(async |source| {
                 (&source.id, self.read(source.clone(), self.location(source, nodes), &index, &shared).await)
@@ -156,6 +184,7 @@ impl Provider for Azure {
         let mut inventory =
             Inventory { unreadable: found.unreadable, problems: found.problems, ..Inventory::default() };
         inventory.problems.extend(damage);
+        inventory.problems.extend(self.rival_provisioner());
         for (id, reading) in readings {
             let about_it = |why: Why| why.about(Target::Group(id.clone()));
             match reading.map(|reading| self.assemble(&reading, &index)) {
@@ -167,12 +196,20 @@ impl Provider for Azure {
             }
         }
         inventory.problems.extend(self.memory.time_waits(&inventory.groups, self.now()));
+        if inventory.unreadable.is_empty() {
+            self.memory.keep_only(&inventory.groups);
+        }
         Ok(inventory)
     }
 
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group> {
         let index = NodeIndex::new(nodes);
-        Ok(self.assemble(&self.read_again(id, &index).await?, &index).0)
+        let reading = self.read_again(id, &index).await?;
+        if let Growth::Unseen { to, doubt: Some(_) } = reading.growth {
+            let message = format!("the size of {id} is not known until its scale-up to {to} shows or lapses");
+            return Err(Failure::new(FailureKind::Doubtful, message));
+        }
+        Ok(self.assemble(&reading, &index).0)
     }
 
     async fn write(&self, group: &Group, change: &Change, state: &GroupState) -> Fallible<String> {

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::tags::Tags;
 use crate::json::{NullItems, without_nulls};
-use crate::model::{CloudError, Timestamp};
+use crate::model::Timestamp;
 
 /// One item of a list.
 pub(super) type Entry<T> = Result<T, Odd>;
@@ -45,6 +45,11 @@ impl Word {
         self.0.eq_ignore_ascii_case(other)
     }
 
+    /// Of a provisioning state: the last operation ended before its work was done.
+    pub fn is_unfinished(&self) -> bool {
+        self.is("Failed") || self.is("Canceled")
+    }
+
     /// Of a provisioning state: an operation is running.
     pub fn is_busy(&self) -> bool {
         !["", "Succeeded", "Failed", "Canceled"].iter().any(|state| self.is(state))
@@ -67,9 +72,19 @@ lenient! {
         sku: SetSku, properties: SetProperties,
     }
     SetSku { name: String, capacity: Option<u32> }
-    SetProperties { provisioning_state: Word, orchestration_mode: Word, virtual_machine_profile: VmProfile }
-    VmProfile { priority: Word, os_profile: OsProfile, storage_profile: StorageProfile }
-    OsProfile { computer_name: String, windows_configuration: Option<de::IgnoredAny> }
+    SetProperties {
+        provisioning_state: Word, orchestration_mode: Word, virtual_machine_profile: VmProfile, host_group: Reference,
+        sku_profile: SkuProfile, priority_mix_policy: Option<de::IgnoredAny>,
+    }
+    Reference { id: String }
+    SkuProfile { vm_sizes: Vec<SizeName> }
+    SizeName { name: String }
+    VmProfile {
+        priority: Word, os_profile: OsProfile, storage_profile: StorageProfile,
+        capacity_reservation: CapacityReservation,
+    }
+    CapacityReservation { capacity_reservation_group: Reference }
+    OsProfile { computer_name: String, computer_name_prefix: String, windows_configuration: Option<de::IgnoredAny> }
     StorageProfile { os_disk: OsDisk }
     OsDisk {
         os_type: Word, #[serde(rename = "diskSizeGB")] size: Option<u32>,
@@ -77,13 +92,16 @@ lenient! {
     }
     ManagedDisk { storage_account_type: Option<String> }
 
-    Vm { id: String, name: String, instance_id: Option<String>, tags: Tags, properties: VmProperties }
+    Vm { id: String, name: String, instance_id: Option<String>, tags: Tags, sku: SizeName, properties: VmProperties }
     VmProperties {
         provisioning_state: Word, time_created: Moment, os_profile: OsProfile, hardware_profile: HardwareProfile,
         instance_view: Option<InstanceView>,
     }
     HardwareProfile { vm_size: Word }
-    InstanceView { statuses: Vec<Status> }
+    InstanceView {
+        statuses: Vec<Status>,
+        #[serde(rename = "isVMInStandbyPool", alias = "isVmInStandbyPool")] is_in_standby_pool: bool,
+    }
     Status { code: String, message: String, time: Moment }
 
     PoolProperties {
@@ -94,22 +112,34 @@ lenient! {
         os_disk_type: Word, availability_zones: Vec<String>, scale_set_priority: Word, tags: Tags,
         node_labels: BTreeMap<String, String>, node_taints: Vec<String>, virtual_machines_profile: VmsProfile,
         virtual_machine_nodes_status: Vec<ManualScale>, orchestrator_version: String,
-        current_orchestrator_version: String,
+        current_orchestrator_version: String, node_image_version: String, gpu_instance_profile: Word,
+        kubelet_disk_type: Word, #[serde(rename = "enableFIPS")] enable_fips: bool,
+        #[serde(rename = "vnetSubnetID")] subnet: String,
+        #[serde(rename = "proximityPlacementGroupID")] proximity_placement_group: String,
+        #[serde(rename = "capacityReservationGroupID")] capacity_reservation_group: String,
+        #[serde(rename = "hostGroupID")] host_group: String,
     }
     Cluster { properties: ClusterProperties }
-    ClusterProperties { node_resource_group: String }
+    ClusterProperties {
+        node_resource_group: String, provisioning_state: Word, node_provisioning_profile: NodeProvisioningProfile,
+    }
+    NodeProvisioningProfile { mode: Word }
     PowerState { code: Word }
-    PoolStatus { provisioning_error: Option<CloudError> }
+    PoolStatus { provisioning_error: Option<ErrorDetail> }
     VmsProfile { scale: Scale }
-    Scale { manual: Vec<ManualScale>, autoscale: Option<Value> }
+    Scale { manual: Vec<ManualScale>, autoscale: Vec<AutoScale> }
+    AutoScale { size: Word, min_count: u32, max_count: u32 }
     ManualScale { size: Word, count: u32 }
 
-    Sku { resource_type: Word, name: String, family: String, capabilities: Vec<Capability> }
+    Sku { resource_type: Word, name: String, family: String, capabilities: Vec<Capability>, restrictions: Vec<Restriction> }
+    Restriction { #[serde(rename = "type")] kind: Word, reason_code: String, restriction_info: RestrictionInfo }
+    RestrictionInfo { zones: Vec<String> }
     Capability { name: Word, value: String }
     UsageName { value: Word }
 
     /// A long-running operation.
-    Operation { status: Word, error: CloudError }
+    Operation { status: Word, error: ErrorDetail }
+    ErrorDetail { code: String, message: String, details: Vec<ErrorDetail> }
 }
 
 #[derive(Debug, Deserialize)]
@@ -167,22 +197,46 @@ impl AgentPool {
         &self.properties.virtual_machines_profile.scale.manual
     }
 
-    /// The goal may leave out the patch version.
-    pub fn is_behind_its_version(&self) -> bool {
-        let (goal, current) = (&self.properties.orchestrator_version, &self.properties.current_orchestrator_version);
-        goal.split('.')
-            .zip(current.split('.'))
-            .any(|(goal, current)| goal != current && !goal.is_empty() && !current.is_empty())
+    pub fn is_autoscaled(&self) -> bool {
+        self.properties.enable_auto_scaling || !self.autoscaled_sizes().is_empty()
     }
 
-    pub fn is_autoscaled(&self) -> bool {
-        let profile = self.properties.virtual_machines_profile.scale.autoscale.as_ref();
-        self.properties.enable_auto_scaling || profile.is_some_and(|profile| *profile != Value::Array(Vec::new()))
+    pub fn autoscaled_sizes(&self) -> &[AutoScale] {
+        &self.properties.virtual_machines_profile.scale.autoscale
+    }
+}
+
+impl InstanceView {
+    /// The status whose code starts so, and the rest of that code.
+    pub fn status(&self, prefix: &str) -> Option<(&str, &Status)> {
+        self.statuses.iter().find_map(|status| {
+            let (start, rest) = status.code.split_at_checked(prefix.len())?;
+            start.eq_ignore_ascii_case(prefix).then_some((rest.trim_start_matches('/'), status))
+        })
+    }
+
+    /// The code with which the last operation failed, and its status.
+    pub fn failure(&self) -> Option<(&str, &Status)> {
+        self.status("ProvisioningState/failed")
     }
 }
 
 impl Vm {
     pub fn is_deleting(&self) -> bool {
         self.properties.provisioning_state.is("Deleting")
+    }
+
+    pub fn is_in_standby_pool(&self) -> bool {
+        self.properties.instance_view.as_ref().is_some_and(|view| view.is_in_standby_pool)
+    }
+
+    pub fn failure(&self) -> Option<(&str, &Status)> {
+        self.properties.instance_view.as_ref()?.failure()
+    }
+
+    /// Empty if Azure does not say.
+    pub fn size(&self) -> &str {
+        let stated = &self.properties.hardware_profile.vm_size.0;
+        if stated.is_empty() { &self.sku.name } else { stated }
     }
 }

@@ -7,7 +7,8 @@ use crate::cluster::api::path_segment;
 
 const COMPUTE_VERSION: &str = "2024-07-01";
 const SKUS_VERSION: &str = "2021-07-01";
-const AKS_VERSION: &str = "2025-05-01";
+/// The first stable version that shows a VirtualMachines pool's autoscale profiles.
+const AKS_VERSION: &str = "2026-05-01";
 
 #[derive(Debug, Clone)]
 pub(super) struct Path {

@@ -14,13 +14,18 @@ impl Azure {
         let mut draws = BTreeMap::<String, BTreeMap<String, Vec<(String, i64, i64)>>>::new();
         for reading in self.readings.borrow().values() {
             let backing = &reading.source.backing;
-            let Ok(size) = self.size(&reading.location, backing.vm_size()) else { continue };
+            let Ok(size) = self.size(&reading.location, backing) else { continue };
+            // Azure alone knows how much of a reservation is left, and which VMs of a priority mix will be spot.
+            if backing.is_reserved() || backing.set().is_some_and(|set| set.properties.priority_mix_policy.is_some()) {
+                continue;
+            }
             let cores = i64::from(size.quota_cores);
-            let quotas = match backing.is_spot() {
-                true => vec![("lowPriorityCores", cores)],
-                false => vec![(size.family.as_str(), cores), ("cores", cores), ("virtualMachines", 1)],
+            let quotas = if backing.is_spot() {
+                vec![("lowPriorityCores", cores)]
+            } else {
+                vec![(size.family.as_str(), cores), ("cores", cores), ("virtualMachines", 1)]
             };
-            let unmade = reading.target().saturating_sub(reading.capacity());
+            let unmade = reading.target().saturating_sub(reading.filled_capacity());
             for (name, cost) in quotas {
                 let groups = draws.entry(reading.location.clone()).or_default().entry(name.to_owned()).or_default();
                 groups.push((reading.source.id.clone(), cost, unmade.into()));

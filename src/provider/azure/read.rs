@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
+use super::capacity::SizeCount;
 use super::config::ManagedCluster;
 use super::discovery::{self, Backing, Listing, Source};
 use super::machines::{NodeIndex, id_key};
-use super::objects::{AgentPool, Cluster, Entry, Operation, ScaleSet, Vm};
+use super::objects::{AgentPool, Cluster, Entry, ManualScale, ScaleSet, Vm};
+use super::operations::{DeletionFailure, Growth};
 use super::paths::Path;
 use super::store::{Record, map_name};
 use super::{Azure, CONCURRENT_READS};
 use crate::failure::{Failure, FailureKind, Fallible, optional};
 use crate::gate::Patience;
-use crate::model::{CloudError, ScaleUpRequest};
 
 /// One group as Azure and its ConfigMap had it.
 #[derive(Debug, Clone)]
@@ -22,10 +23,14 @@ pub(super) struct Reading {
     pub source: Source,
     pub location: String,
     pub vms: Vec<Vm>,
-    /// Another size of the same pool whose VMs differ from the count that AKS records.
-    pub unsettled_size: Option<String>,
+    /// Every size of a VirtualMachines pool, this group's among them.
+    pub sizes: Vec<SizeCount>,
     pub record: Record,
-    pub scale_up_failure: Option<CloudError>,
+    /// The VMs that got a Node although Azure marks them as failed.
+    pub joined: BTreeSet<String>,
+    pub has_unfilled_capacity: bool,
+    pub growth: Growth,
+    pub deletion_failure: Option<DeletionFailure>,
 }
 
 /// The resource group's VMs, listed once for all VirtualMachines pools.
@@ -53,12 +58,14 @@ impl Azure {
         let (name, given) = (&cluster.name, &self.place.resource_group);
         let read: Cluster =
             self.arm.get(&format!("read the cluster {name}"), &self.place.managed_cluster(cluster)).await?;
-        match read.properties.node_resource_group {
-            own if own.to_lowercase() == given.to_lowercase() => Ok(()),
-            own => Err(refused(format!(
+        let own = &read.properties.node_resource_group;
+        if own.to_lowercase() != given.to_lowercase() {
+            return Err(refused(format!(
                 "the cluster {name} keeps its nodes in resource group {own}, not {given}; correct resourceGroup or clusterName"
-            ))),
+            )));
         }
+        self.cluster.replace(read.properties);
+        Ok(())
     }
 
     /// The resource that a group's writes go to.
@@ -102,19 +109,45 @@ impl Azure {
     ) -> Fallible<Reading> {
         let members = async {
             match &source.backing {
-                Backing::Set(set) => Ok((self.vms_of_set(set).await?, None)),
-                Backing::SetPool(_, set) => Ok((self.vms_of_set(set).await?, None)),
+                Backing::Set(set) => Ok((self.vms_of_set(set).await?, Vec::new())),
+                Backing::SetPool(_, set) => Ok((self.vms_of_set(set).await?, Vec::new())),
                 Backing::VmPool(pool, size) => self.vms_of_pool(pool, size, nodes, shared).await,
             }
         };
         let name = map_name(&self.place, &source.id);
-        let ((vms, unsettled_size), record) = futures::try_join!(members, self.store.read_group(&name))?;
-        let mut reading = Reading { source, location, vms, unsettled_size, record, scale_up_failure: None };
-        if let Some(request) = reading.record.state().valid().and_then(|state| state.scale_up) {
-            reading.scale_up_failure = self.failure_of(request, &reading).await;
+        let ((mut vms, sizes), record) = futures::try_join!(members, self.store.read_group(&name))?;
+        for view in vms.iter_mut().filter_map(|vm| vm.properties.instance_view.as_mut()) {
+            for status in view.statuses.iter_mut().filter(|status| !status.message.is_empty()) {
+                status.message = self.arm.quote(&status.message);
+            }
         }
+        let state = record.state().valid().cloned().unwrap_or_default();
+        let mut reading = Reading {
+            joined: self.note_joined(&source.id, &vms, nodes),
+            source,
+            location,
+            vms,
+            sizes,
+            record,
+            has_unfilled_capacity: false,
+            growth: Growth::AsShown,
+            deletion_failure: None,
+        };
+        reading.has_unfilled_capacity = self.has_unfilled_capacity(&reading, &state);
+        reading.growth = self.follow_growth(&reading, &state).await;
+        reading.deletion_failure = self.follow_deletion(&reading, &state).await;
         self.readings.borrow_mut().insert(reading.source.id.clone(), reading.clone());
         Ok(reading)
+    }
+
+    /// Once such a VM has lost its Node, nothing else would tell it from one that never had any.
+    fn note_joined(&self, group: &str, vms: &[Vm], nodes: &NodeIndex) -> BTreeSet<String> {
+        let known = self.memory.joined(group);
+        let failed = vms.iter().filter(|vm| vm.properties.provisioning_state.is("Failed") || vm.failure().is_some());
+        let joined = failed.filter(|vm| nodes.node(vm).is_some() || known.contains(&vm.name));
+        let joined: BTreeSet<String> = joined.map(|vm| vm.name.clone()).collect();
+        self.memory.set_joined(group, joined.clone());
+        joined
     }
 
     async fn vms_of_set(&self, set: &ScaleSet) -> Fallible<Vec<Vm>> {
@@ -122,17 +155,21 @@ impl Azure {
             return Err(refused(format!("the scale set {} states no capacity, so its size is unknown", set.name)));
         }
         let path = if set.is_flexible() { self.place.flexible_vms(&set.id) } else { self.place.uniform_vms(&set.name) };
-        understood(self.arm.list(&format!("list the VMs of {}", set.name), &path, Patience::Short).await?)
+        let mut vms =
+            understood(self.arm.list(&format!("list the VMs of {}", set.name), &path, Patience::Short).await?)?;
+        // They are listed with the set, but are no part of its capacity.
+        vms.retain(|vm| !vm.is_in_standby_pool());
+        Ok(vms)
     }
 
-    /// The VMs of this size, and another size whose VMs differ from the count that AKS records.
+    /// The VMs of this size, and how many the pool has of each.
     async fn vms_of_pool(
         &self,
         pool: &AgentPool,
         size: &str,
         nodes: &NodeIndex<'_>,
         shared: &SharedVms,
-    ) -> Fallible<(Vec<Vm>, Option<String>)> {
+    ) -> Fallible<(Vec<Vm>, Vec<SizeCount>)> {
         let (what, path) = (format!("list the VMs of {}", self.place.resource_group), self.place.vms());
         let all = shared.get_or_init(|| self.arm.list(&what, &path, Patience::Short)).await;
         let is_member = |entry: &&Entry<Vm>| {
@@ -143,47 +180,24 @@ impl Azure {
         let of_size = |size: &str| -> Vec<Vm> {
             members.iter().filter(|vm| vm.properties.hardware_profile.vm_size.is(size)).cloned().collect()
         };
-        let mut others = pool.sizes().iter().filter(|other| !other.size.is(size));
-        let unsettled = others.find(|other| of_size(&other.size.0).len() as u32 != other.count);
+        let count = |ManualScale { size, count }: &ManualScale| SizeCount {
+            size: size.0.clone(),
+            count: *count,
+            ids: of_size(&size.0).iter().map(|vm| id_key(&vm.id)).collect(),
+        };
+        let sizes = pool.sizes().iter().map(count).collect();
 
         // A ready Node shows that its VM runs, which saves a request for nearly every VM.
         let with_power_state = stream::iter(of_size(size)).map(async |mut vm| {
-            if !nodes.is_ready(&vm) && !vm.properties.provisioning_state.is_busy() {
+            let state = &vm.properties.provisioning_state;
+            if state.is("Failed") || (!nodes.is_ready(&vm) && !state.is_busy()) {
                 let path = self.place.vms().child(&vm.name).child("instanceView");
                 vm.properties.instance_view = optional(self.arm.get(&format!("read VM {}", vm.name), &path).await)?;
             }
             Ok(vm)
         });
         let vms = with_power_state.buffered(CONCURRENT_READS).try_collect().await?;
-        Ok((vms, unsettled.map(|other| other.size.0.clone())))
-    }
-
-    /// Why VMs that were asked for do not exist, once Azure has stopped trying.
-    async fn failure_of(&self, request: ScaleUpRequest, reading: &Reading) -> Option<CloudError> {
-        let backing = &reading.source.backing;
-        if reading.vms.len() as u32 >= request.to || backing.state().is_busy() {
-            return None;
-        }
-        // The link comes from the cluster, so it may only name an operation.
-        let is_operation =
-            |link: &str| link.parse::<reqwest::Url>().is_ok_and(|url| url.path().contains("/operations/"));
-        let known = self.memory.operation(&reading.source.id);
-        let operation = match known.filter(|known| known.at == request.at && is_operation(&known.link)) {
-            Some(known) => self.arm.follow::<Operation>("read the scale-up's outcome", &known.link).await.ok(),
-            None => None,
-        };
-        let error = match operation {
-            Some(operation) => operation.status.is("Failed").then_some(operation.error)?,
-            None if backing.state().is("Failed") => {
-                backing.pool().and_then(|pool| pool.properties.status.provisioning_error.clone()).unwrap_or_default()
-            }
-            None => return None,
-        };
-        let or = |text: &str, default: &str| if text.is_empty() { default.to_owned() } else { self.arm.quote(text) };
-        Some(CloudError {
-            code: or(&error.code, "ProvisioningFailed"),
-            message: or(&error.message, "see the activity log"),
-        })
+        Ok((vms, sizes))
     }
 }
 

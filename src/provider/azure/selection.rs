@@ -2,12 +2,23 @@
 
 use std::str::FromStr;
 
+use super::objects::AgentPool;
 use super::tags::Tags;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Bounds {
     pub min: u32,
     pub max: u32,
+}
+
+impl Bounds {
+    /// Those that AKS's own autoscaler has for the pool's VMs of this size.
+    pub fn of_aks(pool: &AgentPool, size: &str) -> Self {
+        match pool.autoscaled_sizes().iter().find(|scale| scale.size.is(size)) {
+            Some(scale) => Self { min: scale.min_count, max: scale.max_count },
+            None => Self { min: pool.properties.min_count, max: pool.properties.max_count },
+        }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -77,6 +77,7 @@ impl Tags {
             let Some(rest) = after(name, TEMPLATE_PREFIX) else { continue };
             let blame = |error| format!("the tag {name}: {error}");
             match after(rest, "autoscaling-options_") {
+                Some(_) if value.trim().is_empty() => {}
                 Some(option) => {
                     template.option_faults.extend(template.options.set(&option.to_lowercase(), value).err().map(blame))
                 }

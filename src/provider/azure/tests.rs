@@ -193,7 +193,8 @@ proptest! {
     ) {
         let template = tags(&[(&format!("{TEMPLATE}{name}"), &value)]).template();
         let used = template.labels.len() + template.taints.len() + template.resources.len();
-        prop_assert_eq!(used + template.faults.len() + template.option_faults.len(), 1);
+        let is_unset_option = name.starts_with("autoscaling-options_") && value.trim().is_empty();
+        prop_assert_eq!(used + template.faults.len() + template.option_faults.len(), usize::from(!is_unset_option));
     }
 
     #[test]

@@ -4,18 +4,18 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::Azure;
-use super::arm::{Call, Reply};
+use super::arm::{Call, Rejection, Reply};
 use super::compute::Composer;
 use super::discovery::Backing;
 use super::machines::NodeIndex;
-use super::memory::OperationRecord;
+use super::memory::{DeletionRecord, DeletionStage, OperationRecord};
 use super::objects::{AgentPool, ScaleSet, Vm};
 use super::read::Reading;
 use super::store::map_name;
 use crate::failure::{Failure, FailureKind, Fallible};
-use crate::model::{Change, Format, Group, GroupState, listed};
+use crate::model::{Change, Format, Group, GroupState, ScaleUpRequest, listed};
 
-/// The agent-pool properties that only AKS may set.
+/// The agent-pool properties that only AKS sets. Sending `nodeImageVersion` would ask for a rollback.
 const READ_ONLY: [&str; 6] = [
     "eTag",
     "provisioningState",
@@ -47,7 +47,7 @@ impl Azure {
         let index = NodeIndex::new(&nodes);
         let fresh = self.read_again(&group.id, &index).await?;
         let (current, _) = self.assemble(&fresh, &index);
-        let floor = fresh.capacity().max(fresh.vms.len() as u32);
+        let floor = fresh.filled_capacity().max(fresh.vms.len() as u32);
         let obstacle = match current.hold.or(current.growth_hold) {
             Some(why) => Some(why.message),
             None if current.target != group.target || to <= floor => {
@@ -65,24 +65,38 @@ impl Azure {
                 method: Method::PUT,
                 url: resource.on(self.arm.endpoint()),
                 if_match: pool.properties.e_tag.clone(),
-                body: resized(pool, backing.vm_size(), to).to_string().into_bytes(),
+                body: resized(pool, &fresh, to).to_string().into_bytes(),
             },
         };
         let revision = self.remember(group, state).await?;
-        match self.arm.write(&format!("grow {} to {to}", group.id), &resource, call).await {
+        let answer = self.arm.write(&format!("grow {} to {to}", group.id), &resource, call).await;
+        if let Some(request) = state.scale_up {
+            self.note_growth(&group.id, request, &answer);
+        }
+        let Err(Rejection { failure, .. }) = answer else { return Ok(revision) };
+        if matches!(failure.kind, FailureKind::Conflict | FailureKind::Throttled) {
+            // Nothing was bought, and the caller may try again only if all is as it was.
+            let name = map_name(&self.place, &group.id);
+            self.store.write_group(&name, &revision, fresh.record.text.as_deref()).await?;
+        }
+        Err(failure)
+    }
+
+    fn note_growth(&self, group: &str, request: ScaleUpRequest, answer: &Result<Reply, Rejection>) {
+        self.refused.borrow_mut().remove(group);
+        match answer {
             Ok(reply) => {
-                if let Some((link, request)) = reply.operation().zip(state.scale_up) {
-                    self.memory.set_operation(&group.id, OperationRecord { link: link.to_owned(), at: request.at });
-                }
-                Ok(revision)
+                let link = reply.operation().unwrap_or_default().to_owned();
+                self.memory.set_operation(group, OperationRecord { link, at: request.at, doubt: None });
+                self.memory.set_unfilled(group, 0);
             }
-            Err(failure) if failure.kind == FailureKind::Conflict => {
-                // Nothing was bought, and the caller may try again only if all is as it was.
-                let name = map_name(&self.place, &group.id);
-                self.store.write_group(&name, &revision, fresh.record.text.as_deref()).await?;
-                Err(failure)
+            Err(Rejection { failure, error }) if failure.kind == FailureKind::Doubtful => {
+                let doubt = Some(error.clone());
+                self.memory.set_operation(group, OperationRecord { link: String::new(), at: request.at, doubt });
             }
-            Err(failure) => Err(failure),
+            Err(_) => {
+                self.refused.borrow_mut().insert(group.to_owned(), request);
+            }
         }
     }
 
@@ -96,25 +110,45 @@ impl Azure {
         }
         let revision = self.remember(group, state).await?;
         let (what, resource) = (format!("delete {}", listed(instances)), self.resource(&reading.source.backing));
-        match &reading.source.backing {
+        let answer = match &reading.source.backing {
             Backing::Set(set) => self.delete_instances(&what, set, handles).await,
             Backing::SetPool(..) | Backing::VmPool(..) => {
                 let url = resource.clone().child("deleteMachines").on(self.arm.endpoint());
                 let body = json!({ "machineNames": handles }).to_string().into_bytes();
                 self.arm.write(&what, &resource, Call { method: Method::POST, url, if_match: None, body }).await
             }
-        }
-        .map(|_| revision)
+        };
+        self.note_deletion(&reading, instances, &answer);
+        answer.map(|_| revision).map_err(|rejection| rejection.failure)
     }
 
-    async fn delete_instances(&self, what: &str, set: &ScaleSet, ids: Vec<String>) -> Fallible<Reply> {
+    fn note_deletion(&self, reading: &Reading, vms: &[String], answer: &Result<Reply, Rejection>) {
+        let stage = match answer {
+            Ok(reply) => {
+                let earlier = reading.deletion_failure.as_ref();
+                let earlier = earlier.filter(|earlier| earlier.vms.iter().any(|vm| vms.contains(vm)));
+                DeletionStage::Accepted {
+                    link: reply.operation().unwrap_or_default().to_owned(),
+                    earlier_error: earlier.map(|earlier| earlier.error.clone()),
+                }
+            }
+            Err(Rejection { failure, error }) => match failure.kind {
+                FailureKind::Doubtful => DeletionStage::Unanswered { error: error.clone() },
+                FailureKind::Refused | FailureKind::NotFound => DeletionStage::Failed { error: error.clone() },
+                FailureKind::Conflict | FailureKind::Throttled | FailureKind::Halted => return,
+            },
+        };
+        self.memory.set_deletion(&reading.source.id, Some(DeletionRecord { vms: vms.to_vec(), at: self.now(), stage }));
+    }
+
+    async fn delete_instances(&self, what: &str, set: &ScaleSet, ids: Vec<String>) -> Result<Reply, Rejection> {
         let send = async |is_forced| {
             let call = self.composer(set).delete_instances(ids.clone(), is_forced).await?;
             self.arm.write(what, &self.place.scale_sets().child(&set.name), call).await
         };
         match send(self.force_delete).await {
             // Dedicated hosts and isolated sizes refuse force.
-            Err(Failure { kind: FailureKind::Refused, code, .. })
+            Err(Rejection { failure: Failure { kind: FailureKind::Refused, code, .. }, .. })
                 if self.force_delete && code == "OperationNotAllowed" =>
             {
                 send(false).await
@@ -132,7 +166,7 @@ impl Azure {
 pub(super) fn handle(reading: &Reading, name: &str) -> Fallible<String> {
     let of = |vm: &Vm| match &reading.source.backing {
         Backing::Set(set) if !set.is_flexible() => vm.instance_id.clone(),
-        Backing::SetPool(..) => Some(vm.properties.os_profile.computer_name.clone()),
+        Backing::SetPool(_, set) => machine_name(vm, set),
         Backing::Set(_) | Backing::VmPool(..) => Some(vm.name.clone()),
     };
     // To Azure, `*` is every instance.
@@ -142,19 +176,33 @@ pub(super) fn handle(reading: &Reading, name: &str) -> Fallible<String> {
     })
 }
 
-/// The whole pool as it was read, with one count changed.
-fn resized(pool: &AgentPool, size: &str, count: u32) -> Value {
+/// AKS calls a machine by its computer name in lower case: the set's prefix, and the instance id in base 36.
+fn machine_name(vm: &Vm, set: &ScaleSet) -> Option<String> {
+    let stated = &vm.properties.os_profile.computer_name;
+    if !stated.is_empty() {
+        return Some(stated.to_lowercase());
+    }
+    let prefix = &set.properties.virtual_machine_profile.os_profile.computer_name_prefix;
+    let id: u32 = vm.instance_id.as_ref()?.parse().ok()?;
+    let digits = (0..6).rev().filter_map(|place| char::from_digit(id / 36u32.pow(place) % 36, 36));
+    (!prefix.is_empty()).then(|| prefix.to_lowercase().chars().chain(digits).collect())
+}
+
+/// The whole pool as it was read, with this group's count changed.
+fn resized(pool: &AgentPool, reading: &Reading, count: u32) -> Value {
     let mut properties = pool.all_properties.as_object().cloned().unwrap_or_default();
     properties.retain(|key, _| !READ_ONLY.contains(&key.as_str()));
-    if pool.has_own_vms() {
-        // AKS refuses the scale-set fields next to a VirtualMachines profile.
-        properties.retain(|key, _| key != "count" && key != "vmSize");
-        let scales = properties.get_mut("virtualMachinesProfile").and_then(|all| all.pointer_mut("/scale/manual"));
-        let is_own = |scale: &&mut Value| scale["size"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(size));
-        let own = scales.and_then(Value::as_array_mut).into_iter().flatten().find(is_own);
-        own.into_iter().for_each(|scale| scale["count"] = count.into());
-    } else {
+    if !pool.has_own_vms() {
         properties.insert("count".into(), count.into());
+        return json!({ "properties": properties });
+    }
+    // AKS refuses the scale-set fields next to a VirtualMachines profile.
+    properties.retain(|key, _| key != "count" && key != "vmSize");
+    let scales = properties.get_mut("virtualMachinesProfile").and_then(|all| all.pointer_mut("/scale/manual"));
+    for (scale, size) in scales.and_then(Value::as_array_mut).into_iter().flatten().zip(&reading.sizes) {
+        // AKS acts on every count, so one that is out of date would buy or delete VMs of another size.
+        let is_own = size.size.eq_ignore_ascii_case(reading.source.backing.vm_size());
+        scale["count"] = if is_own { count } else { size.listed() }.into();
     }
     json!({ "properties": properties })
 }

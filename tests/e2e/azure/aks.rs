@@ -9,7 +9,7 @@ use crate::support::http::Response;
 use crate::support::merged;
 use crate::support::stage::{AT_ONCE, only_in};
 
-const THROUGH_AKS: [&str; 2] = ["PUT web", r#"POST web/deleteMachines {"machineNames":["web-0","web-1"]}"#];
+const THROUGH_AKS: [&str; 2] = ["PUT web", r#"POST web/deleteMachines {"machineNames":["web-000000","web-000001"]}"#];
 
 #[test]
 fn a_scale_set_pool_is_never_written_to_directly() {
@@ -49,7 +49,7 @@ fn each_size_of_a_mixed_pool_is_a_group_of_its_own() {
     site.await_pods(1, 1);
     assert_eq!(site.run("").cleanly().actions(), ["scale-up standard_d8s_v5 1->2 done"]);
     site.settle(2, 0);
-    assert_eq!(site.node_names(), ["big-0", "big-1", "small-0"]);
+    assert_eq!(site.node_names(), ["big-000000", "big-000001", "small-000000"]);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_pool_whose_scale_set_does_not_exist_is_reported_in_every_pass_while_the_oth
     let run = site.run(AT_ONCE).exits(0);
     assert_eq!(
         run.actions(),
-        ["scale-up grows 0->1 done", "drain-node shrinks-0 done", "remove-nodes shrinks 1->0 done"]
+        ["scale-up grows 0->1 done", "drain-node shrinks-000000 done", "remove-nodes shrinks 1->0 done"]
     );
     site.settle(1, 0);
     for run in [run, site.run(""), site.run("")] {
@@ -87,7 +87,7 @@ fn a_pool_is_left_alone_while_the_autoscaler_of_aks_owns_it() {
     let run = site.run(AT_ONCE);
     assert_says(&run, "az aks nodepool update --disable-cluster-autoscaler --subscription ");
     assert_says(&run, " -g Clusters -n web --cluster-name shop");
-    assert_eq!((site.cloud.take_writes().len(), site.marks("web-0").len()), (0, 0));
+    assert_eq!((site.cloud.take_writes().len(), site.marks("web-000000").len()), (0, 0));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn the_empty_surge_nodes_of_an_upgrading_pool_stay() {
     for state in ["Upgrading", "UpgradingNodeImageVersion"] {
         site.cloud.world().pools.get_mut("web").unwrap().state = state;
         let run = site.run(AT_ONCE).cleanly();
-        assert_eq!((run.actions().len(), run.node_reason("web-1")), (0, "rollout"));
+        assert_eq!((run.actions().len(), run.node_reason("web-000001")), (0, "rollout"));
     }
 }
 
@@ -107,13 +107,81 @@ fn an_upgrade_that_begins_during_the_drain_saves_the_node() {
 
     site.run(AT_ONCE).exits(0);
     site.run(AT_ONCE).exits(0);
-    assert_eq!((site.cloud.take_writes().len(), site.marks("web-0").len()), (0, 0));
+    assert_eq!((site.cloud.take_writes().len(), site.marks("web-000000").len()), (0, 0));
+}
+
+#[test]
+fn a_machine_is_deleted_by_its_name_in_lower_case_even_if_its_vm_states_none() {
+    for states_name in [true, false] {
+        let site = Site::with([pool("web", 0)]);
+        site.cloud.world().fleet("web").made = 36 + 10;
+        site.deploy("shop", 1, "3", json!({}));
+        site.await_pods(0, 1);
+        site.run("").cleanly();
+        site.settle(1, 0);
+        site.scale("shop", 0);
+        site.await_pods(0, 0);
+        let mut vms = site.cloud.world().fleet("web").as_vms(true);
+        assert_eq!(vms[0]["properties"]["osProfile"]["computerName"], "web-00001A");
+        if !states_name {
+            vms[0]["properties"]["osProfile"].take();
+            site.cloud.reply("GET", "vmss/virtualMachines", Response::json(200, &json!({ "value": vms })));
+        }
+        site.run(AT_ONCE).cleanly();
+        assert_eq!(site.cloud.take_writes(), ["PUT web", r#"POST web/deleteMachines {"machineNames":["web-00001a"]}"#]);
+    }
+}
+
+#[test]
+fn a_virtual_machines_pool_with_no_count_of_its_own_is_reported_and_gets_no_write() {
+    let with_scale = |name, scale, tags| {
+        let pool = json!({ "virtualMachinesProfile": { "scale": merged(json!({}), scale) } });
+        Group { kind: Kind::VmPool(name), pool, tags, ..group(name, 0) }
+    };
+    let autoscale = json!({ "autoscale": [{ "size": "standard_d4s_v5", "minCount": 0, "maxCount": 3 }] });
+    let mut site = Site::with([
+        with_scale("bare", json!({}), json!({})),
+        with_scale("both", autoscale.clone(), json!({})),
+        with_scale("theirs", autoscale, json!({ "min": null, "max": null })),
+    ]);
+    for name in ["bare", "theirs"] {
+        site.cloud.world().pool(name).properties["virtualMachinesProfile"]["scale"]["manual"].take();
+    }
+    site.selection = "";
+    site.deploy("shop", 1, "3", json!({}));
+    site.await_pods(0, 1);
+
+    let run = site.run("").exits(0);
+    assert_eq!(run.errors(), ["invalid-configuration bare", "other-owner both"]);
+    assert_says(&run, "az aks nodepool manual-scale add");
+    assert_eq!(finding(&run, "theirs/standard_d4s_v5")["scaleUpBlocked"]["reason"], "other-owner");
+    assert_eq!(site.cloud.take_writes(), [""; 0]);
+}
+
+#[test]
+fn node_auto_provisioning_is_warned_of() {
+    let site = Site::with([pool("web", 0)]);
+    site.cloud.world().cluster = json!({ "nodeProvisioningProfile": { "mode": "Manual" } });
+    site.run("").cleanly();
+    site.cloud.world().cluster = json!({ "nodeProvisioningProfile": { "mode": "Auto" } });
+
+    let run = site.run("").exits(0);
+    assert_eq!(run.errors(), ["other-owner cluster"]);
+    assert_says(&run, "node auto-provisioning is on");
+}
+
+#[test]
+fn a_pool_that_deallocates_is_held_and_the_advice_says_what_it_deletes() {
+    let site = Site::with([Group { pool: json!({ "scaleDownMode": "Deallocate" }), ..pool("web", 1) }]);
+    let run = site.run(AT_ONCE);
+    assert_says(&run, "deletes every deallocated node with its disks: az aks nodepool update --scale-down-mode Delete");
+    assert_eq!((site.cloud.take_writes().len(), site.marks("web-000000").len()), (0, 0));
 }
 
 #[test]
 fn a_system_pool_keeps_its_last_node() {
     let site = Site::with([Group { pool: json!({ "mode": "System" }), ..pool("system", 1) }]);
-    assert_eq!(site.run(AT_ONCE).cleanly().node_reason("system-0"), "at-minimum");
+    assert_eq!(site.run(AT_ONCE).cleanly().node_reason("system-000000"), "at-minimum");
 }
 
 #[test]
@@ -150,29 +218,6 @@ fn a_count_that_differs_from_the_scale_set_is_reported_and_growth_starts_from_th
 }
 
 #[test]
-fn a_failure_that_leaves_no_vm_moves_the_pods_to_another_pool() {
-    let site = Site::with([Group { supply: Supply::Nothing, ..pool("a", 0) }, pool("b", 0)]);
-    site.deploy("shop", 2, "3", json!({}));
-    site.await_pods(0, 2);
-    assert_eq!(site.run("").cleanly().actions(), ["scale-up a 0->2 done"]);
-    site.cloud.reconcile();
-
-    let run = site.run("").exits(0);
-    assert_eq!(run.actions(), ["scale-up b 0->2 done"]);
-    assert_eq!(site.state("a")["backoff"]["code"], "ZonalAllocationFailed");
-    assert_says(&run, "AKS records a count of 2");
-
-    site.cloud.world().fleet("a").group.supply = Supply::Plenty;
-    site.settle(2, 0);
-    site.deploy("batch", 1, "3", only_in("a"));
-    site.await_pods(2, 1);
-    site.advance(6);
-    assert_eq!(site.run("").exits(0).actions(), ["scale-up a 0->1 done"]);
-    site.settle(3, 0);
-    assert_eq!(site.capacity("a"), 1, "what was planned, and not the count that failed");
-}
-
-#[test]
 fn a_pool_whose_vms_are_not_all_listed_does_not_grow() {
     let tally = json!({ "virtualMachineNodesStatus": [{ "size": "Standard_D4s_v5", "count": 3 }] });
     for pool in [tally, json!({})] {
@@ -194,23 +239,7 @@ fn the_pools_of_a_cluster_that_does_not_own_the_resource_group_get_no_write() {
     site.cloud.reply("GET", "managedClusters/shop?", Response::json(200, &other));
 
     assert_says(&site.run(AT_ONCE).exits(1), "keeps its nodes in resource group MC_Staging, not MC_Shop_Nodes");
-    assert_eq!((site.cloud.take_writes().len(), site.marks("web-0").len()), (0, 0));
-}
-
-#[test]
-fn an_upgrade_that_stopped_half_way_is_neither_shrunk_nor_taken_up_again() {
-    let site = Site::with([pool("web", 2)]);
-    for (state, version, count) in [("Canceled", "1.34", 2), ("Failed", "1.35", 2), ("Failed", "1.34", 1)] {
-        {
-            let mut world = site.cloud.world();
-            let pool = world.pools.get_mut("web").unwrap();
-            pool.state = state;
-            pool.properties = merged(pool.properties.take(), json!({ "orchestratorVersion": version, "count": count }));
-        }
-        let run = site.run(AT_ONCE).exits(0);
-        assert_eq!((run.actions().len(), run.errors()), (0, vec!["rollout web".to_owned()]));
-        assert_eq!(finding(&run, "web")["scaleUpBlocked"]["reason"], "rollout");
-    }
+    assert_eq!((site.cloud.take_writes().len(), site.marks("web-000000").len()), (0, 0));
 }
 
 #[test]
@@ -248,10 +277,10 @@ fn the_pods_of_a_pool_that_never_stops_scaling_go_elsewhere_after_the_timeout() 
 fn a_deallocated_vm_of_a_virtual_machines_pool_is_seen() {
     let site = Site::with([Group { kind: Kind::VmPool("web"), ..group("web", 2) }]);
     site.cloud.world().fleet("web").vm(0).power = Some("deallocated");
-    site.kube.delete(crate::support::kube::NODES, "web-0");
+    site.kube.delete(crate::support::kube::NODES, "web-000000");
 
     site.run("--scale-down-enabled=false").exits(0);
-    assert_eq!(site.cloud.take_writes(), [r#"POST web/deleteMachines {"machineNames":["web-0"]}"#]);
+    assert_eq!(site.cloud.take_writes(), [r#"POST web/deleteMachines {"machineNames":["web-000000"]}"#]);
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::site::{Site, assert_says, finding};
-use super::stand_in::{Group, Supply, error, group, pool};
+use super::stand_in::{ERROR_MESSAGE, Group, Kind, Links, Supply, error, group, pool};
 use crate::support::kube::NODES;
 use crate::support::kubelet::{power_off, set_ready};
-use crate::support::stage::{AT_ONCE, only_in};
+use crate::support::stage::AT_ONCE;
 
 /// `a` was asked for five nodes, and Azure has done what it could. `b` could serve the rest.
 pub fn asked_for_five(a: Group, arrived: usize) -> Site {
@@ -31,7 +31,7 @@ fn a_timed_out_scale_up_is_undone_by_id_and_its_pods_go_elsewhere() {
     assert_eq!(site.run("").exits(0).actions(), FALLS_BACK);
     assert_eq!(site.run("").cleanly().actions(), [""; 0], "nothing is taken back twice");
     site.settle(5, 0);
-    assert_eq!(site.ledger().deleted, ["a-2", "a-3", "a-4"]);
+    assert_eq!(site.ledger().deleted, ["a-000002", "a-000003", "a-000004"]);
     assert_eq!(site.state("a")["backoff"]["code"], "timeout");
 }
 
@@ -40,7 +40,7 @@ fn an_undo_takes_the_stuck_vm_even_when_a_running_one_has_a_higher_id() {
     let site = asked_for_five(group("a", 0), 5);
     site.scale("shop", 0);
     site.await_pods(0, 0);
-    site.kube.delete(NODES, "a-1");
+    site.kube.delete(NODES, "a-000001");
     site.advance(16);
 
     site.run("--scale-down-enabled=false").exits(0);
@@ -85,32 +85,90 @@ fn failed_allocations_are_taken_back_without_waiting_for_the_timeout() {
         assert_eq!(site.run("").exits(0).actions(), FALLS_BACK);
         assert_eq!(site.state("a")["backoff"]["code"], "AllocationFailed");
         site.settle(5, 0);
-        assert_eq!(site.ledger().deleted, ["a-2", "a-3", "a-4"]);
+        assert_eq!(site.ledger().deleted, ["a-000002", "a-000003", "a-000004"]);
         assert_eq!(site.run("").cleanly().actions(), [""; 0]);
     }
 }
 
 #[test]
-fn a_failure_that_leaves_no_vm_falls_back_at_once_and_does_not_pile_up_capacity() {
-    let site = asked_for_five(Group { supply: Supply::Nothing, ..group("a", 0) }, 0);
+fn a_new_vm_that_runs_but_was_never_set_up_is_a_failed_creation() {
+    let vm_pool = Group { kind: Kind::VmPool("a"), ..group("a", 0) };
+    for (a, code) in [
+        (group("a", 0), "OSProvisioningTimedOut"),
+        (pool("a", 0), "VMExtensionProvisioningError"),
+        (vm_pool, "VMExtensionProvisioningTimeout"),
+    ] {
+        let site = Site::with([Group { supply: Supply::Broken(code), ..a }, group("b", 0)]);
+        site.deploy("shop", 1, "3", json!({}));
+        site.await_pods(0, 1);
+        site.run("").cleanly();
+        site.cloud.reconcile();
 
-    let run = site.run("").exits(0);
-    assert_eq!(run.actions(), ["scale-up b 0->5 done"]);
-    assert_eq!(site.state("a")["backoff"]["code"], "OverconstrainedAllocationRequest");
-    assert_says(&run, "a capacity of 5 for 0 VMs");
+        let actions = site.run("").exits(0).actions();
+        assert!(actions[0].starts_with("undo-scale-up") && actions[1] == "scale-up b 0->1 done", "{actions:?}");
+        site.assert_tells("ScaleUpFailed", &format!("{code}: {ERROR_MESSAGE}"));
+    }
+}
 
-    site.cloud.world().fleet("a").group.supply = Supply::Plenty;
-    site.deploy("batch", 2, "3", only_in("a"));
-    site.settle(5, 2);
-    site.advance(6);
-    site.cloud.take_requests();
-    site.run("").exits(0);
-    assert_eq!(site.cloud.take_writes(), [""; 0], "neither lowered nor bought unplanned");
-    site.cloud.world().scale_by_hand("a", 0);
-    site.cloud.reconcile();
-    assert_eq!(site.run("").cleanly().actions(), ["scale-up a 0->2 done"]);
-    site.settle(7, 0);
+#[test]
+fn a_new_vm_that_failed_otherwise_is_waited_for_and_its_error_is_kept() {
+    let site = asked_for_five(Group { supply: Supply::Broken("InternalOperationError"), ..group("a", 0) }, 0);
+    assert_eq!(site.run("").exits(0).actions(), [""; 0]);
+    let snapshot = site.run("snapshot").exits(0).stdout;
+    assert!(snapshot.contains("provisioningError") && snapshot.contains("InternalOperationError"), "{snapshot}");
+}
+
+#[test]
+fn a_vm_that_got_its_node_despite_a_failed_extension_is_kept_even_when_it_loses_that_node() {
+    let site = Site::with([Group { min: 1, ..group("web", 1) }]);
+    {
+        let mut world = site.cloud.world();
+        let now = world.now();
+        let vm = world.fleet("web").vm(0);
+        vm.state = "Failed";
+        vm.failure = Some(("VMExtensionProvisioningError", now.clone()));
+        vm.created = now;
+    }
     site.run("").cleanly();
+    site.kube.delete(NODES, "web-000000");
+    site.run("").cleanly();
+    assert_eq!(site.cloud.take_writes(), [""; 0]);
+}
+
+#[test]
+fn a_deletion_that_fails_is_told_in_azures_words_and_tried_again() {
+    for links in [Links::Both, Links::LocationOnly] {
+        for (web, is_seen_running) in [(group("web", 1), true), (pool("web", 1), false)] {
+            let site = Site::with([web]);
+            site.cloud.world().links = links;
+            site.cloud.world().fleet("web").deletion_error = Some("DiskDetachFailed");
+            site.run(AT_ONCE).cleanly();
+            if is_seen_running {
+                site.run(AT_ONCE).cleanly();
+            }
+            site.cloud.reconcile();
+            // So that only the operation can tell.
+            site.cloud.world().fleet("web").vm(0).failure = None;
+            site.cloud.world().fleet("web").deletion_error = None;
+
+            assert_eq!(site.run(AT_ONCE).exits(0).errors(), ["removal-stuck web"], "{links:?}");
+            site.assert_tells("ScaleDownFailed", &format!("failed: DiskDetachFailed: {ERROR_MESSAGE}"));
+            let_passes_run(&site, AT_ONCE);
+            assert_eq!((site.ledger().deleted.len(), site.capacity("web")), (1, 0));
+            site.run("").cleanly();
+        }
+    }
+}
+
+#[test]
+fn a_deletion_that_is_refused_or_never_lands_is_told_in_azures_words() {
+    for (status, code) in [(409, "ScopeLocked"), (504, "GatewayTimeout")] {
+        let site = Site::with([group("web", 1)]);
+        site.cloud.reply("POST", "/web/delete", error(status, code, "Not now."));
+        site.run(AT_ONCE);
+        site.advance(2);
+        site.assert_tells("ScaleDownFailed", &format!("{code}: Not now."));
+    }
 }
 
 #[test]
@@ -148,7 +206,7 @@ fn let_passes_run(site: &Site, flags: &str) {
 fn a_spot_group_gets_its_minimum_back_after_evictions_that_delete() {
     let site = Site::with([Group { min: 2, is_spot: true, ..group("spot", 2) }]);
     (0..2).for_each(|number| site.cloud.world().vanish("spot", number));
-    ["spot-0", "spot-1"].iter().for_each(|node| set_ready(&site.kube, node, false));
+    ["spot-000000", "spot-000001"].iter().for_each(|node| set_ready(&site.kube, node, false));
 
     assert_eq!(site.run("").cleanly().actions(), ["scale-up spot 0->2 done"]);
 }
@@ -157,12 +215,12 @@ fn a_spot_group_gets_its_minimum_back_after_evictions_that_delete() {
 fn a_spot_group_gets_its_minimum_back_after_evictions_that_deallocate() {
     for (max, keeps_nodes) in [(10, true), (2, true), (2, false)] {
         let site = Site::with([Group { min: 2, max, is_spot: true, ..group("spot", 2) }]);
-        for (number, node) in [(0, "spot-0"), (1, "spot-1")] {
+        for (number, node) in [(0, "spot-000000"), (1, "spot-000001")] {
             site.cloud.world().fleet("spot").vm(number).power = Some("deallocated");
             if keeps_nodes { set_ready(&site.kube, node, false) } else { drop(power_off(&site.kube, node)) }
         }
         let_passes_run(&site, "");
-        assert_eq!(site.node_names(), ["spot-2", "spot-3"], "maximum {max}, nodes kept: {keeps_nodes}");
+        assert_eq!(site.node_names(), ["spot-000002", "spot-000003"], "maximum {max}, nodes kept: {keeps_nodes}");
         assert_eq!(site.capacity("spot"), 2);
     }
 }
@@ -171,7 +229,7 @@ fn a_spot_group_gets_its_minimum_back_after_evictions_that_deallocate() {
 fn the_pods_of_an_evicted_vm_go_to_another_group() {
     let site = Site::with([Group { is_spot: true, ..group("a", 1) }, group("b", 0)]);
     site.cloud.world().fleet("a").vm(0).power = Some("deallocated");
-    set_ready(&site.kube, "a-0", false);
+    set_ready(&site.kube, "a-000000", false);
     site.deploy("shop", 1, "3", json!({}));
     site.await_pods(0, 1);
 
@@ -183,8 +241,8 @@ fn the_pods_of_an_evicted_vm_go_to_another_group() {
 fn a_stopped_vm_is_kept_with_or_without_its_node_when_unready_nodes_are() {
     let site = Site::with([Group { min: 3, ..group("web", 3) }]);
     (0..2).for_each(|number| site.cloud.world().fleet("web").vm(number).power = Some("deallocated"));
-    set_ready(&site.kube, "web-0", false);
-    site.kube.delete(NODES, "web-1");
+    set_ready(&site.kube, "web-000000", false);
+    site.kube.delete(NODES, "web-000001");
     for _ in 0..3 {
         site.run("--scale-down-unready-enabled=false --scale-down-unready-time=0s --force-delete-failed-nodes")
             .exits(0);
@@ -196,13 +254,13 @@ fn a_stopped_vm_is_kept_with_or_without_its_node_when_unready_nodes_are() {
 #[test]
 fn a_vm_whose_node_was_deleted_is_named_and_removed_after_the_timeout() {
     let site = Site::with([Group { min: 3, ..group("web", 3) }]);
-    site.kube.delete(NODES, "web-1");
+    site.kube.delete(NODES, "web-000001");
     assert_eq!(site.run("").cleanly().actions(), [""; 0], "its Node may come back");
     site.advance(16);
 
     assert_says(&site.run("").exits(0), "web_1");
     let_passes_run(&site, "");
-    assert_eq!(site.node_names(), ["web-0", "web-2", "web-3"], "and the minimum is restored");
+    assert_eq!(site.node_names(), ["web-000000", "web-000002", "web-000003"], "and the minimum is restored");
 }
 
 #[test]
@@ -217,7 +275,7 @@ fn a_vm_that_never_joins_a_group_at_its_minimum_is_replaced_after_a_backoff() {
 
     site.cloud.world().fleet("web").group.supply = Supply::Plenty;
     let_passes_run(&site, "");
-    assert_eq!(site.node_names(), ["web-0", "web-1", "web-3"]);
+    assert_eq!(site.node_names(), ["web-000000", "web-000001", "web-000003"]);
 }
 
 #[test]

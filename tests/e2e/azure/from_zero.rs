@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::site::{Site, assert_says, finding};
-use super::stand_in::{Group, group, pool};
-use crate::support::stage::AT_ONCE;
+use super::stand_in::{Group, RESOURCE_GROUP, group, pool};
+use crate::support::kube::DAEMON_SETS;
+use crate::support::stage::{AT_ONCE, pod};
 use crate::support::{items, merged};
 
 const TEMPLATE: &str = "k8s.io_cluster-autoscaler_node-template_";
@@ -93,6 +94,62 @@ fn a_pod_that_fits_only_the_raw_size_gets_the_larger_pool() {
 }
 
 #[test]
+fn a_pool_is_expected_to_have_the_labels_that_aks_reserves() {
+    let node = json!({ "metadata": { "labels": { "kubernetes.azure.com/ebpf-dataplane": "cilium" } } });
+    let properties = json!({
+        "enableFIPS": true,
+        "vnetSubnetID": "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/net/subnets/nodes",
+        "proximityPlacementGroupID": "/subscriptions/s/providers/Microsoft.Compute/proximityPlacementGroups/near",
+    });
+    let site =
+        Site::with([Group { node, ..pool("system", 1) }, Group { is_spot: true, pool: properties, ..pool("web", 0) }]);
+    let labels = site.run("explain group/web").exits(0).report["group"]["newNode"]["labels"].take();
+    for (name, value) in [
+        ("cluster", RESOURCE_GROUP),
+        ("ebpf-dataplane", "cilium"),
+        ("fips_enabled", "true"),
+        ("network-name", "net"),
+        ("network-subnet", "nodes"),
+        ("node-image-version", super::stand_in::NODE_IMAGE),
+        ("nodepool-type", "VirtualMachineScaleSets"),
+        ("os-sku-effective", "Ubuntu2204"),
+        ("os-sku-requested", "Ubuntu"),
+        ("ppg", "near"),
+        ("priority", "spot"),
+        ("sku-cpu", "4"),
+        ("sku-memory", "16384"),
+    ] {
+        assert_eq!(labels[format!("kubernetes.azure.com/{name}")], value, "{name} in {labels}");
+    }
+}
+
+#[test]
+fn the_daemon_sets_that_select_the_cluster_label_count_against_a_new_node() {
+    let site = Site::with([pool("a", 0), Group { vm_size: "Standard_D8s_v5", ..pool("b", 0) }]);
+    let template = merged(pod("add-on", "300m"), selecting("kubernetes.azure.com/cluster", RESOURCE_GROUP));
+    let spec = json!({ "selector": { "matchLabels": { "app": "add-on" } }, "template": template });
+    site.kube.create(DAEMON_SETS, json!({ "metadata": { "name": "add-on" }, "spec": spec }));
+    assert_eq!(bought_for(&site, 1, requesting(json!({ "cpu": "3700m" }))), ["scale-up b 0->1"]);
+}
+
+#[test]
+fn each_instance_of_a_multi_instance_gpu_takes_a_pod() {
+    let site = Site::with([Group { vm_size: "Standard_NC24ads_A100_v4", ..pool("gpu", 0) }]);
+    site.deploy("shop", 7, "10m", requesting(json!({ "nvidia.com/gpu": "1" })));
+    site.await_pods(0, 7);
+    for (profile, nodes) in [("MIG1g", 1), ("MIG2g", 3), ("MIG3g", 4), ("MIG4g", 7), ("MIG7g", 7)] {
+        site.cloud.world().pool("gpu").properties["gpuInstanceProfile"] = profile.into();
+        assert_eq!(site.run("--dry-run").cleanly().actions(), [format!("scale-up gpu 0->{nodes}")], "{profile}");
+    }
+}
+
+#[test]
+fn a_kubelet_on_the_temporary_disk_has_that_disks_room() {
+    let site = Site::with([pool("a", 0), Group { pool: json!({ "kubeletDiskType": "Temporary" }), ..pool("b", 0) }]);
+    assert_eq!(bought_for(&site, 1, requesting(json!({ "ephemeral-storage": "300Gi" }))), ["scale-up b 0->1"]);
+}
+
+#[test]
 fn a_group_that_spans_zones_says_that_the_zone_is_not_certain() {
     let site = Site::with([Group { pool: json!({ "availabilityZones": ["1", "2"] }), ..pool("web", 0) }]);
     site.deploy("shop", 1, "1", selecting("topology.kubernetes.io/zone", "westeurope-2"));
@@ -175,5 +232,5 @@ fn an_option_tag_binds_its_own_group_and_a_mistyped_one_removes_nothing() {
     assert_eq!(run.errors(), ["invalid-configuration typo"]);
     assert_eq!(site.cloud.take_writes(), [r#"POST quick/delete {"instanceIds":["0"]}"#]);
     let waiting = items(&run.report["nodes"]).iter().filter(|node| node["reason"] == "unneeded");
-    assert_eq!(Vec::from_iter(waiting.map(|node| &node["name"])), ["usual-0"]);
+    assert_eq!(Vec::from_iter(waiting.map(|node| &node["name"])), ["usual-000000"]);
 }

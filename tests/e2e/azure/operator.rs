@@ -19,7 +19,7 @@ fn work_to_do() -> Site {
     site
 }
 
-const THE_WORK: [&str; 3] = ["scale-up grows 0->1", "drain-node shrinks-0", "remove-nodes shrinks 1->0"];
+const THE_WORK: [&str; 3] = ["scale-up grows 0->1", "drain-node shrinks-000000", "remove-nodes shrinks 1->0"];
 
 #[test]
 fn a_snapshot_names_no_credential_and_replays_without_azure() {
@@ -69,7 +69,7 @@ fn status_and_explain_name_the_broken_pool_and_give_no_cluster_api_command() {
         ("status", "the agent pool has no scale set"),
         ("explain group/broken", "the agent pool has no scale set"),
         ("explain group/grows", "cpu 3860m"),
-        ("explain node/shrinks-0", "unneeded"),
+        ("explain node/shrinks-000000", "unneeded"),
     ] {
         let text = site.run(&format!("{words} --output=text")).exits(0).stdout;
         assert!(text.contains(fact) && !text.contains("machine") && !text.contains("x-k8s.io"), "{text}");
@@ -88,7 +88,10 @@ fn unstick_takes_back_stuck_vms_and_only_reports_a_pool_that_cannot_be_read() {
         items(&run.report["findings"]).iter().find(|finding| finding["target"]["name"] == name).unwrap()
     };
     assert_eq!((&about("b")["reason"], &about("b")["repair"]), (&json!("group-unreadable"), &Value::Null));
-    assert_eq!(site.cloud.take_writes(), [r#"POST a/deleteMachines {"machineNames":["a-2","a-3","a-4"]}"#]);
+    assert_eq!(
+        site.cloud.take_writes(),
+        [r#"POST a/deleteMachines {"machineNames":["a-000002","a-000003","a-000004"]}"#]
+    );
 }
 
 #[test]

@@ -43,6 +43,47 @@ fn spot_vms_draw_on_their_own_quota_and_a_spent_one_is_named() {
 }
 
 #[test]
+fn a_reservation_or_a_dedicated_host_needs_no_more_quota() {
+    let id = json!({ "id": "/subscriptions/s/reserved" });
+    let set = |name, properties| Group { set: json!({ "properties": properties }), ..group(name, 0) };
+    let groups = [
+        Group { pool: json!({ "capacityReservationGroupID": id["id"] }), ..pool("a", 0) },
+        Group { pool: json!({ "hostGroupID": id["id"] }), ..pool("b", 0) },
+        set("c", json!({ "hostGroup": id })),
+        set("d", json!({ "virtualMachineProfile": { "capacityReservation": { "capacityReservationGroup": id } } })),
+        group("e", 0),
+    ];
+    let site = Site::with(groups.clone());
+    site.cloud.world().quotas.extend([("cores", (40, 40)), ("standardDSv5Family", (40, 40))]);
+    groups.iter().for_each(|group| site.deploy(group.name, 1, "3", only_in(group.name)));
+    site.await_pods(0, 5);
+
+    assert_eq!(site.run("").exits(0).actions(), ["a", "b", "c", "d"].map(|name| format!("scale-up {name} 0->1 done")));
+}
+
+#[test]
+fn a_size_that_the_subscription_may_not_have_is_skipped_until_it_may() {
+    let zoned = |name, zones| Group { vm_size: "Standard_D8s_v5", set: json!({ "zones": zones }), ..group(name, 0) };
+    let groups = [group("a", 0), zoned("b", json!(["1"])), zoned("c", json!(["1", "2"])), zoned("d", json!([]))];
+    let site = Site::with(groups.clone());
+    let restriction = |kind, zones| json!({ "type": kind, "restrictionInfo": { "zones": zones }, "reasonCode": "NotAvailableForSubscription" });
+    site.cloud.world().restrictions.extend([
+        ("Standard_D4s_v5", restriction("Location", json!(null))),
+        ("Standard_D8s_v5", restriction("Zone", json!(["1", "3"]))),
+    ]);
+    groups.iter().for_each(|group| site.deploy(group.name, 1, "3", only_in(group.name)));
+    site.await_pods(0, 4);
+
+    let run = site.run("").exits(0);
+    assert_eq!(run.actions(), ["scale-up c 0->1 done", "scale-up d 0->1 done"]);
+    assert!(finding(&run, "a")["scaleUpBlocked"]["message"].to_string().contains("NotAvailableForSubscription"));
+    site.settle(2, 2);
+    site.cloud.world().restrictions.clear();
+    site.advance(61);
+    assert_eq!(site.run("").cleanly().actions(), ["scale-up a 0->1 done", "scale-up b 0->1 done"]);
+}
+
+#[test]
 fn cores_that_aks_has_yet_to_take_are_not_promised_twice() {
     let site = Site::with([pool("a", 0), pool("b", 0)]);
     site.cloud.world().quotas.insert("standardDSv5Family", (0, 12));
@@ -103,13 +144,26 @@ fn a_throttled_write_binds_later_passes_beyond_the_backoff() {
 
 #[test]
 fn a_limit_on_the_whole_subscription_stops_every_read() {
-    let site = two_candidates(1);
-    site.cloud.reply("GET", "/a/virtualMachines", throttled("SubscriptionRequestsThrottled", 300));
-    site.run("");
-    site.cloud.take_requests();
+    let of_compute = error(429, "OperationNotAllowed", "Too many requests have been received for this subscription.");
+    for reply in [throttled("SubscriptionRequestsThrottled", 300), with_header(of_compute, "retry-after", "300")] {
+        let site = two_candidates(1);
+        site.cloud.reply("GET", "/a/virtualMachines", reply);
+        site.run("");
+        site.cloud.take_requests();
 
-    assert_says(&site.run("").exits(1), "Azure asked for no such request until");
-    assert_eq!(site.cloud.take_requests().len(), 0);
+        assert_says(&site.run("").exits(1), "Azure asked for no such request until");
+        assert_eq!(site.cloud.take_requests().len(), 0);
+    }
+}
+
+#[test]
+fn a_refusal_is_told_with_the_cause_that_its_details_hold() {
+    let site = two_candidates(1);
+    let details = json!([{ "code": "SubnetIsFull", "message": "The subnet has no address left." }]);
+    let body = json!({ "error": { "code": "BadRequest", "message": "See the details.", "details": details } });
+    site.cloud.reply("PATCH", "/a", Response::json(400, &body));
+    site.run("").exits(0);
+    site.assert_tells("FailedToScaleUpGroup", "SubnetIsFull: The subnet has no address left.");
 }
 
 #[test]
@@ -140,17 +194,6 @@ fn a_write_whose_reply_is_lost_is_sent_once_and_buys_nothing_elsewhere() {
 
     assert_eq!(site.run("").cleanly().actions(), ["scale-up a 0->2 done"]);
     assert_eq!(site.cloud.take_writes().len(), 1);
-}
-
-#[test]
-fn a_write_that_lands_after_the_pass_gave_up_on_it_is_not_bought_twice() {
-    let site = two_candidates(2);
-    site.cloud.reply("PATCH", "/a", error(504, "GatewayTimeout", "The provider did not answer in time."));
-    site.run("");
-    site.cloud.world().scale_by_hand("a", 2);
-
-    site.run("").exits(0);
-    assert_eq!((site.capacity("a"), site.capacity("b")), (2, 0));
 }
 
 #[test]

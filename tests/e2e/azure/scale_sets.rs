@@ -20,7 +20,7 @@ pub fn round_trip(group: Group) -> Vec<String> {
     site.settle(3, 0);
     site.scale("shop", 0);
     site.await_pods(0, 0);
-    site.deploy_on("web-2", "keeper", "3", json!({}));
+    site.deploy_on("web-000002", "keeper", "3", json!({}));
 
     site.run(AT_ONCE).cleanly();
     assert_eq!(site.run(AT_ONCE).cleanly().actions(), [""; 0], "they are being deleted");
@@ -28,7 +28,7 @@ pub fn round_trip(group: Group) -> Vec<String> {
     assert_eq!(site.run(AT_ONCE).cleanly().actions(), [""; 0]);
     let ledger = site.ledger();
     assert_eq!((ledger.created.len(), ledger.killed_pods.len(), site.capacity("web")), (3, 0, 1));
-    assert_eq!(site.node_names(), ["web-2"]);
+    assert_eq!(site.node_names(), ["web-000002"]);
     site.cloud.take_writes()
 }
 
@@ -45,6 +45,15 @@ fn a_flexible_set_shrinks_by_vm_name() {
         writes,
         [r#"PATCH web {"sku":{"capacity":3}}"#, r#"POST web/delete {"instanceIds":["web_f0","web_f1"]}"#]
     );
+}
+
+#[test]
+fn the_vms_of_a_standby_pool_are_no_members() {
+    let site = Site::with([Group { kind: Kind::Flexible, ..group("web", 1) }]);
+    site.cloud.world().fleet("web").standby = 2;
+    site.deploy("shop", 2, "3", json!({}));
+    site.await_pods(1, 1);
+    assert_eq!(site.run("").cleanly().actions(), ["scale-up web 1->2 done"]);
 }
 
 #[test]
@@ -80,18 +89,19 @@ fn a_batch_stops_at_the_minimum() {
 #[test]
 fn a_threshold_of_zero_removes_only_nodes_with_nothing_but_daemons() {
     let site = Site::with([group("web", 2)]);
-    site.deploy_on("web-1", "tiny", "", json!({}));
+    site.deploy_on("web-000001", "tiny", "", json!({}));
     site.daemon_set("agent", "3");
     site.await_pods(3, 0);
 
     let run = site.run(&format!("{AT_ONCE} --scale-down-utilization-threshold=0 --ignore-daemonsets-utilization=true"));
-    assert_eq!(run.cleanly().actions(), ["drain-node web-0 done", "remove-nodes web 2->1 done"]);
+    assert_eq!(run.cleanly().actions(), ["drain-node web-000000 done", "remove-nodes web 2->1 done"]);
 }
 
 #[test]
 fn ids_that_differ_only_in_case_are_the_same_vm() {
     let site = Site::with([group("web", 2)]);
-    for (node, respell) in [("web-0", str::to_lowercase as fn(&str) -> String), ("web-1", str::to_uppercase)] {
+    for (node, respell) in [("web-000000", str::to_lowercase as fn(&str) -> String), ("web-000001", str::to_uppercase)]
+    {
         let id = respell(site.kube.get(NODES, node).unwrap()["spec"]["providerID"].as_str().unwrap());
         site.kube.delete(NODES, node);
         crate::support::kubelet::register(&site.kube, node, json!({ "spec": { "providerID": id } }));
@@ -174,7 +184,7 @@ fn force_is_used_on_request_and_dropped_where_azure_refuses_it() {
         request.is("POST", "forceDeletion=true").then(|| Trouble::Reply(error(409, "OperationNotAllowed", "No force.")))
     });
 
-    assert_eq!(site.run(AT_ONCE).cleanly().actions(), ["drain-node web-0 done", "remove-nodes web 1->0 done"]);
+    assert_eq!(site.run(AT_ONCE).cleanly().actions(), ["drain-node web-000000 done", "remove-nodes web 1->0 done"]);
     assert_eq!(site.cloud.take_writes().len(), 2);
 }
 
@@ -187,7 +197,7 @@ fn a_set_that_cluster_api_owns_is_left_alone_until_it_is_handed_over() {
     assert_eq!((run.errors(), run.actions().len()), (vec!["other-owner web".to_owned()], 0));
     assert_says(&run, "cluster.x-k8s.io/replicas-managed-by");
     site.cloud.world().fleet("web").group.tags["autoscale-owns-size"] = "true".into();
-    assert_eq!(site.run(AT_ONCE).cleanly().actions(), ["drain-node web-0 done", "remove-nodes web 1->0 done"]);
+    assert_eq!(site.run(AT_ONCE).cleanly().actions(), ["drain-node web-000000 done", "remove-nodes web 1->0 done"]);
 }
 
 #[test]

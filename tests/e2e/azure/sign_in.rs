@@ -53,12 +53,25 @@ fn by_managed_identity_of_the_system_or_named_in_either_way() {
 }
 
 #[test]
+fn a_managed_identity_that_the_vm_lacks_is_named() {
+    let site = signing_in_with(json!({ "useManagedIdentityExtension": true, "userAssignedIdentityID": CLIENT }));
+    let refusal = json!({ "error": "invalid_request", "error_description": "Identity not found" });
+    site.cloud.reply("GET", "/metadata/identity", Response::json(400, &refusal));
+    let run = site.run("").exits(1);
+    assert_says(&run, "cannot sign in to Azure with managed identity");
+    assert_says(&run, "has not been assigned to this resource");
+}
+
+#[test]
 fn by_the_azure_cli_which_runs_once() {
     let site = signing_in_with(json!({}));
     assert_says(&site.run("").exits(1), "run az login");
 
     let calls = site.file("calls", "");
-    let grant = json!({ "accessToken": TOKEN, "expires_on": 4102444800u64, "tokenType": "Bearer" });
+    let grant = json!({
+        "accessToken": TOKEN, "expiresOn": "2100-01-01 00:00:00.000000", "expires_on": 4102444800u64,
+        "subscription": super::stand_in::SUBSCRIPTION, "tenant": TENANT, "tokenType": "Bearer",
+    });
     install_az(&site, &format!("echo \"$@\" >> '{}'; echo '{grant}'", calls.display()));
     site.run("--v=9").cleanly();
     let expected =

@@ -116,6 +116,19 @@ impl Site {
         self.await_pods(running, unschedulable);
     }
 
+    /// `status`, `explain` for some group, and an Event with this reason all hold the text.
+    #[track_caller]
+    pub fn assert_tells(&self, event: &str, text: &str) {
+        let status = self.run("status --output=text").stdout;
+        let status = status.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(status.contains(text), "{text:?} is not in {status}");
+        let groups = self.run("--dry-run").report["groups"].take();
+        let explain = |group: &Value| self.run(&format!("explain group/{}", group["name"].as_str().unwrap())).stdout;
+        assert!(items(&groups).iter().any(|group| explain(group).contains(text)), "explain lacks {text:?}");
+        let events = self.events(event);
+        assert!(events.iter().any(|message| message.contains(text)), "{text:?} is not in {events:?}");
+    }
+
     pub fn capacity(&self, group: &str) -> u64 {
         self.cloud.world().fleet(group).capacity
     }

@@ -67,7 +67,7 @@ impl Scene for Site {
 
 /// The node with the highest id, which a lowered capacity would take, runs a pod that cannot move.
 fn scene(web: Group, prepare: impl FnOnce(&Site)) -> Site {
-    let last = format!("web-{}", web.size - 1);
+    let last = format!("web-{:06}", web.size - 1);
     let site = Site::with([web]);
     site.cloud.world().page_size = 100;
     site.bare_pod(&last, "anchor", "3", json!({}));
@@ -78,7 +78,7 @@ fn scene(web: Group, prepare: impl FnOnce(&Site)) -> Site {
 
 /// No pod is killed and no mark is left.
 fn ending(capacity: u64, created: &[u32], deleted: &[u32], running_pods: usize) -> Ending {
-    let names = |numbers: &[u32]| numbers.iter().map(|number| format!("web-{number}")).collect();
+    let names = |numbers: &[u32]| numbers.iter().map(|number| format!("web-{number:06}")).collect();
     let ledger = Ledger { created: names(created), deleted: names(deleted), killed_pods: Vec::new() };
     Ending { capacity, ledger, marks: Vec::new(), running_pods }
 }
@@ -112,7 +112,7 @@ fn an_undo_takes_back_only_what_never_arrived() {
 #[test]
 fn a_drain_moves_its_pod_and_removes_one_node() {
     let half_used = |site: &Site| {
-        site.deploy_on("web-0", "shop", "500m", json!({}));
+        site.deploy_on("web-000000", "shop", "500m", json!({}));
         site.await_pods(2, 0);
     };
     assert_eq!(sweep(|| scene(group("web", 2), half_used)), ending(1, &[], &[0], 2));

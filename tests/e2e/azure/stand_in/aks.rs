@@ -2,19 +2,24 @@
 
 use serde_json::{Value, json};
 
-use super::compute::accepted;
 use super::fleet::{Group, Kind};
-use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, SUBSCRIPTION, World, with_header};
+use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, ERROR_MESSAGE, Leftover, SUBSCRIPTION, World, with_header};
 use crate::support::http::{Request, Response};
 use crate::support::{items, merged};
 
 const MANUAL: &str = "/virtualMachinesProfile/scale/manual";
+pub(super) const VERSION: &str = "1.34.1";
+pub const NODE_IMAGE: &str = "AKSUbuntu-2204gen2containerd-202601.27.0";
 
+#[derive(Clone)]
 pub struct Pool {
     /// What a PUT replaces.
     pub properties: Value,
     pub state: &'static str,
     pub etag: u64,
+    /// The code of its last operation's failure.
+    pub error: Option<&'static str>,
+    pub node_image: &'static str,
     operation: Option<usize>,
 }
 
@@ -29,12 +34,16 @@ impl Pool {
         });
         let own = match group.kind {
             Kind::Pool => json!({ "type": "VirtualMachineScaleSets", "vmSize": group.vm_size }),
-            _ => json!({ "type": "VirtualMachines", "virtualMachinesProfile": { "scale": { "manual": [] } } }),
+            _ => {
+                json!({ "type": "VirtualMachines", "vmSize": "", "virtualMachinesProfile": { "scale": { "manual": [] } } })
+            }
         };
         Self {
             properties: merged(merged(common, own), group.pool.clone()),
             state: "Succeeded",
             etag: 1,
+            error: None,
+            node_image: NODE_IMAGE,
             operation: None,
         }
     }
@@ -45,6 +54,7 @@ impl Pool {
                 sizes.retain(|scale| scale["size"] != group.vm_size);
                 sizes.push(json!({ "size": group.vm_size, "count": count }));
             }
+            None if group.kind != Kind::Pool => {}
             None => self.properties["count"] = count.into(),
         }
     }
@@ -52,9 +62,13 @@ impl Pool {
     pub(super) fn describe(&self, name: &str) -> Value {
         let cluster =
             format!("{CLUSTER_RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}");
+        // The current version is the goal from the moment an upgrade starts.
+        let goal = self.properties["orchestratorVersion"].as_str().unwrap();
+        let current = if goal.split('.').count() == 2 { format!("{goal}.1") } else { goal.to_owned() };
+        let error = self.error.map(|code| json!({ "provisioningError": { "code": code, "message": ERROR_MESSAGE } }));
         let read_only = json!({
-            "provisioningState": self.state, "eTag": format!("tag-{}", self.etag),
-            "currentOrchestratorVersion": "1.34.1", "nodeImageVersion": "AKSUbuntu-2204",
+            "provisioningState": self.state, "eTag": format!("tag-{}", self.etag), "status": error,
+            "currentOrchestratorVersion": current, "nodeImageVersion": self.node_image,
         });
         json!({
             "id": format!("/subscriptions/{SUBSCRIPTION}/resourcegroups/{cluster}/agentPools/{name}"), "name": name,
@@ -97,6 +111,9 @@ impl World {
         if ["mode", "type"].iter().any(|key| properties[key] != pool.properties[key]) {
             return Err(refusal(400, "PropertyChangeNotAllowed", "The mode and the type must stay as they are."));
         }
+        if !properties["nodeImageVersion"].is_null() {
+            return Err(refusal(400, "InvalidParameter", "Only a recently used node image can be rolled back to."));
+        }
         for f in self.fleets_of(name) {
             let count = count_of(&properties, &self.fleets[f].group);
             self.check_quota(f, count).map_err(|message| refusal(400, "ErrCode_InsufficientVCPUQuota", &message))?;
@@ -121,15 +138,20 @@ impl World {
             if self.fleets[f].operation.is_none() {
                 self.begin(f);
             }
+            self.fleets[f].is_deleting = true;
             self.fleets[f].vm(number).state = "Deleting";
         }
-        Ok(accepted("location", &self.occupy(name, "DeletingMachines")))
+        let link = self.occupy(name, "DeletingMachines");
+        Ok(self.accepted(&link, &link.replace("/operations/", "/operationresults/")))
     }
 
     fn occupy(&mut self, name: &str, state: &'static str) -> String {
         let operation = self.new_operation();
         let pool = self.pools.get_mut(name).unwrap();
-        (pool.state, pool.operation, pool.etag) = (state, Some(operation), pool.etag + 1);
+        pool.state = state;
+        pool.operation = Some(operation);
+        pool.error = None;
+        pool.etag += 1;
         self.operation_link("Microsoft.ContainerService", operation)
     }
 
@@ -145,19 +167,18 @@ impl World {
     pub(super) fn finish_pool_work(&mut self) {
         for (name, pool) in &mut self.pools {
             let Some(operation) = pool.operation.take() else { continue };
-            let mut outcome = "Succeeded";
-            for fleet in self.fleets.iter_mut().filter(|fleet| fleet.group.pool_name() == Some(name)) {
-                // After a failure AKS keeps the count that it could not reach.
-                fleet.capacity = fleet.vms.len() as u64;
-                if pool.state == "DeletingMachines" {
-                    pool.set_count(&fleet.group, fleet.capacity);
-                } else if fleet.state == "Failed" {
-                    outcome = "Failed";
+            let was_deleting = pool.state == "DeletingMachines";
+            for fleet in self.fleets.iter().filter(|fleet| fleet.group.pool_name() == Some(name)) {
+                if was_deleting || self.leftover == Leftover::Nothing {
+                    pool.set_count(&fleet.group, fleet.vms.len() as u64);
+                }
+                if fleet.is_deleting == was_deleting {
+                    pool.error = pool.error.or(fleet.error);
                 }
             }
-            pool.state = outcome;
-            let error = json!({ "code": "ZonalAllocationFailed", "message": "The zone has no room for this size." });
-            self.operations[operation] = json!({ "status": outcome, "error": (outcome == "Failed").then_some(error) });
+            pool.state = if pool.error.is_some() { "Failed" } else { "Succeeded" };
+            let error = pool.error.map(|code| json!({ "code": code, "message": ERROR_MESSAGE }));
+            self.operations[operation] = merged(json!({ "status": pool.state }), json!({ "error": error }));
         }
     }
 }

@@ -29,8 +29,11 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Response {
         if request.header("metadata") != Some("true") || resource.as_ref() != Some(&world.endpoint) {
             return refuse(400, "the header Metadata or the resource is wrong");
         }
-        let grant =
-            json!({ "access_token": TOKEN, "expires_on": "4102444800", "token_type": "Bearer", "resource": resource });
+        // Unlike Entra, it states its numbers as text.
+        let grant = json!({
+            "access_token": TOKEN, "client_id": CLIENT, "expires_in": "86300", "expires_on": "4102444800",
+            "ext_expires_in": "86399", "not_before": "4102358100", "resource": resource, "token_type": "Bearer",
+        });
         return Response::json(200, &grant);
     }
     let form = fields(&request.body);

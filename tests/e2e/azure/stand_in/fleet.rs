@@ -26,9 +26,11 @@ pub enum Supply {
     Allocating(usize),
     /// The operation fails, and leaves no VM to show for it.
     Nothing,
+    /// All of them run, but fail to be set up with this code, and get no Node.
+    Broken(&'static str),
 }
 
-/// Its nodes are named `NAME-0`, `NAME-1`, ..., and labelled `group=NAME`.
+/// Its nodes are named `NAME-000000` and onwards in base 36, and labelled `group=NAME`.
 #[derive(Clone)]
 pub struct Group {
     pub name: &'static str,
@@ -85,7 +87,16 @@ impl Group {
     }
 
     pub(super) fn quotas(&self) -> Vec<&'static str> {
-        if self.is_spot { vec!["lowPriorityCores"] } else { vec![size_named(self.vm_size).family, "cores"] }
+        let (set, profile) = (&self.set["properties"], &self.set["properties"]["virtualMachineProfile"]);
+        let (on_hosts, in_reservation) = (&self.pool["hostGroupID"], &self.pool["capacityReservationGroupID"]);
+        if [&set["hostGroup"], &profile["capacityReservation"], on_hosts, in_reservation].iter().any(|it| !it.is_null())
+        {
+            Vec::new()
+        } else if self.is_spot {
+            vec!["lowPriorityCores"]
+        } else {
+            vec![size_named(self.vm_size).family, "cores"]
+        }
     }
 }
 
@@ -97,6 +108,7 @@ pub struct Vm {
     /// The code of its last operation's failure, and the time.
     pub failure: Option<(&'static str, String)>,
     pub created: String,
+    pub size: &'static str,
 }
 
 pub struct Fleet {
@@ -107,16 +119,36 @@ pub struct Fleet {
     pub vms: Vec<Vm>,
     /// The scale set has been deleted behind its pool's back.
     pub is_gone: bool,
+    /// The VMs of its standby pool, which are listed beside its own.
+    pub standby: u64,
+    /// Deletions fail with this code.
+    pub deletion_error: Option<&'static str>,
+    /// Why its last operation failed.
+    pub(super) error: Option<&'static str>,
+    /// The running operation deletes VMs by id.
+    pub(super) is_deleting: bool,
     /// How many VMs it has ever had.
-    pub(super) made: u64,
+    pub made: u64,
     /// The operation that is running.
     pub(super) operation: Option<usize>,
 }
 
 impl Fleet {
     pub(super) fn new(group: Group) -> Self {
-        let capacity = group.size;
-        Self { group, capacity, etag: 1, state: "Succeeded", vms: Vec::new(), is_gone: false, made: 0, operation: None }
+        Self {
+            capacity: group.size,
+            group,
+            etag: 1,
+            state: "Succeeded",
+            vms: Vec::new(),
+            is_gone: false,
+            standby: 0,
+            deletion_error: None,
+            error: None,
+            is_deleting: false,
+            made: 0,
+            operation: None,
+        }
     }
 
     pub fn vm(&mut self, number: u64) -> &mut Vm {
@@ -146,8 +178,15 @@ impl Fleet {
         }
     }
 
+    /// As Azure states it, with capitals.
+    pub(super) fn computer_name(&self, vm: &Vm) -> String {
+        let digits =
+            (0..6).rev().map(|place| char::from_digit((vm.number / 36u64.pow(place) % 36) as u32, 36).unwrap());
+        format!("{}-{}", self.group.name, digits.collect::<String>().to_uppercase())
+    }
+
     pub(super) fn node_name(&self, vm: &Vm) -> String {
-        format!("{}-{}", self.group.name, vm.number)
+        self.computer_name(vm).to_lowercase()
     }
 }
 

@@ -13,10 +13,11 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 
+pub use aks::NODE_IMAGE;
 pub use fleet::{Group, Kind, Supply, group, pool};
-pub use world::World;
+pub use world::{Leftover, Links, World};
 
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::proxy::Fault;
@@ -27,6 +28,8 @@ pub const RESOURCE_GROUP: &str = "MC_Shop_Nodes";
 pub const CLUSTER: &str = "shop";
 pub const CLUSTER_RESOURCE_GROUP: &str = "Clusters";
 pub const LOCATION: &str = "westeurope";
+/// Of every operation that fails.
+pub const ERROR_MESSAGE: &str = "The operation could not be completed.";
 
 /// The authority's certificate, and a server's settings under it.
 static TLS: LazyLock<(String, Arc<ServerConfig>)> = LazyLock::new(|| {
@@ -53,6 +56,8 @@ pub fn trusted_certificate() -> &'static str {
 /// What befalls a request instead of its usual answer.
 pub enum Trouble {
     Reply(Response),
+    /// The gateway answers 504, and the request lands if a test calls [`World::land_late_requests`].
+    GatewayTimeout,
     /// As at the API server's proxy.
     Network(Fault),
 }
@@ -81,6 +86,9 @@ impl Cloud {
                 let world = &mut *shared.world.lock().unwrap();
                 log(world).push(request.clone());
                 let trouble = shared.meddler.lock().unwrap().as_mut().and_then(|meddler| meddler(&request, world));
+                if matches!(trouble, Some(Trouble::GatewayTimeout)) {
+                    world.late.push(request.clone());
+                }
                 deliver(request, trouble, |request| answer(world, request))
             })
         };
@@ -125,6 +133,13 @@ impl Cloud {
         });
     }
 
+    /// What Resource Manager answers to a read of this path and query.
+    pub fn read(&self, path: &str) -> Value {
+        let headers = vec![("authorization".into(), format!("Bearer {}", entra::TOKEN))];
+        let request = Request { method: "GET".into(), path: path.into(), headers, body: Vec::new() };
+        serde_json::from_slice(&routes::answer(&mut self.world(), &request).body).unwrap()
+    }
+
     pub fn behave(&self) {
         *self.shared.meddler.lock().unwrap() = None;
     }
@@ -150,6 +165,7 @@ fn deliver(mut request: Request, trouble: Option<Trouble>, answer: impl FnOnce(&
     Answer::Respond(match trouble {
         None => answer(&request),
         Some(Trouble::Reply(response)) => response,
+        Some(Trouble::GatewayTimeout) => error(504, "GatewayTimeout", "The resource provider did not answer in time."),
         Some(Trouble::Network(Fault::Refuse(status))) => error(status, "InjectedFault", "injected fault"),
         Some(Trouble::Network(Fault::LoseRequest)) => return Answer::Disconnect,
         Some(Trouble::Network(Fault::Hang)) => return Answer::Hang,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::entra::{TOKEN, fields};
 use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, LOCATION, RESOURCE_GROUP, SUBSCRIPTION, World, catalogue, error};
 use crate::support::http::{Request, Response};
-use crate::support::items;
+use crate::support::{items, merged};
 
 /// Assigned on the resource groups, and on the whole subscription.
 const ROLE: &str = include_str!("../../../../jobs/azure/role.json");
@@ -25,9 +25,10 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
     let segments: Vec<&str> = resource.split('/').collect();
     let (group, version) = match segments[..] {
         ["microsoft.compute", "skus"] => (None, "2021-07-01"),
-        [_, "locations", ..] => (None, "2024-07-01"),
+        ["microsoft.compute", "locations", ..] => (None, "2024-07-01"),
+        [_, "locations", ..] => (None, "2016-03-30"),
         ["microsoft.compute", ..] => (Some(RESOURCE_GROUP), "2024-07-01"),
-        _ => (Some(CLUSTER_RESOURCE_GROUP), "2025-05-01"),
+        _ => (Some(CLUSTER_RESOURCE_GROUP), "2026-05-01"),
     };
     let group = group.map(|name| format!("/resourceGroups/{name}")).unwrap_or_default();
     if scope != format!("/subscriptions/{SUBSCRIPTION}{group}").to_lowercase() {
@@ -48,16 +49,27 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
     let standard = || world.fleets.iter().filter(|fleet| fleet.has_standard_vms());
     let one = |object: &Value| Ok(Response::json(200, object));
     let all: Vec<Value> = match (request.method.as_str(), &segments[1..]) {
-        ("GET", ["skus"]) if parameter("$filter") == Some(&format!("location eq '{LOCATION}'")) => catalogue::skus(),
+        ("GET", ["skus"]) if parameter("$filter") == Some(&format!("location eq '{LOCATION}'")) => {
+            catalogue::skus(world)
+        }
         ("GET", ["locations", LOCATION, "usages"]) => world.usages(),
-        ("GET", ["locations", LOCATION, "operations", id]) => {
-            return one(&world.operations[id.parse::<usize>().unwrap()]);
+        ("GET", ["locations", LOCATION, kind @ ("operations" | "operationresults"), id]) => {
+            let operation = world.operations.get(id.parse::<usize>().unwrap()).ok_or_else(not_found)?;
+            let is_result = *kind == "operationresults" || parameter("monitor").is_some();
+            return if is_result { Ok(result_of(operation)) } else { one(operation) };
         }
         ("GET", ["virtualmachinescalesets"]) => {
             let sets = world.fleets.iter().filter(|fleet| !fleet.is_gone && fleet.group.set_name().is_some());
             world.odd_sets.iter().cloned().chain(sets.map(|fleet| fleet.as_scale_set())).collect()
         }
         ("GET", ["virtualmachinescalesets", name]) => return one(&world.fleets[set(name)?].as_scale_set()),
+        ("GET", ["virtualmachinescalesets", name, "instanceview"]) => {
+            let fleet = &world.fleets[set(name)?];
+            if fleet.has_standard_vms() {
+                return Err(error(400, "BadRequest", "A Flexible scale set has no instance view."));
+            }
+            return one(&fleet.instance_view());
+        }
         ("PATCH", ["virtualmachinescalesets", name]) => return world.update_set(set(name)?, request),
         ("POST", ["virtualmachinescalesets", name, "delete"]) => return world.delete_instances(set(name)?, request),
         ("GET", ["virtualmachinescalesets", name, "virtualmachines"]) => {
@@ -80,7 +92,8 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
             return one(&vm.ok_or_else(not_found)?.instance_view());
         }
         ("GET", ["managedclusters", CLUSTER]) => {
-            return one(&json!({ "name": CLUSTER, "properties": { "nodeResourceGroup": RESOURCE_GROUP } }));
+            let properties = json!({ "provisioningState": "Succeeded", "nodeResourceGroup": RESOURCE_GROUP });
+            return one(&json!({ "name": CLUSTER, "properties": merged(properties, world.cluster.clone()) }));
         }
         ("GET", ["managedclusters", CLUSTER, "agentpools"]) => {
             world.pools.iter().map(|(name, pool)| pool.describe(name)).collect()
@@ -115,6 +128,16 @@ fn authorize(role: &str, method: &str, segments: &[&str]) -> Result<(), Response
     }
 }
 
+/// What the write would have answered, had it waited.
+fn result_of(operation: &Value) -> Response {
+    let bare = |status| Response { status, headers: Vec::new(), body: Vec::new() };
+    match operation["status"].as_str().unwrap() {
+        "InProgress" => bare(202),
+        "Succeeded" => bare(204),
+        _ => Response::json(409, &json!({ "error": operation["error"] })),
+    }
+}
+
 fn not_found() -> Response {
     error(404, "ResourceNotFound", "The resource was not found.")
 }
@@ -124,7 +147,9 @@ impl World {
         let (link, start) = request.path.split_once("&$skiptoken=").unwrap_or((&request.path, "0"));
         let start: usize = start.parse().unwrap();
         let mut page = json!({ "value": Vec::from_iter(all.iter().skip(start).take(self.page_size)) });
-        if start + self.page_size < all.len() {
+        // AKS ends every list with an empty page.
+        let is_open_ended = request.path.contains("/agentPools") && start < all.len();
+        if is_open_ended || start + self.page_size < all.len() {
             page["nextLink"] = format!("{}{link}&$skiptoken={}", self.endpoint, start + self.page_size).into();
         }
         Response::json(200, &page)
@@ -133,6 +158,8 @@ impl World {
     pub(super) fn operation_link(&self, provider: &str, operation: usize) -> String {
         let path =
             format!("subscriptions/{SUBSCRIPTION}/providers/{provider}/locations/{LOCATION}/operations/{operation}");
-        format!("{}/{path}?api-version=2024-07-01&s={}", self.endpoint, "signature".repeat(300))
+        let version = if provider == "Microsoft.Compute" { "2024-07-01" } else { "2016-03-30" };
+        let (certificate, signature) = ("certificate".repeat(240), "signature".repeat(38));
+        format!("{}/{path}?api-version={version}&t=1&c={certificate}&s={signature}&h=digest", self.endpoint)
     }
 }

@@ -5,14 +5,30 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::aks::Pool;
+use super::aks::{NODE_IMAGE, Pool, VERSION};
 use super::catalogue::size_named;
 use super::fleet::{Fleet, Group, Supply, Vm};
-use super::{LOCATION, RESOURCE_GROUP};
+use super::{ERROR_MESSAGE, LOCATION, RESOURCE_GROUP};
 use crate::support::capi::Ledger;
 use crate::support::http::Request;
 use crate::support::kube::Kube;
 use crate::support::{kubelet, merged};
+
+/// What a scale-up leaves raised when it fails without making a VM. No source settles it.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Leftover {
+    Nothing,
+    /// An agent pool's count, but not its scale set's capacity.
+    Count,
+    CountAndCapacity,
+}
+
+/// Where an accepted deletion names its outcome. AKS's spec has only the second, and its recordings both.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Links {
+    Both,
+    LocationOnly,
+}
 
 pub struct World {
     kube: Kube,
@@ -20,6 +36,16 @@ pub struct World {
     /// Kept in step with the API server's proxy.
     pub time_ahead: Duration,
     pub page_size: usize,
+    pub leftover: Leftover,
+    pub links: Links,
+    /// Recordings show that for a PUT, but none for a PATCH.
+    pub patch_obeys_if_match: bool,
+    /// Merged into the managed cluster's properties.
+    pub cluster: Value,
+    /// By VM size.
+    pub restrictions: BTreeMap<&'static str, Value>,
+    /// Requests that a gateway gave up on, and that are still on their way.
+    pub(super) late: Vec<Request>,
     pub fleets: Vec<Fleet>,
     pub pools: BTreeMap<&'static str, Pool>,
     /// Listed among the scale sets as they are.
@@ -40,6 +66,12 @@ impl World {
             endpoint: String::new(),
             time_ahead: Duration::ZERO,
             page_size: 2,
+            leftover: Leftover::CountAndCapacity,
+            links: Links::Both,
+            patch_obeys_if_match: true,
+            cluster: json!({}),
+            restrictions: BTreeMap::new(),
+            late: Vec::new(),
             fleets: Vec::new(),
             pools: BTreeMap::new(),
             odd_sets: Vec::new(),
@@ -71,6 +103,16 @@ impl World {
     pub fn fleet(&mut self, name: &str) -> &mut Fleet {
         let f = self.position(name);
         &mut self.fleets[f]
+    }
+
+    pub fn pool(&mut self, name: &str) -> &mut Pool {
+        self.pools.get_mut(name).unwrap()
+    }
+
+    pub fn land_late_requests(&mut self) {
+        for request in std::mem::take(&mut self.late) {
+            super::routes::answer(self, &request);
+        }
     }
 
     /// As a person or another program would.
@@ -114,6 +156,7 @@ impl World {
             fleet.vms.iter_mut().filter(|vm| vm.state == "Deleting").for_each(|vm| vm.state = "Succeeded");
         }
         fleet.state = "Updating";
+        fleet.is_deleting = false;
         fleet.etag += 1;
         operation
     }
@@ -131,7 +174,8 @@ impl World {
         let created = self.now();
         let fleet = &mut self.fleets[f];
         while (fleet.vms.len() as u64) < fleet.capacity && fleet.group.supply != Supply::Nothing {
-            let vm = Vm { number: fleet.made, state: "Creating", power: None, failure: None, created: created.clone() };
+            let (number, size) = (fleet.made, fleet.group.vm_size);
+            let vm = Vm { number, state: "Creating", power: None, failure: None, created: created.clone(), size };
             self.ledger.created.push(fleet.node_name(&vm));
             fleet.vms.push(vm);
             fleet.made += 1;
@@ -142,50 +186,86 @@ impl World {
         if self.fleets[f].made == 0 {
             self.create_vms(f);
         }
+        let error = self.finish_deletions(f).or(self.finish_creations(f));
+        let fleet = &mut self.fleets[f];
+        fleet.state = if error.is_some() { "Failed" } else { "Succeeded" };
+        fleet.error = error;
+        if let Some(operation) = fleet.operation.take() {
+            let error = error.map(|code| json!({ "code": code, "message": ERROR_MESSAGE }));
+            self.operations[operation] = merged(json!({ "status": fleet.state }), json!({ "error": error }));
+        }
+    }
+
+    fn finish_deletions(&mut self, f: usize) -> Option<&'static str> {
         let now = self.now();
         let fleet = &mut self.fleets[f];
+        if let Some(code) = fleet.deletion_error.filter(|_| fleet.is_deleting) {
+            for vm in fleet.vms.iter_mut().filter(|vm| vm.state == "Deleting") {
+                vm.state = "Failed";
+                vm.failure = Some((code, now.clone()));
+            }
+            return Some(code);
+        }
         let doomed: Vec<Vm> = fleet.vms.extract_if(.., |vm| vm.state == "Deleting").collect();
         for node in doomed.iter().map(|vm| fleet.node_name(vm)) {
             self.ledger.killed_pods.extend(kubelet::power_off(&self.kube, &node));
             self.ledger.deleted.push(node);
         }
         // The capacity follows a deletion only now.
-        if !doomed.is_empty() {
-            fleet.capacity = fleet.vms.len() as u64;
+        if fleet.is_deleting {
+            fleet.capacity -= doomed.len() as u64;
         }
-        let mut failure = (fleet.capacity > fleet.vms.len() as u64).then_some("OverconstrainedAllocationRequest");
-        for i in 0..fleet.vms.len() {
-            let vm = &mut fleet.vms[i];
-            match fleet.group.supply {
-                _ if vm.state != "Creating" => {}
-                Supply::Allocating(most) if i >= most => {
-                    (vm.state, vm.failure) = ("Failed", Some(("AllocationFailed", now.clone())));
-                    failure = Some("AllocationFailed");
-                }
-                supply => {
-                    (vm.state, vm.power) = ("Succeeded", Some("running"));
-                    if !matches!(supply, Supply::Joining(most) if i >= most) {
-                        boot(&self.kube, fleet, &fleet.vms[i]);
-                    }
-                }
+        None
+    }
+
+    fn finish_creations(&mut self, f: usize) -> Option<&'static str> {
+        let now = self.now();
+        let fleet = &mut self.fleets[f];
+        let mut error = None;
+        if fleet.capacity > fleet.vms.len() as u64 && !fleet.is_deleting {
+            error = Some("OverconstrainedAllocationRequest");
+            if self.leftover != Leftover::CountAndCapacity {
+                fleet.capacity = fleet.vms.len() as u64;
             }
         }
-        fleet.state = if failure.is_some() { "Failed" } else { "Succeeded" };
-        if let Some(operation) = fleet.operation.take() {
-            let error = failure.map(|code| json!({ "code": code, "message": "The region has no room for this size." }));
-            self.operations[operation] = merged(json!({ "status": fleet.state }), json!({ "error": error }));
+        for i in 0..fleet.vms.len() {
+            let (supply, vm) = (fleet.group.supply, &mut fleet.vms[i]);
+            if vm.state != "Creating" {
+                continue;
+            }
+            let failure = match supply {
+                Supply::Allocating(most) if i >= most => Some("AllocationFailed"),
+                Supply::Broken(code) => Some(code),
+                _ => None,
+            };
+            vm.state = if failure.is_some() { "Failed" } else { "Succeeded" };
+            vm.power = (failure != Some("AllocationFailed")).then_some("running");
+            vm.failure = failure.map(|code| (code, now.clone()));
+            error = failure.or(error);
+            if failure.is_none() && !matches!(supply, Supply::Joining(most) if i >= most) {
+                boot(&self.kube, fleet, &fleet.vms[i]);
+            }
         }
+        error
     }
 }
 
 fn boot(kube: &Kube, fleet: &Fleet, vm: &Vm) {
-    let size = size_named(fleet.group.vm_size);
+    let size = size_named(vm.size);
     let id = fleet.vm_id(vm).replace(RESOURCE_GROUP, &RESOURCE_GROUP.to_lowercase());
-    let labels = json!({ "group": fleet.group.name, "topology.kubernetes.io/region": LOCATION });
+    let mut labels = json!({ "group": fleet.group.name, "topology.kubernetes.io/region": LOCATION });
+    if let Some(pool) = fleet.group.pool_name() {
+        labels["kubernetes.azure.com/agentpool"] = pool.into();
+        labels["kubernetes.azure.com/cluster"] = RESOURCE_GROUP.into();
+        labels["kubernetes.azure.com/node-image-version"] = NODE_IMAGE.into();
+    }
     let node = json!({
         "metadata": { "labels": labels },
         "spec": { "providerID": format!("azure://{id}") },
-        "status": { "capacity": { "cpu": size.cpus.to_string(), "memory": format!("{}Gi", size.memory_gib) } },
+        "status": {
+            "capacity": { "cpu": size.cpus.to_string(), "memory": format!("{}Gi", size.memory_gib) },
+            "nodeInfo": { "kubeletVersion": format!("v{VERSION}") },
+        },
     });
     kubelet::register(kube, &fleet.node_name(vm), merged(node, fleet.group.node.clone()));
 }

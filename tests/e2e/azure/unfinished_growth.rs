@@ -1,0 +1,228 @@
+//! Scale-ups that fail without a VM, or get no clear answer. Where no source says what Azure does, each way is tried.
+
+use serde_json::json;
+
+use super::site::{Site, finding};
+use super::stand_in::{ERROR_MESSAGE, Group, Kind, Leftover, Supply, Trouble, error, group, pool};
+use crate::support::http::{Request, Response};
+use crate::support::kube::CONFIG_MAPS;
+use crate::support::stage::AT_ONCE;
+
+const NO_ROOM: &str = "OverconstrainedAllocationRequest";
+
+/// `a` has one full node and is the first choice for two pending pods, which `b` could serve too.
+fn two_pods_pending(a: Group) -> Site {
+    let site = Site::with([Group { size: 1, ..a }, Group { vm_size: "Standard_E8s_v5", ..group("b", 0) }]);
+    site.deploy("shop", 3, "3", json!({}));
+    site.await_pods(1, 2);
+    site
+}
+
+/// The numbers that Azure was asked for since the last look, each on condition of an ETag.
+fn asked_for(site: &Site) -> Vec<u64> {
+    let writes = site.cloud.take_requests().into_iter().filter(|it| ["PUT", "PATCH"].contains(&it.method.as_str()));
+    let number = |request: Request| {
+        assert!(request.header("if-match").is_some());
+        let places = ["/sku/capacity", "/properties/count", "/properties/virtualMachinesProfile/scale/manual/0/count"];
+        places.iter().find_map(|place| request.json().pointer(place)?.as_u64()).unwrap()
+    };
+    writes.map(number).collect()
+}
+
+#[test]
+fn a_failure_that_leaves_no_vm_is_asked_for_again_at_the_same_size_with_no_manual_step() {
+    for (kind, leftover) in [
+        (Kind::Uniform, Leftover::Nothing),
+        (Kind::Uniform, Leftover::CountAndCapacity),
+        (Kind::Flexible, Leftover::CountAndCapacity),
+        (Kind::Pool, Leftover::Nothing),
+        (Kind::Pool, Leftover::Count),
+        (Kind::Pool, Leftover::CountAndCapacity),
+        (Kind::VmPool("a"), Leftover::Count),
+    ] {
+        let site = Site::with([Group { kind, ..group("a", 1) }]);
+        site.cloud.world().leftover = leftover;
+        site.cloud.world().fleet("a").group.supply = Supply::Nothing;
+        site.deploy("shop", 3, "3", json!({}));
+        site.await_pods(1, 2);
+        for _ in 0..2 {
+            site.run("").cleanly();
+            site.cloud.reconcile();
+            let run = site.run("").exits(0);
+            assert!(run.stdout.contains(NO_ROOM) && !run.stdout.contains("az "), "{}", run.stdout);
+            site.advance(11);
+        }
+        site.scale("shop", 2);
+        site.await_pods(1, 1);
+        site.cloud.world().fleet("a").group.supply = Supply::Plenty;
+        site.run("").cleanly();
+        site.settle(2, 0);
+
+        assert_eq!(asked_for(&site), [3, 3, 2], "{kind:?} {leftover:?}");
+        assert_eq!((site.ledger().created.len(), site.ledger().deleted.len()), (1, 0));
+    }
+}
+
+#[test]
+fn a_failure_that_leaves_no_vm_falls_back_at_once_and_is_told_even_without_its_link() {
+    for (a, has_link) in [(group("a", 0), true), (group("a", 0), false), (pool("a", 0), true), (pool("a", 0), false)] {
+        let site = two_pods_pending(a);
+        site.cloud.world().fleet("a").group.supply = Supply::Nothing;
+        assert_eq!(site.run("").cleanly().actions(), ["scale-up a 1->3 done"]);
+        site.cloud.reconcile();
+        if !has_link {
+            site.cloud.reply("GET", "/operations/", error(404, "NotFound", "The operation has lapsed."));
+        }
+
+        assert_eq!(site.run("").exits(0).actions(), ["scale-up b 0->1 done"]);
+        site.assert_tells("ScaleUpFailed", &format!("{NO_ROOM}: {ERROR_MESSAGE}"));
+    }
+}
+
+#[test]
+fn capacity_that_outlasts_the_failed_state_is_not_bought_later() {
+    let site = Site::with([group("a", 1)]);
+    {
+        let mut world = site.cloud.world();
+        world.fleet("a").group.supply = Supply::Nothing;
+        world.scale_by_hand("a", 5);
+        world.reconcile();
+        world.fleet("a").group.supply = Supply::Plenty;
+    }
+    assert_eq!(site.run(AT_ONCE).cleanly().actions(), ["drain-node a-000000 done", "remove-nodes a 1->0 done"]);
+    site.cloud.reconcile();
+    assert_eq!(site.capacity("a"), 4);
+
+    site.deploy("shop", 1, "3", json!({}));
+    site.await_pods(0, 1);
+    assert_eq!(site.run("").cleanly().actions(), ["scale-up a 0->1 done"]);
+}
+
+#[test]
+fn capacity_that_azure_never_fills_nor_fails_is_written_off_after_the_timeout() {
+    let site = Site::with([group("a", 0)]);
+    site.cloud.world().fleet("a").capacity = 4;
+    site.deploy("shop", 1, "3", json!({}));
+    site.await_pods(0, 1);
+    for minutes in [16, 6, 1, 1] {
+        site.run("").exits(0);
+        site.advance(minutes);
+    }
+    assert_eq!(asked_for(&site), [1]);
+}
+
+#[test]
+fn a_list_that_lacks_a_registered_node_is_no_ground_for_a_lower_capacity() {
+    let site = Site::with([group("a", 3)]);
+    site.deploy("shop", 4, "3", json!({}));
+    site.await_pods(3, 1);
+    site.cloud.world().fleet("a").state = "Failed";
+    let vms = site.cloud.world().fleet("a").as_vms(true);
+    site.cloud.reply("GET", "/a/virtualMachines", Response::json(200, &json!({ "value": vms[..1] })));
+
+    let blocked = finding(&site.run("").exits(0), "a")["scaleUpBlocked"]["message"].to_string();
+    assert!(blocked.contains("Azure lists no VM for a-000001, a-000002"), "{blocked}");
+    assert_eq!(site.cloud.take_writes(), [""; 0]);
+}
+
+#[test]
+fn the_failure_of_one_size_neither_holds_another_nor_is_bought_with_it() {
+    let of_size = |name, vm_size| Group { kind: Kind::VmPool("mixed"), vm_size, ..group(name, 0) };
+    let small = Group { supply: Supply::Nothing, ..of_size("small", "Standard_D4s_v5") };
+    let mut site = Site::with([small, of_size("big", "Standard_D8s_v5")]);
+    site.selection = "--nodes=0:5:mixed/Standard_D4s_v5 --nodes=0:5:mixed/Standard_D8s_v5";
+    site.deploy("shop", 1, "3", json!({}));
+    site.await_pods(0, 1);
+    assert_eq!(site.run("").cleanly().actions(), ["scale-up Standard_D4s_v5 0->1 done"]);
+    site.cloud.reconcile();
+    site.cloud.world().fleet("small").group.supply = Supply::Plenty;
+
+    assert_eq!(site.run("").exits(0).actions(), ["scale-up Standard_D8s_v5 0->1 done"]);
+    site.settle(1, 0);
+    assert_eq!(site.node_names(), ["big-000000"]);
+}
+
+fn time_out_the_growth_of_a(site: &Site) {
+    site.cloud.meddle(|request, _| {
+        (request.method != "GET" && request.path.contains("/a?")).then_some(Trouble::GatewayTimeout)
+    });
+    assert_eq!(site.run("").actions(), ["scale-up a 1->3 failed"]);
+    site.cloud.behave();
+    site.advance(1);
+}
+
+#[test]
+fn a_write_that_lands_after_the_next_pass_is_not_bought_twice() {
+    for a in [group("a", 0), pool("a", 0)] {
+        let site = two_pods_pending(a);
+        time_out_the_growth_of_a(&site);
+
+        let run = site.run("").cleanly();
+        assert_eq!(run.actions(), [""; 0]);
+        assert!(finding(&run, "a")["scaleUpBlocked"]["message"].to_string().contains("GatewayTimeout"));
+        site.cloud.world().land_late_requests();
+        site.advance(2);
+        assert_eq!(site.run("").cleanly().actions(), [""; 0]);
+        site.settle(3, 0);
+        assert_eq!((site.ledger().created.len(), site.state("a")["backoff"].is_null()), (2, true));
+    }
+}
+
+#[test]
+fn a_late_write_deletes_nothing_whether_or_not_its_etag_is_checked() {
+    for obeys_if_match in [true, false] {
+        let site = two_pods_pending(group("a", 0));
+        site.cloud.world().patch_obeys_if_match = obeys_if_match;
+        time_out_the_growth_of_a(&site);
+        site.scale("shop", 5);
+        site.await_pods(1, 4);
+        assert_eq!(site.run("").cleanly().actions(), ["scale-up b 0->1 done"]);
+
+        site.cloud.world().land_late_requests();
+        site.settle(5, 0);
+        assert_eq!((site.ledger().created.len(), site.ledger().deleted.len()), (3, 0));
+    }
+}
+
+#[test]
+fn a_write_that_never_lands_falls_back_after_two_minutes() {
+    for a in [group("a", 0), pool("a", 0)] {
+        let site = two_pods_pending(a);
+        time_out_the_growth_of_a(&site);
+        assert_eq!(site.run("").cleanly().actions(), [""; 0]);
+        site.advance(1);
+
+        assert_eq!(site.run("").exits(0).actions(), ["scale-up b 0->1 done"]);
+        site.assert_tells("ScaleUpFailed", "GatewayTimeout: The resource provider did not answer in time.");
+    }
+}
+
+#[test]
+fn the_stored_intent_alone_keeps_a_doubtful_write_from_being_bought_twice() {
+    let site = two_pods_pending(group("a", 0));
+    time_out_the_growth_of_a(&site);
+    site.kube.delete(CONFIG_MAPS, "autoscale-azure");
+    assert_eq!(site.run("").cleanly().actions(), [""; 0]);
+}
+
+#[test]
+fn a_write_that_was_accepted_and_does_not_show_yet_is_not_bought_twice() {
+    let site = two_pods_pending(group("a", 0));
+    let (set, vms) = {
+        let mut world = site.cloud.world();
+        (world.fleet("a").as_scale_set(), world.fleet("a").as_vms(true))
+    };
+    site.run("").cleanly();
+    site.cloud.meddle(move |request, world| {
+        let page = |items| Some(Trouble::Reply(Response::json(200, &json!({ "value": items }))));
+        if request.is("GET", "ScaleSets?") {
+            page(json!([set, world.fleet("b").as_scale_set()]))
+        } else if request.is("GET", "/a/virtualMachines") {
+            page(json!(vms))
+        } else {
+            None
+        }
+    });
+    site.advance(5);
+    assert_eq!(site.run("").cleanly().actions(), [""; 0]);
+}
