@@ -135,7 +135,7 @@ impl Azure {
             Err(Rejection { failure, error }) => match failure.kind {
                 FailureKind::Doubtful => DeletionStage::Unanswered { error: error.clone() },
                 FailureKind::Refused | FailureKind::NotFound => DeletionStage::Failed { error: error.clone() },
-                FailureKind::Conflict | FailureKind::Throttled | FailureKind::Halted => return,
+                _ => return,
             },
         };
         self.memory.set_deletion(&reading.source.id, Some(DeletionRecord { vms: vms.to_vec(), at: self.now(), stage }));
