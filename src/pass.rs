@@ -15,7 +15,7 @@ pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fal
 
 /// The plan. Quotas are added to the snapshot only when they could matter, so an idle pass reads none.
 /// Fails when the pass must end first, and the snapshot is then lost.
-pub async fn try_decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
+pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
     let mut first = plan_in_time(env, snapshot).await?;
     if !first.group_actions.iter().any(|action| matches!(action.change, Change::Grow { .. })) {
         return Ok(first);
@@ -33,14 +33,6 @@ pub async fn try_decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallib
     }
 }
 
-/// [`try_decide`] for a caller whose deadline is out of reach.
-pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Plan {
-    try_decide(env, snapshot).await.unwrap_or_else(|failure| Plan {
-        problems: vec![Problem::cluster(Reason::PassFailed, failure.message)],
-        ..Plan::default()
-    })
-}
-
 async fn plan_in_time(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
     let Some(gate) = env.clock.gate() else { return Ok(plan(snapshot, env.settings)) };
     let lent = std::mem::take(snapshot);
@@ -53,7 +45,7 @@ async fn plan_in_time(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible
 /// Plans and applies.
 pub async fn act(env: Environment<'_>, mut snapshot: Snapshot) -> Report {
     let now = snapshot.now;
-    match try_decide(env, &mut snapshot).await {
+    match decide(env, &mut snapshot).await {
         Ok(plan) => act_on(env, plan, &snapshot).await,
         Err(failure) => {
             Report::without_plan(now, false, PassStatus::Failed, Why::new(Reason::PassFailed, failure.message))
@@ -99,7 +91,7 @@ async fn grow_elsewhere(env: Environment<'_>, applier: &Applier<'_>, first: &Sna
             nodes: with_limits(nodes, volume_limits),
             workloads: first.workloads.clone(),
         };
-        let Ok(plan) = try_decide(env, &mut snapshot).await else { break };
+        let Ok(plan) = decide(env, &mut snapshot).await else { break };
         actions.extend(applier.scale_up_instead(&plan, &snapshot).await);
         plans.push(plan);
     }

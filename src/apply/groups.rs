@@ -215,7 +215,8 @@ fn check_still_absent(planned: &Group, fresh: &Group, change: &Change) -> Result
     }
     let joined = |group: &Group| group.live().filter(|instance| instance.node.is_some()).count();
     let provider_picks = fresh.live().any(|instance| instance.anonymous);
-    if fresh.live_count() != planned.live_count() || (provider_picks && joined(fresh) != joined(planned)) {
+    let counts = |group: &Group| (group.live_count(), group.held_by_deleting());
+    if counts(fresh) != counts(planned) || (provider_picks && joined(fresh) != joined(planned)) {
         return Err("its machines changed after the plan was made".into());
     }
     for id in change.instances() {

@@ -97,7 +97,7 @@ impl<'a> Applier<'a> {
             plan,
             snapshot,
             nodes: snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect(),
-            rules: DrainRules::new(&snapshot.workloads, env.settings),
+            rules: DrainRules::new(snapshot, env.settings),
             limits: Limits { scale_ups: limit(), records: limit(), undos: limit(), marks: limit(), removals: limit() },
             groups: RefCell::new(snapshot.inventory.groups.iter().map(|it| (it.id.clone(), it.clone())).collect()),
             open_scale_ups: watch::Sender::new(plan.group_actions.iter().filter(|it| is_scale_up(it)).count()),

@@ -190,5 +190,5 @@ fn check_change(planned: &Group, group: &Group, batch: &[&mut Progress]) -> Resu
     if taken > recheck::room_to_shrink(group) {
         return Err(Setback::Stale(format!("it would fall below its minimum of {}", group.min)));
     }
-    Ok(Change::Shrink { to: group.target - instances.len() as u32, instances })
+    Ok(Change::Shrink { to: group.target_without(instances.len() as u32), instances })
 }

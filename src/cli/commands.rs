@@ -6,6 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use super::unstick;
 use crate::plan::explain::Question;
+use crate::plan::unstick::Scope;
 
 pub enum Command {
     Reconcile,
@@ -25,7 +26,10 @@ impl Command {
             "status" => Self::Status,
             // kubectl takes `pod NAME` as well.
             "explain" => Self::Explain(texts("KIND/NAME").join("/").parse()?),
-            "unstick" => Self::Unstick(unstick::Options { yes: matches.get_flag("yes"), groups: texts("group") }),
+            "unstick" => Self::Unstick(unstick::Options {
+                yes: matches.get_flag("yes"),
+                scope: Scope { groups: texts("group"), gives_up_waiting: matches.get_flag("give-up-waiting") },
+            }),
             "snapshot" => Self::Snapshot,
             "apply" => Self::Apply { plan: matches.get_one("PLAN").cloned().expect("the argument is required") },
             "simulate" => Self::Simulate { scenario: matches.get_one("SCENARIO").cloned() },
@@ -79,6 +83,12 @@ pub(super) fn all(program: &str) -> [clap::Command; 7] {
                 .value_name("NAME")
                 .action(ArgAction::Append)
                 .help("Only this group and its nodes; may be repeated"),
+        )
+        .arg(
+            Arg::new("give-up-waiting")
+                .long("give-up-waiting")
+                .action(ArgAction::SetTrue)
+                .help("Take back the nodes that have not joined yet, whatever their group's timeout"),
         ),
         command(
             "snapshot",

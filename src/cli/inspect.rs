@@ -12,7 +12,8 @@ use crate::settings::Output;
 pub(super) async fn status(call: &Call) -> Result<u8, Error> {
     let mut view = View::take(call, Depth::Installation).await?;
     let shell = call.shell(&view.settings);
-    let attention = unstick::examine(view.case(&shell), &view.installation, &[]).map_err(Error::Failed)?;
+    let attention =
+        unstick::examine(view.case(&shell), &view.installation, &unstick::Scope::default()).map_err(Error::Failed)?;
     let overview = Overview::new(view.take_report(), &view.snapshot, &view.installation, attention);
     output::print(&overview, view.settings.output, || overview.render())?;
     Ok(if view.settings.detailed_exit_code && overview.concerns() > 0 { 4 } else { 0 })

@@ -151,7 +151,7 @@ async fn act_and_publish(
     };
 
     let env = session.environment(&cluster);
-    let plan = progress::during("Planning", pass::try_decide(env, &mut snapshot)).await?;
+    let plan = progress::during("Planning", pass::decide(env, &mut snapshot)).await?;
     let mut report = match saved {
         None => progress::during("Carrying out the plan", pass::act_on(env, plan, &snapshot)).await,
         Some(saved) => match saved.approve(plan, &snapshot) {
@@ -170,6 +170,7 @@ async fn act_and_publish(
     }
     api.gate().wrap_up();
     report.errors.extend(env.provider.finish().await);
+    record.unconfirmed = report.unconfirmed_timers.clone();
     record.tally = count(record.tally, &report);
     record.unanswered = still_unanswered(&record.unanswered, &report.actions, report.time);
     let mut events = events::due(&report, &pending, &mut record.announced, settings.record_duplicated_events);

@@ -20,12 +20,12 @@ use crate::report::{Action, Outcome};
 #[derive(Debug)]
 pub struct Options {
     pub yes: bool,
-    pub groups: Vec<String>,
+    pub scope: unstick::Scope,
 }
 
 pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     let view = View::take(call, Depth::Everything).await?;
-    let shown = examine(&view, &call.shell(&view.settings), &options.groups)?;
+    let shown = examine(&view, &call.shell(&view.settings), &options.scope)?;
     let (time, settings) = (view.snapshot.now, view.settings.clone());
     drop(view);
     let print = |diagnosis: &Diagnosis| output::print(diagnosis, settings.output, || diagnosis.render());
@@ -57,8 +57,8 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     }
 }
 
-fn examine(view: &View, shell: &Shell, groups: &[String]) -> Result<Vec<Finding>, Error> {
-    let findings = unstick::examine(view.case(shell), &view.installation, groups);
+fn examine(view: &View, shell: &Shell, scope: &unstick::Scope) -> Result<Vec<Finding>, Error> {
+    let findings = unstick::examine(view.case(shell), &view.installation, scope);
     findings.map_err(|error| Error::Usage(format!("--group: {error}")))
 }
 
@@ -110,7 +110,7 @@ async fn look_again_and_repair(
     // That hold is ours.
     view.installation.lock = None;
     let shell = call.shell(&view.settings);
-    let groups = options.groups.clone();
+    let groups = options.scope.clone();
     let examining = move || (examine(&view, &shell, &groups), view);
     let (findings, view) = session.api.gate().compute("choose the repairs", examining).await?;
     let findings = findings?;

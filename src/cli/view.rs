@@ -79,7 +79,7 @@ impl View {
         let (snapshot, installation, cluster_uid) =
             futures::join!(pass::observe(env, last_pass), installation, upkeep.cluster_uid());
         let mut snapshot = snapshot?;
-        let plan = pass::try_decide(env, &mut snapshot).await?;
+        let plan = pass::decide(env, &mut snapshot).await?;
         if depth == Depth::Everything && snapshot.inventory.quotas.is_empty() {
             match env.provider.quotas().await {
                 Ok(quotas) => snapshot.inventory.quotas = quotas,

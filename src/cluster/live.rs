@@ -106,13 +106,12 @@ impl LiveCluster<'_> {
             && self.api.version().await.is_ok_and(|version| version.starts_with("v1.34."))
     }
 
-    /// An unreadable ConfigMap counts as missing, which the planner reports.
-    async fn priorities(&self) -> Option<String> {
+    async fn priorities(&self) -> Fallible<Option<String>> {
         if !self.settings.expander.0.contains(&Expander::Priority) {
-            return None;
+            return Ok(None);
         }
-        let mut map = self.api.config_map(&self.settings.namespace.0, PRIORITY_CONFIG_MAP).await.ok()??;
-        map.data.remove("priorities")
+        let map = self.api.config_map(&self.settings.namespace.0, PRIORITY_CONFIG_MAP).await?;
+        Ok(map.and_then(|mut map| map.data.remove("priorities")))
     }
 }
 
@@ -162,7 +161,8 @@ impl Cluster for LiveCluster<'_> {
                 budgets,
                 namespaces,
                 storage,
-                priorities,
+                priorities_error: priorities.as_ref().err().map(|failure| failure.message.clone()),
+                priorities: priorities.unwrap_or_default(),
                 own_pod,
                 gaps,
             },

@@ -38,8 +38,8 @@ struct Host<'a> {
     node: Cow<'a, Node>,
     origin: Origin,
     pods: Vec<&'a Pod>,
-    /// Taken by expendable pods: free to any pod that may preempt them.
-    expendable: Room,
+    /// Their room is free to any pod that may preempt them and has no affinity to them.
+    expendable: Vec<&'a Pod>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,8 @@ enum Undo<'a> {
     Added,
     Placed(Slot),
     Lifted(Slot, usize, &'a Pod),
+    Noted(Slot),
+    Dropped(Slot, Vec<&'a Pod>),
     Replaced(Slot, Box<Cow<'a, Node>>),
 }
 
@@ -101,7 +103,7 @@ impl<'a> Layout<'a> {
         let slot = self.hosts.len();
         self.topology.add_node(slot, &node);
         self.free.push(Room::offered_by(&node));
-        self.hosts.push(Host { node, origin, pods: Vec::new(), expendable: Room::default() });
+        self.hosts.push(Host { node, origin, pods: Vec::new(), expendable: Vec::new() });
         self.journal.push(Undo::Added);
         slot
     }
@@ -119,13 +121,20 @@ impl<'a> Layout<'a> {
         self.journal.push(Undo::Placed(slot));
     }
 
-    /// Notes a pod that only stands in the way of pods that cannot preempt. Not rolled back.
-    pub fn note_expendable(&mut self, pod: &Pod, slot: Slot) {
-        self.hosts[slot].expendable.adjust(&Room::needed_by(pod), 1);
+    /// Notes a pod that other pods may preempt. It meets their affinity, and repels none of them.
+    pub fn note_expendable(&mut self, pod: &'a Pod, slot: Slot) {
+        self.hosts[slot].expendable.push(pod);
+        self.topology.count_for_affinity(pod, slot, 1);
+        self.journal.push(Undo::Noted(slot));
     }
 
-    /// Takes every pod off the node and returns them.
+    /// Takes every pod off the node, and returns those that are not expendable.
     pub fn clear(&mut self, slot: Slot) -> Vec<&'a Pod> {
+        let expendable = std::mem::take(&mut self.hosts[slot].expendable);
+        for pod in &expendable {
+            self.topology.count_for_affinity(pod, slot, -1);
+        }
+        self.journal.push(Undo::Dropped(slot, expendable));
         let pods = std::mem::take(&mut self.hosts[slot].pods);
         for (position, pod) in pods.iter().enumerate().rev() {
             self.account(pod, slot, -1);
@@ -154,6 +163,17 @@ impl<'a> Layout<'a> {
                 Some(Undo::Lifted(slot, position, pod)) => {
                     self.hosts[slot].pods.insert(position, pod);
                     self.account(pod, slot, 1);
+                }
+                Some(Undo::Noted(slot)) => {
+                    if let Some(pod) = self.hosts[slot].expendable.pop() {
+                        self.topology.count_for_affinity(pod, slot, -1);
+                    }
+                }
+                Some(Undo::Dropped(slot, pods)) => {
+                    for pod in &pods {
+                        self.topology.count_for_affinity(pod, slot, 1);
+                    }
+                    self.hosts[slot].expendable = pods;
                 }
                 Some(Undo::Replaced(slot, node)) => drop(self.swap_node(slot, *node)),
                 None => {}
@@ -198,6 +218,11 @@ impl<'a> Layout<'a> {
         self.topology.is_spread_unevenly(&pod.shape)
     }
 
+    /// Whether the one is a pod that the other's required affinity asks for.
+    pub fn attracts(&self, one: &Pod, other: &Pod) -> bool {
+        self.topology.attracts(&one.shape, &other.shape)
+    }
+
     fn check_neighbours(&self, query: &Query<'a>, slot: Slot) -> Result<(), Refusal<'a>> {
         self.topology.check(&query.neighbours, slot)
     }
@@ -209,8 +234,11 @@ impl<'a> Layout<'a> {
         }
         admits(&host.node, &shape.rules)?;
         let mut free = self.free[slot];
-        if shape.never_preempts {
-            free.adjust(&host.expendable, -1);
+        if shape.never_preempts || !shape.rules.affinity.is_empty() {
+            for other in host.expendable.iter().filter(|other| shape.never_preempts || self.attracts(other, query.pod))
+            {
+                free.adjust(&Room::needed_by(other), -1);
+            }
         }
         free.check(&query.demand)?;
         room::check_extended(&host.node, &host.pods, shape)?;

@@ -1,5 +1,8 @@
 //! The writes that a provider can be asked for.
 
+/// The most instances that one change names. Each may take a request of its own, and all must fit in one pass.
+pub const MOST_INSTANCES_PER_CHANGE: usize = 100;
+
 /// One write to a group. The group's remembered state travels with it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {

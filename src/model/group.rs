@@ -1,6 +1,7 @@
 //! Node groups as every provider describes them.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ pub struct Group {
     /// An instance that is being deleted still counts toward the size, so no successor is made until it is gone.
     #[serde(skip_serializing_if = "is_default")]
     pub deleting_holds_replica: bool,
+    /// It counts even once the size has been lowered for it, so a scale-up must cover it before it adds an instance.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting_outlasts_size: bool,
     pub definition: Definition,
     #[serde(skip_serializing_if = "is_default")]
     pub options: GroupOptions,
@@ -87,7 +91,32 @@ impl Group {
 
     /// The part of the target for which there is no instance.
     pub fn unlisted(&self) -> u32 {
-        self.target.saturating_sub(self.live_count())
+        self.target.saturating_sub(self.live_count() + self.held_by_deleting())
+    }
+
+    /// The part of the target that instances which are being deleted still fill.
+    pub fn held_by_deleting(&self) -> u32 {
+        if !self.deleting_holds_replica {
+            return 0;
+        }
+        self.deleting_count().min(self.target.saturating_sub(self.live_count()))
+    }
+
+    /// How far the target can rise before the provider makes an instance.
+    pub fn deleting_beyond_target(&self) -> u32 {
+        if !self.deleting_outlasts_size {
+            return 0;
+        }
+        self.deleting_count() - self.held_by_deleting()
+    }
+
+    /// The target that removes so many live instances. A lower target takes the deleting instances first.
+    pub fn target_without(&self, instances: u32) -> u32 {
+        self.target.saturating_sub(self.held_by_deleting() + instances)
+    }
+
+    fn deleting_count(&self) -> u32 {
+        self.instances.len() as u32 - self.live_count()
     }
 }
 
@@ -97,6 +126,12 @@ impl Group {
 pub struct CloudError {
     pub code: String,
     pub message: String,
+}
+
+impl fmt::Display for CloudError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,9 @@ use super::{Change, Format, Group, Labels, Removal, RemovalMethod, Resources, Sp
 pub struct GroupState {
     #[serde(skip_serializing_if = "is_default")]
     pub scale_up: Option<ScaleUpRequest>,
+    /// The open scale-up is one node that tests whether the group delivers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial: bool,
     /// Stops growth.
     #[serde(skip_serializing_if = "is_default")]
     pub backoff: Option<Backoff>,
@@ -44,9 +47,17 @@ pub struct GroupState {
     /// Instances without a Node whose age says nothing, and when that was first seen.
     #[serde(skip_serializing_if = "is_default")]
     pub missing: BTreeMap<String, Timestamp>,
+    /// Since when more are missing than `missing` can name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub more_missing_since: Option<Timestamp>,
     /// Instances that are no longer waited for.
     #[serde(skip_serializing_if = "is_default")]
     pub overdue: BTreeSet<String>,
+    /// When the newest was made of the overdue instances that `overdue` has no room to name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub more_overdue_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shortage: Option<Shortage>,
     #[serde(skip_serializing_if = "is_default")]
     pub shortfall: Option<Shortfall>,
     /// Removing dead instances took the group below its minimum, so growing it back is on us.
@@ -70,7 +81,30 @@ const MOST_BYSTANDERS: usize = 200;
 /// The most that one list names, for the same reason.
 pub const MOST_WORKLOADS: usize = 200;
 
+/// The most instances that `missing`, `overdue` or `passed_over` names.
+pub const MOST_INSTANCES_NAMED: usize = 100;
+
+/// Kubernetes allows 256 KiB for all annotations of an object. A removal adds its own lists to this.
+const MOST_BYTES: usize = 96 * 1024;
+
 impl GroupState {
+    /// Forgets the lists that only refine decisions, until the state fits its annotation.
+    pub fn shrink_to_fit(&mut self) {
+        let steps: [fn(&mut Self); 5] = [
+            |state| state.bystanders.clear(),
+            |state| state.last_drain = None,
+            |state| state.stranded.clear(),
+            |state| state.letdown = None,
+            |state| state.last_node = None,
+        ];
+        for forget in steps {
+            if self.encode().len() <= MOST_BYTES {
+                return;
+            }
+            forget(self);
+        }
+    }
+
     /// This state, made to differ from what the group has stored: the API server skips a write that does not.
     pub fn fenced(&self, group: &Group) -> Self {
         Self { fence: group.state.valid().map_or(0, |stored| stored.fence).wrapping_add(1), ..self.clone() }
@@ -85,13 +119,16 @@ impl GroupState {
                 let from = self.scale_up.map_or(group.target, |open| open.from.min(group.target));
                 state.scale_up = Some(ScaleUpRequest { from, to: *to, at: now });
                 state.last_scale_up = Some(now);
+                state.shortage = state.shortage.map(|shortage| Shortage { size: *to, ..shortage });
             }
             // The size stays, and the controller makes new machines by itself.
             Change::Replace { .. } if group.removal_method == RemovalMethod::MarkAndLower => {}
             Change::Replace { instances } | Change::Shrink { instances, .. } => {
                 state.removing.extend(instances.iter().map(|id| (id.clone(), now)));
                 // What is left of the gap may be a newer request, which is not overdue.
-                let cancelled = group.target.saturating_sub(change.size_after(group.target) + instances.len() as u32);
+                let left =
+                    if instances.is_empty() { group.target } else { group.target_without(instances.len() as u32) };
+                let cancelled = left.saturating_sub(change.size_after(group.target));
                 state.shortfall = state
                     .shortfall
                     .map(|known| Shortfall { count: known.count.saturating_sub(cancelled), ..known })
@@ -128,6 +165,9 @@ pub struct Backoff {
 }
 
 impl Backoff {
+    /// The code of a failure that the provider did not report: nodes just did not arrive.
+    pub const TIMEOUT: &str = "timeout";
+
     pub fn until(&self) -> Timestamp {
         self.failed_at + self.length
     }
@@ -182,6 +222,16 @@ pub struct Shortfall {
     pub overdue: bool,
 }
 
+/// Nodes that a group has lacked without a break, whichever machines were meant to become them.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Shortage {
+    /// Each node that has joined since counts against it.
+    pub count: u32,
+    pub since: Timestamp,
+    /// The group's size. Lowering it ends the shortage.
+    pub size: u32,
+}
+
 /// The last real node's shape, for growing the group from zero.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -192,8 +242,14 @@ pub struct SeenNode {
     pub capacity: Resources,
     pub allocatable: Resources,
     pub labels: Labels,
+    /// The keys of labels whose value differs on every node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub per_node_labels: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
+    /// Several nodes had each of `taints`. Records without this mark may hold one node's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub taints_are_shared: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub volume_limits: BTreeMap<String, u32>,
     /// What its static pods requested.

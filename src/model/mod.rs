@@ -22,6 +22,7 @@ mod storage;
 mod stored;
 mod taint;
 mod time;
+mod unconfirmed;
 mod why;
 mod workload;
 
@@ -46,6 +47,7 @@ pub use storage::*;
 pub use stored::*;
 pub use taint::*;
 pub use time::*;
+pub use unconfirmed::*;
 pub use why::*;
 pub use workload::*;
 

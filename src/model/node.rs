@@ -12,6 +12,7 @@ use super::{
 /// The kubelet's default.
 pub const DEFAULT_POD_LIMIT: u32 = 110;
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const GPU_LABELS: [&str; 2] = ["cluster-api/accelerator", "kubernetes.azure.com/accelerator"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

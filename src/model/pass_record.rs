@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Timestamp, is_default};
+use super::{Format, Timestamp, UnconfirmedTimers, is_default};
 
 /// What the Lease remembers of earlier passes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub struct PassRecord {
     pub at: Timestamp,
     /// Passes have followed each other without a long gap since then. Older timers are void.
     pub unbroken_since: Timestamp,
+    /// Nodes whose stored timer this pass did not confirm.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unconfirmed: UnconfirmedTimers,
     /// Digests of recurring Events and when each was last sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub announced: BTreeMap<String, Timestamp>,

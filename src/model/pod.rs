@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{HOSTNAME_LABEL, Labels, NodeAffinity, Resources, Selector, Span, Timestamp, Toleration, is_default};
 
+/// How long a kubelet may take to report a pod as stopped once its grace period is over.
+pub const STOP_MARGIN: Span = Span::seconds(30);
+
 /// A pod that has not finished. Succeeded and failed pods are never read into the model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -88,7 +91,7 @@ impl Pod {
 
     /// So far past its deadline that it is no longer waited for, as when its kubelet is dead.
     pub fn is_long_terminating(&self, now: Timestamp) -> bool {
-        self.stops_by.is_some_and(|deadline| now > deadline + self.shape.grace() + Span::seconds(30))
+        self.stops_by.is_some_and(|deadline| now > deadline + self.shape.grace().min(STOP_MARGIN) + STOP_MARGIN)
     }
 }
 

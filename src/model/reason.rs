@@ -21,6 +21,8 @@ pub enum Reason {
     ScaleUpTimedOut,
     /// The provider reports that machines failed to start, or were evicted or stopped.
     InstancesFailed,
+    /// The provider reports an error on machines that have no Node yet. They may still get one.
+    ProvisioningError,
     /// Machines have had no Node for longer than `--max-node-provision-time`.
     InstancesUnregistered,
     /// Every node that was asked for has arrived.
@@ -56,7 +58,7 @@ pub enum Reason {
     ClusterLimit,
     /// The cloud's quota has no room for another node.
     Quota,
-    /// The cloud has asked us not to call it for a while.
+    /// The cloud or the API server has asked us to wait.
     Throttled,
     /// Nothing says what a new node of the group would look like.
     NoNodeShape,
@@ -126,7 +128,7 @@ pub enum Reason {
     TooFewReplicas,
     /// A young `kube-system` pod has no disruption budget.
     SystemPod,
-    /// A pod keeps data on the node.
+    /// A pod or a PersistentVolume keeps data on the node.
     LocalStorage,
     /// A disruption budget does not allow the eviction.
     DisruptionBudget,
@@ -142,7 +144,7 @@ pub enum Reason {
     ParallelismLimit,
     /// The provider would pick the victim, and another node of the group is protected.
     ProtectedPeer,
-    /// This pass runs on the node.
+    /// The node is the last that has room for autoscale's own pod.
     OwnPod,
     /// The node is being drained.
     Draining,

@@ -10,8 +10,17 @@ pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub const PODS: &str = "pods";
-const GPU_RESOURCES: [&str; 5] =
-    ["nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"];
+const WHOLE_GPUS: [&str; 6] = [
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "habana.ai/gaudi",
+    "gpu.intel.com/xe",
+    "gpu.intel.com/i915",
+    "microsoft.com/directx",
+];
+/// Partitions of a GPU, such as `nvidia.com/mig-1g.10gb` and `amd.com/cpx_nps4`.
+const GPU_PARTITION_PREFIXES: [&str; 5] =
+    ["nvidia.com/mig-", "amd.com/spx_", "amd.com/dpx_", "amd.com/qpx_", "amd.com/cpx_"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -85,8 +94,20 @@ impl Resources {
         }
     }
 
-    /// The first GPU resource present.
-    pub fn gpu(&self) -> Option<(&'static str, i64)> {
-        GPU_RESOURCES.into_iter().find_map(|name| Some((name, *self.extended.get(name)?)))
+    /// Every resource that stands for a GPU or a part of one.
+    pub fn gpus(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.extended.iter().map(|(name, amount)| (name.as_str(), *amount)).filter(|(name, _)| is_gpu(name))
     }
+
+    /// The resource that best counts GPUs: whole ones if there are any.
+    pub fn gpu(&self) -> Option<(&str, i64)> {
+        self.gpus().min_by_key(|(name, _)| !WHOLE_GPUS.contains(name))
+    }
+}
+
+fn is_gpu(resource: &str) -> bool {
+    let name = resource.rsplit('/').next().unwrap_or_default();
+    WHOLE_GPUS.contains(&resource)
+        || GPU_PARTITION_PREFIXES.iter().any(|prefix| resource.starts_with(prefix))
+        || name.contains("gpu")
 }

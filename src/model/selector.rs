@@ -156,3 +156,8 @@ impl fmt::Display for NodeAffinity {
         f.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(" or "))
     }
 }
+
+/// Whether the label names a zone or a region, under Kubernetes' key or a driver's own.
+pub fn is_zone_or_region(key: &str) -> bool {
+    ["zone", "zone-id", "region"].iter().any(|ending| key.ends_with(ending))
+}

@@ -75,6 +75,9 @@ pub struct Workloads {
     pub storage: Storage,
     /// The text of the priority expander's ConfigMap.
     pub priorities: Option<String>,
+    /// Why that ConfigMap could not be read, if it may well exist.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priorities_error: Option<String>,
     /// `namespace/name` of the pod this pass runs in.
     pub own_pod: Option<String>,
     /// Lists that could not be read. With any gap, nothing is removed.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Disk, Labels, NodeAffinity, Selector};
+use super::{Disk, Labels, NodeAffinity, Selector, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -41,6 +41,9 @@ pub struct Claim {
     pub selector: Selector,
     /// The node that the scheduler has already asked for the volume on.
     pub selected_node: Option<String>,
+    /// It is annotated as safe to lose with its node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub safe_to_evict: bool,
 }
 
 impl Claim {
@@ -77,6 +80,12 @@ pub struct Volume {
     pub claim: Option<String>,
     /// Tells that claim from a later one of the same name.
     pub claim_uid: Option<String>,
+    /// Its source is a `local` or `hostPath` one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub local: bool,
+    /// It is annotated as safe to lose with its node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub safe_to_evict: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -41,6 +41,8 @@ pub struct Drain {
 pub struct NodeRemoval {
     pub group: String,
     pub size: u32,
+    /// The part of the size that deleting machines fill. It goes first.
+    pub held_by_deleting: u32,
     pub nodes: Vec<String>,
     pub provider_picks: bool,
     pub last_node: Option<SeenNode>,
@@ -48,6 +50,10 @@ pub struct NodeRemoval {
 }
 
 impl NodeRemoval {
+    pub fn size_after(&self) -> u32 {
+        self.size.saturating_sub(self.held_by_deleting + self.nodes.len() as u32)
+    }
+
     pub(super) fn describe(nodes: &[String], provider_picks: bool) -> String {
         let caveat = "; there is no Machine to mark, so the size is lowered and the provider picks the victim";
         format!("removing {} once drained{}", listed(nodes), if provider_picks { caveat } else { "" })

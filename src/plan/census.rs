@@ -2,13 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::readiness::is_ready;
+use super::drain_rules::is_own;
+use super::local_storage::LocalStorage;
+use super::readiness::{StartedNode, is_ready};
 use super::terms::Terms;
 use super::{HeadroomFinding, NodeCounts, Plan, Standing};
 use crate::fit::Slot;
 use crate::model::{
-    Change, Group, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, Pod, PodRef, Problem, Reason,
-    Resources, Role, SeenNode, Snapshot, Timestamp, Why,
+    Change, DeletionMark, Group, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, Pod, PodRef, Problem,
+    Reason, SeenNode, Shortage, Snapshot, Timestamp, Why,
 };
 use crate::settings::{GroupSettings, Settings};
 
@@ -21,6 +23,8 @@ pub(super) struct Census<'a> {
     /// By name.
     pub nodes: Vec<NodeView<'a>>,
     pub node_index: FxHashMap<&'a str, usize>,
+    /// The job's pod, where it runs on a node of the cluster.
+    pub own_pod: Option<&'a Pod>,
     pub plan: Plan,
 }
 
@@ -30,7 +34,7 @@ pub(super) struct GroupView<'a> {
     pub terms: Terms,
     /// How many nodes it can lose before it reaches the minimum in force.
     pub room_to_shrink: u32,
-    pub has_marked_machines: bool,
+    pub has_foreign_marks: bool,
     pub members: Vec<usize>,
     pub counts: NodeCounts,
     /// The state to leave behind.
@@ -46,8 +50,16 @@ pub(super) struct GroupView<'a> {
     pub shrink_wait: Option<Why>,
     /// Its size after the plan's group actions.
     pub size: u32,
+    /// Its size once its minimum is restored.
+    pub size_for_minimum: u32,
     /// Nodes on their way that pending pods may count on.
     pub upcoming: u32,
+    /// How far the size must rise before the provider makes a machine.
+    pub deleting_beyond_size: u32,
+    /// What to record as its shortage if the open scale-up stops timing it.
+    pub unrecorded_shortage: Option<Shortage>,
+    /// Set when its one new node is a trial.
+    pub trial: Option<Why>,
     pub is_awaited: bool,
     /// How many of the nodes it gains are spare.
     pub for_headroom: u32,
@@ -64,6 +76,10 @@ pub(super) struct NodeView<'a> {
     pub group: Option<usize>,
     pub instance: Option<&'a Instance>,
     pub standing: Standing,
+    /// What a node that is ready by its conditions still lacks.
+    pub unfinished: Option<String>,
+    /// Why storage ties it down.
+    pub storage_hold: Option<Why>,
     pub pods: Vec<&'a Pod>,
     /// The marks to leave behind; absent when the node must not be touched.
     pub marks: Option<Marks>,
@@ -87,6 +103,10 @@ impl<'a> Census<'a> {
                 nodes[i].pods.push(pod);
             }
         }
+        let storage = LocalStorage::index(snapshot, settings);
+        for view in &mut nodes {
+            view.storage_hold = storage.hold_on(view.node, &view.pods);
+        }
         let mut groups: Vec<GroupView> =
             snapshot.inventory.groups.iter().map(|group| GroupView::new(group, settings, snapshot.now)).collect();
         groups.sort_by_key(|view| &view.group.id);
@@ -106,6 +126,9 @@ impl<'a> Census<'a> {
                 view.standing = Standing::Leaving;
             }
         }
+        // Jobs follow each other, so only the newest one's pod needs room.
+        let bound = nodes.iter().flat_map(|view| &view.pods).copied();
+        let own_pod = bound.filter(|pod| is_own(pod, &snapshot.workloads, settings)).max_by_key(|pod| pod.created);
         let inventory = &snapshot.inventory;
         let problems = [&inventory.unreadable, &inventory.problems, &snapshot.workloads.gaps]
             .into_iter()
@@ -120,6 +143,7 @@ impl<'a> Census<'a> {
             groups,
             nodes,
             node_index,
+            own_pod,
             plan: Plan { problems, ..Plan::default() },
         }
     }
@@ -132,7 +156,7 @@ impl<'a> GroupView<'a> {
         Self {
             group,
             room_to_shrink: super::recheck::room_to_shrink(group).saturating_sub(terms.min.size - group.min),
-            has_marked_machines: group.live().any(|instance| instance.mark.is_some()),
+            has_foreign_marks: group.live().any(|instance| instance.mark == Some(DeletionMark::Foreign)),
             terms,
             settings,
             members: Vec::new(),
@@ -145,7 +169,11 @@ impl<'a> GroupView<'a> {
             shrink_hold: group.shrink_hold.clone(),
             shrink_wait: group.shrink_wait.clone(),
             size: group.target,
+            size_for_minimum: group.target,
             upcoming: 0,
+            deleting_beyond_size: group.deleting_beyond_target(),
+            unrecorded_shortage: None,
+            trial: None,
             is_awaited: false,
             for_headroom: 0,
             headroom: None,
@@ -168,32 +196,33 @@ impl<'a> GroupView<'a> {
         self.hold.as_ref().or(self.shrink_hold.as_ref())
     }
 
+    /// Nodes may be added to it in this pass only once the size has covered the machines that are being deleted.
+    pub fn size_with_deleting(&self) -> u32 {
+        self.size + self.deleting_beyond_size
+    }
+
     fn classify_members(&self, nodes: &mut [NodeView<'a>], now: Timestamp) {
-        let ready = self.members.iter().map(|i| &nodes[*i]).filter(|view| view.standing == Standing::Ready);
-        let eldest = ready.map(|view| view.node).min_by_key(|node| node.created);
+        let is_young = |node: &Node| now - node.created < self.settings.startup_time;
+        let members = self.members.iter().map(|i| &nodes[*i]);
+        let current = members.filter(|view| view.standing == Standing::Ready && !view.is_outdated());
+        let eldest = current.map(|view| view.node).min_by_key(|node| node.created);
         let remembered = self.state.last_node.as_ref().filter(|seen| self.group.definition.has_made(seen));
-        let promised = &self.group.definition.capacity;
-        let seen = [eldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
+        let offered = [eldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
+        let started = StartedNode {
+            definition: &self.group.definition,
+            peer: eldest.filter(|node| !is_young(node)),
+            offered: offered.into_iter().flatten().collect(),
+        };
         for &i in &self.members {
             let view = &mut nodes[i];
-            let is_young = now - view.node.created < self.settings.startup_time;
-            let lacks = |name: &str| view.node.allocatable.get(name) == 0;
-            let lacks_any = |resources: &Resources| resources.extended.keys().any(|name| lacks(name));
-            // Other devices may belong to one node alone, and a node that is at work must not pass for an empty one.
-            let is_idle = || view.pods.iter().all(|pod| pod.shape.role != Role::Workload);
-            let awaits_device = || {
-                lacks_any(promised)
-                    || seen
-                        .iter()
-                        .flatten()
-                        .any(|seen| seen.gpu().is_some_and(|(gpu, _)| lacks(gpu)) || (lacks_any(seen) && is_idle()))
-            };
+            if view.standing == Standing::Ready && is_young(view.node) && !view.is_outdated() {
+                view.unfinished = started.unfinished(view.node, &view.pods);
+            }
             view.standing = match (view.instance.map(|instance| &instance.phase), view.standing) {
                 (Some(InstancePhase::Deleting), _) | (_, Standing::Leaving) => Standing::Leaving,
                 (Some(InstancePhase::Failed { .. }), _) => Standing::Unready,
-                (_, Standing::Unready) if is_young => Standing::Starting,
-                // A device plug-in advertises its resource minutes after the node turns ready.
-                (_, Standing::Ready) if is_young && awaits_device() => Standing::Starting,
+                (_, Standing::Unready) if is_young(view.node) => Standing::Starting,
+                (_, Standing::Ready) if view.unfinished.is_some() => Standing::Starting,
                 (_, standing) => standing,
             };
         }
@@ -213,6 +242,8 @@ impl<'a> NodeView<'a> {
             group: None,
             instance: None,
             standing,
+            unfinished: None,
+            storage_hold: None,
             pods: Vec::new(),
             marks: Some(node.marks()),
             verdict: None,
@@ -220,6 +251,10 @@ impl<'a> NodeView<'a> {
             slot: None,
             awaited_by: None,
         }
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.instance.is_some_and(|instance| instance.outdated)
     }
 
     pub fn is_draining(&self) -> bool {

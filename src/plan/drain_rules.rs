@@ -1,17 +1,16 @@
 //! What becomes of each pod when its node is drained.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    Budget, Controller, DELETION_TAINT, Effect, Pod, PodHealth, Reason, Role, SafeToEvict, Timestamp,
-    UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
+    Budget, Controller, DELETION_TAINT, Effect, NodeCondition, Pod, PodHealth, Reason, Role, SAFE_TO_EVICT,
+    STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
 };
 use crate::settings::Settings;
 
 /// The label that the shipped manifests give the job's pod.
 const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "autoscale");
 const BUILT_IN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"];
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fate {
@@ -44,6 +43,7 @@ pub struct DrainRules<'a> {
     controllers: FxHashMap<(&'a str, &'a str, &'a str), &'a Controller>,
     /// By namespace: positions in `workloads.budgets`.
     budgets: FxHashMap<&'a str, Vec<usize>>,
+    unready_nodes: FxHashSet<&'a str>,
 }
 
 pub fn is_own(pod: &Pod, workloads: &Workloads, settings: &Settings) -> bool {
@@ -62,7 +62,9 @@ pub fn is_expendable(pod: &Pod, settings: &Settings) -> bool {
 }
 
 impl<'a> DrainRules<'a> {
-    pub fn new(workloads: &'a Workloads, settings: &'a Settings) -> Self {
+    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings) -> Self {
+        let workloads = &snapshot.workloads;
+        let unready = snapshot.nodes.iter().filter(|node| node.condition == NodeCondition::Unready);
         let key = |controller: &'a Controller| {
             (controller.namespace.as_str(), controller.owner.kind.as_str(), controller.owner.name.as_str())
         };
@@ -75,16 +77,48 @@ impl<'a> DrainRules<'a> {
             settings,
             controllers: workloads.controllers.iter().map(|controller| (key(controller), controller)).collect(),
             budgets,
+            unready_nodes: unready.map(|node| node.name.as_str()).collect(),
         }
+    }
+
+    /// Whether a pod that was asked to stop is no longer waited for, as when its kubelet is dead.
+    pub fn is_given_up(&self, pod: &Pod, now: Timestamp) -> bool {
+        if pod.is_long_terminating(now) {
+            return true;
+        }
+        let Some((deadline, longest)) = self.far_deadline(pod, now) else { return false };
+        let has_had_its_time = pod.shape.grace() > (deadline + longest + STOP_MARGIN) - now;
+        has_had_its_time && pod.node().is_some_and(|node| self.unready_nodes.contains(node))
+    }
+
+    /// A stopping pod's deadline, if it is further off than a drain waits, and how long a drain does.
+    fn far_deadline(&self, pod: &Pod, now: Timestamp) -> Option<(Timestamp, Span)> {
+        let deadline = pod.stops_by?;
+        let seconds = match &self.settings.drain_priority_config {
+            Some(bands) => bands.0.iter().map(|band| i64::from(band.grace_seconds)).max()?,
+            None => i64::from(self.settings.max_graceful_termination_sec),
+        };
+        let longest = Span::seconds(seconds);
+        (seconds > 0 && deadline > now + longest + STOP_MARGIN).then_some((deadline, longest))
+    }
+
+    /// Someone else has given it longer to stop than an eviction would. It keeps that time, and no drain slot.
+    fn fate_of_stopping(&self, pod: &Pod, now: Timestamp) -> Fate {
+        let Some((deadline, _)) = self.far_deadline(pod, now) else { return Fate::Stopping };
+        let message = format!(
+            "pod {} is stopping and has until {deadline}, longer than --max-graceful-termination-sec lets a drain wait",
+            pod.id()
+        );
+        Fate::Finishing(Why::new(Reason::AwaitingCompletion, message))
     }
 
     pub fn fate(&self, pod: &Pod, now: Timestamp) -> Fate {
         match pod.shape.role {
             Role::Mirror => Fate::Ignored,
-            _ if pod.is_long_terminating(now) => Fate::Ignored,
+            _ if self.is_given_up(pod, now) => Fate::Ignored,
             Role::Daemon => Fate::Daemon,
             _ if is_own(pod, self.workloads, self.settings) => Fate::Own,
-            _ if pod.stops_by.is_some() => Fate::Stopping,
+            _ if pod.stops_by.is_some() => self.fate_of_stopping(pod, now),
             _ if is_expendable(pod, self.settings) => Fate::Dropped,
             _ if pod.shape.eviction.safe_to_evict == Some(SafeToEvict::OnCompletion) => Fate::Finishing(Why::new(
                 Reason::AwaitingCompletion,

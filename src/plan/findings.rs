@@ -21,6 +21,9 @@ pub struct GroupFinding {
     pub nodes: NodeCounts,
     /// The scale-up that has not finished.
     pub scale_up: Option<ScaleUpRequest>,
+    /// Its new node is a trial: another group timed out, and the rest is added where a node arrives.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trial: bool,
     pub backoff: Option<BackoffFinding>,
     /// Why the group may not grow now, its maximum aside.
     pub scale_up_blocked: Option<Why>,

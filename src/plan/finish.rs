@@ -1,10 +1,16 @@
 //! Turns the planner's notes into actions and findings.
 
 use super::census::{Census, GroupView, NodeView};
-use super::{BackoffFinding, GroupAction, GroupFinding, MarkAction, NodeFinding, NodeStage, Plan, ScheduleFinding};
+use super::{
+    BackoffFinding, GroupAction, GroupFinding, MarkAction, NodeFinding, NodeRemoval, NodeStage, Plan, ScheduleFinding,
+};
 use crate::model::{Change, DELETION_TAINT, GroupState, Reason, Stored, Target, Why};
 
-pub(super) fn into_plan(census: Census) -> Plan {
+pub(super) fn into_plan(mut census: Census) -> Plan {
+    census.plan.unconfirmed_timers = super::marks::unconfirmed_timers(&census);
+    for view in &mut census.groups {
+        view.state.shrink_to_fit();
+    }
     let Census { mut plan, groups, nodes, now, snapshot, .. } = census;
     for view in &nodes {
         plan.mark_actions.extend(mark_action(view));
@@ -22,16 +28,16 @@ pub(super) fn into_plan(census: Census) -> Plan {
         if view.hold.is_none() {
             plan.group_actions.extend(group_actions(view, has_marked_nodes));
         }
-        let removed: usize =
-            plan.removals.iter().filter(|removal| removal.group == view.id()).map(|removal| removal.nodes.len()).sum();
+        let removal = plan.removals.iter().find(|removal| removal.group == view.id());
         plan.groups.push(GroupFinding {
             name: view.id().to_owned(),
             min: Some(view.group.min),
             max: Some(view.group.max),
             size: Some(view.group.target),
-            planned_size: Some(view.size.saturating_sub(removed as u32)),
+            planned_size: Some(removal.map_or(view.size, NodeRemoval::size_after)),
             nodes: view.counts,
             scale_up: view.state.scale_up,
+            trial: view.state.trial,
             backoff: view.state.backoff.as_ref().filter(|backoff| now < backoff.until()).map(|backoff| {
                 BackoffFinding { until: backoff.until(), code: backoff.code.clone(), message: backoff.message.clone() }
             }),
@@ -80,7 +86,11 @@ fn mark_action(view: &NodeView) -> Option<MarkAction> {
 
 fn group_actions(view: &GroupView, has_marked_nodes: bool) -> Vec<GroupAction> {
     // The last node's shape rides along with other writes and never causes one.
-    let state = GroupState { last_node: view.last_node.clone().or(view.state.last_node.clone()), ..view.state.clone() };
+    let mut state = view.state.clone();
+    if view.last_node.is_some() {
+        state.last_node.clone_from(&view.last_node);
+        state.shrink_to_fit();
+    }
     let action = |change, why| GroupAction {
         group: view.id().to_owned(),
         size: view.group.target,

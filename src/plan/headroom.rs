@@ -282,7 +282,7 @@ fn fractional_places(free: &Resources, unit: &Resources) -> f64 {
     unit.iter().map(|(name, size)| free.get(name) as f64 / size as f64).fold(free.pods as f64, f64::min)
 }
 
-fn places(free: &Resources, unit: &Resources) -> u32 {
+pub(super) fn places(free: &Resources, unit: &Resources) -> u32 {
     whole(fractional_places(free, unit))
 }
 

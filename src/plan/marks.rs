@@ -3,7 +3,8 @@
 use super::Standing;
 use super::census::{Census, GroupView, NodeView};
 use crate::model::{
-    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Format, NodeState, Problem, Reason, Span, Stored, Timestamp, Why,
+    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Format, Node, NodeState, Problem, Reason, Snapshot, Span, Stored,
+    Timestamp, UnconfirmedTimers, Why,
 };
 
 pub(super) fn settle(census: &mut Census) {
@@ -20,7 +21,10 @@ pub(super) fn settle(census: &mut Census) {
         } else if let Some(group) = group {
             census.plan.problems.extend(repair(view, census.now));
             settle_removal(view, group, &mut census.plan.problems);
-            settle_timer(view, census.now, unbroken_since, census.settings.node_deletion_candidate_ttl);
+            let confirmed = last_confirmed(census.snapshot, view.node);
+            let is_void = confirmed.is_some_and(|time| census.now - time > census.settings.max_pass_gap);
+            let watched_since = if is_void { census.now } else { unbroken_since };
+            settle_timer(view, census.now, watched_since, census.settings.node_deletion_candidate_ttl);
         } else if some_group_is_unread {
             stand_by(view, Why::new(Reason::GroupUnreadable, "it belongs to no group that could be read"));
         } else if view.node.state == Stored::Absent {
@@ -84,7 +88,29 @@ fn settle_removal(view: &mut NodeView, group: &GroupView, problems: &mut Vec<Pro
     }
 }
 
-/// A timer says "unneeded in every pass since", which means nothing across a gap in the passes.
+/// When a pass last found the node unneeded, if its timer has run on since without that.
+fn last_confirmed(snapshot: &Snapshot, node: &Node) -> Option<Timestamp> {
+    let confirmed = snapshot.last_pass.as_ref()?.unconfirmed.last_confirmed(&node.name)?;
+    // A later timer is a new one.
+    (node.state.valid()?.unneeded_since? <= confirmed).then_some(confirmed)
+}
+
+/// The stored timers that this pass did not find right. Its write to clear one may fail, or be left out.
+pub(super) fn unconfirmed_timers(census: &Census) -> UnconfirmedTimers {
+    let mut timers = UnconfirmedTimers::default();
+    let last_pass = census.snapshot.last_pass.as_ref().map(|last| last.at.min(census.now));
+    for view in &census.nodes {
+        let Some(stored) = view.node.state.valid().and_then(|state| state.unneeded_since) else { continue };
+        let was_judged = view.verdict.as_ref().is_some_and(|why| why.reason != Reason::IncompleteView);
+        if view.standing != Standing::Leaving && !(was_judged && view.unneeded_since() == Some(stored)) {
+            let confirmed = last_confirmed(census.snapshot, view.node).or(last_pass).unwrap_or(stored);
+            timers.insert(&view.node.name, confirmed.max(stored));
+        }
+    }
+    timers
+}
+
+/// A timer says "unneeded in every pass since", which means nothing across a time when no pass judged the node.
 fn settle_timer(view: &mut NodeView, now: Timestamp, unbroken_since: Timestamp, ttl: Span) {
     let Some(marks) = view.marks.as_mut().filter(|marks| marks.state.removal.is_none() && view.verdict.is_none())
     else {

@@ -10,6 +10,7 @@ mod findings;
 mod finish;
 mod headroom;
 mod health;
+mod local_storage;
 mod marks;
 mod readiness;
 pub mod recheck;
@@ -26,7 +27,7 @@ pub mod unstick;
 pub use actions::*;
 pub use findings::*;
 
-use crate::model::{Problem, Snapshot};
+use crate::model::{Problem, Snapshot, UnconfirmedTimers};
 use crate::settings::Settings;
 use census::Census;
 
@@ -41,6 +42,7 @@ pub struct Plan {
     pub nodes: Vec<NodeFinding>,
     pub pods: Vec<PodFinding>,
     pub problems: Vec<Problem>,
+    pub unconfirmed_timers: UnconfirmedTimers,
 }
 
 pub fn plan(snapshot: &Snapshot, settings: &Settings) -> Plan {

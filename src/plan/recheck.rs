@@ -58,7 +58,8 @@ pub fn check_drain(
 
 /// Whether lowering the size now would remove marked machines and nothing else.
 pub fn check_settled(group: &Group) -> Result<(), Why> {
-    let is_settled = group.removal_method == RemovalMethod::DeleteById || group.live_count() == group.target;
+    let is_settled =
+        group.removal_method == RemovalMethod::DeleteById || (group.surplus() == 0 && group.unlisted() == 0);
     if is_settled {
         return Ok(());
     }
@@ -87,12 +88,7 @@ pub fn check_peers<'a>(
     peers: impl IntoIterator<Item = (&'a Node, &'a [&'a Pod])>,
     settings: &Settings,
 ) -> Result<(), Why> {
-    let refuse = |name: &str, fact: String| {
-        Err(Why::new(
-            Reason::ProtectedPeer,
-            format!("the provider would pick the victim, and {name} is protected: {fact}"),
-        ))
-    };
+    let refuse = |name: &str, fact: String| Err(protected_peer(name, &fact));
     for (node, pods) in peers {
         if let Err(why) = check_node(node, settings) {
             return refuse(&node.name, why.message);
@@ -107,6 +103,10 @@ pub fn check_peers<'a>(
         Some(instance) if !settings.scale_down_unready_enabled => refuse(&instance.id, "it lost its Node".into()),
         _ => Ok(()),
     }
+}
+
+pub(super) fn protected_peer(name: &str, fact: &str) -> Why {
+    Why::new(Reason::ProtectedPeer, format!("the provider would pick the victim, and {name} is protected: {fact}"))
 }
 
 /// How many running nodes the group can lose before it reaches its minimum.

@@ -11,7 +11,8 @@ use crate::model::{HOSTNAME_LABEL, Marks, Placement, Pod};
 /// Starting nodes are left out, as each is stood in for by an upcoming one, and so are leaving nodes.
 pub(super) fn lay_out<'s: 'a, 'a>(census: &mut Census<'s>, templates: &'a Templates) -> Layout<'a> {
     let (workloads, settings) = (&census.snapshot.workloads, census.settings);
-    let residents = templates.iter().flatten().flat_map(|template| &template.residents);
+    let residents =
+        templates.iter().flatten().flat_map(|template| template.residents.iter().chain(&template.expendable));
     let mut layout = Layout::new(workloads, workloads.pods.iter().chain(residents));
     for view in census.nodes.iter_mut().filter(|view| !matches!(view.standing, Standing::Starting | Standing::Leaving))
     {

@@ -226,8 +226,7 @@ impl From<&Drain> for Action {
 
 impl From<&NodeRemoval> for Action {
     fn from(removal: &NodeRemoval) -> Self {
-        let (before, after) =
-            (Value::Size(removal.size), Value::Size(removal.size.saturating_sub(removal.nodes.len() as u32)));
+        let (before, after) = (Value::Size(removal.size), Value::Size(removal.size_after()));
         let base =
             Self::new(ActionKind::RemoveNodes, Target::Group(removal.group.clone()), before, after, &removal.why);
         Self { nodes: removal.nodes.clone(), provider_picks_victim: removal.provider_picks, ..base }

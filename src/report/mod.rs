@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use action::*;
 pub use basis::*;
 
-use crate::model::{Problem, Reason, Target, Timestamp, Why};
+use crate::model::{Problem, Reason, Target, Timestamp, UnconfirmedTimers, Why};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, Plan, PodFinding};
 
 /// Fields and codes may be added within a version. None is removed or changes its meaning.
@@ -50,6 +50,9 @@ pub struct Report {
     /// Present in a dry run, for `apply`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
+    /// For the record of the pass.
+    #[serde(skip)]
+    pub unconfirmed_timers: UnconfirmedTimers,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,7 +100,7 @@ impl Report {
     }
 
     fn new(time: Timestamp, dry_run: bool, plan: Plan, actions: Vec<Action>, failures: Vec<Problem>) -> Self {
-        let Plan { mut groups, nodes, pods, problems: mut errors, .. } = plan;
+        let Plan { mut groups, nodes, pods, problems: mut errors, unconfirmed_timers, .. } = plan;
         errors.extend(failures);
         for group in &mut groups {
             let is_about_it = |problem: &&Problem| matches!(&problem.target, Target::Group(id) if *id == group.name);
@@ -124,6 +127,7 @@ impl Report {
             nodes,
             what_if: None,
             basis: None,
+            unconfirmed_timers,
         }
     }
 

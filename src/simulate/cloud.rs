@@ -47,6 +47,11 @@ impl<'a> CloudGroup<'a> {
         self.machines.iter().filter(|machine| machine.gone_at.is_none())
     }
 
+    /// A MachineSet makes no successor while a Machine is still being deleted.
+    fn counts_deleting(&self) -> bool {
+        self.spec.kind == GroupKind::MachineDeployment
+    }
+
     /// A machine for which the cloud has no stock costs nothing once it is overdue.
     pub fn running(&self, now: Timestamp) -> usize {
         self.machines.iter().filter(|machine| machine.has_joined || now - machine.created < self.spec.boot_time).count()
@@ -95,6 +100,8 @@ impl<'a> CloudGroup<'a> {
             } else {
                 RemovalMethod::MarkAndLower
             },
+            deleting_holds_replica: self.counts_deleting(),
+            deleting_outlasts_size: self.counts_deleting(),
             definition: Definition {
                 capacity: spec.node.clone(),
                 labels: self.labels(),
@@ -138,7 +145,8 @@ impl<'a> CloudGroup<'a> {
                 .into_iter()
                 .for_each(|victim| victim.gone_at = Some(now + DELETION_TIME));
         }
-        for _ in self.live().count()..self.target as usize {
+        let counted = if self.counts_deleting() { self.machines.len() } else { self.live().count() };
+        for _ in counted..self.target as usize {
             self.made += 1;
             let zone = self
                 .spec
@@ -175,11 +183,11 @@ impl World<'_> {
         let (now, is_prelude) = (self.now, self.elapsed() < Span::ZERO);
         for g in 0..self.groups.len() {
             let spec = self.groups[g].spec;
-            self.groups[g].converge(now);
             let gone: Vec<Machine> = self.groups[g]
                 .machines
                 .extract_if(.., |machine| machine.gone_at.is_some_and(|time| time <= now))
                 .collect();
+            self.groups[g].converge(now);
             let left = listed(
                 gone.iter()
                     .filter_map(|machine| self.nodes.remove(&machine.name))

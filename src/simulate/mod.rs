@@ -41,9 +41,11 @@ pub async fn play(scenario: &Scenario, settings: &Settings) -> Timeline {
         };
         if is_pass_due && let Ok(snapshot) = pass::observe(env, last_pass.clone()).await {
             let unbroken_since = snapshot.unbroken_since(settings.max_pass_gap);
-            last_pass = Some(PassRecord { at: snapshot.now, unbroken_since, ..PassRecord::default() });
+            let record = PassRecord { at: snapshot.now, unbroken_since, ..PassRecord::default() };
             let happenings = std::mem::take(&mut stand_in.world.borrow_mut().happenings);
-            timeline.record(happenings, pass::act(env, snapshot).await);
+            let report = pass::act(env, snapshot).await;
+            last_pass = Some(PassRecord { unconfirmed: report.unconfirmed_timers.clone(), ..record });
+            timeline.record(happenings, report);
         }
     }
     timeline.summary = Summary::of(&stand_in.world.borrow(), settings);

@@ -113,7 +113,7 @@ impl World<'_> {
         if let Some(budget) = self.objects.budgets.iter_mut().find(|budget| budget.name == workload.spec.name) {
             if budget.disruptions_allowed < 1 {
                 return Err(Failure::new(
-                    FailureKind::Throttled,
+                    FailureKind::BudgetSpent,
                     format!("evicting {} would break the budget {}", target.id(), budget.name),
                 ));
             }

@@ -12,3 +12,4 @@ mod planner;
 mod scenarios;
 mod seeded;
 mod support;
+mod wire;

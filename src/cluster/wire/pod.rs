@@ -47,6 +47,7 @@ messages! {
         pub topology_spread_constraints: Vec<SpreadConstraint> = [message, repeated, tag = "33"],
         pub resource_claims: Vec<Present> = [message, repeated, tag = "39"],
         pub resources: Option<Requirements> = [message, optional, tag = "40"],
+        pub workload_ref: Option<Present> = [message, optional, tag = "42"],
         pub scheduling_group: Option<Present> = [message, optional, tag = "43"],
     }
 
@@ -56,6 +57,8 @@ messages! {
         pub container_statuses: Vec<ContainerStatus> = [message, repeated, tag = "8"],
         pub init_container_statuses: Vec<ContainerStatus> = [message, repeated, tag = "10"],
         nominated_node_name: String = [string, tag = "11"],
+        pub allocated_resources: Quantities = [btree_map = "string, message", tag = "19"],
+        pub resources: Option<Requirements> = [message, optional, tag = "20"],
     }
 
     pub(super) struct Condition {

@@ -90,14 +90,26 @@ impl Container {
     /// During an in-place resize a container holds the larger of its old and new size.
     fn held<'a>(&'a self, statuses: &'a [ContainerStatus], resize_is_infeasible: bool) -> Amounts<'a> {
         let status = statuses.iter().find(|status| status.name == self.name);
-        let Some((status, actual)) = status.and_then(|status| Some((status, status.resources.as_ref()?))) else {
-            return self.requested();
-        };
-        let mut held = if resize_is_infeasible { Amounts::default() } else { self.requested() };
-        held.raise_to(&Amounts::of(&actual.requests));
-        held.raise_to(&Amounts::of(&status.allocated_resources));
-        held
+        match status.and_then(|status| Some((status, status.resources.as_ref()?))) {
+            Some((status, actual)) => {
+                during_resize(self.requested(), actual, &status.allocated_resources, resize_is_infeasible)
+            }
+            None => self.requested(),
+        }
     }
+}
+
+/// The largest of what is asked for, in use and allocated. A request that can never be granted does not count.
+fn during_resize<'a>(
+    requested: Amounts<'a>,
+    actual: &'a Requirements,
+    allocated: &'a Quantities,
+    is_infeasible: bool,
+) -> Amounts<'a> {
+    let mut held = if is_infeasible { Amounts::default() } else { requested };
+    held.raise_to(&Amounts::of(&actual.requests));
+    held.raise_to(&Amounts::of(allocated));
+    held
 }
 
 pub(super) fn effective_requests(spec: &Spec, status: &Status) -> Resources {
@@ -118,7 +130,13 @@ pub(super) fn effective_requests(spec: &Spec, status: &Status) -> Resources {
     }
     total.raise_to(&start_up_peak);
     if let Some(pod_level) = &spec.resources {
-        total.merge(&Amounts::of(&pod_level.requests), |_, stated| stated);
+        let mut stated = Amounts::of(&pod_level.requests);
+        if let Some(actual) = &status.resources {
+            stated = during_resize(stated, actual, &status.allocated_resources, is_infeasible);
+            // The status also totals resources that only the containers state.
+            stated.0.retain(|(name, _)| pod_level.requests.contains_key(*name));
+        }
+        total.merge(&stated, |_, stated| stated);
         total.default_to(&pod_level.limits);
     }
     total.add(&Amounts::of(&spec.overhead));

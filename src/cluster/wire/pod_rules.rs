@@ -96,7 +96,7 @@ fn unmodelled(spec: &Spec) -> Option<&'static str> {
     let is_known = |toleration: &Toleration| ["", "Equal", "Exists"].contains(&toleration.operator.as_str());
     if !spec.resource_claims.is_empty() {
         Some("a dynamic resource claim")
-    } else if spec.scheduling_group.is_some() {
+    } else if spec.scheduling_group.is_some() || spec.workload_ref.is_some() {
         Some("gang scheduling")
     } else if spec.volumes.iter().any(|volume| volume.source.iscsi.is_some() || volume.source.rbd.is_some()) {
         Some("an inline iSCSI or RBD volume")

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::pod::Present;
 use super::pod_requests::Requirements;
 use super::{LabelSelector, Metadata, NodeSelector, Quantities, Quantity, non_empty, or_default};
-use crate::model::{self, Binding, Disk, NodeAffinity, NodeTerm, Operator, Requirement, Selector, quantity};
+use crate::model::{
+    self, Binding, Disk, NodeAffinity, NodeTerm, Operator, Requirement, SAFE_TO_EVICT, Selector, quantity,
+};
 
 /// In-tree provisioners and the CSI drivers that serve their volumes now.
 const MIGRATED: [(&str, &str); 4] = [
@@ -56,8 +59,10 @@ messages! {
     struct VolumeSource {
         gce_persistent_disk: Option<GceDisk> = [message, optional, tag = "1"],
         aws_elastic_block_store: Option<DiskSource> = [message, optional, tag = "2"],
+        host_path: Option<Present> = [message, optional, tag = "3"],
         cinder: Option<DiskSource> = [message, optional, tag = "8"],
         azure_disk: Option<AzureDisk> = [message, optional, tag = "16"],
+        local: Option<Present> = [message, optional, tag = "20"],
         csi: Option<CsiSource> = [message, optional, tag = "22"],
     }
 
@@ -204,6 +209,7 @@ impl Claim {
             block: spec.volume_mode == "Block",
             selector: spec.selector.map(LabelSelector::into_model).unwrap_or_default(),
             selected_node: metadata.annotation("volume.kubernetes.io/selected-node").map(str::to_owned),
+            safe_to_evict: metadata.annotation(SAFE_TO_EVICT) == Some("true"),
             uid: metadata.uid,
         };
         Some((metadata.namespace, metadata.name, claim))
@@ -213,7 +219,8 @@ impl Claim {
 impl Volume {
     pub fn into_model(self) -> Option<(String, model::Volume)> {
         let Self { metadata, spec, status } = self;
-        let VolumeSource { gce_persistent_disk, aws_elastic_block_store, cinder, azure_disk, csi } = spec.source;
+        let VolumeSource { gce_persistent_disk, aws_elastic_block_store, cinder, azure_disk, csi, host_path, local } =
+            spec.source;
         let csi = csi.map(|csi| Disk { driver: csi.driver, handle: csi.volume_handle });
         let migrated = migrated_disk(&azure_disk, &aws_elastic_block_store, &gce_persistent_disk, &cinder);
         // One that is being deleted is no longer offered, even to the claim it was reserved for.
@@ -230,6 +237,8 @@ impl Volume {
             available: status.phase == "Available" && metadata.deletion_timestamp.is_none(),
             claim: claim.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name)),
             claim_uid: claim.and_then(|claim| non_empty(claim.uid)),
+            local: local.is_some() || host_path.is_some(),
+            safe_to_evict: metadata.annotation(SAFE_TO_EVICT) == Some("true"),
             labels: metadata.labels,
         };
         Some((metadata.name, volume))

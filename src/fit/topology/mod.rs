@@ -117,6 +117,22 @@ impl<'a> Topology<'a> {
         }
     }
 
+    pub fn count_for_affinity(&mut self, pod: &Pod, slot: Slot, sign: i32) {
+        for &id in &self.catalogue.profiles[self.catalogue.profile_id(&pod.shape)].matched_by {
+            let counter = &self.catalogue.counters[id];
+            if counter.purpose == Purpose::Affinity
+                && let Some(domain) = self.domains[counter.key][slot]
+            {
+                self.matching[id].adjust(domain, sign);
+            }
+        }
+    }
+
+    pub fn attracts(&self, one: &PodShape, other: &PodShape) -> bool {
+        let [one, other] = [one, other].map(|shape| &self.catalogue.profiles[self.catalogue.profile_id(shape)]);
+        other.own.affinity.iter().any(|(_, id)| one.matched_by.contains(id))
+    }
+
     pub fn profile_id(&self, shape: &PodShape) -> ProfileId {
         self.catalogue.profile_id(shape)
     }

@@ -74,7 +74,7 @@ impl Adviser<'_> {
             Reason::InvalidConfiguration | Reason::NoNodeShape => {
                 Advice::new("correct the group's annotations or tags", shell.on_group(id, "edit", &[]))
             }
-            Reason::Rollout | Reason::RemovalStuck | Reason::WrongNodeRemoved => {
+            Reason::Rollout | Reason::ProvisioningError | Reason::RemovalStuck | Reason::WrongNodeRemoved => {
                 Advice::new("see what the provider is doing", shell.describe(group?))
             }
             Reason::Unhealthy => Advice::new("mend or delete its unready nodes", shell.kubectl(&["get", "nodes"])),
@@ -153,6 +153,13 @@ impl Adviser<'_> {
             ),
             Reason::LeftoverMark | Reason::Cordoned if node.cordoned => {
                 Advice::new("if no person wants it cordoned, lift the cordon", self.shell.kubectl(&["uncordon", name]))
+            }
+            Reason::LocalStorage => {
+                let Some(Fact::LocalVolume(volume)) = why.fact() else { return None };
+                Advice::new(
+                    "if the volume's data may be destroyed with the node, say so",
+                    self.shell.kubectl(&["annotate", "persistentvolume", volume, "--overwrite", SAFE_TO_EVICT]),
+                )
             }
             Reason::MachineMissing => {
                 Advice::new("if the machine is gone, delete its Node", self.shell.kubectl(&["delete", "node", name]))

@@ -34,7 +34,7 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let (node, finding) = found.zip(plan.nodes.iter().find(|finding| finding.name == name)).ok_or_else(|| {
         format!("there is no node {name}{}", suggestion(name, snapshot.nodes.iter().map(|node| node.name.as_str())))
     })?;
-    let rules = DrainRules::new(&snapshot.workloads, settings);
+    let rules = DrainRules::new(snapshot, settings);
     let pods: Vec<&Pod> = snapshot.workloads.pods.iter().filter(|pod| pod.node() == Some(name)).collect();
     // A pod that blocks the drain today meets its budget as soon as that is lifted.
     let is_in_the_way = |fate: Fate| fate.needs_eviction() || matches!(fate, Fate::Blocks(_));

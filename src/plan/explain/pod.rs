@@ -38,7 +38,7 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     // The groups that would fit the pod come first, as theirs are the obstacles worth lifting.
     groups.sort_by_key(|group| (group.why.reason != Reason::Fits, may_not_fit(group.why.reason)));
 
-    let blocker = match DrainRules::new(&case.snapshot.workloads, case.settings).fate(pod, case.snapshot.now) {
+    let blocker = match DrainRules::new(case.snapshot, case.settings).fate(pod, case.snapshot.now) {
         Fate::Blocks(why) | Fate::Finishing(why) if pod.node().is_some() => Some(why),
         _ => {
             Some(verdict.clone()).filter(|why| !is_served && pod.node().is_none() && why.reason != Reason::NoGroupFits)

@@ -9,7 +9,8 @@ pub fn remove_node(snapshot: &Snapshot, settings: &Settings, name: &str) -> Vec<
     let mut census = survey(snapshot, settings);
     let templates = template::for_each_group(&mut census);
     let mut layout = seating::lay_out(&mut census, &templates);
-    census.node_index.get(name).map(|i| scale_down::objections(&census, &mut layout, *i)).unwrap_or_default()
+    let reserves = scale_up::serve_pending_pods(&mut census, &mut layout, &templates);
+    census.node_index.get(name).map(|i| scale_down::objections(&census, &mut layout, reserves, *i)).unwrap_or_default()
 }
 
 /// Whether each group could add a node for the pod.

@@ -1,15 +1,15 @@
 //! Sorts a group's missing nodes into those still on their way and those given up on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Recovery;
+use super::shortage::has_yet_to_join;
 use crate::model::{
-    CLOCK_SLACK, CloudError, Instance, InstancePhase, Joined, Reason, RemovalMethod, ScaleUpRequest, Shortfall,
-    Timestamp, Why, counted, listed,
+    Backoff, CLOCK_SLACK, CloudError, Instance, InstancePhase, Joined, MOST_INSTANCES_NAMED, Reason, RemovalMethod,
+    ScaleUpRequest, Shortfall, Timestamp, Why, counted, listed,
 };
+use crate::plan::readiness::is_idle;
 use crate::plan::{Standing, backoff};
-
-const TIMEOUT_CODE: &str = "timeout";
 
 /// The part of a group's size that is no longer waited for.
 pub(super) struct Overdue<'a> {
@@ -24,10 +24,22 @@ impl<'a> Recovery<'_, 'a> {
         let group = self.view.group;
         let expired =
             self.view.state.scale_up.filter(|request| self.now - request.at >= self.view.settings.provision_time);
-        let known_overdue = self.view.state.overdue.clone();
-        let (instances, in_time) = self.sort_instances(expired);
+        let (mut instances, mut in_time) = self.sort_instances(expired);
         let failed = self.view.state.scale_up.filter(|_| group.scale_up_failure.is_some());
-        let (unlisted, newly_unlisted) = self.sort_unlisted(expired.or(failed));
+        let (mut unlisted, mut newly_unlisted) = self.sort_unlisted(expired.or(failed));
+
+        let mut lacking = self.follow_shortage().saturating_sub(instances.len() as u32 + unlisted);
+        in_time.sort_by_key(|instance| (!has_yet_to_join(instance), instance.created));
+        let renewed = in_time.iter().take(lacking as usize).take_while(|instance| has_yet_to_join(instance)).count();
+        instances.extend(in_time.drain(..renewed));
+        lacking = (lacking - renewed as u32).min(group.unlisted() - unlisted);
+        if lacking > 0 {
+            unlisted += lacking;
+            newly_unlisted += lacking;
+            self.view.state.shortfall = Some(Shortfall { count: unlisted, since: self.now, overdue: true });
+        }
+        self.report_provisioning_errors(&in_time);
+        let in_time = in_time.len() as u32;
 
         let pending_deletions = match group.removal_method {
             RemovalMethod::DeleteById => self.view.state.removing.len() as u32,
@@ -39,23 +51,31 @@ impl<'a> Recovery<'_, 'a> {
         counts.awaited = unfilled.min(in_time + group.unlisted() - unlisted);
         self.view.upcoming = self.view.counts.awaited + self.starting();
 
-        let fresh: Vec<&Instance> =
-            instances.iter().copied().filter(|instance| !known_overdue.contains(&instance.id)).collect();
+        let stopped: Vec<&Instance> =
+            group.live().filter(|instance| instance.node.is_some() && failure(instance).is_some()).collect();
+        let (fresh, freshly_stopped) = (self.not_known_as_overdue(&instances), self.not_known_as_overdue(&stopped));
+        self.remember_overdue(&[instances.as_slice(), &stopped].concat());
         let news = match failed.zip(group.scale_up_failure.as_ref()) {
             Some((request, error)) => Some(self.admit_failure(request, error)),
             None => self.give_up_on(&fresh, newly_unlisted, expired),
         };
-        self.notice_stopped_nodes(&known_overdue);
+        // An evicted or stopped machine keeps its Node, and leaves by the rules for unready nodes.
+        self.give_up_on(&freshly_stopped, 0, None);
+        if news.is_some() {
+            self.view.state.shortage = None;
+        }
+        self.start_shortage();
         if self.view.upcoming == 0 {
             self.close_request();
         }
+        self.view.state.trial &= self.view.state.scale_up.is_some();
         Overdue { instances, unlisted, news }
     }
 
     /// For a group that gets no write. With no timer to start, only what is plainly in time is counted on.
     pub(super) fn watch_arrivals(&mut self) {
         let (group, limit) = (self.view.group, self.view.settings.provision_time);
-        self.view.counts.awaited = self.view.size.saturating_sub(self.view.counts.registered());
+        self.view.counts.awaited = group.target_without(self.view.counts.registered());
         if group.hold.as_ref().is_some_and(|why| why.reason == Reason::Paused) {
             return;
         }
@@ -70,45 +90,79 @@ impl<'a> Recovery<'_, 'a> {
 
     fn starting(&self) -> u32 {
         let members = self.view.members.iter().map(|i| &self.nodes[*i]);
-        members.filter(|view| view.standing == Standing::Starting && !view.node.cordoned && !view.is_draining()).count()
-            as u32
+        let starting = members.filter(|view| view.standing == Standing::Starting && !view.is_draining());
+        starting.filter(|view| !view.node.cordoned || is_idle(&view.pods)).count() as u32
     }
 
-    /// The overdue instances among those without a Node, and how many of the others there are.
-    fn sort_instances(&mut self, expired: Option<ScaleUpRequest>) -> (Vec<&'a Instance>, u32) {
+    /// The instances without a Node: those that are overdue, and those that are still in time.
+    fn sort_instances(&mut self, expired: Option<ScaleUpRequest>) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
         let (now, limit, state) = (self.now, self.view.settings.provision_time, &mut self.view.state);
-        let (mut overdue, mut in_time, mut missing) = (Vec::new(), 0, BTreeMap::new());
-        for instance in self
-            .view
-            .group
-            .live()
-            .filter(|instance| instance.node.is_none() && !state.removing.contains_key(&instance.id))
-        {
-            let is_old = instance.created.map(|created| now - created >= limit);
+        let (mut overdue, mut in_time, mut newly_missed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut missing = BTreeMap::new();
+        let unregistered = self.view.group.live().filter(|instance| instance.node.is_none());
+        for instance in unregistered.filter(|instance| !state.removing.contains_key(&instance.id)) {
+            let missed_since = state.missing.get(&instance.id).copied();
             let is_part_of_expired_request = expired.is_some_and(|request| match instance.joined {
                 Joined::Never => true,
                 Joined::Yes => false,
                 Joined::Unknown => instance.created.is_none_or(|created| request.at - created < limit),
             });
-            let is_overdue = match (instance.joined, is_old) {
-                _ if matches!(instance.phase, InstancePhase::Failed { .. }) => true,
-                _ if is_part_of_expired_request || state.overdue.contains(&instance.id) => true,
+            let was_overdue = state.overdue.contains(&instance.id)
+                || (instance.joined == Joined::Never && is_made_by(instance, state.more_overdue_until));
+            let is_overdue = match (instance.joined, instance.created.map(|created| now - created >= limit)) {
+                _ if failure(instance).is_some() || is_part_of_expired_request || was_overdue => true,
                 (Joined::Never, Some(is_old)) => is_old,
                 (Joined::Unknown, Some(false)) => false,
                 // Its Node may be about to register again, so the wait starts when it is first missed.
-                _ => {
-                    let since = state.missing.get(&instance.id).copied().unwrap_or(now);
-                    missing.insert(instance.id.clone(), since);
-                    since < now && now - since >= limit
-                }
+                _ => match missed_since {
+                    Some(since) => since < now && now - since >= limit,
+                    None => {
+                        newly_missed.push(instance);
+                        continue;
+                    }
+                },
             };
-            if is_overdue { overdue.push(instance) } else { in_time += 1 }
+            missing.extend(missed_since.map(|since| (instance.id.clone(), since)));
+            if is_overdue { overdue.push(instance) } else { in_time.push(instance) }
         }
-        let still_known = overdue.iter().filter_map(|instance: &&Instance| state.missing.remove_entry(&instance.id));
-        missing.extend(still_known);
+
+        // Those that find no room in the record share one timer. Once it has run they are not counted on,
+        // and they are not deleted before they have had a timer of their own.
+        let unnamed =
+            newly_missed.split_off(MOST_INSTANCES_NAMED.saturating_sub(missing.len()).min(newly_missed.len()));
+        missing.extend(newly_missed.iter().map(|instance| (instance.id.clone(), now)));
         state.missing = missing;
-        state.overdue = overdue.iter().map(|instance| instance.id.clone()).collect();
+        let since = state.more_missing_since.unwrap_or(now);
+        state.more_missing_since = (!unnamed.is_empty()).then_some(since);
+        if now - since < limit || state.scale_up.is_some() {
+            in_time.extend(newly_missed.into_iter().chain(unnamed));
+        } else {
+            in_time.retain(|instance| !state.missing.contains_key(&instance.id));
+        }
         (overdue, in_time)
+    }
+
+    fn not_known_as_overdue(&self, instances: &[&'a Instance]) -> Vec<&'a Instance> {
+        let state = &self.view.state;
+        let is_known = |it: &Instance| state.overdue.contains(&it.id) || is_made_by(it, state.more_overdue_until);
+        instances.iter().copied().filter(|instance| !is_known(instance)).collect()
+    }
+
+    /// A date stands for those that there is no room to name.
+    fn remember_overdue(&mut self, instances: &[&Instance]) {
+        let state = &mut self.view.state;
+        let mut instances = instances.to_vec();
+        instances.sort_by_key(|instance| (!state.missing.contains_key(&instance.id), instance.joined == Joined::Never));
+        let (named, unnamed) = instances.split_at(instances.len().min(MOST_INSTANCES_NAMED));
+        state.overdue = named.iter().map(|instance| instance.id.clone()).collect();
+        state.more_overdue_until = unnamed.iter().map(|instance| instance.created.unwrap_or_default()).max();
+    }
+
+    fn report_provisioning_errors(&mut self, awaited: &[&Instance]) {
+        let Some(error) = awaited.iter().find_map(|instance| instance.provisioning_error.as_ref()) else { return };
+        let troubled = awaited.iter().filter(|instance| instance.provisioning_error.is_some());
+        let names = listed(troubled.map(|instance| &instance.id));
+        self.report(Reason::ProvisioningError, format!("{names} has no Node yet, and the provider reports {error}"));
     }
 
     /// How much of the size with no instance is overdue, and how much of that is news.
@@ -141,7 +195,7 @@ impl<'a> Recovery<'_, 'a> {
         let names = listed(instances.iter().map(|instance| &instance.id));
         let failure = instances.iter().find_map(|instance| failure(instance));
         let lost_their_node = unlisted == 0 && instances.iter().all(|instance| self.has_joined(instance));
-        let (reason, message) = match (failure, expired) {
+        let (reason, mut message) = match (failure, expired) {
             (Some((code, message)), _) => (Reason::InstancesFailed, format!("{names} failed: {code}: {message}")),
             (None, Some(ScaleUpRequest { from, to, .. })) if !lost_their_node => {
                 let missing = counted(instances.len() as u32 + unlisted, "node");
@@ -154,10 +208,24 @@ impl<'a> Recovery<'_, 'a> {
                 Reason::ScaleUpTimedOut,
                 format!("{} asked for did not appear within {limit}", counted(unlisted, "machine")),
             ),
+            _ if instances.iter().any(|instance| instance.created.is_some_and(|made| self.now - made < limit))
+                && !lost_their_node =>
+            {
+                let nodes = counted(instances.len(), "node");
+                let message = format!(
+                    "it has lacked {nodes} for {limit}, and no machine has joined in that time; the latest is {names}"
+                );
+                (Reason::InstancesUnregistered, message)
+            }
             _ => (Reason::InstancesUnregistered, format!("{names} had no Node for {limit}")),
         };
+        if let Some(error) = instances.iter().find_map(|instance| instance.provisioning_error.as_ref())
+            && failure.is_none()
+        {
+            message += &format!("; the provider reports {error}");
+        }
         if failure.is_some() || !lost_their_node {
-            self.back_off(failure.map_or(TIMEOUT_CODE, |(code, _)| code), &message);
+            self.back_off(failure.map_or(Backoff::TIMEOUT, |(code, _)| code), &message);
             if failure.is_some() || expired.is_some() {
                 self.withdraw_request();
             }
@@ -183,17 +251,9 @@ impl<'a> Recovery<'_, 'a> {
         }
     }
 
-    /// An evicted or stopped machine keeps its Node, and leaves by the rules for unready nodes.
-    fn notice_stopped_nodes(&mut self, known: &BTreeSet<String>) {
-        let stopped: Vec<&Instance> =
-            self.view.group.live().filter(|instance| instance.node.is_some() && failure(instance).is_some()).collect();
-        self.view.state.overdue.extend(stopped.iter().map(|instance| instance.id.clone()));
-        let fresh: Vec<&Instance> = stopped.into_iter().filter(|instance| !known.contains(&instance.id)).collect();
-        self.give_up_on(&fresh, 0, None);
-    }
-
     fn close_request(&mut self) {
         let Some(request) = self.view.state.scale_up.take() else { return };
+        self.view.state.shortage = self.view.state.shortage.or(self.view.unrecorded_shortage);
         let members = self.view.members.iter().map(|i| &self.nodes[*i]);
         let stillborn = members.filter(|view| view.standing == Standing::Unready && view.node.created >= request.at);
         let names = listed(stillborn.map(|view| &view.node.name));
@@ -202,7 +262,7 @@ impl<'a> Recovery<'_, 'a> {
             self.view.state_why.get_or_insert(Why::new(Reason::ScaleUpFinished, message));
         } else {
             let message = format!("{names} joined but did not become ready within {}", self.view.settings.startup_time);
-            self.back_off(TIMEOUT_CODE, &message);
+            self.back_off(Backoff::TIMEOUT, &message);
             self.report_and_remember(Reason::ScaleUpTimedOut, message);
         }
     }
@@ -227,4 +287,9 @@ fn failure(instance: &Instance) -> Option<(&str, &str)> {
         InstancePhase::Failed { code, message } => Some((code, message)),
         _ => None,
     }
+}
+
+/// An instance of unknown age counts as the oldest.
+fn is_made_by(instance: &Instance, time: Option<Timestamp>) -> bool {
+    time.is_some_and(|time| instance.created.unwrap_or_default() <= time)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Recovery;
-use crate::model::{CLOCK_SLACK, Format, GroupState, Reason, Stored, Why};
+use crate::model::{Backoff, CLOCK_SLACK, Format, GroupState, Reason, Stored, Why};
 use crate::plan::backoff;
 
 impl Recovery<'_, '_> {
@@ -47,19 +47,24 @@ impl Recovery<'_, '_> {
 
     fn pull_back_future_dates(&mut self) {
         let state = &mut self.view.state;
-        let dates = [&mut state.last_scale_up, &mut state.last_deletion, &mut state.last_failure]
-            .into_iter()
-            .flatten()
-            .chain(state.scale_up.iter_mut().map(|request| &mut request.at))
-            .chain(state.backoff.iter_mut().chain(&mut state.removal_backoff).map(|backoff| &mut backoff.failed_at))
-            .chain(state.shortfall.iter_mut().map(|shortfall| &mut shortfall.since))
-            .chain(state.last_drain.iter_mut().map(|drain| &mut drain.to))
-            .chain(state.letdown.iter_mut().map(|letdown| &mut letdown.node_created))
-            .chain(
-                [&mut state.removing, &mut state.missing, &mut state.stranded]
-                    .into_iter()
-                    .flat_map(BTreeMap::values_mut),
-            );
+        let dates = [
+            &mut state.last_scale_up,
+            &mut state.last_deletion,
+            &mut state.last_failure,
+            &mut state.more_missing_since,
+            &mut state.more_overdue_until,
+        ]
+        .into_iter()
+        .flatten()
+        .chain(state.scale_up.iter_mut().map(|request| &mut request.at))
+        .chain(state.backoff.iter_mut().chain(&mut state.removal_backoff).map(|backoff| &mut backoff.failed_at))
+        .chain(state.shortfall.iter_mut().map(|shortfall| &mut shortfall.since))
+        .chain(state.shortage.iter_mut().map(|shortage| &mut shortage.since))
+        .chain(state.last_drain.iter_mut().map(|drain| &mut drain.to))
+        .chain(state.letdown.iter_mut().map(|letdown| &mut letdown.node_created))
+        .chain(
+            [&mut state.removing, &mut state.missing, &mut state.stranded].into_iter().flat_map(BTreeMap::values_mut),
+        );
         let now = self.now;
         let future = dates.filter(|date| **date > now + CLOCK_SLACK).map(|date| std::mem::replace(date, now));
         if let Some(latest) = future.max() {
@@ -71,11 +76,14 @@ impl Recovery<'_, '_> {
     fn forget_old_failures(&mut self) {
         let settings = self.settings;
         let longest = settings.max_node_group_backoff_duration.max(settings.initial_node_group_backoff_duration);
-        for slot in [&mut self.view.state.backoff, &mut self.view.state.removal_backoff] {
-            if let Some(backoff) = slot {
-                backoff.length = backoff.length.min(longest);
-            }
-            slot.take_if(|backoff| !backoff::is_remembered(backoff, self.now, settings));
+        let state = &mut self.view.state;
+        for backoff in state.backoff.iter_mut().chain(&mut state.removal_backoff) {
+            backoff.length = backoff.length.min(longest);
         }
+        let is_old = |backoff: &Backoff| !backoff::is_remembered(backoff, self.now, settings);
+        state.removal_backoff.take_if(|backoff| is_old(backoff));
+        // While a pod that it failed still waits, the date of the failure is the group's place in the queue.
+        let orders_turns = |backoff: &Backoff| self.oldest_pending_pod.is_some_and(|pod| pod <= backoff.failed_at);
+        state.backoff.take_if(|backoff| is_old(backoff) && !orders_turns(backoff));
     }
 }

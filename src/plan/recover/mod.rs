@@ -3,11 +3,12 @@
 mod arrivals;
 mod memory;
 mod removals;
+mod shortage;
 mod undo;
 
 use super::census::{Census, GroupView, NodeView};
 use super::{Standing, backoff};
-use crate::model::{Problem, Reason, Timestamp, Why};
+use crate::model::{Placement, Problem, Reason, Timestamp, Why};
 use crate::settings::Settings;
 
 /// One group, with what is needed to judge it.
@@ -19,9 +20,12 @@ struct Recovery<'r, 'a> {
     now: Timestamp,
     /// Some list is incomplete, so nothing may be removed.
     is_half_blind: bool,
+    oldest_pending_pod: Option<Timestamp>,
 }
 
 pub(super) fn groups(census: &mut Census) {
+    let pending = census.snapshot.workloads.pods.iter().filter(|pod| pod.placement == Placement::Unschedulable);
+    let oldest_pending_pod = pending.map(|pod| pod.created).min();
     for view in &mut census.groups {
         let mut recovery = Recovery {
             view,
@@ -30,6 +34,7 @@ pub(super) fn groups(census: &mut Census) {
             settings: census.settings,
             now: census.now,
             is_half_blind: !census.snapshot.workloads.gaps.is_empty(),
+            oldest_pending_pod,
         };
         recovery.check_memory();
         if recovery.view.hold.is_some() {

@@ -2,7 +2,8 @@
 
 use super::Recovery;
 use crate::model::{
-    CLOCK_SLACK, DeletionMark, InstancePhase, Marks, Reason, RemovalMethod, Span, Timestamp, Why, counted, listed,
+    CLOCK_SLACK, DeletionMark, InstancePhase, MOST_INSTANCES_NAMED, MOST_INSTANCES_PER_CHANGE, Marks, Reason,
+    RemovalMethod, Span, Timestamp, Why, counted, listed,
 };
 use crate::plan::{Standing, backoff};
 
@@ -35,6 +36,11 @@ impl Recovery<'_, '_> {
         } else {
             let marked = group.live().filter(|instance| instance.mark == Some(DeletionMark::Ours));
             self.view.leftover_marks = marked.map(|instance| instance.id.clone()).collect();
+            if self.view.leftover_marks.len() > MOST_INSTANCES_PER_CHANGE {
+                let marks = counted(self.view.leftover_marks.len(), "leftover deletion mark");
+                self.view.shrink_wait = Some(Why::new(Reason::Settling, format!("{marks} must be lifted first")));
+                self.view.leftover_marks.truncate(MOST_INSTANCES_PER_CHANGE);
+            }
         }
     }
 
@@ -116,7 +122,8 @@ impl Recovery<'_, '_> {
             _ => format!("the provider removed {} instead of {}", listed(lost), listed(names)),
         };
         let is_anonymous = |id: &&String| self.view.group.instance(id).is_some_and(|instance| instance.anonymous);
-        state.passed_over.extend(survivors.keys().filter(is_anonymous).cloned());
+        let room = MOST_INSTANCES_NAMED.saturating_sub(state.passed_over.len());
+        state.passed_over.extend(survivors.keys().filter(is_anonymous).take(room).cloned());
         let code = Reason::WrongNodeRemoved.to_string();
         state.removal_backoff =
             Some(backoff::after_failure(state.removal_backoff.as_ref(), &code, &message, self.now, self.settings));

@@ -2,8 +2,11 @@
 
 use super::Recovery;
 use super::arrivals::Overdue;
-use crate::model::{Change, Fact, Instance, InstancePhase, Reason, RemovalMethod, Target, Why, counted, listed};
-use crate::plan::{backoff, recheck};
+use crate::model::{
+    Change, Fact, Instance, InstancePhase, MOST_INSTANCES_PER_CHANGE, Reason, RemovalMethod, Target, Why, counted,
+    listed,
+};
+use crate::plan::{backoff, local_storage, recheck};
 
 impl<'a> Recovery<'_, 'a> {
     pub(super) fn take_back(&mut self, mut overdue: Overdue<'a>) {
@@ -63,22 +66,28 @@ impl<'a> Recovery<'_, 'a> {
         let floor = if overdue.instances.iter().any(|instance| is_forced(instance)) { 0 } else { group.min };
         let room = group.target.saturating_sub(floor);
 
-        // Lowering the size cancels machines that do not exist yet before it deletes marked ones.
+        // Lowering the size cancels machines that do not exist yet, then those that are being deleted, and
+        // only then deletes marked ones.
         let unlisted = if lowers_size { overdue.unlisted.min(room) } else { 0 };
+        let room_for_instances = group.target_without(unlisted).saturating_sub(floor);
         let can_reach_instances = !lowers_size || unlisted == group.unlisted();
         let has_nodes = view.counts.registered() > 0 || view.counts.awaited > 0;
         let nameable = overdue.instances.iter().filter(|instance| !(instance.anonymous && has_nodes));
-        let nameable: Vec<String> = nameable.map(|instance| instance.id.clone()).collect();
-        let victims: Vec<String> =
-            nameable.iter().take(if can_reach_instances { (room - unlisted) as usize } else { 0 }).cloned().collect();
+        let nameable: Vec<String> = nameable.take(MOST_INSTANCES_PER_CHANGE).map(|it| it.id.clone()).collect();
+        let mut victims = Vec::new();
+        if can_reach_instances {
+            victims.extend(nameable.iter().take(room_for_instances as usize).cloned());
+        }
 
         if unlisted > 0 || !victims.is_empty() {
             recheck::check_marks(group, &victims, &view.leftover_marks).map_err(|why| why.message)?;
             if group.live().any(|instance| instance.anonymous) {
                 let peers = view.members.iter().map(|i| (self.nodes[*i].node, self.nodes[*i].pods.as_slice()));
                 recheck::check_peers(group, peers, self.settings).map_err(|why| why.message)?;
+                local_storage::check_peers(view.members.iter().map(|i| &self.nodes[*i])).map_err(|why| why.message)?;
             }
-            return Ok(Some(Change::Shrink { to: group.target - unlisted - victims.len() as u32, instances: victims }));
+            let to = if victims.is_empty() { group.target } else { group.target_without(victims.len() as u32) };
+            return Ok(Some(Change::Shrink { to: to - unlisted, instances: victims }));
         }
         if overdue.instances.iter().any(|instance| instance.anonymous) {
             return Err("the provider would pick which machines go, and could pick a node that joined; delete them at the provider".into());
@@ -93,6 +102,6 @@ impl<'a> Recovery<'_, 'a> {
         }
         // At the minimum a dead machine would hold its slot for good. Each replacement waits out a backoff.
         let may_replace = overdue.news.is_some() || backoff::in_force(view.state.backoff.as_ref(), self.now).is_none();
-        Ok((room == 0 && may_replace).then_some(Change::Replace { instances: nameable }))
+        Ok((group.target_without(0) <= floor && may_replace).then_some(Change::Replace { instances: nameable }))
     }
 }

@@ -1,6 +1,6 @@
 //! Lists the drains and removals for the nodes that are to go.
 
-use crate::model::{Pod, Why};
+use crate::model::{MOST_INSTANCES_PER_CHANGE, Pod, Why};
 use crate::plan::census::Census;
 use crate::plan::drain_rules::{DrainRules, Fate};
 use crate::plan::{Drain, NodeRemoval, NodeStage};
@@ -14,7 +14,7 @@ pub(super) fn list(census: &mut Census, rules: &DrainRules) {
             let before = NodeStage::of(&view.node.marks());
             // The next pass cannot land on a tainted node, and deletes it from elsewhere.
             let hosts_this_pass = before != NodeStage::Draining && view.pods.iter().any(|pod| fate(pod) == Fate::Own);
-            if group.shrink_wait.is_none() && !hosts_this_pass {
+            if group.shrink_wait.is_none() && !hosts_this_pass && nodes.len() < MOST_INSTANCES_PER_CHANGE {
                 nodes.push(view.node.name.clone());
                 provider_picks |= view.instance.is_some_and(|instance| instance.anonymous);
                 reasons.extend(marks.state.removal.as_ref().map(|removal| removal.cause.reason()));
@@ -34,6 +34,7 @@ pub(super) fn list(census: &mut Census, rules: &DrainRules) {
         census.plan.removals.push(NodeRemoval {
             group: group.id().to_owned(),
             size: group.size,
+            held_by_deleting: group.group.held_by_deleting(),
             nodes,
             provider_picks,
             last_node: group.last_node.clone(),

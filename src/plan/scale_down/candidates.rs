@@ -2,10 +2,10 @@
 
 use super::OnObjection;
 use super::utilization::Utilization;
-use crate::model::{InstancePhase, Pod, Reason, RemovalCause, Role, Why};
+use crate::model::{DeletionMark, InstancePhase, Pod, Reason, RemovalCause, Role, Why};
 use crate::plan::census::{Census, GroupView, NodeView};
 use crate::plan::drain_rules::{self, DrainRules, Fate};
-use crate::plan::{Standing, recheck};
+use crate::plan::{Standing, local_storage, recheck};
 
 #[derive(Clone)]
 pub(super) struct Candidate {
@@ -37,7 +37,9 @@ pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObj
     let group = &census.groups[g];
     check_allowed(census, view, group, object)?;
     if view.standing == Standing::Starting && (group.state.scale_up.is_some() || group.is_awaited) {
-        object(Why::new(Reason::Starting, "it is still starting"))?;
+        let until = view.node.created + group.settings.startup_time;
+        let lack = view.unfinished.as_deref().unwrap_or("it is not ready yet");
+        object(Why::new(Reason::Starting, format!("it is still starting: {lack}; the wait ends at {until}")))?;
     }
     if let Some(pod) = view.awaited_by {
         object(Why::new(Reason::AwaitedByPod, format!("pending pod {} is expected to land on it", pod.id())))?;
@@ -46,11 +48,12 @@ pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObj
         object(super::at_minimum(census, g))?;
     }
 
-    let workloads = &census.snapshot.workloads;
-    let counts =
-        |pod: &&Pod| !drain_rules::is_own(pod, workloads, settings) && !drain_rules::is_expendable(pod, settings);
-    let utilization =
-        Utilization::of(view.node, view.pods.iter().copied().filter(counts), census.now, &group.settings, settings);
+    let counts = |pod: &&Pod| {
+        !drain_rules::is_own(pod, &census.snapshot.workloads, settings)
+            && !drain_rules::is_expendable(pod, settings)
+            && !rules.is_given_up(pod, census.now)
+    };
+    let utilization = Utilization::of(view.node, view.pods.iter().copied().filter(counts), &group.settings, settings);
     let is_stopped = view.instance.is_some_and(|instance| matches!(instance.phase, InstancePhase::Failed { .. }));
     let only_empty = group.settings.removes_only_empty_nodes();
     if utilization.share > utilization.threshold && (only_empty || !is_stopped) {
@@ -106,6 +109,9 @@ pub(super) fn check_allowed(
         object(why.clone())?;
     }
     recheck::check_node(view.node, census.settings).or_else(&mut *object)?;
+    if let Some(why) = &view.storage_hold {
+        object(why.clone())?;
+    }
     if view.standing != Standing::Ready && !census.settings.scale_down_unready_enabled {
         object(Why::new(Reason::UnreadyKept, "it is unready, and --scale-down-unready-enabled is false"))?;
     }
@@ -120,9 +126,11 @@ pub(super) fn check_victim(
     fellow_victims: &[String],
 ) -> Result<(), Why> {
     let Some(instance) = view.instance else { return Ok(()) };
-    if group.has_marked_machines {
+    if group.has_foreign_marks {
         let victims = [fellow_victims, std::slice::from_ref(&instance.id)].concat();
-        recheck::check_marks(group.group, &victims, &group.leftover_marks)?;
+        // Our own marks are being lifted, or else removals wait until the provider has acted on them.
+        let ours = group.group.live().filter(|instance| instance.mark == Some(DeletionMark::Ours));
+        recheck::check_marks(group.group, &victims, &ours.map(|instance| instance.id.clone()).collect::<Vec<_>>())?;
     }
     if instance.anonymous {
         let peers = group.members.iter().map(|i| &census.nodes[*i]).filter(|peer| peer.standing != Standing::Leaving);
@@ -131,6 +139,7 @@ pub(super) fn check_victim(
             peers.clone().map(|peer| (peer.node, peer.pods.as_slice())),
             census.settings,
         )?;
+        local_storage::check_peers(peers.clone())?;
         if group.settings.removes_only_empty_nodes() || group.terms.drain_ban.is_some() {
             return check_all_empty(census, peers);
         }

@@ -4,6 +4,7 @@ mod actions;
 mod candidates;
 mod moves;
 mod order;
+mod own_pod;
 mod reserves;
 mod resume;
 mod start;
@@ -30,7 +31,7 @@ pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
     layout: &mut Layout<'a>,
     reserves: Vec<Option<Reserve<'a>>>,
 ) {
-    let rules = DrainRules::new(&census.snapshot.workloads, census.settings);
+    let rules = DrainRules::new(census.snapshot, census.settings);
     let mut candidates = Vec::new();
     for i in 0..census.nodes.len() {
         let view = &census.nodes[i];
@@ -43,7 +44,7 @@ pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
         }
     }
     let ordered = order::arrange(census, &candidates, None);
-    let mut moves = Moves::new(census, &ordered, &rules, reserves);
+    let mut moves = Moves::new(census, &ordered, &rules, reserves, layout);
     let mut room: Vec<u32> = census
         .groups
         .iter()
@@ -78,15 +79,23 @@ pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
 }
 
 /// Every reason why this node could not go now, were it the only candidate.
-pub(super) fn objections<'s: 'a, 'a>(census: &Census<'s>, layout: &mut Layout<'a>, i: usize) -> Vec<Why> {
-    let (rules, view) = (DrainRules::new(&census.snapshot.workloads, census.settings), &census.nodes[i]);
+pub(super) fn objections<'s: 'a, 'a>(
+    census: &Census<'s>,
+    layout: &mut Layout<'a>,
+    reserves: Vec<Option<Reserve<'a>>>,
+    i: usize,
+) -> Vec<Why> {
+    let (rules, view) = (DrainRules::new(census.snapshot, census.settings), &census.nodes[i]);
     let mut heard = Vec::new();
     let object: OnObjection = &mut |why| {
         heard.push(why);
         Ok(())
     };
     let outcome = candidates::judge(census, i, &rules, object).and_then(|candidate| {
-        let mut moves = Moves::new(census, &[], &rules, Vec::new());
+        let staying = census.nodes.iter().filter(|view| view.is_staying());
+        Totals::of(staying.map(|view| view.node), census.settings).give_up(view.node).or_else(&mut *object)?;
+        let mut moves = Moves::new(census, &[], &rules, reserves, layout);
+        moves.check_headroom(view).or_else(&mut *object)?;
         let has_room = moves.vacate(view, layout, census.now, moves::Budgets::MayRefill);
         has_room.or_else(&mut *object)?;
         candidates::check_victim(census, view, &census.groups[candidate.group], &[]).or_else(&mut *object)?;

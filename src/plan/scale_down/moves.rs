@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::Candidate;
+use super::own_pod::OwnPod;
 use super::reserves::Reserves;
-use crate::fit::{self, Kind, Layout, Seats, Slot};
+use crate::fit::{Kind, Layout, Seats, Slot};
 use crate::model::{DELETION_TAINT, Effect, Pod, Reason, Taint, Timestamp, Why, counted};
 use crate::plan::census::{Census, NodeView};
 use crate::plan::drain_rules::{DrainRules, Fate};
@@ -26,6 +27,7 @@ pub(super) struct Moves<'r, 's, 'a> {
     last_seats: FxHashMap<Kind, usize>,
     reserves: Reserves<'s, 'a>,
     stranded: Stranded,
+    own_pod: OwnPod<'a>,
     /// Where the pods of the node on trial went.
     moved: Vec<(&'a Pod, Slot)>,
 }
@@ -43,11 +45,14 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         candidates: &[Candidate],
         rules: &'r DrainRules<'s>,
         reserves: Vec<Option<Reserve<'a>>>,
+        layout: &Layout<'a>,
     ) -> Self {
         let (budgets, reserves) = (&census.snapshot.workloads.budgets, Reserves::new(census, reserves));
+        let mut seats = seats(census, candidates, &reserves);
         Self {
             rules,
-            seats: seats(census, candidates, &reserves),
+            own_pod: OwnPod::find_room(census, layout, &mut seats),
+            seats,
             allowed: budgets.iter().map(|budget| budget.disruptions_allowed).collect(),
             budget_names: budgets.iter().map(|budget| budget.name.as_str()).collect(),
             last_seats: FxHashMap::default(),
@@ -73,8 +78,11 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         let seat = view.slot.filter(|slot| self.seats.close(*slot));
         let before = layout.checkpoint();
         self.moved.clear();
-        let outcome = self.check_own_pod(view, layout, now).and_then(|()| self.move_pods(view, layout, now));
-        if let Err(why) = outcome.and_then(|()| self.reserves.charge(view, &self.moved)) {
+        let outcome =
+            self.move_pods(view, layout, now).and_then(|()| self.own_pod.without(view, layout, &mut self.seats));
+        let outcome =
+            outcome.and_then(|own_pod| self.reserves.charge(view, &self.moved).map(|()| self.own_pod = own_pod));
+        if let Err(why) = outcome {
             layout.roll_back(before);
             self.last_seats.clear();
             self.moved.iter().map(|(_, slot)| *slot).chain(seat).for_each(|slot| self.seats.reopen(slot));
@@ -103,17 +111,9 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         Ok(charges)
     }
 
-    /// The job needs no room, as it preempts, but it needs a node: without one no pass would follow.
-    fn check_own_pod(&self, view: &NodeView, layout: &Layout, now: Timestamp) -> Result<(), Why> {
-        let has_another_home =
-            |pod: &Pod| self.seats.iter().any(|slot| fit::admits(layout.node(slot), &pod.shape.rules).is_ok());
-        match view.pods.iter().find(|pod| self.rules.fate(pod, now) == Fate::Own && !has_another_home(pod)) {
-            Some(pod) => Err(Why::new(
-                Reason::OwnPod,
-                format!("it is the last node that can run autoscale's own pod {}", pod.id()),
-            )),
-            None => Ok(()),
-        }
+    /// Whether headroom would keep the node, wherever its pods went.
+    pub fn check_headroom(&self, view: &NodeView) -> Result<(), Why> {
+        self.reserves.clone().charge(view, &[])
     }
 
     fn move_pods(&mut self, view: &NodeView<'s>, layout: &mut Layout<'a>, now: Timestamp) -> Result<(), Why> {

@@ -3,7 +3,7 @@
 use super::candidates::{check_allowed, check_victim, not_empty};
 use super::moves::{Budgets, Moves};
 use crate::fit::Layout;
-use crate::model::{Marks, Problem, Reason, Removal, RemovalCause, RemovalPhase, Span, Why, counted};
+use crate::model::{Marks, Problem, Reason, Removal, RemovalCause, RemovalPhase, Role, Span, Why, counted, listed};
 use crate::plan::census::Census;
 use crate::plan::drain_rules::{DrainRules, Fate};
 use crate::plan::{Standing, recheck};
@@ -40,6 +40,16 @@ pub(super) fn drains<'s: 'a, 'a>(
                     counted(removal.pods_left, "pod")
                 );
                 view.verdict = Some(Why::new(Reason::Draining, message));
+                let stuck = view
+                    .pods
+                    .iter()
+                    .filter(|pod| pod.shape.role == Role::Workload && rules.is_given_up(pod, census.now));
+                let stuck = listed(stuck.map(|pod| pod.id()));
+                if removal.cause == RemovalCause::Underutilized && !stuck.is_empty() {
+                    let message =
+                        format!("{stuck} did not stop in time, so the node is removed without waiting longer");
+                    census.plan.problems.push(Problem::node(&view.node.name, Reason::DrainTimedOut, message));
+                }
                 view.marks.iter_mut().for_each(|marks| marks.state.removal = Some(removal.clone()));
             }
             Err(why) => {
@@ -74,6 +84,7 @@ fn check(census: &Census, i: usize, g: usize, removal: &Removal, rules: &DrainRu
     let (mut to_evict, mut is_stopping) = (Vec::new(), false);
     for pod in &view.pods {
         match rules.fate(pod, now) {
+            Fate::Finishing(why) if pod.stops_by.is_some() => return Err(Why::new(Reason::DrainTimedOut, why.message)),
             Fate::Blocks(why) | Fate::Finishing(why) => return Err(why),
             Fate::Moved | Fate::Dropped if group.settings.removes_only_empty_nodes() => return Err(not_empty(pod)),
             Fate::Moved if removal.cause == RemovalCause::Empty => {

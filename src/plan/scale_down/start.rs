@@ -5,9 +5,9 @@ use super::candidates::{Candidate, check_victim};
 use crate::model::{MOST_WORKLOADS, Marks, Reason, Removal, RemovalCause, RemovalPhase, Span, Timestamp, Why, counted};
 use crate::plan::census::{Census, GroupView, NodeView};
 use crate::plan::drain_rules::{DrainRules, Fate};
-use crate::plan::recheck;
 use crate::plan::stranded::Stranded;
 use crate::plan::totals::Totals;
+use crate::plan::{backoff, recheck};
 
 /// What may still be started in this pass.
 struct Pace {
@@ -110,7 +110,8 @@ fn check_cooldowns(census: &Census, group: &GroupView, is_urgent: bool, object: 
     let last_scale_up = |peer: &GroupView| {
         let grows_now = peer.size > peer.group.target;
         // Failing groups that take turns must not keep a healthy one from ever shrinking.
-        let is_retrying = peer.state.backoff.is_some() && (grows_now || peer.state.scale_up.is_some());
+        let has_failed = peer.state.backoff.as_ref().is_some_and(|it| backoff::is_remembered(it, census.now, settings));
+        let is_retrying = (has_failed || peer.state.trial) && (grows_now || peer.state.scale_up.is_some());
         let last = if grows_now { Some(census.now) } else { peer.state.last_scale_up };
         last.filter(|_| !is_retrying || peer.id() == group.id())
     };

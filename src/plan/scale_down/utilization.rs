@@ -1,13 +1,13 @@
 //! How full a node is.
 
-use crate::model::{CPU, MEMORY, Node, Pod, Role, Timestamp};
+use crate::model::{CPU, MEMORY, Node, Pod, Role};
 use crate::settings::{GroupSettings, Settings};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Utilization {
     /// Of the fullest resource that counts.
     pub share: f64,
-    pub resource: &'static str,
+    pub resource: String,
     pub threshold: f64,
 }
 
@@ -15,7 +15,6 @@ impl Utilization {
     pub fn of<'p>(
         node: &Node,
         pods: impl Iterator<Item = &'p Pod> + Clone,
-        now: Timestamp,
         group: &GroupSettings,
         settings: &Settings,
     ) -> Self {
@@ -25,20 +24,18 @@ impl Utilization {
             Role::Mirror => settings.ignore_mirror_pods_utilization || only_empty,
             Role::Workload => false,
         };
-        let share = |resource: &'static str| {
+        let share = |resource: &str| {
             let (mut counted, mut offered) = (0.0, node.allocatable.get(resource) as f64);
-            for pod in pods.clone().filter(|pod| !pod.is_long_terminating(now)) {
+            for pod in pods.clone() {
                 let amount = pod.shape.requests.get(resource) as f64;
                 if is_ignored(pod) { offered -= amount } else { counted += amount }
             }
-            (if counted == 0.0 { 0.0 } else { counted / offered.max(1.0) }, resource)
+            (if counted == 0.0 { 0.0 } else { counted / offered.max(1.0) }, resource.to_owned())
         };
-        let ((share, resource), threshold) = match node.allocatable.gpu() {
-            Some((gpu, _)) => (share(gpu), group.gpu_utilization_threshold),
-            None if node.gpu_type().is_some() => ((0.0, "gpu"), group.gpu_utilization_threshold),
-            None => {
-                (std::cmp::max_by(share(MEMORY), share(CPU), |a, b| a.0.total_cmp(&b.0)), group.utilization_threshold)
-            }
+        let fuller = |a: (f64, String), b: (f64, String)| std::cmp::max_by(a, b, |a, b| a.0.total_cmp(&b.0));
+        let ((share, resource), threshold) = match node.allocatable.gpus().map(|(gpu, _)| share(gpu)).reduce(fuller) {
+            Some(fullest) => (fullest, group.gpu_utilization_threshold),
+            None => (fuller(share(MEMORY), share(CPU)), group.utilization_threshold),
         };
         Self { share, resource, threshold }
     }

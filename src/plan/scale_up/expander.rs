@@ -1,12 +1,12 @@
 //! Chooses between the groups' offers.
 
-use std::collections::BTreeMap;
-
-use regex::Regex;
-
-use crate::model::{PRIORITY_CONFIG_MAP, Pod, Price, Problem, Reason, Resources, Timestamp, digest};
+use super::priorities;
+use crate::model::{CPU, MEMORY, Node, Pod, Price, Problem, Reason, Timestamp, digest};
 use crate::plan::census::Census;
 use crate::settings::Expander;
+
+/// A GPU costs more than the rest of its machine, so an idle one outweighs idle CPU and memory together.
+const GPU_WEIGHT: f64 = 2.0;
 
 /// Scores closer than this are a tie: they are sums of floating-point shares.
 const TIE: f64 = 1e-9;
@@ -15,29 +15,36 @@ const TIE: f64 = 1e-9;
 #[derive(Clone)]
 pub(super) struct Offer {
     pub supply: usize,
-    group: usize,
-    nodes: usize,
-    pods: usize,
+    pub group: usize,
+    pub nodes: usize,
+    pub pods: usize,
+    /// Pods that its placements leave with no node that their affinity allows.
+    pub stranded: usize,
     /// The unused share of the new CPU plus that of the new memory.
-    waste: f64,
-    oldest_pod: Timestamp,
+    pub waste: f64,
+    /// The unused share of the new GPUs.
+    pub idle_gpus: f64,
+    pub oldest_pod: Timestamp,
 }
 
 impl Offer {
     pub fn new<'p>(
         supply: usize,
         group: usize,
-        capacity: &Resources,
+        node: &Node,
         nodes: usize,
         pods: impl Iterator<Item = &'p Pod> + Clone,
     ) -> Option<Self> {
-        let unused = |amount: fn(&Resources) -> i64| {
-            let requested: f64 = pods.clone().map(|pod| amount(&pod.shape.requests) as f64).sum();
-            1.0 - requested / (amount(capacity).max(1) as f64 * nodes as f64)
+        let unused = |resource: &str| {
+            let requested: f64 = pods.clone().map(|pod| pod.shape.requests.get(resource) as f64).sum();
+            1.0 - requested / (node.capacity.get(resource).max(1) as f64 * nodes as f64)
         };
         let oldest_pod = pods.clone().map(|pod| pod.created).min()?;
-        let waste = unused(|resources| resources.milli_cpu) + unused(|resources| resources.memory);
-        Some(Self { supply, group, nodes, pods: pods.count(), waste, oldest_pod })
+        // GPUs that come through dynamic resource allocation show only in a label.
+        let by_label = if node.gpu_type().is_some() { 1.0 } else { 0.0 };
+        let idle_gpus = node.capacity.gpus().map(|(gpu, _)| unused(gpu)).reduce(f64::min).unwrap_or(by_label);
+        let waste = unused(CPU) + unused(MEMORY);
+        Some(Self { supply, group, nodes, pods: pods.count(), stranded: 0, waste, idle_gpus, oldest_pod })
     }
 }
 
@@ -58,18 +65,9 @@ struct Traits {
 impl Chooser {
     pub fn new(census: &mut Census, is_needed: bool) -> Self {
         let chain = census.settings.expander.0.clone();
-        let mut priorities = Priorities::new();
+        let mut priorities = vec![None; census.groups.len()];
         if is_needed && chain.contains(&Expander::Priority) {
-            match parse_priorities(census.snapshot.workloads.priorities.as_deref()) {
-                Ok(parsed) => priorities = parsed,
-                Err(fault) => {
-                    let namespace = &census.settings.namespace.0;
-                    let message = format!(
-                        "ConfigMap {namespace}/{PRIORITY_CONFIG_MAP} {fault}; all groups have the same priority"
-                    );
-                    census.plan.problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
-                }
-            }
+            priorities = priorities::by_group(census);
         }
         if is_needed
             && chain.contains(&Expander::Price)
@@ -79,12 +77,8 @@ impl Chooser {
                 "--expander=price has no effect, as no group has a price; set hourly-price in the setting groups";
             census.plan.problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
         }
-        let traits = census.groups.iter().map(|view| Traits {
-            priority: priorities
-                .iter()
-                .filter(|(_, pattern)| pattern.is_match(view.id()))
-                .map(|(priority, _)| *priority)
-                .max(),
+        let traits = census.groups.iter().zip(priorities).map(|(view, priority)| Traits {
+            priority,
             price: view.settings.hourly_price,
             lot: fastrand::Rng::with_seed(digest(&format!("{} {}", view.id(), census.now))).u32(..),
             failed_at: view.state.backoff.as_ref().map(|backoff| backoff.failed_at),
@@ -92,9 +86,11 @@ impl Chooser {
         Self { chain, traits: traits.collect() }
     }
 
-    /// Ties that outlast the chain go to the first group by name.
+    /// Ties that outlast the chain go to a group without idle GPUs, and then to the first by name.
     pub fn choose(&self, offers: Vec<Offer>) -> Option<Offer> {
-        self.narrow(offers, &self.chain).into_iter().next()
+        let mut left = self.narrow(offers, &self.chain);
+        keep_lowest(&mut left, |offer| offer.idle_gpus);
+        left.into_iter().next()
     }
 
     /// The supplies with a price that are still in the running where the chain comes to `price`, in the
@@ -118,6 +114,11 @@ impl Chooser {
         self.traits[group].failed_at.filter(|at| *at >= oldest_pod)
     }
 
+    /// Only where priorities are compared.
+    pub fn priority(&self, group: usize) -> Option<i64> {
+        self.traits[group].priority
+    }
+
     pub fn goes_by_price(&self) -> bool {
         self.chain.contains(&Expander::Price)
     }
@@ -132,13 +133,14 @@ impl Chooser {
         keep_lowest(&mut offers, |offer| {
             self.failed_at(offer.group, offer.oldest_pod).map_or(-1.0, |at| at.unix() as f64)
         });
+        keep_lowest(&mut offers, |offer| offer.stranded as f64);
         for expander in chain {
             if *expander == Expander::Price {
                 // Costs compare only for the same pods.
                 keep_lowest(&mut offers, |offer| self.price(offer.group).map_or(0.0, |_| -(offer.pods as f64)));
             }
             keep_lowest(&mut offers, |offer| match expander {
-                Expander::LeastWaste => offer.waste,
+                Expander::LeastWaste => offer.waste + GPU_WEIGHT * offer.idle_gpus,
                 Expander::MostPods => -(offer.pods as f64),
                 Expander::LeastNodes => offer.nodes as f64,
                 Expander::Priority => self.traits[offer.group].priority.map_or(f64::MAX, |priority| -(priority as f64)),
@@ -155,20 +157,4 @@ impl Chooser {
 fn keep_lowest(offers: &mut Vec<Offer>, score: impl Fn(&Offer) -> f64) {
     let lowest = offers.iter().map(&score).fold(f64::INFINITY, f64::min);
     offers.retain(|offer| score(offer) <= lowest + TIE);
-}
-
-type Priorities = Vec<(i64, Regex)>;
-
-fn parse_priorities(text: Option<&str>) -> Result<Priorities, String> {
-    let text = text.ok_or("is missing, or has no key named priorities")?;
-    let options = serde_saphyr::options! { with_snippet: false };
-    let lists: BTreeMap<i64, Vec<String>> =
-        serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("is invalid ({error})"))?;
-    let patterns =
-        lists.into_iter().flat_map(|(priority, patterns)| patterns.into_iter().map(move |pattern| (priority, pattern)));
-    patterns
-        .map(|(priority, pattern)| {
-            Ok((priority, Regex::new(&pattern).map_err(|_| format!("has the invalid pattern {pattern:?}"))?))
-        })
-        .collect()
 }

@@ -11,10 +11,9 @@ use crate::fit::{Layout, Refusal, Slot};
 use crate::model::{Letdown, MOST_WORKLOADS, Pod, Problem, Reason, Role, Span, Timestamp, Why};
 use crate::plan::backoff;
 use crate::plan::census::{Census, GroupView, NodeView};
+use crate::plan::readiness::FITTED_OUT_WITHIN;
 use crate::plan::template::Templates;
 
-/// Drivers and controllers add labels and resources after a node has turned ready.
-const FITTED_OUT_WITHIN: Span = Span::minutes(5);
 const FIRST_REST: Span = Span::minutes(30);
 const LONGEST_REST: Span = Span::minutes(24 * 60);
 

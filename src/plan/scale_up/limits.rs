@@ -11,6 +11,8 @@ use crate::plan::totals::{Measure, Totals};
 #[derive(Clone, Default)]
 pub(super) struct Limits {
     allowances: Vec<Allowance>,
+    /// Groups whose next node also commits them to the successors of so many deleting machines.
+    deleting: Vec<(usize, u32)>,
 }
 
 #[derive(Clone)]
@@ -51,7 +53,17 @@ impl Limits {
             costs: census.groups.iter().map(|view| quota.costs.get(view.id()).copied().unwrap_or(0)).collect(),
             limit: Rc::new(Why::new(Reason::Quota, &quota.description)),
         });
-        Self { allowances: allowances.chain(quotas).collect() }
+        Self { allowances: allowances.chain(quotas).collect(), deleting: Vec::new() }
+    }
+
+    pub fn charge_for_deleting(&mut self, census: &Census) {
+        let by_group = census.groups.iter().map(|view| view.deleting_beyond_size).enumerate();
+        self.deleting = by_group.filter(|(_, machines)| *machines > 0).collect();
+    }
+
+    /// How far the group's size rises for its next node.
+    fn next_step(&self, group: usize) -> i64 {
+        1 + self.deleting.iter().find(|(g, _)| *g == group).map_or(0, |(_, machines)| i64::from(*machines))
     }
 
     /// The limit that one more node of the group would break.
@@ -61,8 +73,9 @@ impl Limits {
 
     /// Such a limit that the other group's nodes use up too.
     pub fn shared_obstacle(&self, group: usize, other: usize) -> Option<&Why> {
+        let step = self.next_step(group);
         let mut shared = self.allowances.iter().filter(|allowance| allowance.costs[other] > 0);
-        let exceeded = shared.find(|allowance| allowance.costs[group] > allowance.left.max(0))?;
+        let exceeded = shared.find(|allowance| allowance.costs[group].saturating_mul(step) > allowance.left.max(0))?;
         Some(&exceeded.limit)
     }
 
@@ -87,7 +100,9 @@ impl Limits {
     pub fn take(&mut self, group: usize) -> bool {
         let has_room = self.obstacle(group).is_none();
         if has_room {
-            self.allowances.iter_mut().for_each(|allowance| allowance.left -= allowance.costs[group]);
+            let step = self.next_step(group);
+            self.allowances.iter_mut().for_each(|allowance| allowance.left -= allowance.costs[group] * step);
+            self.deleting.retain(|(g, _)| *g != group);
         }
         has_room
     }

@@ -11,8 +11,9 @@ use std::cmp::Reverse;
 use super::demand::Demand;
 use super::expander::{Chooser, Offer};
 use super::limits::Limits;
-use super::{letdown, similar};
-use crate::fit::{Layout, Seats, Slot};
+use super::similar;
+use crate::fit::{Layout, Refusal, Seats, Slot};
+use crate::model::{Definition, Pod};
 use crate::plan::census::{Census, GroupView};
 use crate::plan::headroom::bulk;
 use crate::plan::seating::Usher;
@@ -34,6 +35,7 @@ pub(super) struct Market<'d, 's, 'a> {
 struct Supply<'a> {
     group: usize,
     template: &'a Template,
+    definition: &'a Definition,
     size: u32,
     room: u32,
     /// Where its new nodes may land.
@@ -82,17 +84,25 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
                 ))
             });
             let zones = Zone::all_of(template);
-            Some(Supply { group, template, size: view.size, room: room(view), zones, batches, takes })
+            Some(Supply {
+                group,
+                template,
+                definition: &view.group.definition,
+                size: view.size,
+                room: room(view),
+                zones,
+                batches,
+                takes,
+            })
         });
         Self { demand, settings: census.settings, supplies: supplies.collect() }
     }
 
-    /// Takes the pods that a group's last new node refused off its list.
-    pub fn heeding_letdowns(mut self, census: &Census) -> Self {
+    /// Takes batches off the groups' lists. `is_barred` gets a group and a batch.
+    pub fn without(mut self, is_barred: impl Fn(usize, usize) -> bool) -> Self {
         for Supply { group, takes, batches, .. } in &mut self.supplies {
-            let view = &census.groups[*group];
             batches.retain(|batch| {
-                takes[*batch] = letdown::objection(view, self.demand.batches[*batch].sample(), census.now).is_none();
+                takes[*batch] = !is_barred(*group, *batch);
                 takes[*batch]
             });
         }
@@ -155,9 +165,40 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         let seller = &self.supplies[supply];
         let before = layout.checkpoint();
         let packing = self.pack(&[supply], &seller.batches, sale, layout, &mut limits.clone());
+        let stranded = self.count_stranded(seller, &packing, sale, layout);
         layout.roll_back(before);
         let pods = packing.pods.iter().map(|(batch, _)| self.demand.batches[*batch].sample());
-        Offer::new(supply, seller.group, &seller.template.node.capacity, packing.nodes.len(), pods)
+        Some(Offer { stranded, ..Offer::new(supply, seller.group, &seller.template.node, packing.nodes.len(), pods)? })
+    }
+
+    /// The pods that must be near those of this packing, and for which it leaves no room there.
+    fn count_stranded(&self, seller: &Supply<'a>, packing: &Packing, sale: &Sale, layout: &mut Layout<'a>) -> usize {
+        let mut stranded = 0;
+        for &batch in &seller.batches {
+            let pod: &Pod = self.demand.batches[batch].sample();
+            if pod.shape.rules.affinity.is_empty() {
+                continue;
+            }
+            let placed = || packing.pods.iter().map(|(batch, _)| *batch);
+            if !placed().any(|other| layout.attracts(self.demand.batches[other].sample(), pod)) {
+                continue;
+            }
+            // Its partner may have been packed after it.
+            let mut left = sale.waiting[batch] - placed().filter(|other| *other == batch).count();
+            for node in &packing.nodes {
+                while left > 0 && layout.fits(&layout.query(pod), node.slot) {
+                    layout.place(pod, node.slot);
+                    left -= 1;
+                }
+            }
+            let before = layout.checkpoint();
+            let mut zones = zone_choices(seller.template).into_iter();
+            if zones.all(|zone| matches!(try_new_node(seller.template, zone, pod, layout), Err(Refusal::Affinity(_)))) {
+                stranded += left;
+            }
+            layout.roll_back(before);
+        }
+        stranded
     }
 
     fn with_similar(&self, winner: usize, sale: &Sale, chooser: &Chooser) -> Vec<usize> {
@@ -167,7 +208,11 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
             chooser.failed_at(supply.group, waiting.map(|pod| pod.created).min()?)
         };
         let is_similar = |other: &Supply| {
-            similar::are_similar(leader.template, other.template, self.settings)
+            similar::are_similar(
+                (leader.template, leader.definition),
+                (other.template, other.definition),
+                self.settings,
+            ) && chooser.priority(leader.group) == chooser.priority(other.group)
                 && failed_them_at(other) <= failed_them_at(leader)
                 && chooser.price(leader.group) == chooser.price(other.group)
                 && leader.batches.iter().all(|batch| sale.waiting[*batch] == 0 || other.takes[*batch])

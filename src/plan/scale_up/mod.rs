@@ -6,24 +6,32 @@ mod letdown;
 mod limits;
 mod market;
 mod mix;
+mod priorities;
 mod similar;
 mod spare;
+mod trials;
 mod verdicts;
+
+use rustc_hash::FxHashMap;
 
 use super::census::{Census, GroupView};
 use super::headroom::Reserve;
 use super::stranded;
 use super::template::Templates;
 use crate::fit::{Layout, Seats};
-use crate::model::{Change, Marks, Problem, Reason, Why, counted};
-use crate::settings::Settings;
-use demand::Demand;
+use crate::model::{Change, Marks, Problem, Reason, Span, Why, counted};
+use crate::settings::{Expander, Settings};
+use demand::{Batch, Demand};
 use expander::Chooser;
 use limits::Limits;
-use market::{Market, NewNode, Sale};
+use market::{Market, NewNode, Sale, could_ever_take};
+use trials::{Round, Trials};
 use verdicts::Seat;
 
 pub(super) use verdicts::ask_each_group;
+
+/// A failed read must not send pods to the wrong group, nor keep them waiting for ever.
+const WAIT_FOR_PRIORITIES: Span = Span::minutes(5);
 
 /// Returns, by group, the headroom that scale-down must keep.
 pub(super) fn serve_pending_pods<'s: 'a, 'a>(
@@ -34,25 +42,31 @@ pub(super) fn serve_pending_pods<'s: 'a, 'a>(
     let mut limits = Limits::new(census, templates);
     grow_to_minimum(census, &mut limits);
 
-    let demand = Demand::gather(census);
+    limits.charge_for_deleting(census);
+
+    let mut demand = Demand::gather(census);
+    let mut sale = seat_on_existing_nodes(census, templates, &mut demand, layout, &limits);
     let chooser = Chooser::new(census, !demand.batches.is_empty());
-    let mut sale = Sale::new(&demand, seats(census));
-    sale.seat_everywhere(&demand, layout);
     stranded::notice(census, sale.short_of_seats(&demand));
     letdown::notice(census, templates, &demand, &sale, layout);
+    let trials = Trials::review(census, templates, &demand, layout, &limits);
 
+    let is_overtaken = |group, batch| trials.is_overtaken(group, batch);
     let replay = |sale: &Sale, layout: &mut Layout<'a>| {
         let market =
             Market::new(census, templates, &demand, layout, |view| view.upcoming.saturating_add(room_to_grow(view)));
-        market.purchase(sale, layout, &chooser, &mut limits.without_upcoming(census))
+        market.without(is_overtaken).purchase(sale, layout, &chooser, &mut limits.without_upcoming(census))
     };
-    sale =
-        Market::new(census, templates, &demand, layout, |view| view.upcoming).hand_out(sale, layout, &chooser, replay);
+    let upcoming = Market::new(census, templates, &demand, layout, |view| view.upcoming).without(is_overtaken);
+    sale = upcoming.hand_out(sale, layout, &chooser, replay);
     let promised = sale.nodes.len();
     call_off_drains(census, layout, &demand, &mut sale);
 
-    sale.dismiss_young(&demand);
-    let market = Market::new(census, templates, &demand, layout, room_to_grow).heeding_letdowns(census);
+    let mut waits = postpone(census, &demand, &mut sale);
+    let market = Market::new(census, templates, &demand, layout, room_to_grow).without(|group, batch| {
+        let pod = demand.batches[batch].sample();
+        trials.needs_trial(group, batch) || letdown::objection(&census.groups[group], pod, census.now).is_some()
+    });
     sale = market.purchase(&sale, layout, &chooser, &mut limits);
     let mut seats: Vec<Seat> = sale.nodes[..promised].iter().map(|node| Seat::Promised { group: node.group }).collect();
     for &NewNode { group, .. } in &sale.nodes[promised..] {
@@ -62,15 +76,81 @@ pub(super) fn serve_pending_pods<'s: 'a, 'a>(
         seats.push(if is_due { Seat::Bought { group } } else { Seat::Deferred { group } });
     }
     verdicts::note_served(census, &demand, &sale, &seats);
-    verdicts::explain_leftovers(census, templates, layout, &demand, &sale, &limits);
+    let round = Round {
+        census,
+        templates,
+        demand: &demand,
+        sale: &sale,
+        promised,
+        chooser: &chooser,
+        layout,
+        limits: &mut limits,
+    };
+    waits.extend(trials.start(round));
+    verdicts::explain_leftovers(census, templates, layout, &demand, &sale, &limits, waits);
 
     let reserves = spare::replenish(census, templates, layout, &sale, promised, &mut limits);
     ask_for_growth(census, templates, &reserves);
     reserves
 }
 
+/// The job's pod preempts a workload every minute unless some node has room for it. If the pending pods leave
+/// it none, it needs a new node. If it can have none, it keeps its place, and its victim needs one.
+fn seat_on_existing_nodes<'s: 'a, 'a>(
+    census: &Census<'s>,
+    templates: &'a Templates,
+    demand: &mut Demand<'s>,
+    layout: &mut Layout<'a>,
+    limits: &Limits,
+) -> Sale {
+    let start = layout.checkpoint();
+    let mut sale = Sale::new(demand, seats(census));
+    sale.seat_everywhere(demand, layout);
+    let Some(own) = census.own_pod else { return sale };
+    if sale.seats.first_fit(layout, &layout.query(own), 0..usize::MAX).is_some() {
+        return sale;
+    }
+    layout.roll_back(start);
+    let alone = Demand { batches: vec![Batch { pods: vec![own], too_young_until: None }] };
+    let can_have_node = census.groups.iter().zip(templates).enumerate().any(|(g, (view, template))| {
+        let can_add = view.upcoming > 0 || (room_to_grow(view) > 0 && limits.obstacle(g).is_none());
+        can_add && template.as_ref().is_ok_and(|template| could_ever_take(template, &alone, layout)[0])
+    });
+    if can_have_node {
+        demand.batches.extend(alone.batches);
+    } else if let Some(slot) = own.node().and_then(|name| census.nodes[census.node_index[name]].slot) {
+        layout.place(own, slot);
+    }
+    let mut sale = Sale::new(demand, seats(census));
+    sale.seat_everywhere(demand, layout);
+    sale
+}
+
+/// Sets aside the pods that may not have a new node yet. Returns why, by batch.
+fn postpone(census: &Census, demand: &Demand, sale: &mut Sale) -> FxHashMap<usize, Why> {
+    let lacks_priorities = census.snapshot.workloads.priorities_error.is_some()
+        && census.settings.expander.0.contains(&Expander::Priority)
+        && census.groups.len() > 1;
+    let mut waits = FxHashMap::default();
+    for (b, batch) in demand.batches.iter().enumerate() {
+        let patience_ends = batch.sample().created + WAIT_FOR_PRIORITIES;
+        let why = if let Some(until) = batch.too_young_until {
+            Why::new(Reason::TooYoung, format!("too young to buy a node until {until}"))
+        } else if lacks_priorities && census.now < patience_ends {
+            let message =
+                format!("the priorities could not be read; from {patience_ends} a group is chosen without them");
+            Why::new(Reason::IncompleteView, message)
+        } else {
+            continue;
+        };
+        sale.dismiss(b);
+        waits.insert(b, why);
+    }
+    waits
+}
+
 fn room_to_grow(view: &GroupView) -> u32 {
-    if view.growth_block().is_some() { 0 } else { view.terms.max.size.saturating_sub(view.size) }
+    if view.growth_block().is_some() { 0 } else { view.terms.max.size.saturating_sub(view.size_with_deleting()) }
 }
 
 /// How many more nodes this pass may add to the group.
@@ -99,8 +179,11 @@ fn grow_to_minimum(census: &mut Census, limits: &mut Limits) {
         let is_enforced = census.settings.enforce_node_group_min_size || view.terms.enforces_min;
         if view.growth_block().is_none() && (is_enforced || view.state.restore_minimum || view.group.is_spot) {
             let added = (0..lack).take_while(|_| limits.take(g)).count() as u32;
+            let for_deleting = added.min(view.deleting_beyond_size);
             view.size += added;
-            view.upcoming += added;
+            view.deleting_beyond_size -= for_deleting;
+            view.upcoming += added - for_deleting;
+            view.size_for_minimum = view.size;
             if let Some(obstacle) = verdicts::growth_obstacle(view, g, limits).filter(|_| added < lack) {
                 let message = format!("it stays below its minimum of {}: {}", view.terms.min.size, obstacle.message);
                 census.plan.problems.push(Problem::group(view.id(), obstacle.reason, message));
@@ -138,9 +221,10 @@ fn ask_for_growth(census: &mut Census, templates: &Templates, reserves: &[Option
             continue;
         }
         let needed = to - from - view.for_headroom;
-        let for_need = (needed > 0).then(|| match view.triggering_pods.len() {
-            0 => view.terms.min.why(Reason::BelowMinimum, "its minimum is"),
-            pods => Why::new(
+        let for_need = (needed > 0).then(|| match (&view.trial, view.triggering_pods.len()) {
+            (Some(why), _) => why.clone(),
+            (None, 0) => view.terms.min.why(Reason::BelowMinimum, "its minimum is"),
+            (None, pods) => Why::new(
                 Reason::PendingPods,
                 format!("{} for {}", counted(needed, "more node"), counted(pods, "pending pod")),
             ),
@@ -156,7 +240,17 @@ fn ask_for_growth(census: &mut Census, templates: &Templates, reserves: &[Option
         if template.as_ref().is_ok_and(|template| !template.zones.is_empty()) {
             why.message += "; the group spans zones, so the zone of a new node cannot be guaranteed";
         }
+        if to > view.size_for_minimum && view.deleting_beyond_size > 0 {
+            let machines = counted(view.deleting_beyond_size, "machine");
+            why.message += &format!("; the size also covers {machines} that the provider counts until it is deleted");
+            view.size = view.size_with_deleting();
+        }
+        view.state.trial = view.trial.is_some();
+        // This increase starts the scale-up's timer again.
+        if view.state.scale_up.is_some() {
+            view.state.shortage = view.state.shortage.or(view.unrecorded_shortage);
+        }
         view.shrink_wait = Some(Why::new(Reason::Settling, "the group grows in this pass"));
-        view.change = Some((Change::Grow { to }, why));
+        view.change = Some((Change::Grow { to: view.size }, why));
     }
 }

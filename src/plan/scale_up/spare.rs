@@ -46,7 +46,11 @@ pub(super) fn replenish<'a>(
         reserve.obstacle = reserve.obstacle.take().or(too_big).or(is_cordoned);
         // Pods that are seated on its nodes to come may land on those of another group that nobody has claimed.
         let in_doubt = if awaits_idle_nodes { reserve.places_on(taken(g)) } else { 0 };
-        while reserve.obstacle.is_none() && reserve.shortfall() > reserve.awaited.saturating_add(in_doubt) {
+        // A trial node is bought alone.
+        while view.trial.is_none()
+            && reserve.obstacle.is_none()
+            && reserve.shortfall() > reserve.awaited.saturating_add(in_doubt)
+        {
             if room_to_grow(view).min(pace_left(view, census.settings)) > 0 && limits.take(g) {
                 (view.size, view.for_headroom) = (view.size + 1, view.for_headroom + 1);
                 reserve.expect_nodes(1);

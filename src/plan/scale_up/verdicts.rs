@@ -50,8 +50,7 @@ pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale
             Seat::Existing => Why::new(Reason::FitsExistingNode, "a node that exists has room"),
             Seat::Promised { group } => {
                 census.groups[group].is_awaited = true;
-                Why::new(Reason::NodeOnItsWay, format!("a node of {} is on its way", census.groups[group].id()))
-                    .with(Fact::AwaitsGroup(census.groups[group].id().to_owned()))
+                on_its_way(&census.groups[group], census)
             }
             Seat::Bought { group } => {
                 census.groups[group].triggering_pods = pods.iter().map(|pod| pod.reference()).collect();
@@ -66,6 +65,18 @@ pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale
     }
 }
 
+fn on_its_way(view: &GroupView, census: &Census) -> Why {
+    let mut message = format!("a node of {} is on its way", view.id());
+    let mut unregistered = view.group.live().filter(|instance| instance.node.is_none());
+    let mut members = view.members.iter().map(|i| &census.nodes[*i]);
+    if let Some(error) = unregistered.find_map(|instance| instance.provisioning_error.as_ref()) {
+        message += &format!(", but the provider reports {error}");
+    } else if let Some((node, lack)) = members.find_map(|view| Some((view.node, view.unfinished.as_ref()?))) {
+        message += &format!("; {} has joined, but {lack}", node.name);
+    }
+    Why::new(Reason::NodeOnItsWay, message).with(Fact::AwaitsGroup(view.id().to_owned()))
+}
+
 pub(super) fn explain_leftovers<'s: 'a, 'a>(
     census: &mut Census<'s>,
     templates: &'a Templates,
@@ -73,13 +84,15 @@ pub(super) fn explain_leftovers<'s: 'a, 'a>(
     demand: &Demand<'s>,
     sale: &Sale,
     limits: &Limits,
+    mut waits: FxHashMap<usize, Why>,
 ) {
     let mut findings: Vec<PodFinding> = Vec::new();
-    for (batch, seated) in
-        demand.batches.iter().zip(&sale.seated).filter(|(batch, seated)| seated.len() < batch.pods.len())
-    {
-        let (why, groups) = match batch.too_young_until {
-            Some(until) => (Why::new(Reason::TooYoung, format!("too young to buy a node until {until}")), Vec::new()),
+    for (b, (batch, seated)) in demand.batches.iter().zip(&sale.seated).enumerate() {
+        if seated.len() == batch.pods.len() {
+            continue;
+        }
+        let (why, groups) = match waits.remove(&b) {
+            Some(why) => (why, Vec::new()),
             None => {
                 let groups = group_verdicts(census, templates, layout, batch.sample(), limits);
                 (Why::new(Reason::NoGroupFits, summary(&groups)), groups)
@@ -101,7 +114,9 @@ pub(in crate::plan) fn ask_each_group<'a>(
     layout: &mut Layout<'a>,
     pod: &'a Pod,
 ) -> Vec<GroupVerdict> {
-    group_verdicts(census, templates, layout, pod, &Limits::new(census, templates))
+    let mut limits = Limits::new(census, templates);
+    limits.charge_for_deleting(census);
+    group_verdicts(census, templates, layout, pod, &limits)
 }
 
 fn group_verdicts<'a>(
@@ -140,7 +155,13 @@ fn group_verdicts<'a>(
 /// Why the group cannot have one more node, whatever it is for.
 pub(super) fn growth_obstacle(view: &GroupView, g: usize, limits: &Limits) -> Option<Why> {
     let max = &view.terms.max;
-    let at_maximum = || (view.size >= max.size).then(|| max.why(Reason::AtMaximum, "it is at its maximum of"));
+    let at_maximum = || {
+        let fact = match view.deleting_beyond_size + view.group.held_by_deleting() {
+            0 => "it is at its maximum of".to_owned(),
+            deleting => format!("with {} being deleted, it is at its maximum of", counted(deleting, "machine")),
+        };
+        (view.size_with_deleting() >= max.size).then(|| max.why(Reason::AtMaximum, &fact))
+    };
     let at_limit = || {
         let mut why = limits.obstacle(g)?.clone();
         why.message.insert_str(0, "one more node would break ");

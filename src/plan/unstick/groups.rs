@@ -136,8 +136,7 @@ impl Examiner<'_> {
             counted(nodes, "node"),
             counted(pods, "pod")
         );
-        let give_up =
-            self.shell.autoscale(&["unstick", &format!("--group={}", group.id), "--max-node-provision-time=0s"]);
+        let give_up = self.shell.autoscale(&["unstick", &format!("--group={}", group.id), "--give-up-waiting"]);
         let finding =
             Finding::new(Severity::Note, Target::Group(group.id.clone()), Why::new(Reason::NodeOnItsWay, message));
         Some(

@@ -75,13 +75,22 @@ impl Finding {
     }
 }
 
-/// The gravest first. With `groups` given, only what concerns them, and the lock that any repair needs.
-pub fn examine(case: Case, installation: &Installation, groups: &[String]) -> Result<Vec<Finding>, String> {
+/// What a person has asked of `unstick`.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// If any are given, only what concerns them is examined, and the lock that any repair needs.
+    pub groups: Vec<String>,
+    /// Nodes that have not joined count as overdue, whatever the settings say.
+    pub gives_up_waiting: bool,
+}
+
+/// The gravest first.
+pub fn examine(case: Case, installation: &Installation, scope: &Scope) -> Result<Vec<Finding>, String> {
     let Case { snapshot, settings, plan, shell } = case;
-    let named = groups.iter().map(|name| Ok(find_group(name, &plan.groups)?.name.clone()));
+    let named = scope.groups.iter().map(|name| Ok(find_group(name, &plan.groups)?.name.clone()));
     let named: Vec<String> = named.collect::<Result<_, String>>()?;
     let examiner = Examiner { snapshot, settings, installation, shell, now: snapshot.now };
-    let thawed = examiner.thaw(plan, &named);
+    let thawed = examiner.thaw(plan, &named, scope);
     let mut findings = [
         examiner.examine_installation(),
         examiner.examine_cluster(&thawed.plan),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Examiner;
+use super::{Examiner, Scope};
 use crate::model::{
     Change, DELETION_TAINT, Fact, Group, GroupState, Joined, Pod, Reason, Shortfall, Snapshot, Span, Stored, Timestamp,
     Why,
@@ -19,12 +19,15 @@ pub(super) struct Thawed {
 }
 
 impl Examiner<'_> {
-    pub(super) fn thaw(&self, usual: &Plan, named: &[String]) -> Thawed {
+    pub(super) fn thaw(&self, usual: &Plan, named: &[String], scope: &Scope) -> Thawed {
         let mut snapshot = self.snapshot.clone();
         // Under this setting the planner keeps every machine that has ever had a Node.
         let settings = Settings { scale_down_unready_enabled: false, ..self.settings.clone() };
         let abandoned = self.call_off_abandoned_drains(&mut snapshot);
         for group in &mut snapshot.inventory.groups {
+            if scope.gives_up_waiting && (named.is_empty() || named.contains(&group.id)) {
+                group.options.max_node_provision_time = Some(Span::ZERO);
+            }
             self.date_unrecorded_request(group, usual);
             if !named.is_empty() && !named.contains(&group.id) {
                 group.growth_hold.get_or_insert_with(|| Why::new(Reason::Paused, "--group does not name it"));

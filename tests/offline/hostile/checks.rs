@@ -222,7 +222,7 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
         let env = Environment { cluster: &cluster, provider: &provider, clock: &*gate, settings: &settings };
         let mut snapshot = pass::observe(env, None).await.ok()?;
         snapshot.last_pass = Some(PassRecord { at: snapshot.now, ..PassRecord::default() });
-        Some(Report::of_dry_run(snapshot.now, pass::decide(env, &mut snapshot).await))
+        Some(Report::of_dry_run(snapshot.now, pass::decide(env, &mut snapshot).await.ok()?))
     });
     Some((report?, settings))
 }

@@ -108,3 +108,15 @@ fn the_wait_after_a_node_that_refused_its_pod_is_lifted_like_a_backoff() {
 fn a_wait_that_a_new_definition_has_ended_is_not_reported() {
     assert_eq!(["", "--group web"].map(|flags| letdown_repair(|_| "an older one".into(), flags)), [None, None]);
 }
+
+#[test]
+fn giving_up_waiting_outranks_the_groups_own_timeout() {
+    let patient: fn(&mut Value) =
+        |snapshot| group(snapshot, "web")["options"] = json!({ "max-node-provision-time": "1h" });
+    assert_eq!(repairs_after("08:50", "never", "--max-node-provision-time=0s", patient), [""; 0]);
+    assert_eq!(
+        repairs_after("08:50", "never", "--give-up-waiting", patient),
+        ["delete vm and lower its size from 4 to 3"]
+    );
+    assert_eq!(repairs_after("08:50", "yes", "--give-up-waiting", patient), [""; 0]);
+}

@@ -46,7 +46,8 @@ fn a_node_that_a_schedule_keeps_is_told_so() {
 #[test]
 fn a_budget_is_named_even_behind_another_blocker_of_the_same_pod() {
     let answer = json(&format!("explain node/web-2 --from {DUMP}"), "");
-    assert_eq!(each(&answer["blockers"], "reason"), ["local-storage", "disruption-budget"]);
+    // The same pass grows another group, which starts the cooldown.
+    assert_eq!(each(&answer["blockers"], "reason"), ["local-storage", "cooldown", "disruption-budget"]);
 }
 
 #[test]

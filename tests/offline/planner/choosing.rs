@@ -151,3 +151,87 @@ fn a_second_pass_with_nothing_arrived_buys_nothing() {
         assert_eq!(cluster.plan(&settings).growth(), "", "seed {seed}");
     }
 }
+
+#[test]
+fn balancing_stays_within_a_priority() {
+    let mut cluster = Sketch::new();
+    for name in ["high", "low"] {
+        cluster.add_group(name, 1, SMALL);
+        cluster.fill(name);
+    }
+    cluster.0.workloads.priorities = Some("{50: [high], 10: [low]}".into());
+    cluster.pending(4, pod("shop", "cpu=3"));
+    let balancing = "balance-similar-node-groups: true\nbalancing-ignore-label: group\n";
+    assert_eq!(cluster.plan(&format!("{balancing}expander: priority,least-waste")).growth(), "high +4");
+    assert_eq!(cluster.plan(balancing).growth(), "high +2, low +2");
+}
+
+#[test]
+fn a_twin_at_zero_is_balanced_though_only_its_definition_is_known() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("a", 2, SMALL);
+    for node in &mut cluster.0.nodes {
+        node.labels.insert(autoscale::model::INSTANCE_TYPE_LABEL.into(), "m5.xlarge".into());
+        node.capacity.memory -= 600 << 20;
+        node.allocatable = resources("cpu=3800m,memory=14Gi,ephemeral-storage=80Gi,pods=58");
+    }
+    cluster.fill("a");
+    cluster.add_group("b", 0, SMALL);
+    cluster.pending(4, pod("shop", "cpu=3"));
+    let balancing = "balance-similar-node-groups: true\nbalancing-ignore-label: group\n";
+    assert_eq!(cluster.plan(balancing).growth(), "a +1, b +3");
+    cluster.label("b", "tier", "other");
+    assert!(!cluster.plan(balancing).growth().contains(','));
+}
+
+#[test]
+fn pods_that_must_share_a_host_get_one_that_holds_them_all() {
+    let leader_and_followers = |cluster: &mut Sketch| {
+        cluster.pending(1, pod("db", "cpu=2"));
+        cluster.pending(2, beside("db", pod("cache", "cpu=2")));
+    };
+    for add_pods in [|cluster: &mut Sketch| cluster.pending(3, beside("db", pod("db", "cpu=2"))), leader_and_followers]
+    {
+        let mut cluster = Sketch::new();
+        cluster.add_group("small", 0, SMALL);
+        cluster.add_group("large", 0, "cpu=8,memory=32Gi");
+        add_pods(&mut cluster);
+        let verdict = cluster.plan("");
+        assert_eq!((verdict.growth().as_str(), verdict.pods()), ("large +1", vec![(3, Reason::PendingPods)]));
+    }
+}
+
+#[test]
+fn priorities_may_be_quoted_and_a_flaw_spoils_only_its_entry() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("a", 0, SMALL);
+    cluster.add_group("b", 0, SMALL);
+    cluster.pending(1, pod("shop", "cpu=3"));
+    for (text, flaw) in [
+        ("\"10\":\n- a\n\"50\":\n- b\n", None),
+        ("10: [a]\n50: b\n50: [c]\n20:\n", None),
+        ("10: [a]\n50: [b]\nhigh: [a]", Some("make it a whole number")),
+        ("10: [a]\n50: ['*b', b]", Some(".* matches any text")),
+        ("10: [a]\n50: [{a: b}, b]", Some("put it in quotes")),
+    ] {
+        cluster.0.workloads.priorities = Some(text.into());
+        let verdict = cluster.plan("expander: priority");
+        assert_eq!((verdict.growth().as_str(), verdict.problems().len()), ("b +1", flaw.iter().count()), "{text}");
+        assert!(flaw.is_none_or(|flaw| verdict.0.problems[0].why.message.contains(flaw)), "{:?}", verdict.0.problems);
+    }
+}
+
+#[test]
+fn priorities_that_could_not_be_read_put_the_choice_off_but_not_for_ever() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("a", 0, SMALL);
+    cluster.add_group("b", 0, SMALL);
+    cluster.0.workloads.priorities_error = Some("the request timed out".into());
+    cluster.pending(1, pod("shop", "cpu=3"));
+    cluster.0.workloads.pods[0].created = cluster.0.now;
+    for growth in ["", "a +1"] {
+        let verdict = cluster.plan("expander: priority");
+        assert_eq!((verdict.growth().as_str(), verdict.problems()), (growth, vec![Reason::IncompleteView]));
+        cluster.wait(5);
+    }
+}

@@ -1,9 +1,9 @@
 //! The provider's controllers: machines are made, boot, join and go, each in its own time.
 
-use autoscale::model::{HOSTNAME_LABEL, Labels, Node, NodeCondition, Resources, Span};
+use autoscale::model::{HOSTNAME_LABEL, Labels, Node, NodeCondition, Resources, Span, Timestamp};
 
 use super::mischief::Fault;
-use super::setup::{GROUP_LABEL, one_in};
+use super::setup::{DISK_LABEL, GROUP_LABEL, one_in};
 use super::world::{Group, Kind, Life, Machine, World, tell};
 
 impl Group {
@@ -34,6 +34,7 @@ impl World {
     pub fn run_cloud(&mut self) {
         (0..self.machines.len()).for_each(|m| self.run_machine(m));
         (0..self.groups.len()).for_each(|g| self.run_controller(g));
+        (0..self.groups.len()).for_each(|g| self.time_shortage(g));
         let now = self.now;
         self.machines.retain(|machine| !matches!(machine.life, Life::Gone { until } if until <= now));
     }
@@ -58,6 +59,9 @@ impl World {
             was_stopped: false,
             written: 0,
             timer_started: None,
+            needed_since: None,
+            long_needed_at: Timestamp::default(),
+            has_data: false,
             doom: None,
         });
     }
@@ -65,8 +69,10 @@ impl World {
     pub fn register(&mut self, m: usize) {
         let uid = self.next_id();
         let machine = &mut self.machines[m];
-        let group = &self.groups[machine.group];
+        let group = &mut self.groups[machine.group];
+        group.is_silent = false;
         let mut labels = group.labels();
+        labels.insert(DISK_LABEL.into(), machine.name.clone());
         labels.insert(HOSTNAME_LABEL.into(), machine.name.clone());
         machine.node = Some(Node {
             name: machine.name.clone(),
@@ -86,7 +92,8 @@ impl World {
     }
 
     pub fn begin_deletion(&mut self, m: usize) {
-        let until = self.within(100);
+        let is_slow = self.groups[self.machines[m].group].kind == Kind::Deployment && self.strikes(Fault::SlowDeletion);
+        let until = self.within(if is_slow { 2400 } else { 100 });
         let machine = &mut self.machines[m];
         (machine.life, machine.doom, machine.revision) = (Life::Deleting { until }, None, machine.revision + 1);
         machine.edit_node(|node| node.condition = NodeCondition::Unready);
@@ -110,6 +117,10 @@ impl World {
             Life::Booting if now - machine.created >= group.boot_time && group.out_of_stock_until <= now => {
                 self.register(m)
             }
+            Life::Booting | Life::Dud if group.health_check.is_some_and(|limit| now - machine.created >= limit) => {
+                self.count("renewed by a health check", 1);
+                self.begin_deletion(m);
+            }
             Life::Running if machine.heals_at.take_if(|time| *time <= now).is_some() => {
                 machine.edit_node(|node| node.condition = NodeCondition::Ready);
                 machine.protected_since.take_if(|_| machine.node.as_ref().is_none_or(|node| !node.scale_down_disabled));
@@ -127,7 +138,8 @@ impl World {
 
     fn run_controller(&mut self, g: usize) {
         let (live, target) = (self.live(g).count() as u32, self.groups[g].target);
-        if live != target {
+        let lack = target.saturating_sub(live + self.deleting(g));
+        if live > target || lack > 0 {
             if self.groups[g].acts_at.is_none() {
                 let is_slow = self.groups[g].kind != Kind::ScaleSet && self.strikes(Fault::SlowController);
                 self.groups[g].acts_at = Some(if is_slow { self.within(240) } else { self.now });
@@ -136,11 +148,25 @@ impl World {
                 return;
             }
             (target..live).for_each(|_| self.delete_one(g));
-            (live..target).for_each(|_| self.make_one(g));
+            (0..lack).for_each(|_| self.make_one(g));
         }
         self.groups[g].acts_at = None;
         if self.groups[g].kind != Kind::ScaleSet {
             self.machines.iter_mut().filter(|machine| machine.group == g).for_each(|machine| machine.doom = None);
+        }
+    }
+
+    fn time_shortage(&mut self, g: usize) {
+        let ready = self.live(g).filter(|machine| machine.is_ready()).count() as u32;
+        let group = &mut self.groups[g];
+        // A request that has yet to land, or never will, is timed too.
+        let asked_at = group.state.valid().and_then(|state| state.scale_up).map(|request| request.at);
+        group.short_since = (ready < group.target).then(|| group.short_since.unwrap_or(self.now));
+        let since = group.short_since.into_iter().chain(asked_at).min();
+        let limit = self.settings.max_node_provision_time.min(self.settings.max_node_startup_time);
+        if since.is_some_and(|since| self.now + Span::minutes(1) - since >= limit) {
+            group.is_silent = true;
+            self.has_seen_silence = true;
         }
     }
 

@@ -1,15 +1,37 @@
 //! What must hold when a group grows: no limit is broken, and nothing is bought twice.
 
-use autoscale::model::{Stored, Timestamp};
+use autoscale::model::{GroupState, Stored, Timestamp};
 
 use super::invariants::{Breach, Rule, Verdict, require};
 use super::world::{Life, Machine, World};
 
 impl World {
     /// A window may open or close while the pass runs, and either side will do.
-    pub fn check_growth(&self, g: usize, size: u32) -> Verdict {
+    pub fn check_growth(&self, g: usize, size: u32, state: &Stored<GroupState>) -> Verdict {
         self.check_limits(g, size)?;
+        if state.valid().is_some_and(|state| state.trial) {
+            return self.check_trial(g, size);
+        }
         self.check_need(g, size, self.pass.began).or_else(|_| self.check_need(g, size, self.now))
+    }
+
+    /// One node, in a group that has none on its way, for pods that a silent group has kept waiting.
+    fn check_trial(&self, g: usize, size: u32) -> Verdict {
+        let group = &self.groups[g];
+        let most = self.terms(g, self.pass.began).max.max(self.terms(g, self.now).max);
+        require!(size <= most, SizeLimit, "{} grows to {size}, above {most}", group.name);
+        require!(self.has_seen_silence, BoughtTwice, "{} gets a trial, and no group was silent", group.name);
+        let is_wanted = self.pass.lacks_room || self.pass.pending.iter().any(|pods| *pods > 0);
+        require!(is_wanted, BoughtTwice, "{} gets a trial, and no pod is pending", group.name);
+        let nodes = size.saturating_sub(self.size_as_seen(g)) + self.coming(g);
+        require!(nodes <= 1, BoughtTwice, "{} has {nodes} trial nodes", group.name);
+        Ok(())
+    }
+
+    /// The size beyond which the pass could expect a new machine.
+    pub fn size_as_seen(&self, g: usize) -> u32 {
+        let group = &self.groups[g];
+        self.filled_size(g).max((self.live(g).count() as u32).min(group.target) + group.seen_deleting)
     }
 
     fn check_limits(&self, g: usize, size: u32) -> Verdict {
@@ -34,19 +56,26 @@ impl World {
 
         // Even if no two apps shared a node, the pending pods could not fill more nodes than this.
         let pending = || (0..self.apps.len()).filter(|a| self.pass.pending[*a] > 0);
-        let serves_as_well =
-            |h: &usize| pending().all(|a| self.pods_per_node(a, g) == 0 || self.pods_per_node(a, *h) > 0);
+        let serves_as_well = |h: &usize| {
+            let runs_job = !self.pass.lacks_room || *h == g || self.groups[*h].taint.is_none();
+            runs_job && pending().all(|a| self.pods_per_node(a, g) == 0 || self.pods_per_node(a, *h) > 0)
+        };
         let rivals: Vec<usize> = (0..self.groups.len()).filter(serves_as_well).collect();
         let nodes_for = |a: usize| {
             let fewest = rivals.iter().map(|h| self.pods_per_node(a, *h)).filter(|pods| *pods > 0).min();
             fewest.map_or(0, |fewest| self.pass.pending[a].div_ceil(fewest))
         };
-        let needed: u32 = pending().map(nodes_for).sum();
+        let needed: u32 = pending().map(nodes_for).sum::<u32>() + u32::from(self.pass.lacks_room);
 
         let busy = |h: usize| self.groups[h].target.max(self.machines.iter().filter(|it| it.group == h).count() as u32);
         let spare = |h: usize| self.most_spare_nodes(h, &self.terms(h, time), busy(h) + needed);
-        let added = size.saturating_sub(group.target.max(terms.min));
-        let coming: u32 = rivals.iter().map(|h| self.coming(*h).saturating_sub(spare(*h))).sum();
+        let added = size.saturating_sub(self.size_as_seen(g).max(terms.min));
+        // Pods need not wait for nodes that only refill the minimum of a silent group.
+        let is_reliable = |h: &&usize| {
+            let other = &self.groups[**h];
+            **h == g || !other.is_silent || other.target > self.terms(**h, time).min
+        };
+        let coming: u32 = rivals.iter().filter(is_reliable).map(|h| self.coming(*h).saturating_sub(spare(*h))).sum();
         let for_pods = added.saturating_sub(spare(g).saturating_sub(self.coming(g)));
         require!(
             for_pods == 0 || for_pods + coming <= needed,
@@ -74,7 +103,7 @@ impl World {
         };
         let others = self.live(g).filter(|machine| !is_coming(machine)).count() as u32;
         let bought = group.purchases.iter().filter(|time| is_in_time(**time)).count() as u32;
-        group.target.saturating_sub(others).min(bought).saturating_sub(group.unseen_rise)
+        group.target.saturating_sub(others + self.deleting(g)).min(bought).saturating_sub(group.unseen_rise)
     }
 
     /// Deletions by id that are accepted and do not yet show in the size.

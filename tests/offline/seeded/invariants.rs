@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use autoscale::model::{CANDIDATE_TAINT, DELETION_TAINT, DeletionMark, Node, RemovalCause, Span, Stored, Taint};
+use autoscale::model::{
+    CANDIDATE_TAINT, DELETION_TAINT, DeletionMark, GroupState, Node, RemovalCause, Span, Stored, Taint,
+};
 use autoscale::settings::Settings;
 
 use super::world::{Kind, Life, Machine, World};
@@ -19,7 +21,10 @@ pub enum Rule {
     PodKilled,
     WrongEviction,
     ProtectedNodeRemoved,
+    DataLost,
     RemovedEarly,
+    BlamedForThrottling,
+    PodsKeptWaiting,
     ScheduleBroken,
     ForeignMarkChanged,
     ActedBlind,
@@ -78,17 +83,19 @@ impl World {
                 require!(!is_foreign, ForeignMarkChanged, "someone else marked machine {name}");
                 Ok(())
             }
-            Write::Store { group: g, size, victims, .. } => {
-                let group = &self.groups[*g];
+            Write::Store { group: g, size, victims, state, .. } => {
+                let (group, state) = (&self.groups[*g], Stored::<GroupState>::decode(Some(state)));
+                let code = state.valid().and_then(|state| state.backoff.as_ref()).map(|backoff| backoff.code.as_str());
+                require!(code != Some("Throttled"), BlamedForThrottling, "{} backs off", group.name);
                 require!(!matches!(group.state, Stored::Newer(_)), NewerStateTouched, "on group {}", group.name);
                 require!(group.paused_until <= self.now, ForeignMarkChanged, "{} is paused", group.name);
                 match *size {
-                    Some(size) if size > group.target => self.check_growth(*g, size),
+                    Some(size) if size > group.target => self.check_growth(*g, size, &state),
                     Some(size) => self.check_lowering(*g, size, victims),
                     None => Ok(()),
                 }
             }
-            Write::Grow { group, size, .. } => self.check_growth(*group, *size),
+            Write::Grow { group, size, .. } => self.check_growth(*group, *size, &self.groups[*group].state),
             Write::DeleteById { group, victims } => self.check_deletion_by_id(*group, victims),
             Write::DeleteMachine { name, .. } => self.check_victims(std::slice::from_ref(name)),
         }
@@ -108,8 +115,11 @@ impl World {
 
         require!(self.groups[machine.group].was_read && !self.pass.has_gap, ActedBlind, "{name} is drained");
         require!(!node.scale_down_disabled, ProtectedNodeRemoved, "{name} is drained");
+        require!(!machine.has_data, DataLost, "{name} is drained");
         let wait = self.settings.scale_down_unneeded_time.min(self.settings.scale_down_unready_time);
-        let watched = machine.timer_started.map_or(Span::ZERO, |since| self.now - since.max(self.watched_since));
+        let watched = machine
+            .timer_started
+            .map_or(Span::ZERO, |since| self.now - since.max(self.watched_since).max(machine.long_needed_at));
         // An empty spare node gives way at once to pods that wait for a limit.
         let is_limited =
             self.settings.max_nodes_total > 0 || self.settings.cores_total.max < Settings::default().cores_total.max;
@@ -147,6 +157,9 @@ impl World {
         if group.kind == Kind::Pool && !victims.is_empty() {
             let protected = self.live(g).find(|peer| peer.protected_since.is_some_and(|since| since < self.pass.woke));
             require!(protected.is_none(), ProtectedNodeRemoved, "the pool could pick {}", protected.unwrap().name);
+            let with_data =
+                self.live(g).find(|peer| peer.has_data && peer.node.is_some() && peer.joined < Some(self.pass.woke));
+            require!(with_data.is_none(), DataLost, "the pool could pick {}", with_data.unwrap().name);
         }
         self.check_victims(victims)
     }

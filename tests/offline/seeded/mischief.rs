@@ -28,6 +28,7 @@ macro_rules! faults {
 // Chances are per thousand opportunities: requests, writes, machines or passes.
 faults! {
     FailedRead 15,
+    ThrottledRead 15,
     SlowRequest 15,
     StaleRead 150,
     IncompleteList 40,
@@ -40,6 +41,7 @@ faults! {
     Crash 40,
     LateBinding 200,
     SlowController 300,
+    SlowDeletion 300,
     BadMachine 150,
     DroppedGrowth 200,
     MissedPasses 15,
@@ -161,7 +163,8 @@ impl World {
     }
 
     fn meddle_with_group(&mut self, fault: Fault, g: usize) -> bool {
-        let (until, is_groups_turn) = (self.within(1500), self.dice.bool());
+        let longest = pick(&mut self.dice, &[1500, 1500, 4000]);
+        let (until, is_groups_turn) = (self.within(longest), self.dice.bool());
         let group = &mut self.groups[g];
         match fault {
             Fault::Unreadable => group.unreadable_until = until,

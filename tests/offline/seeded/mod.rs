@@ -39,10 +39,12 @@ fn no_seed_breaks_an_invariant() {
     let seeds = chosen_seeds();
     let count = seeds.end - seeds.start;
     let (mut tally, mut failures, mut longest_recovery) = (BTreeMap::new(), Vec::new(), 0);
+    let mut longest_wait = 0;
     for seed in seeds.clone() {
         let ending = play(seed, count == 1);
         ending.story.iter().for_each(|line| println!("{line}"));
         ending.tally.into_iter().for_each(|(event, times)| *tally.entry(event).or_insert(0) += times);
+        longest_wait = longest_wait.max(ending.passes_to_run);
         longest_recovery = longest_recovery.max(ending.passes_to_rest);
         if let Some(breach) = ending.breach {
             println!("seed {seed}: {breach}");
@@ -55,11 +57,21 @@ fn no_seed_breaks_an_invariant() {
             println!("up to seed {seed}: {} failed", failures.len());
         }
     }
-    println!("seeds {seeds:?}: at rest within {longest_recovery} passes; {tally:?}");
+    println!("seeds {seeds:?}: pods ran within {longest_wait} passes, at rest within {longest_recovery}; {tally:?}");
     assert!(failures.is_empty(), "replay it with: tests/soak {}", failures[0]);
 
     if seeds == QUICK_SLICE {
-        let deeds = ["bought", "evicted", "removed by mark", "removed by id", "removed by size", "taken back"];
+        let deeds = [
+            "bought",
+            "evicted",
+            "removed by mark",
+            "removed by id",
+            "removed by size",
+            "taken back",
+            "trials",
+            "preempted",
+            "renewed by a health check",
+        ];
         for event in Fault::ALL.iter().map(|fault| fault.name()).chain(deeds) {
             assert!(tally.contains_key(event), "no seed had this: {event}");
         }

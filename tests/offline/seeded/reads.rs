@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use autoscale::model::{
-    self, Budget, CloudError, Controller, Definition, Instance, InstancePhase, Joined, Node, Owner, Placement, Pod,
-    PodShape, Problem, Reason, RemovalMethod, Resources, Selector, Why, Workloads,
+    self, Binding, Budget, Claim, CloudError, Controller, Definition, Instance, InstancePhase, Joined, Node,
+    NodeAffinity, NodeTerm, Owner, Placement, Pod, PodShape, Problem, Reason, RemovalMethod, Resources, Selector,
+    Storage, Volume, Why, Workloads,
 };
 
 use super::mischief::Fault;
-use super::setup::NAMESPACE;
+use super::setup::{DISK_LABEL, NAMESPACE};
+use super::workloads::OWN_MILLI_CPU;
 use super::world::{Kind, Life, Machine, Task, World};
 
 const OWN_POD: &str = "autoscale";
@@ -29,6 +31,7 @@ impl World {
         let tasks = if is_stale { &self.old_tasks } else { &self.tasks };
         let pending = |a| tasks.iter().filter(|task| task.app == a && task.host.is_none()).count() as u32;
         self.pass.pending = (0..self.apps.len()).map(pending).collect();
+        self.pass.lacks_room |= self.pass.host.is_some() && (is_stale || !self.is_sure_of_room_for_own_pod());
 
         let budgets = self.apps.iter().enumerate().filter_map(|(a, app)| {
             Some(Budget {
@@ -50,9 +53,24 @@ impl World {
                 .collect(),
             budgets: budgets.collect(),
             own_pod: self.pass.host.map(|_| format!("{NAMESPACE}/{OWN_POD}")),
+            storage: self.show_storage(),
             gaps: gap.into_iter().collect(),
             ..Workloads::default()
         }
+    }
+
+    fn show_storage(&self) -> Storage {
+        let mut storage = Storage::default();
+        for app in &self.apps {
+            let Some(machine) = &app.only_on else { continue };
+            let term = NodeTerm { labels: Selector::from_labels([(DISK_LABEL.into(), machine.clone())]), name: vec![] };
+            let claim = Some(format!("{NAMESPACE}/{}", app.name));
+            let volume = Volume { node_affinity: Some(NodeAffinity(vec![term])), claim, ..Volume::default() };
+            storage.volumes.insert(app.name.clone(), volume);
+            let claim = Claim { binding: Binding::Bound(app.name.clone()), ..Claim::default() };
+            storage.claims.entry(NAMESPACE.into()).or_default().insert(app.name.clone(), claim);
+        }
+        storage
     }
 
     /// Machines are matched to the nodes that the pass has read, which may be out of date.
@@ -77,6 +95,8 @@ impl World {
                 Kind::ScaleSet => RemovalMethod::DeleteById,
                 _ => RemovalMethod::MarkAndLower,
             },
+            deleting_holds_replica: group.kind == Kind::Deployment,
+            deleting_outlasts_size: group.kind == Kind::Deployment,
             definition: Definition {
                 capacity: group.node_size(),
                 labels: group.labels(),
@@ -104,6 +124,7 @@ impl World {
             created: task.created,
             placement,
             stops_by: task.stops_by,
+            claims: app.only_on.iter().map(|_| app.name.clone()).collect(),
             shape: app.shape.clone(),
             ..Pod::default()
         })
@@ -114,7 +135,7 @@ impl World {
         let shape = PodShape {
             namespace: NAMESPACE.into(),
             owner: Some(Owner { kind: "Job".into(), name: OWN_POD.into() }),
-            requests: Resources { milli_cpu: 100, ..Resources::default() },
+            requests: Resources { milli_cpu: OWN_MILLI_CPU, ..Resources::default() },
             ..PodShape::default()
         };
         let (name, uid) = (OWN_POD.into(), OWN_POD.into());

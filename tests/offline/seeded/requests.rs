@@ -42,6 +42,9 @@ impl World {
 
     fn begin_read(&mut self) -> Fallible<()> {
         self.begin_request()?;
+        if self.strikes(Fault::ThrottledRead) {
+            return failure(FailureKind::Throttled);
+        }
         if self.strikes(Fault::FailedRead) { failure(FailureKind::Doubtful) } else { Ok(()) }
     }
 
@@ -153,6 +156,7 @@ impl Provider for Requests {
                 let group = &mut world.groups[g];
                 (group.was_read, group.unseen_rise) = (group.unreadable_until <= world.now, 0);
                 world.groups[g].seen_coming = world.on_their_way(g);
+                world.groups[g].seen_deleting = world.deleting(g);
                 let group = &world.groups[g];
                 match group.was_read {
                     true => inventory.groups.push(world.show_group(g, nodes)),

@@ -2,7 +2,7 @@
 
 use autoscale::model::{CANDIDATE_TAINT, DELETION_TAINT, Stored};
 
-use super::workloads::is_open;
+use super::workloads::{OWN_MILLI_CPU, is_open};
 use super::world::{Kind, Life, Machine, World};
 
 impl World {
@@ -22,7 +22,9 @@ impl World {
                 && self.groups[machine.group].kind == Kind::ScaleSet
                 && !self.settings.scale_down_unready_enabled;
             let is_stopped = machine.life == Life::Failed && machine.node.is_some();
-            let is_kept = is_kept || (is_stopped && (machine.protected_since.is_some() || self.is_held_back(machine)));
+            let is_kept = is_kept
+                || (is_stopped
+                    && (machine.protected_since.is_some() || machine.has_data || self.is_held_back(machine)));
             return (!is_kept).then_some("is not a running node");
         };
         let is_marked = node.has_taint(DELETION_TAINT) || node.cordoned != machine.has_foreign_cordon;
@@ -38,7 +40,7 @@ impl World {
 
     fn flaw_of_group(&self, g: usize) -> Option<&'static str> {
         let (group, terms) = (&self.groups[g], self.terms(g, self.now));
-        let is_wanted = self.tasks.iter().any(|task| task.host.is_none() && self.pods_per_node(task.app, g) > 0);
+        let is_wanted = self.is_wanted(g);
         let nodes: u32 = self.groups.iter().map(|group| group.target).sum();
         let can_grow = group.target < terms.max
             && (self.settings.max_nodes_total == 0 || nodes < self.settings.max_nodes_total)
@@ -58,6 +60,35 @@ impl World {
         }
     }
 
+    /// A pending pod fits its new node, or the job's pod does and preempts for want of room.
+    fn is_wanted(&self, g: usize) -> bool {
+        self.tasks.iter().any(|task| task.host.is_none() && self.pods_per_node(task.app, g) > 0)
+            || (self.pass.victim.is_some() && self.groups[g].taint.is_none())
+    }
+
+    /// A group with stock that could serve a pending pod, if groups without stock took none of the limits.
+    pub fn idle_healthy_group(&self) -> Option<&str> {
+        let has_stock = |g: usize| self.groups[g].out_of_stock_until <= self.now;
+        let size = |g: usize| {
+            let joined = self.live(g).filter(|machine| machine.joined.is_some()).count() as u32;
+            let kept = joined.max(self.terms(g, self.now).min).min(self.groups[g].target);
+            // A scale set does not say whether a machine ever joined, so this flag may keep any of them.
+            let keeps_all = self.groups[g].kind == Kind::ScaleSet && !self.settings.scale_down_unready_enabled;
+            if has_stock(g) || keeps_all { self.groups[g].target } else { kept }
+        };
+        let nodes: u32 = (0..self.groups.len()).map(size).sum();
+        let cores: i64 = (0..self.groups.len()).map(|g| i64::from(size(g)) * self.groups[g].milli_cpu / 1000).sum();
+        let can_serve = |g: &usize| {
+            let (group, step) = (&self.groups[*g], self.filled_size(*g) + 1 - self.groups[*g].target);
+            let is_booting = self.live(*g).any(|machine| machine.life == Life::Booting);
+            let can_grow = group.target + step <= self.terms(*g, self.now).max
+                && (self.settings.max_nodes_total == 0 || nodes + step <= self.settings.max_nodes_total)
+                && cores + i64::from(step) * group.milli_cpu / 1000 <= self.settings.cores_total.max;
+            has_stock(*g) && self.is_wanted(*g) && (can_grow || is_booting)
+        };
+        (0..self.groups.len()).find(can_serve).map(|g| self.groups[g].name.as_str())
+    }
+
     fn cores(&self) -> i64 {
         self.groups.iter().map(|group| i64::from(group.target) * group.milli_cpu / 1000).sum()
     }
@@ -66,11 +97,15 @@ impl World {
     fn is_spare(&self, machine: &Machine) -> bool {
         let (g, group, terms) = (machine.group, &self.groups[machine.group], self.terms(machine.group, self.now));
         let others = || self.machines.iter().filter(|other| other.id != machine.id && is_open(other));
-        let can_run_job = |machine: &Machine| self.groups[machine.group].taint.is_none();
-        let is_last_home = self.weather.runs_in_cluster && can_run_job(machine) && !others().any(can_run_job);
+        // Wherever its pods go, some other node must have room for the job's pod.
+        let moved: i64 = self.residents(machine.id).map(|task| self.apps[task.app].shape.requests.milli_cpu).sum();
+        let has_room = |other: &Machine| other.id != machine.id && self.free(other) - moved >= OWN_MILLI_CPU;
+        let is_last_home = self.weather.runs_in_cluster
+            && self.homes_of_own_pod().next().is_some()
+            && !self.homes_of_own_pod().any(|other| has_room(other) && !self.is_held_back(other));
         // A stopped machine that must be kept serves no pod, so it does not fill the minimum.
         let running = self.live(g).filter(|peer| !peer.was_stopped).count() as u32;
-        if running <= terms.min || machine.protected_since.is_some() || is_last_home {
+        if running <= terms.min || machine.protected_since.is_some() || machine.has_data || is_last_home {
             return false;
         }
         match self.residents(machine.id).collect::<Vec<_>>().as_slice() {
@@ -103,6 +138,7 @@ impl World {
             || !self.terms(machine.group, self.now).allows_drains;
         let is_protected = |peer: &Machine| {
             peer.protected_since.is_some()
+                || peer.has_data
                 || self.residents(peer.id).any(|task| only_empty_nodes_go || self.apps[task.app].is_pinned)
         };
         let joined = self.machines.iter().filter(|other| other.node.is_some());

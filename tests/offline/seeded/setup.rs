@@ -15,6 +15,8 @@ use super::world::{App, Group, Kind, Life, Pass, START, World, tell};
 
 pub const NAMESPACE: &str = "default";
 pub const GROUP_LABEL: &str = "group";
+/// A disk driver gives it the node's own name.
+pub const DISK_LABEL: &str = "topology.disk.example.com/owner";
 const DEDICATED: &str = "dedicated";
 
 pub fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
@@ -28,7 +30,9 @@ pub fn one_in(dice: &mut Rng, times: u32) -> bool {
 impl World {
     pub fn from_seed(seed: u64, tells_story: bool) -> Self {
         let mut dice = Rng::with_seed(seed);
-        let mut groups: Vec<Group> = (0..dice.usize(1..=3)).map(|position| group(&mut dice, position)).collect();
+        let most_groups = if one_in(&mut dice, 6) { 6 } else { 3 };
+        let mut groups: Vec<Group> =
+            (0..dice.usize(1..=most_groups)).map(|position| group(&mut dice, position)).collect();
         let mut settings = settings(&mut dice);
         if dice.bool() {
             groups.iter_mut().for_each(|group| group.capacity = Capacity::draw(&mut dice));
@@ -53,6 +57,7 @@ impl World {
             last_pass: None,
             pass: Pass { began: now, ..Pass::default() },
             watched_since: now,
+            has_seen_silence: false,
             last_change: now,
             serial: 0,
             breach: None,
@@ -65,26 +70,50 @@ impl World {
                 world.register(world.machines.len() - 1);
             }
         }
+        world.tie_a_volume();
         world.introduce();
         world.weather = Weather::draw(&mut world.dice);
         world.run_workloads();
         world
     }
 
+    /// The newest node is the likeliest to pass its own labels on to the picture of a new one.
+    fn tie_a_volume(&mut self) {
+        let is_drawn = one_in(&mut self.dice, 5);
+        if is_drawn
+            && let Some(machine) = self.machines.last_mut()
+            && let Some(app) = self.apps.iter_mut().find(|app| !app.is_daemon)
+        {
+            machine.has_data = true;
+            app.only_on = Some(machine.name.clone());
+        }
+    }
+
     fn introduce(&mut self) {
         for g in 0..self.groups.len() {
-            let Group { name, kind, min, max, milli_cpu, taint, boot_time, capacity, .. } = &self.groups[g];
+            let Group { name, kind, min, max, milli_cpu, taint, boot_time, health_check, capacity, .. } =
+                &self.groups[g];
             tell!(
                 self,
-                "group {name}: {kind:?} {min}..{max}, {milli_cpu}m, boots in {boot_time}, {taint:?}, {capacity:?}"
+                "group {name}: {kind:?} {min}..{max}, {milli_cpu}m, boots in {boot_time}, health check {health_check:?}, {taint:?}, {capacity:?}"
             );
         }
         for a in 0..self.apps.len() {
-            let App { name, shape, replicas, only_in, one_per_node, is_daemon, is_pinned, max_unavailable, stop_time } =
-                &self.apps[a];
+            let App {
+                name,
+                shape,
+                replicas,
+                only_in,
+                only_on,
+                one_per_node,
+                is_daemon,
+                is_pinned,
+                max_unavailable,
+                stop_time,
+            } = &self.apps[a];
             tell!(
                 self,
-                "app {name}: {replicas} of {}m, only in {only_in:?}, one per node {one_per_node}, daemon {is_daemon}, \
+                "app {name}: {replicas} of {}m, only in {only_in:?} on {only_on:?}, one per node {one_per_node}, daemon {is_daemon}, \
                  pinned {is_pinned}, budget {max_unavailable:?}, stops in {stop_time}",
                 shape.requests.milli_cpu
             );
@@ -128,9 +157,14 @@ fn group(dice: &mut Rng, position: usize) -> Group {
     let min = pick(dice, &[0, 0, 1, 2]);
     let max = min + dice.u32(1..=5);
     let never = Timestamp::default();
+    let kind = pick(dice, &[Kind::Deployment, Kind::Deployment, Kind::ScaleSet, Kind::ScaleSet, Kind::Pool]);
     Group {
-        name: ["a", "b", "c"][position].into(),
-        kind: pick(dice, &[Kind::Deployment, Kind::Deployment, Kind::ScaleSet, Kind::ScaleSet, Kind::Pool]),
+        name: ["a", "b", "c", "d", "e", "f"][position].into(),
+        kind,
+        health_check: (kind == Kind::Deployment && one_in(dice, 3)).then_some(Span::minutes(4)),
+        short_since: None,
+        is_silent: false,
+        seen_deleting: 0,
         min,
         max,
         target: dice.u32(min..=max),
@@ -198,6 +232,7 @@ fn app(dice: &mut Rng, position: usize, groups: &[Group]) -> App {
         shape: Arc::new(shape),
         replicas: dice.u32(..=6),
         only_in,
+        only_on: None,
         one_per_node,
         is_daemon,
         is_pinned,

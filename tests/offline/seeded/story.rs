@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use autoscale::apply::Environment;
+use autoscale::apply::{Environment, still_unanswered};
 use autoscale::model::{PassRecord, Span};
 use autoscale::pass;
 use autoscale::report::Report;
@@ -19,13 +19,17 @@ use super::world::{Pass, START, World, tell};
 
 /// With the longest timers and backoffs that a seed can have.
 const MOST_PASSES_TO_REST: u32 = 240;
-/// Passes for which nothing may change, once the cluster is right.
-const PASSES_AT_REST: u32 = 3;
+/// Once the faults stop, a pod that a group with stock can take runs within this many passes, a minute apart.
+const MOST_PASSES_TO_RUN: u32 = 75;
+/// Passes for which nothing may change, once the cluster is right. The later ones are further apart, so
+/// that together they outlast every timer.
+const GAPS_AT_REST: [i64; 8] = [1, 1, 1, 2, 5, 8, 8, 8];
 /// Every so many seeds, the storm lasts two days.
 const LONG_STORM_EVERY: u64 = 500;
 
 pub struct Ending {
     pub breach: Option<Breach>,
+    pub passes_to_run: u32,
     pub passes_to_rest: u32,
     pub tally: BTreeMap<&'static str, u64>,
     pub story: Vec<String>,
@@ -37,7 +41,7 @@ pub fn play(seed: u64, tells_story: bool) -> Ending {
     let env = Environment { cluster: &requests, provider: &requests, clock: &requests, settings: &settings };
     let played = catch_unwind(AssertUnwindSafe(|| {
         storm(&requests, env, seed % LONG_STORM_EVERY == LONG_STORM_EVERY - 1);
-        calm(&requests, env)
+        (serve_pods(&requests, env), calm(&requests, env))
     }));
     let mut world = requests.0.into_inner();
     if played.is_err() {
@@ -45,7 +49,8 @@ pub fn play(seed: u64, tells_story: bool) -> Ending {
     }
     world.count("virtual minutes", (world.now.unix() - START) as u64 / 60);
     let (breach, tally, story) = (world.breach, world.tally, world.story.unwrap_or_default());
-    Ending { breach, passes_to_rest: played.unwrap_or(0), tally, story }
+    let (passes_to_run, passes_to_rest) = played.unwrap_or_default();
+    Ending { breach, passes_to_run, passes_to_rest, tally, story }
 }
 
 fn storm(requests: &Requests, env: Environment, is_long: bool) {
@@ -69,7 +74,38 @@ fn storm(requests: &Requests, env: Environment, is_long: bool) {
     }
 }
 
-/// How many passes it took to come to rest.
+/// The faults stop, but some groups may stay silently out of stock. Returns how many passes it took until no
+/// pod waited that another group can take.
+fn serve_pods(requests: &Requests, env: Environment) -> u32 {
+    let mut world = requests.0.borrow_mut();
+    world.calm_down();
+    if world.groups.len() > 1 && one_in(&mut world.dice, 3) {
+        let healthy = world.groups.len() - 1;
+        let healthy = world.dice.usize(..=healthy);
+        for g in (0..world.groups.len()).filter(|g| *g != healthy) {
+            if !one_in(&mut world.dice, 4) {
+                world.groups[g].out_of_stock_until = world.now + Span::minutes(24 * 60);
+                tell!(world, "{} stays out of stock", world.groups[g].name);
+            }
+        }
+        world.apps[0].replicas += 4;
+    }
+    drop(world);
+    for passes in 1.. {
+        if requests.0.borrow().breach.is_some() {
+            break;
+        }
+        run_pass(requests, env, Span::minutes(1));
+        let mut world = requests.0.borrow_mut();
+        let Some(group) = world.idle_healthy_group().map(str::to_owned) else { return passes };
+        if passes >= MOST_PASSES_TO_RUN {
+            world.report(Rule::PodsKeptWaiting, format!("{group} could take them"));
+        }
+    }
+    0
+}
+
+/// Every group has stock again. Returns how many passes it took to come to rest.
 fn calm(requests: &Requests, env: Environment) -> u32 {
     requests.0.borrow_mut().calm_down();
     let mut passes_at_rest = 0;
@@ -77,13 +113,13 @@ fn calm(requests: &Requests, env: Environment) -> u32 {
         if requests.0.borrow().breach.is_some() {
             break;
         }
-        run_pass(requests, env, Span::minutes(1));
+        run_pass(requests, env, Span::minutes(GAPS_AT_REST[passes_at_rest]));
         let mut world = requests.0.borrow_mut();
         let business = world.unfinished_business();
         let is_at_rest = business.is_none() && world.last_change < world.pass.began;
         passes_at_rest = if is_at_rest { passes_at_rest + 1 } else { 0 };
-        if passes_at_rest == PASSES_AT_REST {
-            return passes - PASSES_AT_REST;
+        if passes_at_rest == GAPS_AT_REST.len() {
+            return passes - passes_at_rest as u32;
         } else if passes >= MOST_PASSES_TO_REST && !is_at_rest {
             world.report(Rule::NoRest, business.unwrap_or_else(|| "it keeps changing".into()));
         }
@@ -93,6 +129,7 @@ fn calm(requests: &Requests, env: Environment) -> u32 {
 
 fn run_pass(requests: &Requests, env: Environment, gap: Span) {
     let last_pass = requests.0.borrow_mut().begin_pass(gap);
+    let unanswered = last_pass.clone().unwrap_or_default().unanswered;
     let outcome = run_to_end(async {
         let snapshot = pass::observe(env, last_pass).await.ok()?;
         let unbroken_since = snapshot.unbroken_since(env.settings.max_pass_gap);
@@ -101,8 +138,11 @@ fn run_pass(requests: &Requests, env: Environment, gap: Span) {
     });
     let mut world = requests.0.borrow_mut();
     world.pass.is_running = false;
+    world.pass.host = None;
+    world.run_workloads();
     if let Some((record, report)) = outcome.filter(|_| !world.pass.is_dead) {
-        world.last_pass = Some(record);
+        let unanswered = still_unanswered(&unanswered, &report.actions, record.at);
+        world.last_pass = Some(PassRecord { unconfirmed: report.unconfirmed_timers.clone(), unanswered, ..record });
         tell!(world, "{}", summary(&report));
     }
 }

@@ -5,6 +5,9 @@ use autoscale::model::{CANDIDATE_TAINT, DELETION_TAINT, Node};
 use super::mischief::Fault;
 use super::world::{Machine, Task, World, tell};
 
+/// Large enough that a full node often lacks it.
+pub const OWN_MILLI_CPU: i64 = 500;
+
 impl World {
     pub fn run_workloads(&mut self) {
         let (now, machines) = (self.now, &self.machines);
@@ -24,6 +27,10 @@ impl World {
 
     /// How many of the app's pods a new node of the group can hold.
     pub fn pods_per_node(&self, a: usize, g: usize) -> u32 {
+        if self.apps[a].only_on.is_some() { 0 } else { self.pods_by_size(a, g) }
+    }
+
+    fn pods_by_size(&self, a: usize, g: usize) -> u32 {
         let (app, group) = (&self.apps[a], &self.groups[g]);
         if !app.only_in.map_or(group.taint.is_none(), |only| only == g) {
             return 0;
@@ -43,7 +50,8 @@ impl World {
         let app = &self.apps[a];
         let is_taken = app.one_per_node && self.tasks.iter().any(|task| task.host == Some(machine.id) && task.app == a);
         machine.is_ready()
-            && self.pods_per_node(a, machine.group) > 0
+            && self.pods_by_size(a, machine.group) > 0
+            && app.only_on.as_ref().is_none_or(|name| *name == machine.name)
             && !is_taken
             && self.requested(machine) + app.shape.requests.milli_cpu <= self.groups[machine.group].milli_cpu
     }
@@ -59,12 +67,58 @@ impl World {
         Some(max_unavailable.saturating_sub(self.apps[a].replicas.saturating_sub(healthy)))
     }
 
-    /// The job's pod goes to the emptiest node, which is the one waiting to go.
+    /// The job's pod goes to the emptiest node, which is the one waiting to go. It preempts if it must.
     pub fn place_own_pod(&mut self) {
-        let open =
-            self.machines.iter().filter(|machine| is_open(machine) && self.groups[machine.group].taint.is_none());
-        let emptiest = open.min_by_key(|machine| self.requested(machine)).map(|machine| machine.id);
-        self.pass.host = emptiest.filter(|_| self.weather.runs_in_cluster);
+        let emptiest =
+            self.homes_of_own_pod().min_by_key(|machine| (self.free(machine) < OWN_MILLI_CPU, self.requested(machine)));
+        let Some(host) = emptiest.filter(|_| self.weather.runs_in_cluster).map(|machine| machine.id) else { return };
+        self.pass.host = Some(host);
+        while self.machine(host).is_some_and(|machine| self.free(machine) < 0) {
+            let present = (0..self.tasks.len()).filter(|t| self.tasks[*t].host == Some(host));
+            let largest = present.max_by_key(|t| self.apps[self.tasks[*t].app].shape.requests.milli_cpu).unwrap();
+            let victim = self.tasks.remove(largest);
+            self.pass.victim = Some(victim.app);
+            self.count("preempted", 1);
+            tell!(self, "the job preempts {}-{}", self.apps[victim.app].name, victim.id);
+        }
+        self.run_workloads();
+    }
+
+    pub fn homes_of_own_pod(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| is_open(machine) && self.groups[machine.group].taint.is_none())
+    }
+
+    /// Whether some node has room for the job's pod even if every pending pod went there.
+    pub fn is_sure_of_room_for_own_pod(&self) -> bool {
+        let pending = self.tasks.iter().filter(|task| task.host.is_none());
+        let wanted: i64 = pending.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum();
+        let is_plain = |machine: &&Machine| machine.doom.is_none() && machine.mark.is_none();
+        self.homes_of_own_pod()
+            .filter(is_plain)
+            .any(|machine| self.free(machine) + self.own_share(machine) - wanted >= OWN_MILLI_CPU)
+    }
+
+    pub fn free(&self, machine: &Machine) -> i64 {
+        self.groups[machine.group].milli_cpu - self.requested(machine)
+    }
+
+    fn own_share(&self, machine: &Machine) -> i64 {
+        if self.pass.host == Some(machine.id) { OWN_MILLI_CPU } else { 0 }
+    }
+
+    /// A node is plainly needed while it holds a pod that may not be evicted, or is well above the threshold.
+    pub fn note_needed_machines(&mut self) {
+        for m in 0..self.machines.len() {
+            let machine = &self.machines[m];
+            let used: i64 = self.residents(machine.id).map(|task| self.apps[task.app].shape.requests.milli_cpu).sum();
+            let most = self.settings.scale_down_utilization_threshold.0 * self.groups[machine.group].milli_cpu as f64;
+            let is_needed = used as f64 > most || self.residents(machine.id).any(|task| self.apps[task.app].is_pinned);
+            let machine = &mut self.machines[m];
+            machine.needed_since = is_needed.then(|| machine.needed_since.unwrap_or(self.now));
+            if machine.needed_since.is_some_and(|since| self.now - since > self.settings.max_pass_gap) {
+                machine.long_needed_at = self.now;
+            }
+        }
     }
 
     /// A new pod is bound whatever the taints say.
@@ -87,7 +141,7 @@ impl World {
 
     fn requested(&self, machine: &Machine) -> i64 {
         let present = self.tasks.iter().filter(|task| task.host == Some(machine.id));
-        present.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum()
+        present.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum::<i64>() + self.own_share(machine)
     }
 
     fn add_task(&mut self, app: usize, host: Option<u32>) {

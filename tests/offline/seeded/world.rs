@@ -39,6 +39,8 @@ pub struct World {
     pub pass: Pass,
     /// Passes have followed each other without a long gap since then.
     pub watched_since: Timestamp,
+    /// Some group has been silent, which allows trial nodes.
+    pub has_seen_silence: bool,
     /// Our last write that changed a size, a node or a pod.
     pub last_change: Timestamp,
     pub serial: u32,
@@ -57,6 +59,10 @@ pub struct Pass {
     pub is_running: bool,
     pub is_dead: bool,
     pub host: Option<u32>,
+    /// The app of the pod that it preempted to get its node.
+    pub victim: Option<usize>,
+    /// The pending pods may leave its own pod no room.
+    pub lacks_room: bool,
     pub has_gap: bool,
     /// By app.
     pub pending: Vec<u32>,
@@ -80,6 +86,14 @@ pub struct Group {
     pub taint: Option<Taint>,
     pub boot_time: Span,
     pub deletes_newest: bool,
+    /// A MachineHealthCheck replaces its machines that have not joined after this long.
+    pub health_check: Option<Span>,
+    /// Since when it has had fewer nodes than its size, without a break.
+    pub short_since: Option<Timestamp>,
+    /// A node of it has been overdue, and none has joined since.
+    pub is_silent: bool,
+    /// The machines being deleted that counted toward its size when the pass read it.
+    pub seen_deleting: u32,
     pub capacity: Capacity,
     pub revision: u32,
     /// A scale set's size is guarded apart from its state.
@@ -128,6 +142,12 @@ pub struct Machine {
     pub written: u64,
     /// When its unneeded timer was really started.
     pub timer_started: Option<Timestamp>,
+    /// Since when it has plainly been needed, without a break.
+    pub needed_since: Option<Timestamp>,
+    /// When it had last been needed for longer than passes may overlook.
+    pub long_needed_at: Timestamp,
+    /// A PersistentVolume keeps its data on it.
+    pub has_data: bool,
     pub doom: Option<Doom>,
 }
 
@@ -161,6 +181,8 @@ pub struct App {
     pub shape: Arc<PodShape>,
     pub replicas: u32,
     pub only_in: Option<usize>,
+    /// The machine that its volume is on.
+    pub only_on: Option<String>,
     pub one_per_node: bool,
     pub is_daemon: bool,
     pub is_pinned: bool,
@@ -252,6 +274,21 @@ impl World {
         self.machines.iter().filter(move |machine| machine.group == group && machine.is_live())
     }
 
+    /// A MachineSet counts these toward its size.
+    pub fn deleting(&self, group: usize) -> u32 {
+        if self.groups[group].kind != Kind::Deployment {
+            return 0;
+        }
+        let is_deleting = |machine: &&Machine| machine.group == group && matches!(machine.life, Life::Deleting { .. });
+        self.machines.iter().filter(is_deleting).count() as u32
+    }
+
+    /// The size beyond which the controller makes a machine.
+    pub fn filled_size(&self, group: usize) -> u32 {
+        let (target, deleting) = (self.groups[group].target, self.deleting(group));
+        target.max((self.live(group).count() as u32).min(target) + deleting)
+    }
+
     /// The pods that would be killed if the machine went now.
     pub fn residents(&self, machine: u32) -> impl Iterator<Item = &Task> {
         let is_resident = move |task: &&Task| task.host == Some(machine) && task.stops_by.is_none();
@@ -263,5 +300,6 @@ impl World {
         self.land_late_writes();
         self.run_cloud();
         self.run_workloads();
+        self.note_needed_machines();
     }
 }

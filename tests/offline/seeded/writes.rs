@@ -151,7 +151,7 @@ impl World {
             }
             Write::Evict { task, .. } => match self.tasks.iter().find(|found| found.id == *task) {
                 Some(task) if task.stops_by.is_none() && self.disruptions_allowed(task.app) == Some(0) => {
-                    return Err(Failure::new(FailureKind::Throttled, "its budget is spent"));
+                    return Err(Failure::new(FailureKind::BudgetSpent, "its budget is spent"));
                 }
                 found => found.map(|_| true),
             },
@@ -234,9 +234,16 @@ impl World {
     }
 
     fn set_size(&mut self, g: usize, size: u32) {
-        let added = size.saturating_sub(std::mem::replace(&mut self.groups[g].target, size));
-        self.groups[g].purchases.extend((0..added).map(|_| self.pass.began));
-        self.groups[g].seen_coming += added;
+        let added = size.saturating_sub(self.size_as_seen(g));
+        let group = &mut self.groups[g];
+        group.target = size;
+        // Nobody counts on a trial node.
+        if group.state.valid().is_some_and(|state| state.trial) {
+            self.count("trials", added.into());
+        } else {
+            group.purchases.extend((0..added).map(|_| self.pass.began));
+            group.seen_coming += added;
+        }
         self.count("bought", added.into());
     }
 

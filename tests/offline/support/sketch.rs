@@ -40,6 +40,19 @@ pub fn pod_for(label: (&str, &str), name: &str, requests: &str) -> PodShape {
     PodShape { rules: Rules { node_selector, ..Rules::default() }.into(), ..pod(name, requests) }
 }
 
+/// Must share a host with a pod labelled `app=PARTNER`.
+pub fn beside(partner: &str, mut shape: PodShape) -> PodShape {
+    let selector = Some(Selector::from_labels([("app".into(), partner.into())]));
+    let pods = PodMatcher { selector, namespaces: vec![shape.namespace.clone()], namespace_selector: None };
+    Arc::make_mut(&mut shape.rules).affinity.push(AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() });
+    shape
+}
+
+pub fn daemon(name: &str, requests: &str) -> PodShape {
+    let owner = Some(Owner { kind: "DaemonSet".into(), name: name.into() });
+    PodShape { role: Role::Daemon, owner, ..pod(name, requests) }
+}
+
 /// With a skew of at most 1.
 pub fn spread_over_zones(mut shape: PodShape) -> PodShape {
     let selector = Some(Selector::from_labels(shape.labels.clone()));
@@ -108,6 +121,22 @@ impl Sketch {
         node.allocatable = node.capacity.clone();
         node.labels.extend(labels);
         node
+    }
+
+    /// A machine that was made just now and has no Node. The group's size stays.
+    pub fn add_machine(&mut self, group: &str, id: &str) -> &mut Instance {
+        let (created, instances) = (Some(self.0.now), &mut self.group(group).instances);
+        instances.push(Instance { id: id.into(), created, joined: Joined::Never, ..Instance::default() });
+        instances.last_mut().unwrap()
+    }
+
+    /// Gives every node of the group a pod that leaves no CPU.
+    pub fn fill(&mut self, group: &str) {
+        let names: Vec<String> = self.group(group).instances.iter().filter_map(|it| it.node.clone()).collect();
+        for name in names {
+            let requests = format!("cpu={}m", self.node(&name).allocatable.milli_cpu);
+            self.running(&name, pod("old", &requests));
+        }
     }
 
     pub fn add_unmanaged_node(&mut self, name: &str, size: &str) -> &mut Node {
@@ -179,6 +208,7 @@ impl Sketch {
             group.state = Stored::Valid(action.state.recording(&action.change, group, now));
             group.target = action.change.size_after(group.target);
         }
+        self.0.last_pass.as_mut().unwrap().unconfirmed = verdict.0.unconfirmed_timers.clone();
         let drains = verdict.0.drains.iter().map(|drain| (&drain.node, &drain.marks));
         for (name, marks) in verdict.0.mark_actions.iter().map(|action| (&action.node, &action.marks)).chain(drains) {
             *self.node(name) = self.node(name).with_marks(marks);
@@ -197,6 +227,11 @@ impl Verdict {
             _ => None,
         });
         grown.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The changes other than to what is remembered.
+    pub fn changes(&self) -> Vec<&Change> {
+        self.0.group_actions.iter().map(|action| &action.change).filter(|it| **it != Change::Remember).collect()
     }
 
     pub fn drained(&self) -> Vec<&str> {

@@ -29,9 +29,13 @@ impl Sale {
         Self { seated: vec![Vec::new(); demand.batches.len()], waiting, seats, nodes: Vec::new() }
     }
 
-    pub fn dismiss_young(&mut self, demand: &Demand) {
-        let young = self.waiting.iter_mut().zip(&demand.batches).filter(|(_, batch)| batch.too_young_until.is_some());
-        young.for_each(|(waiting, _)| *waiting = 0);
+    /// The batch's remaining pods get no new node in this pass.
+    pub fn dismiss(&mut self, batch: usize) {
+        self.waiting[batch] = 0;
+    }
+
+    pub fn is_looking(&self, batch: usize) -> bool {
+        self.waiting[batch] > 0
     }
 
     /// Each batch that is still looking, with its first such pod.

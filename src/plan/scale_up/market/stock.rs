@@ -96,6 +96,7 @@ fn add_new_node<'a>(template: &'a Template, zone: Option<usize>, layout: &mut La
     let node = template.instantiate(layout.node_count(), zone.map(|zone| template.zones[zone].0.as_str()));
     let slot = layout.add_node(Cow::Owned(node), Origin::Imagined);
     template.residents.iter().for_each(|pod| layout.place(pod, slot));
+    template.expendable.iter().for_each(|pod| layout.note_expendable(pod, slot));
     slot
 }
 

@@ -1,0 +1,244 @@
+//! The shape that some nodes of a group have in common.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::vote::most_common;
+use crate::model::{
+    ARCH_LABEL, CANDIDATE_TAINT, DELETION_TAINT, Definition, HOSTNAME_LABEL, Labels, Node, OS_LABEL, Resources, Role,
+    SeenNode, Taint, Timestamp, ZONE_LABEL, is_zone_or_region,
+};
+use crate::plan::census::{Census, NodeView};
+use crate::plan::readiness::{FITTED_OUT_WITHIN, is_idle, is_startup_taint};
+use crate::settings::Settings;
+
+/// Taints about the state of one node rather than about its group.
+const PASSING_TAINTS: [&str; 14] = [
+    DELETION_TAINT,
+    CANDIDATE_TAINT,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.cluster.x-k8s.io/outdated-revision",
+    "cloud.google.com/impending-node-termination",
+    "NodeWithImpairedVolumes",
+];
+const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+
+/// Only the newest nodes vote on sizes and pods, so that a change shows soon.
+const RECENT: usize = 5;
+/// A wrong taint would stop the group from growing, so it takes this many to outvote one node without it.
+const TAINT_QUORUM: usize = 3;
+
+pub(super) struct Sample<'v, 'a> {
+    /// Newest first, cordoned ones last.
+    nodes: Vec<&'v NodeView<'a>>,
+    definition: &'a Definition,
+    settings: &'a Settings,
+    now: Timestamp,
+}
+
+impl<'v, 'a> Sample<'v, 'a> {
+    pub fn of(nodes: impl Iterator<Item = &'v NodeView<'a>>, definition: &'a Definition, census: &Census<'a>) -> Self {
+        let mut nodes: Vec<&NodeView> = nodes.filter(|view| view.node.allocatable.milli_cpu > 0).collect();
+        nodes.sort_by_key(|view| (!view.node.cordoned, view.node.created));
+        nodes.reverse();
+        Self { nodes, definition, settings: census.settings, now: census.now }
+    }
+
+    pub fn recent(&self) -> &[&'v NodeView<'a>] {
+        &self.nodes[..self.nodes.len().min(RECENT)]
+    }
+
+    /// Compares the nodes that have something with those that lack it. One that has only just joined may
+    /// yet get it, and does not count against it.
+    pub fn compare(&self, among: &[&NodeView], has: impl Fn(&NodeView) -> bool) -> Ordering {
+        let having = among.iter().filter(|view| has(view)).count();
+        let lacking = among.iter().filter(|view| !self.is_new(view.node) && !has(view)).count();
+        having.cmp(&lacking)
+    }
+
+    /// `expected` is what a new node was thought to look like before. It breaks ties.
+    pub fn observe(&self, expected: Option<&SeenNode>) -> Option<SeenNode> {
+        let recent = self.recent();
+        let size = |view: &&NodeView| {
+            let Resources { milli_cpu, memory, pods, .. } = view.node.allocatable;
+            (milli_cpu, memory >> 30, pods)
+        };
+        let typical = recent[most_common(recent.iter().map(size))?].node;
+        let (capacity, allocatable) = self.resources(typical);
+        let (labels, per_node_labels) = self.labels(typical, expected);
+        let static_pods = |view: &NodeView| -> Vec<Resources> {
+            let pods = view.pods.iter().filter(|pod| pod.shape.role == Role::Mirror);
+            pods.map(|pod| pod.shape.requests.clone()).collect()
+        };
+        Some(SeenNode {
+            definition: self.definition.digest.clone(),
+            seen: self.now,
+            capacity,
+            allocatable,
+            labels,
+            per_node_labels,
+            taints: self.taints(expected),
+            taints_are_shared: false,
+            volume_limits: self.volume_limits(),
+            static_pods: static_pods(recent[most_common(recent.iter().map(|view| static_pods(view)))?]),
+        })
+    }
+
+    /// The taints that several nodes have or had.
+    pub fn shared_taints(&self, remembered: Option<&SeenNode>) -> Vec<Taint> {
+        let mut shared: Vec<Taint> = Vec::new();
+        // A shared taint is missing from one node at most, so it is on one of any two.
+        for taint in self.nodes.iter().take(2).flat_map(|view| &view.node.taints) {
+            let having = self.nodes.iter().filter(|view| view.node.has_taint(&taint.key)).count();
+            let was_shared = remembered
+                .is_some_and(|seen| seen.taints_are_shared && seen.taints.iter().any(|known| known.key == taint.key));
+            let is_shared = match self.nodes.len() - having {
+                0 => having > 1 || was_shared,
+                1 => having >= TAINT_QUORUM,
+                _ => false,
+            };
+            let is_listed = shared.iter().any(|known| (&known.key, known.effect) == (&taint.key, taint.effect));
+            if is_shared && !is_listed && self.is_lasting(taint) {
+                shared.push(taint.clone());
+            }
+        }
+        shared
+    }
+
+    /// A lone node's taints count where nothing better is known, unless it may still be starting.
+    fn taints(&self, expected: Option<&SeenNode>) -> Vec<Taint> {
+        if let [only] = self.nodes.as_slice()
+            && self.definition.taints.is_none()
+            && !(expected.is_some() && self.is_new(only.node) && is_idle(&only.pods))
+        {
+            return only.node.taints.iter().filter(|taint| self.is_lasting(taint)).cloned().collect();
+        }
+        self.shared_taints(expected)
+    }
+
+    /// Nothing may ever lift a start-up taint of the definition. The nodes show whether something does.
+    fn is_lasting(&self, taint: &Taint) -> bool {
+        let is_never_lifted = || self.nodes.iter().any(|view| !self.is_new(view.node));
+        !is_passing(taint, self.settings) && (!self.definition.startup_taints.contains(&taint.key) || is_never_lifted())
+    }
+
+    fn labels(&self, typical: &Node, expected: Option<&SeenNode>) -> (Labels, BTreeSet<String>) {
+        let mut holders: BTreeMap<&String, Vec<(&Node, &String)>> = BTreeMap::new();
+        for view in &self.nodes {
+            for (key, value) in view.node.labels.iter().filter(|(key, _)| *key != HOSTNAME_LABEL) {
+                holders.entry(key).or_default().push((view.node, value));
+            }
+        }
+        let settled = self.nodes.iter().filter(|view| !self.is_new(view.node)).count();
+        let (mut labels, mut per_node) = (Labels::new(), BTreeSet::new());
+        if settled == 0
+            && let Some(expected) = expected
+        {
+            labels.clone_from(&expected.labels);
+            per_node.clone_from(&expected.per_node_labels);
+        }
+        let mut zone_keys: Vec<String> = labels.keys().filter(|key| repeats_zone(key, &labels)).cloned().collect();
+        for (key, holders) in holders {
+            let lacking = settled - holders.iter().filter(|(node, _)| !self.is_new(node)).count();
+            let is_zone = repeats_zone(key, &holders[0].0.labels);
+            let was_expected =
+                expected.is_some_and(|seen| seen.labels.contains_key(key) || seen.per_node_labels.contains(key));
+            if holders.len() < lacking || (holders.len() == lacking && !is_zone && !was_expected) {
+                continue;
+            }
+            if differs_on_every_node(key, &holders) {
+                per_node.insert(key.clone());
+                continue;
+            }
+            // These must agree with each other and with the size, so they come from one node.
+            let own = if describes_machine(key) { typical.labels.get(key) } else { None };
+            let common = || holders[most_common(holders.iter().map(|(_, value)| value)).unwrap_or(0)].1;
+            labels.insert(key.clone(), own.unwrap_or_else(common).clone());
+            zone_keys.extend(is_zone.then(|| key.clone()));
+        }
+        if let Some(zone) = labels.get(ZONE_LABEL).cloned() {
+            labels.extend(zone_keys.into_iter().map(|key| (key, zone.clone())));
+        }
+        labels.retain(|key, _| !per_node.contains(key));
+        (labels, per_node)
+    }
+
+    /// The capacity and the allocatable resources.
+    fn resources(&self, typical: &Node) -> (Resources, Resources) {
+        let without_devices = |resources: &Resources| Resources { extended: BTreeMap::new(), ..resources.clone() };
+        let mut capacity = without_devices(&typical.capacity);
+        let mut allocatable = without_devices(&typical.allocatable);
+        let recent = self.recent();
+        let names: BTreeSet<&String> = recent.iter().flat_map(|view| view.node.allocatable.extended.keys()).collect();
+        for name in names {
+            let amount = |view: &NodeView| view.node.allocatable.get(name);
+            let holders: Vec<&NodeView> = recent.iter().copied().filter(|view| amount(view) > 0).collect();
+            let belongs = match self.compare(recent, |view| amount(view) > 0) {
+                Ordering::Equal => typical.allocatable.get(name) > 0,
+                order => order.is_gt(),
+            };
+            if belongs && let Some(position) = most_common(holders.iter().map(|view| amount(view))) {
+                capacity.set(name, holders[position].node.capacity.get(name));
+                allocatable.set(name, amount(holders[position]));
+            }
+        }
+        // A driver that has failed on some nodes says nothing of the next.
+        let peers = self.nodes.iter().filter_map(|view| view.node.allocatable.gpu());
+        if allocatable.gpu().is_none()
+            && let Some((gpu, count)) = peers.chain(self.definition.capacity.gpu()).next()
+        {
+            capacity.set(gpu, count);
+            allocatable.set(gpu, count);
+        }
+        (capacity, allocatable)
+    }
+
+    /// A driver registers late, so any node that has its limit tells of it.
+    fn volume_limits(&self) -> BTreeMap<String, u32> {
+        let mut by_driver: BTreeMap<&String, Vec<u32>> = BTreeMap::new();
+        for (driver, limit) in self.nodes.iter().flat_map(|view| &view.node.volume_limits) {
+            by_driver.entry(driver).or_default().push(*limit);
+        }
+        let common = |(driver, limits): (&String, Vec<u32>)| Some((driver.clone(), limits[most_common(&limits)?]));
+        by_driver.into_iter().filter_map(common).collect()
+    }
+
+    fn is_new(&self, node: &Node) -> bool {
+        self.now - node.created < FITTED_OUT_WITHIN
+    }
+}
+
+fn differs_on_every_node(key: &str, holders: &[(&Node, &String)]) -> bool {
+    let is_own_name =
+        |(node, value): &(&Node, &String)| node.name == **value || node.labels.get(HOSTNAME_LABEL) == Some(*value);
+    if holders.iter().all(is_own_name) {
+        return true;
+    }
+    let mut values = BTreeSet::new();
+    holders.len() > 1 && !describes_machine(key) && holders.iter().all(|(_, value)| values.insert(value))
+}
+
+/// Labels that may well differ between a few nodes, and still take only a few values.
+fn describes_machine(key: &str) -> bool {
+    is_zone_or_region(key) || key.ends_with("/instance-type") || key.ends_with(ARCH_LABEL) || key.ends_with(OS_LABEL)
+}
+
+/// Disk drivers repeat the zone under keys of their own.
+pub(super) fn repeats_zone(key: &str, labels: &Labels) -> bool {
+    key.ends_with("/zone") && labels.get(ZONE_LABEL).is_some_and(|zone| labels.get(key) == Some(zone))
+}
+
+pub(super) fn is_passing(taint: &Taint, settings: &Settings) -> bool {
+    PASSING_TAINTS.contains(&taint.key.as_str())
+        || taint.key.starts_with(STATUS_PREFIX)
+        || settings.status_taint.contains(&taint.key)
+        || is_startup_taint(&taint.key, settings)
+}
