@@ -24,6 +24,7 @@ use args::Invocation;
 use commands::Command;
 use watchdog::Watchdog;
 
+use crate::cluster::connect::ConnectError;
 use crate::gate::Gate;
 use crate::input;
 use crate::model::Span;
@@ -47,6 +48,15 @@ enum Error {
 impl From<crate::failure::Failure> for Error {
     fn from(failure: crate::failure::Failure) -> Self {
         Self::Failed(failure.message)
+    }
+}
+
+impl From<ConnectError> for Error {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Settings(message) => Self::Usage(message),
+            ConnectError::CutOff(failure) => failure.into(),
+        }
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) async fn choose(
     match settings.cloud_provider.unwrap_or_else(|| detect(settings, has_azure_config)) {
         ProviderName::ClusterApi => {
             let options = cluster_api::Options::new(settings, variables).map_err(Error::Usage)?;
-            Ok(Box::new(ClusterApi::new(connect::management(settings, workload).await.map_err(Error::Usage)?, options)))
+            Ok(Box::new(ClusterApi::new(connect::management(settings, workload).await?, options)))
         }
         ProviderName::Azure => {
             let (name, text) =

@@ -31,7 +31,7 @@ pub(super) struct Session {
 
 impl Session {
     pub async fn open(call: &Call, gate: &Rc<Gate>) -> Result<Self, Error> {
-        let api = connect::workload(&call.local_settings()?, gate).await.map_err(Error::Usage)?;
+        let api = connect::workload(&call.local_settings()?, gate).await?;
         let (layers, settings) = complete_settings(call, &api).await?;
         let provider = providers::choose(&settings, &call.variables, &api).await?;
         Ok(Self { api, layers, settings, provider, own_pod: own_pod(&call.variables) })

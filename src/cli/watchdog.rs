@@ -1,5 +1,5 @@
-//! Ends the process on time from a thread of its own, whatever holds up the main one: a full pipe, a sign-in
-//! plug-in, a long computation.
+//! Ends the process on time from a thread of its own, whatever holds up the main one: a full pipe, or a long
+//! computation.
 
 use std::time::Duration;
 use std::{io, process, thread};

@@ -8,13 +8,26 @@ use kube::client::AuthError;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::api::{Api, ServerRole, root_cause};
+use crate::failure::Failure;
 use crate::gate::Gate;
 use crate::input;
 use crate::settings::Settings;
 
 const USER_AGENT: &str = concat!("autoscale/", env!("CARGO_PKG_VERSION"));
 
-pub async fn workload(settings: &Settings, gate: &Rc<Gate>) -> Result<Api, String> {
+#[derive(Debug)]
+pub enum ConnectError {
+    Settings(String),
+    /// The pass had to end first.
+    CutOff(Failure),
+}
+
+pub async fn workload(settings: &Settings, gate: &Rc<Gate>) -> Result<Api, ConnectError> {
+    let config = workload_config(settings).await.map_err(ConnectError::Settings)?;
+    client(config, gate, ServerRole::Workload).await
+}
+
+async fn workload_config(settings: &Settings) -> Result<Config, String> {
     let paths = settings.kubeconfig.clone().map_or_else(default_kubeconfigs, |path| vec![path]);
     let config = match (&settings.kubernetes, &settings.context) {
         (Some(url), _) if settings.kubeconfig.is_none() => {
@@ -27,19 +40,19 @@ pub async fn workload(settings: &Settings, gate: &Rc<Gate>) -> Result<Api, Strin
             "there is no cluster to talk to: pass --kubeconfig or set KUBECONFIG. To try autoscale without a cluster, run: autoscale simulate"
         })?,
     };
-    client(config, gate, ServerRole::Workload)
+    Ok(config)
 }
 
 /// The cluster that holds the Cluster API objects.
-pub async fn management(settings: &Settings, workload: &Api) -> Result<Api, String> {
+pub async fn management(settings: &Settings, workload: &Api) -> Result<Api, ConnectError> {
     let config = match &settings.cloud_config {
-        Some(path) => from_files(std::slice::from_ref(path), None).await?,
+        Some(path) => from_files(std::slice::from_ref(path), None).await,
         None if settings.clusterapi_cloud_config_authoritative => Config::incluster().map_err(|_| {
-            "--clusterapi-cloud-config-authoritative means the cluster this pod runs in, and this is no pod; pass the management kubeconfig as --cloud-config"
-        })?,
+            "--clusterapi-cloud-config-authoritative means the cluster this pod runs in, and this is no pod; pass the management kubeconfig as --cloud-config".into()
+        }),
         None => return Ok(workload.clone()),
     };
-    client(config, workload.gate(), ServerRole::Management)
+    client(config.map_err(ConnectError::Settings)?, workload.gate(), ServerRole::Management).await
 }
 
 /// Missing files in `KUBECONFIG` are skipped, unless all are: then naming one is the best help.
@@ -94,21 +107,24 @@ fn read(path: &Path) -> Result<Kubeconfig, String> {
     })
 }
 
-fn client(mut config: Config, gate: &Rc<Gate>, role: ServerRole) -> Result<Api, String> {
+async fn client(mut config: Config, gate: &Rc<Gate>, role: ServerRole) -> Result<Api, ConnectError> {
     // kube would repeat a refused eviction fifteen times.
     config.default_retry = false;
     config.headers.push((http::header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
     let url = &config.cluster_url;
     let server =
         format!("{}{}", url.host().unwrap_or_default(), url.port().map(|port| format!(":{port}")).unwrap_or_default());
-    let client = kube::Client::try_from(config).map_err(|error| match &error {
+    // This runs the kubeconfig's exec plug-in, which may hang.
+    let built =
+        gate.compute(&format!("sign in to {server}"), || kube::Client::try_from(config).map_err(Box::new)).await;
+    let client = built.map_err(ConnectError::CutOff)?.map_err(|error| match &*error {
         kube::Error::Auth(error) => format!("cannot sign in to {server}: {}", describe_auth_error(error)),
         error => format!(
             "cannot set up the connection to {server}: {}; check the kubeconfig's certificates",
             root_cause(error)
         ),
-    })?;
-    Ok(Api::new(client, server, gate.clone(), role))
+    });
+    Ok(Api::new(client.map_err(ConnectError::Settings)?, server, gate.clone(), role))
 }
 
 /// Some of kube's messages hold a plug-in's whole output or environment.

@@ -110,7 +110,8 @@ fn a_throttled_removal_keeps_its_drained_node_for_a_later_pass() {
 
 #[test]
 fn a_group_whose_resizes_keep_failing_loses_its_pods_to_another_after_two_minutes() {
-    let cases: [(fn() -> Fault, &str); 2] = [(|| Fault::Refuse(500), "failed"), (throttle::<600>, "skipped")];
+    type Case = (fn() -> Fault, &'static str);
+    let cases: [Case; 2] = [(|| Fault::Refuse(500), "failed"), (throttle::<600>, "skipped")];
     for (fault, result) in cases {
         let stage = two_candidates();
         stage.proxy.meddle(move |request| {

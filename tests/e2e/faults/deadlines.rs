@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use crate::support::capi::{Group, group};
+use crate::support::http::{Answer, Server};
 use crate::support::proxy::Fault;
-use crate::support::run::{Running, signal};
+use crate::support::run::{Running, binary, signal};
 use crate::support::stage::{AT_ONCE, Stage, only_in};
 use crate::support::{items, wait_until};
 
@@ -38,7 +39,7 @@ fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
     let stage = Stage::with_work_to_do(1);
     let folder = tempfile::tempdir().unwrap();
     let metrics = folder.path().join("autoscale.prom");
-    for (method, path, words) in [("PATCH", "/grows", "grows was cut off"), ("GET", "/pods", "failed: cannot ")] {
+    for (method, path) in [("PATCH", "/grows"), ("GET", "/pods")] {
         let has_come = hang(&stage, method, path);
         let running = Running::start(&mut stage.command(&format!("{PATIENT} --metrics-file={}", metrics.display())));
         wait_until("the request has come", || has_come.load(Ordering::SeqCst));
@@ -48,7 +49,9 @@ fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
 
         stage.proxy.behave();
         let finding = failed_pass_in_status(&stage).unwrap();
-        assert!(finding["message"].as_str().unwrap().contains(words), "{finding}");
+        let message = finding["message"].as_str().unwrap();
+        assert!(message.ends_with("the pass was told to stop"), "{message}");
+        assert_eq!(message.contains("grows was cut off"), method == "PATCH", "{message}");
     }
     stage.run("").cleanly();
     assert_eq!(failed_pass_in_status(&stage), None);
@@ -88,6 +91,29 @@ fn a_group_shrinks_while_other_groups_wait_for_an_undo_a_scale_up_and_an_evictio
         assert!(actions.contains(&expected.to_owned()), "{actions:?}");
     }
     assert!(stage.marks("drains-2").contains(&"deletion-taint"));
+}
+
+#[test]
+fn a_sign_in_plug_in_that_hangs_fails_the_pass_in_its_report_and_metrics() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(|stream| stream, |_| Answer::Disconnect);
+    // It waits for as long as the process that started it lives.
+    let script = "while kill -0 $PPID 2>/dev/null; do /bin/sleep 0.1; done";
+    let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", script] });
+    let kubeconfig = json!({
+        "current-context": "test",
+        "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
+        "clusters": [{ "name": "test", "cluster": { "server": format!("http://{}", server.address) } }],
+        "users": [{ "name": "test", "user": { "exec": exec } }],
+    });
+    std::fs::write(folder.path().join("config"), kubeconfig.to_string()).unwrap();
+
+    let mut command = binary();
+    command.current_dir(&folder).args(["--kubeconfig=config", "--metrics-file=page", "--timeout=1s", "--output=json"]);
+    let run = Running::start(&mut command).finish(|| {}).exits(1);
+    assert!(run.report["cause"]["message"].as_str().unwrap().starts_with("cannot sign in"), "{}", run.stdout);
+    let page = std::fs::read_to_string(folder.path().join("page")).unwrap();
+    assert!(page.contains("\nautoscale_last_pass_succeeded 0\n"));
 }
 
 /// An output that takes no more, and its other end, which nobody reads.
