@@ -17,6 +17,7 @@ use super::memory::Memory;
 use super::objects::{self, Entry, ErrorDetail, Operation};
 use super::paths::Path;
 use super::sign_in::SignIn;
+use super::size_rules::Outcome;
 use crate::clock::Clock;
 use crate::cluster::api::root_cause;
 use crate::failure::{Failure, FailureKind, Fallible};
@@ -79,13 +80,6 @@ impl From<Failure> for Rejection {
         let code = if failure.kind == FailureKind::Doubtful { "NoAnswer" } else { &failure.code };
         Self { error: CloudError { code: code.to_owned(), message: failure.message.clone() }, failure }
     }
-}
-
-/// How an accepted write stands.
-pub(super) enum Outcome {
-    Running,
-    Succeeded,
-    Failed(CloudError),
 }
 
 /// What a `Retry-After` applies to: reading or writing one resource, or all of them.

@@ -1,9 +1,8 @@
 //! How large a group is, by its capacity, AKS's count and its VMs, which need not agree.
 
-use super::Azure;
 use super::discovery::Backing;
-use super::operations::Growth;
 use super::read::Reading;
+use super::size_rules::{self, Growth};
 use crate::model::GroupState;
 
 /// One size of a VirtualMachines pool.
@@ -34,7 +33,7 @@ impl Reading {
 
     /// The capacity for which there is a VM, or will be. A lower number would delete VMs of Azure's choosing.
     pub(super) fn filled_capacity(&self) -> u32 {
-        if self.has_unfilled_capacity { self.vms.len() as u32 } else { self.capacity() }
+        if self.has_unfilled_capacity() { self.vms.len() as u32 } else { self.capacity() }
     }
 
     /// AKS's own record of the size.
@@ -65,7 +64,7 @@ impl Reading {
 
     /// The next scale-up would be worked out from the list of VMs, and not from Azure's higher number.
     pub(super) fn relies_on_the_list(&self) -> bool {
-        self.has_unfilled_capacity || self.sizes.iter().any(|size| size.count > size.listed())
+        self.has_unfilled_capacity() || self.sizes.iter().any(|size| size.count > size.listed())
     }
 
     /// The size that Azure is working towards, by its own numbers.
@@ -84,27 +83,28 @@ impl Reading {
     /// The size that it has, or is about to have.
     pub(super) fn target(&self) -> u32 {
         match self.growth {
-            Growth::Unseen { to, .. } => to.max(self.shown_target()),
+            // A damaged record must not make the group look larger than it may be.
+            Growth::Unseen { to, .. } => to.min(self.source.bounds.max).max(self.shown_target()),
             Growth::AsShown | Growth::Failed(_) => self.shown_target(),
         }
     }
-}
 
-impl Azure {
-    /// Whether the scale set has capacity for which Azure will make no VM by itself. A later operation that succeeds
-    /// clears the `Failed` state and may leave that capacity, so it is remembered.
-    pub(super) fn has_unfilled_capacity(&self, reading: &Reading, state: &GroupState) -> bool {
-        let (id, backing) = (&reading.source.id, &reading.source.backing);
-        let Some(set_state) = backing.set().map(|set| &set.properties.provisioning_state) else { return false };
+    /// How much of the scale set's capacity Azure has given up filling. Nothing while an operation runs on it.
+    pub(super) fn find_unfilled(&self, state: &GroupState) -> Option<u32> {
+        let set_state = &self.source.backing.set()?.properties.provisioning_state;
         if set_state.is_busy() {
-            return false;
+            return None;
         }
-        let gap = reading.capacity().saturating_sub(reading.vms.len() as u32);
-        let is_overdue =
-            state.scale_up.is_none() && state.shortfall.is_some_and(|known| known.overdue && known.count >= gap);
-        let has_failed = set_state.is_unfinished() || backing.state().is_unfinished();
-        let is_unfilled = gap > 0 && (has_failed || is_overdue || gap <= self.memory.unfilled(id));
-        self.memory.set_unfilled(id, if is_unfilled { gap } else { 0 });
-        is_unfilled
+        let gap = self.capacity().saturating_sub(self.vms.len() as u32);
+        let has_failed = set_state.is_unfinished() || self.source.backing.state().is_unfinished();
+        Some(size_rules::unfilled_capacity(gap, has_failed, self.record.unfilled, state))
+    }
+
+    pub(super) fn unfilled_to_store(&self) -> u32 {
+        self.unfilled.unwrap_or(self.record.unfilled)
+    }
+
+    fn has_unfilled_capacity(&self) -> bool {
+        self.unfilled.is_some_and(|count| count > 0)
     }
 }

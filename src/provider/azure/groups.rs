@@ -5,8 +5,8 @@ use super::discovery::Backing;
 use super::holds::{follow_pool, guard_nodes, pause_writes, wait_until_settled};
 use super::machines::NodeIndex;
 use super::objects::Vm;
-use super::operations::Growth;
 use super::read::Reading;
+use super::size_rules::Growth;
 use super::sizes::Size;
 use super::{definition, tags, write};
 use crate::model::{AzureName, CloudError, Group, Instance, Labels, Reason, RemovalMethod, Timestamp, Why, listed};
@@ -100,7 +100,7 @@ fn instance(vm: &Vm, reading: &Reading, context: &Context) -> Instance {
 
 fn note_failures(group: &mut Group, reading: &Reading, faults: &mut Vec<Why>) {
     if let Growth::Failed(error) = &reading.growth {
-        group.scale_up_failure = Some(error.clone());
+        group.scale_up_failure = error.clone();
     }
     let Some(failure) = &reading.deletion_failure else { return };
     if failure.is_awaited {

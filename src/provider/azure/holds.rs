@@ -3,9 +3,9 @@
 use super::discovery::owned_by_aks;
 use super::groups::Context;
 use super::objects::{AgentPool, Vm};
-use super::operations::Growth;
 use super::read::Reading;
 use super::selection::Bounds;
+use super::size_rules::Growth;
 use super::{tags, upgrade};
 use crate::model::{Group, Instance, InstancePhase, Joined, Reason, Span, Stored, Why, counted, listed};
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
 use crate::failure::Fallible;
-use crate::model::{CloudError, Format, Group, Problem, Reason, Span, Stored, Timestamp, is_default};
+use crate::model::{CloudError, Format, Group, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default};
 
 const MAP_NAME: &str = "autoscale-azure";
 /// Bounds the harm of a wrong header or a damaged record.
@@ -33,9 +33,6 @@ pub(super) struct Records {
     /// By group: its latest deletion.
     #[serde(skip_serializing_if = "is_default")]
     pub deletions: BTreeMap<String, DeletionRecord>,
-    /// By group: how much of its capacity Azure has given up filling.
-    #[serde(skip_serializing_if = "is_default")]
-    pub unfilled: BTreeMap<String, u32>,
     /// By group: the VMs that got a Node although Azure marks them as failed.
     #[serde(skip_serializing_if = "is_default")]
     pub joined: BTreeMap<String, BTreeSet<String>>,
@@ -67,9 +64,16 @@ pub(super) struct OperationRecord {
     pub link: String,
     /// The time in the group's own record of the scale-up.
     pub at: Timestamp,
-    /// What came in place of a clear answer. The request may have landed, or may still.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub doubt: Option<CloudError>,
+    pub doubt: Option<Doubt>,
+}
+
+/// A request that may have landed, or may still.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Doubt {
+    pub request: ScaleUpRequest,
+    /// What came in place of a clear answer.
+    pub error: CloudError,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -217,20 +221,16 @@ impl Memory {
         self.records.borrow_mut().operations.insert(group.to_owned(), operation);
     }
 
+    pub fn forget_doubt(&self, group: &str) {
+        self.records.borrow_mut().operations.retain(|id, operation| id != group || operation.doubt.is_none());
+    }
+
     pub fn deletion(&self, group: &str) -> Option<DeletionRecord> {
         self.records.borrow().deletions.get(group).cloned()
     }
 
     pub fn set_deletion(&self, group: &str, deletion: Option<DeletionRecord>) {
         put(&mut self.records.borrow_mut().deletions, group, deletion);
-    }
-
-    pub fn unfilled(&self, group: &str) -> u32 {
-        self.records.borrow().unfilled.get(group).copied().unwrap_or(0)
-    }
-
-    pub fn set_unfilled(&self, group: &str, count: u32) {
-        put(&mut self.records.borrow_mut().unfilled, group, (count > 0).then_some(count));
     }
 
     pub fn joined(&self, group: &str) -> BTreeSet<String> {
@@ -243,10 +243,7 @@ impl Memory {
 
     /// Drops what has no time of its own to lapse by, for the groups that are gone.
     pub fn keep_only(&self, groups: &[Group]) {
-        let exists = |id: &String| groups.iter().any(|group| group.id == *id);
-        let records = &mut *self.records.borrow_mut();
-        records.unfilled.retain(|id, _| exists(id));
-        records.joined.retain(|id, _| exists(id));
+        self.records.borrow_mut().joined.retain(|id, _| groups.iter().any(|group| group.id == *id));
     }
 }
 

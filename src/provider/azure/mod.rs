@@ -22,6 +22,7 @@ mod quotas;
 mod read;
 mod selection;
 mod sign_in;
+pub mod size_rules;
 mod sizes;
 mod store;
 mod tags;
@@ -55,8 +56,8 @@ use discovery::{Backing, Source};
 use machines::NodeIndex;
 use memory::Memory;
 use objects::ClusterProperties;
-use operations::Growth;
 use read::{Reading, SharedVms};
+use size_rules::Growth;
 use store::Store;
 
 const CONCURRENT_READS: usize = 16;
@@ -75,8 +76,8 @@ pub struct Azure {
     /// The AKS cluster as last read, and the labels that all its nodes have.
     cluster: RefCell<ClusterProperties>,
     cluster_labels: RefCell<Labels>,
-    /// By group: a scale-up that Azure has turned down, and that its stored state may still show.
-    refused: RefCell<BTreeMap<String, ScaleUpRequest>>,
+    /// By group: a scale-up that was refused or never sent, and that its ConfigMap may still show.
+    void: RefCell<BTreeMap<String, ScaleUpRequest>>,
 }
 
 pub enum SetupError {
@@ -119,7 +120,7 @@ impl Azure {
             nodes: RefCell::default(),
             cluster: RefCell::default(),
             cluster_labels: RefCell::default(),
-            refused: RefCell::default(),
+            void: RefCell::default(),
         })
     }
 
@@ -165,7 +166,6 @@ impl Provider for Azure {
     async fn observe(&self, nodes: &[Node]) -> Fallible<Inventory> {
         let damage = self.memory.load(&self.store, || self.now()).await?;
         self.arm.sign_in().await?;
-        self.readings.take();
         self.nodes.replace(nodes.iter().map(machines::link_of).collect());
         self.cluster_labels.replace(labels::of_cluster(nodes, &self.place.resource_group));
         let found = discovery::find(&self.list().await, &self.selection, &self.place);
@@ -180,6 +180,9 @@ impl Provider for Azure {
             .buffer_unordered(CONCURRENT_READS)
             .collect::<BTreeMap<_, _>>();
         let (readings, ()) = futures::join!(readings, self.learn_sizes(&sizes));
+
+        // Not before now, as a removal may be under way beside this read.
+        self.readings.borrow_mut().retain(|id, _| readings.get(id).is_some_and(Result::is_ok));
 
         let mut inventory =
             Inventory { unreadable: found.unreadable, problems: found.problems, ..Inventory::default() };

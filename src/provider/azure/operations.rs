@@ -1,29 +1,12 @@
 //! Finds out what became of a group's last scale-up and its last deletion.
 
 use super::Azure;
-use super::arm::Outcome;
 use super::discovery::Backing;
 use super::memory::{DeletionRecord, DeletionStage, OperationRecord};
 use super::objects::{ErrorDetail, InstanceView, Vm};
 use super::read::Reading;
-use crate::model::{CloudError, GroupState, ScaleUpRequest, Span, Timestamp};
-
-/// Resource Manager waits a minute for the service behind it, which may then still act.
-const LANDS_WITHIN: Span = Span::minutes(2);
-
-/// The open scale-up, where Azure's own numbers do not tell the whole of it.
-#[derive(Debug, Clone, Default)]
-pub(super) enum Growth {
-    #[default]
-    AsShown,
-    /// It was sent or may have been, and does not show yet.
-    Unseen {
-        to: u32,
-        /// What came in place of a clear answer.
-        doubt: Option<CloudError>,
-    },
-    Failed(CloudError),
-}
+use super::size_rules::{self, Answer, Evidence, Growth, LANDS_WITHIN, Outcome};
+use crate::model::{CloudError, GroupState, ScaleUpRequest, Timestamp};
 
 #[derive(Debug, Clone)]
 pub(super) struct DeletionFailure {
@@ -36,35 +19,30 @@ pub(super) struct DeletionFailure {
 impl Azure {
     /// The intent is stored before the request, so even a pass that was killed leaves enough to go by.
     pub(super) async fn follow_growth(&self, reading: &Reading, state: &GroupState) -> Growth {
-        let Some(request) = state.scale_up else { return Growth::AsShown };
         let id = &reading.source.id;
-        if reading.vms.len() as u32 >= request.to || self.refused.borrow().get(id) == Some(&request) {
+        let known = self.memory.operation(id);
+        let record_of = |request: ScaleUpRequest| known.as_ref().filter(|known| known.at == request.at);
+        let is_unanswered = |request: &ScaleUpRequest| record_of(*request).is_none_or(|known| known.doubt.is_some());
+        let in_doubt = known.as_ref().and_then(|known| Some(known.doubt.as_ref()?.request));
+        let sent = reading.record.sent.or(in_doubt);
+        let Some(request) = size_rules::request_to_follow(state, sent.filter(is_unanswered), self.now()) else {
             return Growth::AsShown;
-        }
-        let answer = self.memory.operation(id).filter(|known| known.at == request.at);
-        let has_shown = has_shown(request, reading, state);
-        let (is_busy, is_unfinished) = (reading.source.backing.state().is_busy(), reading.has_failed());
-        if has_shown && is_busy {
-            return Growth::AsShown;
-        }
-        let outcome = match &answer {
-            Some(answer) => self.arm.outcome(&answer.link).await,
-            None => None,
         };
-        let is_accepted = answer.as_ref().is_some_and(|answer| answer.doubt.is_none());
-        let doubt = answer.and_then(|OperationRecord { doubt, .. }| doubt);
-        // A damaged record must not make the group look larger than it may be.
-        let to = request.to.min(reading.source.bounds.max);
-        match outcome {
-            // A newer operation has taken the scale-up over.
-            Some(Outcome::Failed(error)) if has_shown && error.code.ends_with("OperationPreempted") => Growth::AsShown,
-            Some(Outcome::Failed(error)) => Growth::Failed(error),
-            _ if has_shown => Growth::AsShown,
-            Some(Outcome::Running) => Growth::Unseen { to, doubt },
-            None if is_accepted && is_unfinished => Growth::Failed(self.last_error(&reading.source.backing).await),
-            _ if self.now() - request.at < LANDS_WITHIN => Growth::Unseen { to, doubt },
-            None if is_unfinished => Growth::Failed(self.last_error(&reading.source.backing).await),
-            _ => doubt.map_or(Growth::AsShown, Growth::Failed),
+        let has_shown = has_shown(request, reading, state);
+        if reading.vms.len() as u32 >= request.to
+            || (has_shown && reading.source.backing.state().is_busy())
+            || self.void.borrow().get(id) == Some(&request)
+        {
+            return Growth::AsShown;
+        }
+        let (answer, outcome) = match record_of(request) {
+            None => (Answer::Unknown, None),
+            Some(OperationRecord { doubt: Some(doubt), .. }) => (Answer::Doubtful(doubt.error.clone()), None),
+            Some(OperationRecord { link, .. }) => (Answer::Accepted, self.arm.outcome(link).await),
+        };
+        match (Evidence { request, answer, outcome, has_shown, has_failed: reading.has_failed() }).growth(self.now()) {
+            Growth::Failed(None) => Growth::Failed(Some(self.last_error(&reading.source.backing).await)),
+            growth => growth,
         }
     }
 

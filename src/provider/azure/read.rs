@@ -10,8 +10,9 @@ use super::config::ManagedCluster;
 use super::discovery::{self, Backing, Listing, Source};
 use super::machines::{NodeIndex, id_key};
 use super::objects::{AgentPool, Cluster, Entry, ManualScale, ScaleSet, Vm};
-use super::operations::{DeletionFailure, Growth};
+use super::operations::DeletionFailure;
 use super::paths::Path;
+use super::size_rules::Growth;
 use super::store::{Record, map_name};
 use super::{Azure, CONCURRENT_READS};
 use crate::failure::{Failure, FailureKind, Fallible, optional};
@@ -28,7 +29,7 @@ pub(super) struct Reading {
     pub record: Record,
     /// The VMs that got a Node although Azure marks them as failed.
     pub joined: BTreeSet<String>,
-    pub has_unfilled_capacity: bool,
+    pub unfilled: Option<u32>,
     pub growth: Growth,
     pub deletion_failure: Option<DeletionFailure>,
 }
@@ -129,11 +130,11 @@ impl Azure {
             vms,
             sizes,
             record,
-            has_unfilled_capacity: false,
+            unfilled: None,
             growth: Growth::AsShown,
             deletion_failure: None,
         };
-        reading.has_unfilled_capacity = self.has_unfilled_capacity(&reading, &state);
+        reading.unfilled = reading.find_unfilled(&state);
         reading.growth = self.follow_growth(&reading, &state).await;
         reading.deletion_failure = self.follow_deletion(&reading, &state).await;
         self.readings.borrow_mut().insert(reading.source.id.clone(), reading.clone());

@@ -1,12 +1,14 @@
-//! The ConfigMaps that hold what Azure has no safe place for. Each has one versioned annotation or key.
+//! The ConfigMaps that hold what Azure has no safe place for. Each has versioned annotations or one such key.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::Place;
 use crate::cluster::api::{Api, Path};
 use crate::cluster::wire::ConfigMap;
 use crate::failure::{Failure, FailureKind, Fallible};
-use crate::model::{Format, GroupState, Stored, digest};
+use crate::json::{NullItems, without_nulls};
+use crate::model::{Format, GroupState, ScaleUpRequest, Stored, digest};
 
 pub(super) struct Store {
     pub api: Api,
@@ -19,6 +21,34 @@ pub(super) struct Record {
     /// Empty if there is none.
     pub revision: String,
     pub text: Option<String>,
+    pub sent: Option<ScaleUpRequest>,
+    pub unfilled: u32,
+}
+
+/// Capacity that Azure had given up filling when the group was last written to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Unfilled {
+    count: u32,
+}
+
+impl Format for Unfilled {
+    const ANNOTATION: &'static str = "autoscale/azure-unfilled";
+    const VERSION: u64 = 1;
+}
+
+fn encode_unfilled(count: u32) -> Option<String> {
+    (count > 0).then(|| Unfilled { count }.encode())
+}
+
+/// The group's last request to Azure, if that was to grow. It is kept apart from the state, which the planner rewrites.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Sent {
+    request: ScaleUpRequest,
+}
+
+impl Format for Sent {
+    const ANNOTATION: &'static str = "autoscale/azure-request";
+    const VERSION: u64 = 1;
 }
 
 impl Record {
@@ -43,14 +73,31 @@ impl Store {
     pub async fn read_group(&self, name: &str) -> Fallible<Record> {
         let record = |ConfigMap { metadata, .. }| Record {
             text: metadata.annotation(GroupState::ANNOTATION).map(str::to_owned),
+            sent: Stored::<Sent>::decode(metadata.annotation(Sent::ANNOTATION)).valid().map(|sent| sent.request),
+            unfilled: Stored::<Unfilled>::decode(metadata.annotation(Unfilled::ANNOTATION))
+                .valid()
+                .map_or(0, |it| it.count),
             revision: metadata.resource_version,
         };
         Ok(self.read(name).await?.map(record).unwrap_or_default())
     }
 
-    /// `None` takes the state off.
-    pub async fn write_group(&self, name: &str, revision: &str, text: Option<&str>) -> Fallible<String> {
-        self.write(name, revision, json!({ "metadata": { "annotations": { GroupState::ANNOTATION: text } } })).await
+    /// Leaves the record of the last request as it is.
+    pub async fn write_state(&self, name: &str, revision: &str, state: &GroupState, unfilled: u32) -> Fallible<String> {
+        let annotations =
+            json!({ GroupState::ANNOTATION: state.encode(), Unfilled::ANNOTATION: encode_unfilled(unfilled) });
+        self.write(name, revision, json!({ "metadata": { "annotations": annotations } })).await
+    }
+
+    /// Replaces the record, provided it is still at its revision. What is `None` is taken off.
+    pub async fn write_group(&self, name: &str, record: &Record) -> Fallible<String> {
+        let sent = record.sent.map(|request| Sent { request }.encode());
+        let annotations = json!({
+            GroupState::ANNOTATION: record.text,
+            Sent::ANNOTATION: sent,
+            Unfilled::ANNOTATION: encode_unfilled(record.unfilled),
+        });
+        self.write(name, &record.revision, json!({ "metadata": { "annotations": annotations } })).await
     }
 
     /// Merges `content` in, provided the ConfigMap is still at `revision`. Returns the new one.
@@ -58,6 +105,7 @@ impl Store {
         let maps = Path::new("v1", "configmaps").within(self.namespace.as_str());
         let written: Fallible<ConfigMap> = if revision.is_empty() {
             (content["apiVersion"], content["kind"]) = ("v1".into(), "ConfigMap".into());
+            content = without_nulls(&content, NullItems::Kept);
             content["metadata"]["name"] = name.into();
             content["metadata"]["labels"] = json!({ "app.kubernetes.io/managed-by": "autoscale" });
             self.api.create(&maps, &content).await

@@ -8,10 +8,10 @@ use super::arm::{Call, Rejection, Reply};
 use super::compute::Composer;
 use super::discovery::Backing;
 use super::machines::NodeIndex;
-use super::memory::{DeletionRecord, DeletionStage, OperationRecord};
+use super::memory::{DeletionRecord, DeletionStage, Doubt, OperationRecord};
 use super::objects::{AgentPool, ScaleSet, Vm};
 use super::read::Reading;
-use super::store::map_name;
+use super::store::{Record, map_name};
 use crate::failure::{Failure, FailureKind, Fallible};
 use crate::model::{Change, Format, Group, GroupState, ScaleUpRequest, listed};
 
@@ -38,7 +38,14 @@ impl Azure {
     }
 
     async fn remember(&self, group: &Group, state: &GroupState) -> Fallible<String> {
-        self.store.write_group(&map_name(&self.place, &group.id), &group.revision, Some(&state.encode())).await
+        let unfilled = self.known(&group.id)?.unfilled_to_store();
+        self.store.write_state(&map_name(&self.place, &group.id), &group.revision, state, unfilled).await
+    }
+
+    async fn store_intent(&self, group: &Group, state: &GroupState, sent: Option<ScaleUpRequest>) -> Fallible<String> {
+        let unfilled = self.known(&group.id)?.unfilled_to_store();
+        let record = Record { revision: group.revision.clone(), text: Some(state.encode()), sent, unfilled };
+        self.store.write_group(&map_name(&self.place, &group.id), &record).await
     }
 
     /// The size is absolute, so one worked out from an old reading could be a scale-in.
@@ -68,36 +75,35 @@ impl Azure {
                 body: resized(pool, &fresh, to).to_string().into_bytes(),
             },
         };
-        let revision = self.remember(group, state).await?;
+        // The intent may be stored even if that write fails, and the request is then never sent.
+        self.void.borrow_mut().extend(state.scale_up.map(|request| (group.id.clone(), request)));
+        let revision = self.store_intent(group, state, state.scale_up).await?;
         let answer = self.arm.write(&format!("grow {} to {to}", group.id), &resource, call).await;
         if let Some(request) = state.scale_up {
             self.note_growth(&group.id, request, &answer);
         }
         let Err(Rejection { failure, .. }) = answer else { return Ok(revision) };
-        if matches!(failure.kind, FailureKind::Conflict | FailureKind::Throttled) {
+        if failure.kind != FailureKind::Doubtful {
             // Nothing was bought, and the caller may try again only if all is as it was.
-            let name = map_name(&self.place, &group.id);
-            self.store.write_group(&name, &revision, fresh.record.text.as_deref()).await?;
+            let earlier = Record { revision, ..fresh.record };
+            let restored = self.store.write_group(&map_name(&self.place, &group.id), &earlier).await;
+            if failure.kind == FailureKind::Conflict {
+                restored?;
+            }
         }
         Err(failure)
     }
 
     fn note_growth(&self, group: &str, request: ScaleUpRequest, answer: &Result<Reply, Rejection>) {
-        self.refused.borrow_mut().remove(group);
-        match answer {
-            Ok(reply) => {
-                let link = reply.operation().unwrap_or_default().to_owned();
-                self.memory.set_operation(group, OperationRecord { link, at: request.at, doubt: None });
-                self.memory.set_unfilled(group, 0);
-            }
+        let (link, doubt) = match answer {
+            Ok(reply) => (reply.operation().unwrap_or_default(), None),
             Err(Rejection { failure, error }) if failure.kind == FailureKind::Doubtful => {
-                let doubt = Some(error.clone());
-                self.memory.set_operation(group, OperationRecord { link: String::new(), at: request.at, doubt });
+                ("", Some(Doubt { request, error: error.clone() }))
             }
-            Err(_) => {
-                self.refused.borrow_mut().insert(group.to_owned(), request);
-            }
-        }
+            Err(_) => return,
+        };
+        self.void.borrow_mut().remove(group);
+        self.memory.set_operation(group, OperationRecord { link: link.to_owned(), at: request.at, doubt });
     }
 
     /// By name and in one request, so that Azure never picks a victim. The size follows by itself.
@@ -108,7 +114,9 @@ impl Azure {
             let message = format!("did not shrink {}: lowering its size could take a running VM", group.id);
             return Err(Failure::new(FailureKind::Refused, message));
         }
-        let revision = self.remember(group, state).await?;
+        let revision = self.store_intent(group, state, None).await?;
+        // Nothing is deleted while a scale-up is unseen, and the smaller size must not be taken for that.
+        self.memory.forget_doubt(&group.id);
         let (what, resource) = (format!("delete {}", listed(instances)), self.resource(&reading.source.backing));
         let answer = match &reading.source.backing {
             Backing::Set(set) => self.delete_instances(&what, set, handles).await,

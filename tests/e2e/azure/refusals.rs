@@ -127,12 +127,12 @@ fn a_group_whose_reads_are_throttled_gets_no_write_and_no_read_until_the_stated_
 }
 
 #[test]
-fn a_throttled_write_binds_later_passes_beyond_the_backoff() {
+fn a_throttled_write_binds_later_passes() {
     let site = Site::with([group("web", 0)]);
     site.deploy("shop", 1, "3", json!({}));
     site.await_pods(0, 1);
     site.cloud.reply("PATCH", "/web", throttled("OperationNotAllowed", 1200));
-    assert_eq!(site.run("").actions(), ["scale-up web 0->1 failed"]);
+    assert_eq!(site.run("").actions(), ["scale-up web 0->1 skipped"]);
 
     site.cloud.behave();
     site.advance(10);
@@ -153,6 +153,31 @@ fn a_limit_on_the_whole_subscription_stops_every_read() {
 
         assert_says(&site.run("").exits(1), "Azure asked for no such request until");
         assert_eq!(site.cloud.take_requests().len(), 0);
+    }
+}
+
+#[test]
+fn a_busy_group_is_not_backed_off_and_is_asked_again_as_soon_as_azure_allows() {
+    let busy = |status, code, message| (error(status, code, message), 0);
+    let site = Site::with([pool("web", 0)]);
+    for (pods, (reply, minutes)) in (1..).zip([
+        busy(409, "OperationNotAllowed", "Operation is not allowed: Another operation is in progress."),
+        busy(400, "OperationNotAllowed", "Operation is not allowed because there's an in-progress update."),
+        busy(409, "EtagMismatch", "Try again."),
+        (throttled("TooManyRequests", 5), 1),
+    ]) {
+        site.deploy(&format!("shop{pods}"), 1, "3", json!({}));
+        site.await_pods(pods - 1, 1);
+        site.cloud.reply("PUT", "/web", reply);
+        let growth = format!("scale-up web {}->{pods}", pods - 1);
+        assert_eq!(site.run("").exits(0).actions(), [format!("{growth} skipped")]);
+        assert!(site.state("web")["backoff"].is_null());
+
+        site.cloud.behave();
+        site.advance(minutes);
+        assert_eq!(site.run("").cleanly().actions(), [format!("{growth} done")]);
+        assert_eq!(site.cloud.take_writes().len(), 2);
+        site.settle(pods, 0);
     }
 }
 

@@ -4,8 +4,11 @@ use serde_json::json;
 
 use super::site::{Site, finding};
 use super::stand_in::{ERROR_MESSAGE, Group, Kind, Leftover, Supply, Trouble, error, group, pool};
+use crate::support::capi::GROUP_STATE;
 use crate::support::http::{Request, Response};
 use crate::support::kube::CONFIG_MAPS;
+use crate::support::name;
+use crate::support::proxy::Fault;
 use crate::support::stage::AT_ONCE;
 
 const NO_ROOM: &str = "OverconstrainedAllocationRequest";
@@ -198,11 +201,34 @@ fn a_write_that_never_lands_falls_back_after_two_minutes() {
 }
 
 #[test]
-fn the_stored_intent_alone_keeps_a_doubtful_write_from_being_bought_twice() {
-    let site = two_pods_pending(group("a", 0));
-    time_out_the_growth_of_a(&site);
-    site.kube.delete(CONFIG_MAPS, "autoscale-azure");
-    assert_eq!(site.run("").cleanly().actions(), [""; 0]);
+fn any_one_record_keeps_a_doubtful_write_from_being_bought_twice() {
+    let annotations = [GROUP_STATE, "autoscale/azure-request"];
+    for kept in [annotations[0], annotations[1], "autoscale-azure"] {
+        let site = two_pods_pending(group("a", 0));
+        time_out_the_growth_of_a(&site);
+        let map = site.map_of("a").unwrap();
+        for lost in annotations.into_iter().filter(|annotation| *annotation != kept) {
+            site.kube.patch(CONFIG_MAPS, name(&map), json!({ "metadata": { "annotations": { lost: null } } })).unwrap();
+        }
+        if kept != "autoscale-azure" {
+            site.kube.delete(CONFIG_MAPS, "autoscale-azure");
+        }
+        assert_eq!(site.run("").exits(0).actions(), [""; 0], "{kept}");
+    }
+}
+
+#[test]
+fn an_intent_that_was_stored_but_never_sent_is_not_reported_as_done() {
+    let site = Site::with([group("a", 0)]);
+    site.deploy("shop", 1, "3", json!({}));
+    site.await_pods(0, 1);
+    site.proxy.meddle(|request| {
+        let is_intent = String::from_utf8_lossy(&request.body).contains("autoscale/azure-request");
+        is_intent.then_some(Fault::LoseReply)
+    });
+    let actions = site.run("").actions();
+    assert!(!actions.is_empty() && !actions.iter().any(|action| action.ends_with("done")), "{actions:?}");
+    assert_eq!(site.cloud.take_writes(), [""; 0]);
 }
 
 #[test]
