@@ -39,7 +39,10 @@ impl World {
         require!(size >= group.target, RemovedTwice, "{} is lowered to {size} by a scale-up", group.name);
         let known_size = |h: usize| match &self.groups[h] {
             _ if h == g => size.saturating_sub(self.being_deleted(h)),
-            other if other.was_read => other.target.saturating_sub(other.unseen_rise + self.being_deleted(h)),
+            other if other.was_read => {
+                let in_flight = self.growth_in_flight(h).map_or(0, |(nodes, _)| nodes);
+                (other.target + in_flight).saturating_sub(other.unseen_rise + self.being_deleted(h))
+            }
             _ => 0,
         };
         let nodes: u32 = (0..self.groups.len()).map(known_size).sum();
@@ -103,7 +106,14 @@ impl World {
         };
         let others = self.live(g).filter(|machine| !is_coming(machine)).count() as u32;
         let bought = group.purchases.iter().filter(|time| is_in_time(**time)).count() as u32;
-        group.target.saturating_sub(others + self.deleting(g)).min(bought).saturating_sub(group.unseen_rise)
+        // A request that got no clear answer counts from the moment that it was sent.
+        let is_trial = group.state.valid().is_some_and(|state| state.trial);
+        let in_flight = match self.growth_in_flight(g) {
+            Some((nodes, asked_at)) if is_in_time(asked_at) && !is_trial => nodes,
+            _ => 0,
+        };
+        let lacking = (group.target + in_flight).saturating_sub(others + self.deleting(g));
+        lacking.min(bought + in_flight).saturating_sub(group.unseen_rise)
     }
 
     /// Deletions by id that are accepted and do not yet show in the size.

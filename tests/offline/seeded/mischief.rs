@@ -176,6 +176,7 @@ impl World {
             Fault::Busy => (group.busy_until, group.revision) = (until, group.revision + 1),
             Fault::Resize => {
                 group.resize(self.dice.u32(..=group.max + 1));
+                group.scale_set.note_resize();
                 group.is_meddled_with = true;
             }
             Fault::EraseLastPass => self.last_pass = None,

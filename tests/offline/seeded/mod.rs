@@ -11,6 +11,7 @@ mod mischief;
 mod reads;
 mod requests;
 mod rest;
+mod scale_set;
 mod setup;
 mod story;
 mod workloads;
@@ -72,7 +73,8 @@ fn no_seed_breaks_an_invariant() {
             "preempted",
             "renewed by a health check",
         ];
-        for event in Fault::ALL.iter().map(|fault| fault.name()).chain(deeds) {
+        let of_azure = ["capacity left raised", "capacity put back", "scale-up landed late", "scale-up never landed"];
+        for event in Fault::ALL.iter().map(|fault| fault.name()).chain(deeds).chain(of_azure) {
             assert!(tally.contains_key(event), "no seed had this: {event}");
         }
     }

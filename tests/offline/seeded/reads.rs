@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use autoscale::model::{
-    self, Binding, Budget, Claim, CloudError, Controller, Definition, Instance, InstancePhase, Joined, Node,
-    NodeAffinity, NodeTerm, Owner, Placement, Pod, PodShape, Problem, Reason, RemovalMethod, Resources, Selector,
-    Storage, Volume, Why, Workloads,
+    self, Binding, Budget, Claim, Controller, Definition, Instance, InstancePhase, Joined, Node, NodeAffinity,
+    NodeTerm, Owner, Placement, Pod, PodShape, Problem, Reason, RemovalMethod, Resources, Selector, Storage, Volume,
+    Why, Workloads,
 };
 
 use super::mischief::Fault;
@@ -106,7 +106,6 @@ impl World {
             hold: (self.now < group.paused_until).then(|| Why::new(Reason::Paused, "it is paused")),
             shrink_hold: busy.clone().filter(|_| group.kind != Kind::ScaleSet),
             shrink_wait: busy.filter(|_| group.kind == Kind::ScaleSet),
-            scale_up_failure: group.has_dropped_growth.then(CloudError::default),
             state: group.state.clone(),
             ..model::Group::default()
         }

@@ -11,6 +11,7 @@ use autoscale::model::{
     Workloads,
 };
 use autoscale::provider::Provider;
+use autoscale::provider::azure::size_rules::Growth;
 
 use super::mischief::Fault;
 use super::world::{Kind, World};
@@ -48,6 +49,13 @@ impl World {
         if self.strikes(Fault::FailedRead) { failure(FailureKind::Doubtful) } else { Ok(()) }
     }
 
+    fn read_group(&mut self, g: usize, nodes: &[Node]) -> (Group, Growth) {
+        let mut group = self.show_group(g, nodes);
+        let is_on_azure = self.groups[g].kind == Kind::ScaleSet;
+        let growth = if is_on_azure { self.read_scale_set(g, &mut group) } else { Growth::AsShown };
+        (group, growth)
+    }
+
     fn find_group(&self, id: &str) -> usize {
         self.groups.iter().position(|group| group.name == id).unwrap()
     }
@@ -57,24 +65,27 @@ impl World {
         let group = self.find_group(&read.id);
         let (revision, etag) = read.revision.split_once('/').unwrap();
         let (revision, etag): (u32, u32) = (revision.parse().unwrap(), etag.parse().unwrap());
-        let store = |size, victims| Write::Store { group, revision, state: state.encode(), size, victims };
+        let notes = self.groups[group].scale_set.current_notes();
+        let store = |size, victims| Write::Store { group, revision, state: state.encode(), size, victims, notes };
         let victims = change.instances().to_vec();
-        let changes_size = self.groups[group].kind != Kind::ScaleSet && change.size_after(read.target) != read.target;
+        let changes_size = change.size_after(read.target) != read.target;
         let next_revision = revision + u32::from(changes_size || read.state.valid() != Some(state));
         let named = change.instances().iter().filter_map(|id| read.instance(id)).filter(|instance| !instance.anonymous);
         let named = named.map(|instance| (instance.id.clone(), instance.revision.parse().unwrap(), instance.mark));
         let unless_gone = |answer| autoscale::failure::optional(answer).map(drop);
         match (self.groups[group].kind, change) {
-            (_, Change::Remember) => self.submit(store(None, Vec::new()))?,
+            (Kind::ScaleSet, Change::Remember) => {
+                return Ok(format!("{}/{etag}", self.store(group, revision, state, notes)?));
+            }
             (Kind::ScaleSet, Change::Grow { to }) => {
-                self.submit(store(None, Vec::new()))?;
-                self.submit(Write::Grow { group, etag, size: *to })?;
-                return Ok(format!("{next_revision}/{}", etag + 1));
+                return Ok(format!("{}/{}", self.grow_scale_set(group, (revision, etag), *to, state)?, etag + 1));
             }
             (Kind::ScaleSet, _) => {
-                self.submit(store(None, Vec::new()))?;
+                let revision = self.store_intent(group, revision, state, None)?;
                 self.submit(Write::DeleteById { group, victims })?;
+                return Ok(format!("{revision}/{etag}"));
             }
+            (_, Change::Remember) => self.submit(store(None, Vec::new()))?,
             (_, Change::Grow { to }) => self.submit(store(Some(*to), Vec::new()))?,
             (_, Change::Shrink { to, .. }) => {
                 for (name, revision, _) in named.filter(|(.., mark)| *mark != Some(DeletionMark::Foreign)) {
@@ -159,7 +170,7 @@ impl Provider for Requests {
                 world.groups[g].seen_deleting = world.deleting(g);
                 let group = &world.groups[g];
                 match group.was_read {
-                    true => inventory.groups.push(world.show_group(g, nodes)),
+                    true => inventory.groups.push(world.read_group(g, nodes).0),
                     false => inventory.unreadable.push(Problem::group(&group.name, Reason::GroupUnreadable, "down")),
                 }
             }
@@ -170,7 +181,10 @@ impl Provider for Requests {
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group> {
         self.read(|world| match world.find_group(id) {
             g if world.now < world.groups[g].unreadable_until => failure(FailureKind::Doubtful),
-            g => Ok(world.show_group(g, nodes)),
+            g => match world.read_group(g, nodes) {
+                (_, Growth::Unseen { doubt: Some(_), .. }) => failure(FailureKind::Doubtful),
+                (group, _) => Ok(group),
+            },
         })
     }
 

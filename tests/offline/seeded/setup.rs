@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use super::capacity::Capacity;
 use super::mischief::Weather;
+use super::scale_set::ScaleSet;
 use super::world::{App, Group, Kind, Life, Pass, START, World, tell};
 
 pub const NAMESPACE: &str = "default";
@@ -33,14 +34,23 @@ impl World {
         let most_groups = if one_in(&mut dice, 6) { 6 } else { 3 };
         let mut groups: Vec<Group> =
             (0..dice.usize(1..=most_groups)).map(|position| group(&mut dice, position)).collect();
+        groups.iter_mut().for_each(|group| group.scale_set = ScaleSet::of_seed(seed));
         let mut settings = settings(&mut dice);
         if dice.bool() {
             groups.iter_mut().for_each(|group| group.capacity = Capacity::draw(&mut dice));
             settings.groups = groups.iter().map(|group| group.capacity.rule(&group.name)).collect();
             settings.expander.0 = vec![pick(&mut dice, &[Expander::Price, Expander::Price, Expander::LeastWaste])];
         }
-        let apps = (0..dice.usize(1..=4)).map(|position| app(&mut dice, position, &groups)).collect();
+        let mut apps: Vec<App> = (0..dice.usize(1..=4)).map(|position| app(&mut dice, position, &groups)).collect();
         let now = Timestamp::from_unix(START);
+        if groups.len() >= 3 && seed.is_multiple_of(3) {
+            // Trials need waiting pods, a silent group and two others, which chance alone seldom brings together.
+            apps[0].replicas = 16;
+            for group in &mut groups {
+                group.max += 4;
+                group.out_of_stock_until = now + Span::minutes(60);
+            }
+        }
         let mut world = Self {
             settings,
             weather: Weather::default(),
@@ -182,7 +192,7 @@ fn group(dice: &mut Rng, position: usize) -> Group {
         out_of_stock_until: never,
         paused_until: never,
         busy_until: never,
-        has_dropped_growth: false,
+        scale_set: ScaleSet::default(),
         was_read: false,
         is_meddled_with: false,
         unseen_rise: 0,

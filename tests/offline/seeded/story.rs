@@ -162,6 +162,7 @@ impl World {
                 && self.live(g).all(|machine| machine.doom.is_none())
                 && self.in_flight.is_empty();
             self.groups[g].is_meddled_with &= !is_settled;
+            self.groups[g].scale_set.end_pass(self.pass.is_dead);
         }
         self.step += 1;
         self.pass = Pass { began: start, woke: self.step, is_running: true, ..Pass::default() };

@@ -14,6 +14,7 @@ use fastrand::Rng;
 use super::capacity::Capacity;
 use super::invariants::{Breach, Rule};
 use super::mischief::Weather;
+use super::scale_set::ScaleSet;
 use super::writes::Write;
 
 pub const START: i64 = 1_767_571_200;
@@ -107,8 +108,7 @@ pub struct Group {
     pub paused_until: Timestamp,
     /// A rollout, or an operation of the cloud's, during which it must not shrink.
     pub busy_until: Timestamp,
-    /// The cloud has accepted our last scale-up and then dropped it.
-    pub has_dropped_growth: bool,
+    pub scale_set: ScaleSet,
     pub was_read: bool,
     /// Someone else has had a hand in its unsettled size, so a victim is not ours to answer for.
     pub is_meddled_with: bool,

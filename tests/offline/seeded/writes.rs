@@ -1,9 +1,10 @@
 //! Single writes, each of which can be refused, lost, late or the last of its pass.
 
 use autoscale::failure::{Failure, FailureKind, Fallible};
-use autoscale::model::{DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored};
+use autoscale::model::{DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored, Timestamp};
 
 use super::mischief::Fault;
+use super::scale_set::Notes;
 use super::world::{Doom, Kind, World, tell};
 
 /// As long as an API server works on a request whose client has gone.
@@ -30,11 +31,13 @@ pub enum Write {
         state: String,
         size: Option<u32>,
         victims: Vec<String>,
+        notes: Notes,
     },
     Grow {
         group: usize,
         etag: u32,
         size: u32,
+        asked_at: Timestamp,
     },
     DeleteById {
         group: usize,
@@ -98,7 +101,10 @@ impl World {
                 tell!(self, "> lands late: {}", write.describe());
                 let before = write.group().map(|g| (g, self.groups[g].target));
                 self.land(&write);
-                if let Some((g, before)) = before {
+                if matches!(write, Write::Grow { .. }) {
+                    // Its intent was stored, so no pass may be surprised by it.
+                    self.count("scale-up landed late", 1);
+                } else if let Some((g, before)) = before {
                     self.groups[g].unseen_rise += self.groups[g].target.saturating_sub(before);
                 }
             }
@@ -119,6 +125,9 @@ impl World {
         } else if self.strikes_at(write, Fault::Throttled) {
             return failure(FailureKind::Throttled);
         } else if self.strikes_at(write, Fault::LostRequest) {
+            if matches!(write, Write::Grow { .. }) {
+                self.count("scale-up never landed", 1);
+            }
             return failure(FailureKind::Doubtful);
         } else if self.strikes_at(write, Fault::LateWrite) {
             let time = self.within(LATEST_LANDING_SECONDS);
@@ -184,25 +193,25 @@ impl World {
                 let m = self.position(name).unwrap();
                 (self.machines[m].mark, self.machines[m].revision) = (*mark, self.machines[m].revision + 1);
             }
-            Write::Store { group: g, state, size, victims, .. } => {
+            Write::Store { group: g, state, size, victims, notes, .. } => {
                 let group = &mut self.groups[*g];
                 let state = Stored::<GroupState>::decode(Some(state));
                 // The API server skips a write that changes nothing.
-                group.revision += u32::from(group.state != state || size.is_some());
-                let request = |state: &Stored<GroupState>| state.valid().and_then(|state| state.scale_up);
-                group.has_dropped_growth &= request(&group.state) == request(&state);
+                group.revision += u32::from(group.state != state || group.scale_set.notes != *notes || size.is_some());
+                group.scale_set.notes = *notes;
                 group.state = state;
-                size.iter().for_each(|size| self.set_size(*g, *size));
+                size.iter().for_each(|size| self.set_size(*g, *size, self.pass.began));
                 self.doom(victims);
             }
-            Write::Grow { group, size, .. } => {
-                self.groups[*group].etag += 1;
-                self.groups[*group].has_dropped_growth = self.strikes(Fault::DroppedGrowth);
-                if !self.groups[*group].has_dropped_growth {
-                    self.set_size(*group, *size);
+            Write::Grow { group, size, asked_at, .. } => {
+                if self.accept_growth(*group, *size) {
+                    self.set_size(*group, *size, *asked_at);
                 }
             }
-            Write::DeleteById { victims, .. } => self.doom(victims),
+            Write::DeleteById { group, victims } => {
+                self.groups[*group].scale_set.note_deletion();
+                self.doom(victims);
+            }
             Write::DeleteMachine { group, name, .. } => {
                 // Its replacement is there for the minimum, not for a pod.
                 self.groups[*group].purchases.pop();
@@ -233,7 +242,7 @@ impl World {
         }
     }
 
-    fn set_size(&mut self, g: usize, size: u32) {
+    fn set_size(&mut self, g: usize, size: u32, asked_at: Timestamp) {
         let added = size.saturating_sub(self.size_as_seen(g));
         let group = &mut self.groups[g];
         group.target = size;
@@ -241,7 +250,7 @@ impl World {
         if group.state.valid().is_some_and(|state| state.trial) {
             self.count("trials", added.into());
         } else {
-            group.purchases.extend((0..added).map(|_| self.pass.began));
+            group.purchases.extend((0..added).map(|_| asked_at));
             group.seen_coming += added;
         }
         self.count("bought", added.into());
