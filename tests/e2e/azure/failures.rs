@@ -111,11 +111,11 @@ fn a_new_vm_that_runs_but_was_never_set_up_is_a_failed_creation() {
 }
 
 #[test]
-fn a_new_vm_that_failed_otherwise_is_waited_for_and_its_error_is_kept() {
+fn a_new_vm_that_failed_otherwise_is_waited_for_and_its_error_is_shown() {
     let site = asked_for_five(Group { supply: Supply::Broken("InternalOperationError"), ..group("a", 0) }, 0);
     assert_eq!(site.run("").exits(0).actions(), [""; 0]);
-    let snapshot = site.run("snapshot").exits(0).stdout;
-    assert!(snapshot.contains("provisioningError") && snapshot.contains("InternalOperationError"), "{snapshot}");
+    let status = site.run("status").stdout;
+    assert!(status.contains(&format!("InternalOperationError: {ERROR_MESSAGE}")), "{status}");
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_vm_that_got_its_node_despite_a_failed_extension_is_kept_even_when_it_loses_
     }
     site.run("").cleanly();
     site.kube.delete(NODES, "web-000000");
-    site.run("").cleanly();
+    assert_eq!(site.run("").exits(0).errors(), ["provisioning-error web"]);
     assert_eq!(site.cloud.take_writes(), [""; 0]);
 }
 

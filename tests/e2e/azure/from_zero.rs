@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::site::{Site, assert_says, finding};
-use super::stand_in::{Group, RESOURCE_GROUP, group, pool};
+use super::stand_in::{Group, Kind, RESOURCE_GROUP, group, pool};
 use crate::support::kube::DAEMON_SETS;
 use crate::support::stage::{AT_ONCE, pod};
 use crate::support::{items, merged};
@@ -147,6 +147,29 @@ fn each_instance_of_a_multi_instance_gpu_takes_a_pod() {
 fn a_kubelet_on_the_temporary_disk_has_that_disks_room() {
     let site = Site::with([pool("a", 0), Group { pool: json!({ "kubeletDiskType": "Temporary" }), ..pool("b", 0) }]);
     assert_eq!(bought_for(&site, 1, requesting(json!({ "ephemeral-storage": "300Gi" }))), ["scale-up b 0->1"]);
+}
+
+#[test]
+fn an_instance_mix_is_planned_with_its_smallest_size() {
+    let sizes = json!([{ "name": "Standard_D8s_v5" }, { "name": "Standard_D4s_v5" }, { "name": "Standard_E8s_v5" }]);
+    let set = json!({ "sku": { "name": "Mix" }, "properties": { "skuProfile": { "vmSizes": sizes } } });
+    for nodes in [0, 1] {
+        let mix = Group { kind: Kind::Flexible, vm_size: "Standard_D8s_v5", set: set.clone(), ..group("mix", nodes) };
+        let site = Site::with([mix]);
+        let running = 2 * nodes as usize;
+        site.deploy("shop", running as u32 + 2, "3", json!({}));
+        site.await_pods(running, 2);
+        assert_eq!(site.run("").cleanly().actions(), [format!("scale-up mix {nodes}->{} done", nodes + 2)]);
+    }
+}
+
+#[test]
+fn a_node_of_a_size_that_the_set_no_longer_makes_is_no_model_for_the_next() {
+    let site = Site::with([Group { vm_size: "Standard_D8s_v5", ..group("web", 1) }]);
+    site.cloud.world().fleet("web").group.vm_size = "Standard_D4s_v5";
+    site.deploy("shop", 4, "3", json!({}));
+    site.await_pods(2, 2);
+    assert_eq!(site.run("").cleanly().actions(), ["scale-up web 1->3 done"]);
 }
 
 #[test]

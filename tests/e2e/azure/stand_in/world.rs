@@ -199,7 +199,9 @@ impl World {
     fn finish_deletions(&mut self, f: usize) -> Option<&'static str> {
         let now = self.now();
         let fleet = &mut self.fleets[f];
-        if let Some(code) = fleet.deletion_error.filter(|_| fleet.is_deleting) {
+        if fleet.is_deleting
+            && let Some(code) = fleet.deletion_error
+        {
             for vm in fleet.vms.iter_mut().filter(|vm| vm.state == "Deleting") {
                 vm.state = "Failed";
                 vm.failure = Some((code, now.clone()));
