@@ -1,5 +1,7 @@
 //! Single writes, each of which can be refused, lost, late or the last of its pass.
 
+use std::ops::Range;
+
 use autoscale::failure::{Failure, FailureKind, Fallible};
 use autoscale::model::{DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored, Timestamp};
 
@@ -9,6 +11,8 @@ use super::world::{Doom, Kind, World, tell};
 
 /// As long as an API server works on a request whose client has gone.
 const LATEST_LANDING_SECONDS: i64 = 60;
+/// From the start of the pass: after Resource Manager's minute, so that the next pass usually comes first.
+const AZURE_LANDING_SECONDS: Range<i64> = 60..115;
 const LATEST_SHOWING_SECONDS: i64 = 25;
 
 #[derive(Debug, Clone)]
@@ -130,7 +134,10 @@ impl World {
             }
             return failure(FailureKind::Doubtful);
         } else if self.strikes_at(write, Fault::LateWrite) {
-            let time = self.within(LATEST_LANDING_SECONDS);
+            let time = match write {
+                Write::Grow { asked_at, .. } => *asked_at + Span::seconds(self.dice.i64(AZURE_LANDING_SECONDS)),
+                _ => self.within(LATEST_LANDING_SECONDS),
+            };
             self.in_flight.push((time, write.clone()));
             return failure(FailureKind::Doubtful);
         }
