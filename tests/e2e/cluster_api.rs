@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::capi::manager::skips_under_real_controllers;
 use crate::support::capi::{DELETE_MACHINE, Group, Kind, group};
 use crate::support::items;
 use crate::support::run::Run;
@@ -143,12 +144,9 @@ fn a_groups_own_options_outrank_the_flags_and_a_bad_one_keeps_its_nodes() {
 #[test]
 fn a_paused_group_or_cluster_gets_no_write() {
     let stage = Stage::new();
-    stage.capi.add(Group {
-        object: json!({ "metadata": { "annotations": { "cluster.x-k8s.io/paused": "" } } }),
-        ..group("a", 1)
-    });
-    stage.capi.add(Group { object: json!({ "spec": { "paused": true } }), ..group("b", 1) });
-    stage.capi.add(group("c", 1));
+    ["a", "b", "c"].into_iter().for_each(|name| stage.capi.add(group(name, 1)));
+    stage.capi.annotate("a", "cluster.x-k8s.io/paused", "");
+    stage.capi.patch("b", json!({ "spec": { "paused": true } }));
     assert_eq!(
         stage.run(&format!("{AT_ONCE} --dry-run")).cleanly().actions(),
         ["drain-node c-1", "remove-nodes c 1->0"]
@@ -173,14 +171,32 @@ fn a_rollout_stops_scale_down_but_not_scale_up() {
     stage.deploy("shop", 4, "3", json!({}));
     stage.await_pods(3, 1);
     assert_eq!(stage.run("").cleanly().actions(), ["scale-up web 2->3 done"]);
+
+    stage.scale("shop", 0);
+    stage.await_pods(0, 0);
+    stage.capi.finish_rollout("web");
+    assert_eq!(stage.node_names(), ["web-3", "web-4", "web-5"]);
+    stage.run(AT_ONCE).cleanly();
+    assert_eq!(stage.capi.size("web"), 0);
 }
 
 #[test]
-fn a_size_that_another_controller_owns_is_left_alone_and_the_field_is_named() {
+fn a_pool_whose_size_is_managed_elsewhere_is_left_alone() {
     let stage = Stage::new();
     let managed =
         json!({ "metadata": { "annotations": { "cluster.x-k8s.io/replicas-managed-by": "external-autoscaler" } } });
     stage.capi.add(Group { kind: Kind::PoolWithoutMachines, object: managed, ..group("pool", 1) });
+
+    let run = stage.run(AT_ONCE).exits(0);
+    assert_eq!((run.actions().len(), run.errors()), (0, vec!["other-owner pool".into()]));
+}
+
+#[test]
+fn a_size_that_a_topology_owns_is_left_alone_and_the_field_is_named() {
+    if skips_under_real_controllers("they refuse a topology that has no ClusterClass and control plane provider") {
+        return;
+    }
+    let stage = Stage::new();
     let labelled = json!({ "metadata": { "labels": { "topology.cluster.x-k8s.io/deployment-name": "md-0" } } });
     stage.capi.add(Group { object: labelled, ..group("web", 1) });
     let workers = json!({ "machineDeployments": [{ "class": "worker", "name": "md-0", "replicas": 1 }] });
@@ -188,7 +204,7 @@ fn a_size_that_another_controller_owns_is_left_alone_and_the_field_is_named() {
     stage.kube.patch(&stage.capi.collection("Cluster"), "test", json!({ "spec": { "topology": topology } }));
 
     let run = stage.run(AT_ONCE).exits(0);
-    assert_eq!((run.actions().len(), run.errors()), (0, vec!["other-owner web".into(), "other-owner pool".into()]));
+    assert_eq!((run.actions().len(), run.errors()), (0, vec!["other-owner web".into()]));
     assert!(run.stdout.contains("unset spec.topology.workers.machineDeployments[md-0].replicas on Cluster test"));
 }
 
@@ -197,7 +213,7 @@ fn someone_elses_deletion_mark_is_neither_lifted_nor_acted_on() {
     let stage = Stage::new();
     stage.capi.add(group("web", 2));
     stage.deploy_on("web-1", "busy", "3", json!({}));
-    stage.kube.annotate(&stage.capi.collection("Machine"), "web-1", DELETE_MACHINE, "yes");
+    stage.kube.annotate(&stage.capi.collection("Machine"), &stage.capi.machine("web-1"), DELETE_MACHINE, "yes");
 
     assert_eq!(stage.run(AT_ONCE).cleanly().node_reason("web-2"), "foreign-deletion-mark");
     assert_eq!((stage.capi.size("web"), stage.capi.marked_machines()), (2, vec!["web-1".into()]));
@@ -251,6 +267,8 @@ fn cluster_autoscalers_variables_pick_the_api_and_the_default_architecture() {
 
     assert_eq!(with("CAPI_SCALE_ZERO_DEFAULT_ARCH", "arm64").actions(), ["scale-up web 0->1"]);
     assert_eq!(with("CAPI_VERSION", "v1beta2").cleanly().actions(), [""; 0]);
-    assert!(with("CAPI_VERSION", "v1beta1").exits(1).stderr.contains("CAPI_VERSION asks for cluster.x-k8s.io/v1beta1"));
+    assert!(
+        with("CAPI_VERSION", "v1alpha3").exits(1).stderr.contains("CAPI_VERSION asks for cluster.x-k8s.io/v1alpha3")
+    );
     assert!(with("CAPI_GROUP", "machine.example.com").exits(1).stderr.contains("machine.example.com"));
 }

@@ -18,6 +18,30 @@ fn requests(run: &Run) -> Vec<String> {
     all
 }
 
+/// How many such requests come at once. The first is held until the bound is reached, and the rest behind it.
+fn count_first_wave(
+    stage: &Stage,
+    method: &'static str,
+    path: &'static str,
+    bound: usize,
+) -> Arc<Mutex<Option<usize>>> {
+    let (arrivals, first_wave) = (Arc::new((Mutex::new(0), Condvar::new())), Arc::new(Mutex::new(None)));
+    let wave = first_wave.clone();
+    stage.proxy.meddle(move |request| {
+        let (count, arrived) = &*arrivals;
+        request.is(method, path).then_some(())?;
+        *count.lock().unwrap() += 1;
+        arrived.notify_all();
+        wave.lock().unwrap().get_or_insert_with(|| {
+            let wait_for = |count, wanted, time| arrived.wait_timeout_while(count, time, |n| *n < wanted).unwrap().0;
+            let full = wait_for(count.lock().unwrap(), bound, Duration::from_secs(30));
+            *wait_for(full, bound + 1, Duration::from_millis(300))
+        });
+        None
+    });
+    first_wave
+}
+
 #[test]
 fn an_idle_pass_writes_only_the_lease_and_the_status_and_asks_the_same_of_a_larger_cluster() {
     let stage = Stage::new();
@@ -41,6 +65,17 @@ fn an_idle_pass_writes_only_the_lease_and_the_status_and_asks_the_same_of_a_larg
 }
 
 #[test]
+fn infrastructure_templates_are_read_a_few_at_a_time() {
+    const BOUND: usize = 8;
+    let stage = Stage::new();
+    ["a", "b", "c", "d", "e", "f", "g", "h", "i"].into_iter().for_each(|name| stage.capi.add(group(name, 0)));
+    let first_wave = count_first_wave(&stage, "GET", "/testmachinetemplates/", BOUND);
+
+    stage.run("--dry-run").cleanly();
+    assert_eq!(*first_wave.lock().unwrap(), Some(BOUND));
+}
+
+#[test]
 fn many_pending_pods_get_few_events() {
     let stage = Stage::new();
     stage.capi.add(Group { max: 40, ..group("web", 0) });
@@ -61,21 +96,7 @@ fn independent_writes_go_side_by_side_within_a_bound() {
     const BOUND: usize = 16;
     let stage = Stage::new();
     stage.capi.add(Group { max: 40, ..group("web", 24) });
-    // The first write is held until the bound is reached, and the rest behind it.
-    let (arrivals, first_wave) = (Arc::new((Mutex::new(0), Condvar::new())), Arc::new(Mutex::new(None)));
-    let wave = first_wave.clone();
-    stage.proxy.meddle(move |request| {
-        let (count, arrived) = &*arrivals;
-        request.is("PATCH", "/nodes/").then_some(())?;
-        *count.lock().unwrap() += 1;
-        arrived.notify_all();
-        wave.lock().unwrap().get_or_insert_with(|| {
-            let wait_for = |count, wanted, time| arrived.wait_timeout_while(count, time, |n| *n < wanted).unwrap().0;
-            let full = wait_for(count.lock().unwrap(), BOUND, Duration::from_secs(30));
-            *wait_for(full, BOUND + 1, Duration::from_millis(300))
-        });
-        None
-    });
+    let first_wave = count_first_wave(&stage, "PATCH", "/nodes/", BOUND);
 
     let run = stage.run("").cleanly();
     assert_eq!((run.actions().len(), *first_wave.lock().unwrap()), (24, Some(BOUND)));

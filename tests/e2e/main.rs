@@ -8,6 +8,7 @@ mod contract;
 mod drains;
 mod faults;
 mod load;
+mod machines;
 mod objects;
 mod operator;
 mod oracle;

@@ -75,9 +75,10 @@ fn v1beta1_groups_of_every_kind_grow_from_zero_and_shrink_back() {
 #[test]
 fn the_management_cluster_may_be_another_one() {
     let stage = Stage::new();
-    let management = ControlPlane::start_api();
+    let mut management = ControlPlane::start_api();
+    management.start_cluster_api();
     management.kubectl(&["apply", "--filename", "jobs/cluster-api-rbac.yaml"]);
-    let capi = Capi::new(&management.admin, &stage.kube, "v1beta2");
+    let capi = Capi::on(&management, &stage.kube, "v1beta2");
     capi.add(group("web", 1));
     stage.deploy("shop", 2, "3", json!({}));
     stage.await_pods(1, 1);

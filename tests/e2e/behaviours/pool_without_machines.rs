@@ -49,6 +49,21 @@ fn with_a_machine_that_machine_is_marked() {
 }
 
 #[test]
+fn a_pool_that_is_not_known_to_obey_the_mark_keeps_its_size_while_a_node_is_protected() {
+    let stage = pool_with_spare(Kind::PoolThatIgnoresMarks, "pool-2");
+    let opt_out = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+    stage.kube.annotate(NODES, "pool-1", opt_out, "true");
+    assert_eq!(stage.run(AT_ONCE).cleanly().node_reason("pool-2"), "protected-peer");
+
+    stage.kube.annotate(NODES, "pool-1", opt_out, "false");
+    assert!(stage.run(AT_ONCE).cleanly().stdout.contains("providerPicksVictim"));
+    assert_eq!(stage.capi.marked_machines(), ["pool-2"], "it might obey");
+    stage.capi.reconcile();
+    assert!(stage.run(AT_ONCE).exits(0).stdout.contains("the provider removed pool-1 instead of pool-2"));
+    assert_eq!((stage.marks("pool-2"), stage.capi.marked_machines()), (vec![], vec![]));
+}
+
+#[test]
 fn a_node_that_the_pool_no_longer_lists_costs_it_no_replica() {
     let stage = pool_with_spare(Kind::PoolWithoutMachines, "pool-1");
     let (kube, pools) = (stage.kube.clone(), stage.capi.collection("MachinePool"));
@@ -64,7 +79,7 @@ fn a_node_that_the_pool_no_longer_lists_costs_it_no_replica() {
 fn for_other_kinds_a_missing_machine_is_an_error_for_that_node_alone() {
     let stage = Stage::new();
     [group("other", 1), group("web", 2)].into_iter().for_each(|group| stage.capi.add(group));
-    stage.kube.delete(&stage.capi.collection("Machine"), "web-1");
+    stage.capi.lose_machine("web-1");
 
     assert_eq!(stage.run(AT_ONCE).exits(0).errors(), ["machine-missing web-1"]);
     assert_eq!((stage.capi.size("web"), stage.capi.size("other"), stage.marks("web-1")), (2, 0, vec![]));

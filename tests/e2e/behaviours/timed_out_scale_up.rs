@@ -80,8 +80,9 @@ fn an_undo_that_fails_is_a_warning_and_still_closes_the_request_and_backs_off() 
 fn a_machine_that_joins_at_the_last_moment_is_not_taken_back() {
     let stage = asked_for_five_and_got_two(Kind::Deployment);
     let (kube, machines) = (stage.kube.clone(), stage.capi.collection("Machine"));
-    stage.proxy.before("PATCH", "/machines/a-3", move || {
-        kube.patch(&machines, "a-3/status", json!({ "status": { "nodeRef": { "name": "a-3" } } }));
+    let machine = stage.capi.machine("a-3");
+    stage.proxy.before("PATCH", format!("/machines/{machine}").leak(), move || {
+        kube.patch(&machines, &format!("{machine}/status"), json!({ "status": { "nodeRef": { "name": "a-3" } } }));
     });
 
     stage.run("").exits(0);
@@ -118,7 +119,7 @@ fn a_machine_whose_node_was_deleted_is_named_and_removed_while_scaling_goes_on()
     stage.proxy.advance(2);
     let run = stage.run("").exits(0);
     assert_eq!(run.actions(), ["undo-scale-up web 3->2 done"]);
-    assert_eq!(run.report["actions"][0]["instances"], json!(["web-2"]));
+    assert_eq!(run.report["actions"][0]["instances"], json!([stage.capi.machine("web-2")]));
     stage.capi.reconcile();
     assert_eq!(stage.run("").cleanly().actions(), ["scale-up web 2->3 done"]);
 }

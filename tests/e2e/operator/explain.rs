@@ -65,7 +65,7 @@ fn a_group_gets_its_providers_error_and_each_setting_with_its_source() {
     stage.capi.annotate("web", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "3m");
     let failure = json!({ "failureReason": "CreateError", "failureMessage": "no capacity in zone 2" });
     let status = json!({ "status": { "phase": "Failed", "deprecated": { "v1beta1": failure } } });
-    stage.kube.patch(&stage.capi.collection("Machine"), "web-1/status", status);
+    stage.kube.patch(&stage.capi.collection("Machine"), &format!("{}/status", stage.capi.machine("web-1")), status);
     stage.store_settings("expander: most-pods\ngroups:\n  - {match: other}\n  - {match: web, hourly-price: 0.19}\n");
 
     let answer = stage.run("explain group/web --max-node-provision-time=20m").exits(0).report;

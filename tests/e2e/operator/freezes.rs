@@ -120,7 +120,10 @@ fn a_machine_that_once_joined_is_left_to_a_person() {
 
     let run = unstick(&stage, &["warning instances-unregistered web done", "warning unready-kept web"]);
     assert_eq!(stage.capi.ledger().deleted, [""; 0]);
-    assert_eq!(run.report["findings"][1]["command"], "kubectl -n default delete machine web-2");
+    assert_eq!(
+        run.report["findings"][1]["command"],
+        format!("kubectl -n default delete machine {}", stage.capi.machine("web-2"))
+    );
 }
 
 #[test]

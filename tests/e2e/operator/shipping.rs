@@ -24,6 +24,7 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
     plane.start_scheduler();
     plane.start_controllers("cronjob,job,deployment,replicaset");
     plane.kubectl(&["label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted"]);
+    plane.start_cluster_api();
     Mutex::new(plane)
 });
 

@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
+use super::capi::manager::Manager;
 use super::kube::Kube;
 use super::wait_until;
 
@@ -21,6 +22,8 @@ pub struct ControlPlane {
     pub etcd_url: String,
     pub directory: PathBuf,
     pub admin: Kube,
+    /// Cluster API's real controllers, if they run here.
+    pub cluster_api: Option<Manager>,
     processes: Vec<Child>,
 }
 
@@ -28,10 +31,16 @@ impl ControlPlane {
     /// etcd and the API server alone.
     pub fn start_api() -> Self {
         let directory = tempfile::Builder::new().prefix("autoscale-test-").tempdir().unwrap().keep();
-        let [client_port, peer_port, api_port] =
-            [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|port| port.local_addr().unwrap().port());
+        let [client_port, peer_port, api_port] = free_ports();
         let (url, etcd_url) = (format!("https://127.0.0.1:{api_port}"), format!("http://127.0.0.1:{client_port}"));
-        let mut plane = Self { admin: Kube::new(&url, ADMIN_TOKEN), url, etcd_url, directory, processes: Vec::new() };
+        let mut plane = Self {
+            admin: Kube::new(&url, ADMIN_TOKEN),
+            url,
+            etcd_url,
+            directory,
+            cluster_api: None,
+            processes: Vec::new(),
+        };
 
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
         fs::write(plane.directory.join("accounts.key"), key.serialize_pem()).unwrap();
@@ -84,6 +93,11 @@ impl ControlPlane {
         self.spawn("kube-controller-manager", &flags);
     }
 
+    /// Does nothing unless the environment names the real manager. Tests then get the stand-in.
+    pub fn start_cluster_api(&mut self) {
+        self.cluster_api = Manager::start_if_configured(self);
+    }
+
     pub fn kubeconfig(&self, name: &str, server: &str, token: &str) -> PathBuf {
         let config = json!({
             "apiVersion": "v1",
@@ -114,13 +128,21 @@ impl ControlPlane {
         (stdout, stderr)
     }
 
-    /// A shell ends the program, and clears its files, once our end of its stdin closes. That also
-    /// happens when the tests are killed.
     fn spawn(&mut self, name: &str, flags: &str) {
+        self.spawn_program(name, &program(name), flags);
+    }
+
+    /// Returns the program's process id. A shell ends the program, and clears its files, once our end of its
+    /// stdin closes. That also happens when the tests are killed.
+    pub fn spawn_program(&mut self, name: &str, program: &Path, flags: &str) -> u32 {
         let log = fs::File::create(self.directory.join(format!("{name}.log"))).unwrap();
         let child = Command::new("sh")
-            .args(["-c", r#"trap '' INT TERM; "$@" & read -r _; kill -9 $!; wait; rm -rf "$PWD""#, "sh"])
-            .arg(program(name))
+            .args([
+                "-c",
+                r#"trap '' INT TERM; "$@" & echo $! > "$0.pid"; read -r _; kill -9 $!; wait; rm -rf "$PWD""#,
+                name,
+            ])
+            .arg(program)
             .args(flags.split_whitespace())
             .current_dir(&self.directory)
             .stdin(Stdio::piped())
@@ -128,6 +150,9 @@ impl ControlPlane {
             .stderr(log)
             .spawn();
         self.processes.push(child.unwrap());
+        let read_id = || fs::read_to_string(self.directory.join(format!("{name}.pid"))).ok()?.trim().parse().ok();
+        wait_until(&format!("{name} has started"), || read_id().is_some());
+        read_id().unwrap()
     }
 }
 
@@ -137,6 +162,10 @@ impl Drop for ControlPlane {
             process.wait().unwrap();
         }
     }
+}
+
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|port| port.local_addr().unwrap().port())
 }
 
 pub fn program(name: &str) -> PathBuf {

@@ -6,10 +6,16 @@ use serde_json::{Value, json};
 use super::kube::Kube;
 use super::wait_until;
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const GROUP: &str = "cluster.x-k8s.io";
 pub const KINDS: [&str; 5] = ["Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine"];
-pub const TEMPLATES: &str = "/apis/infrastructure.cluster.x-k8s.io/v1beta1/namespaces/default/testmachinetemplates";
+const INFRASTRUCTURE_GROUP: &str = "infrastructure.cluster.x-k8s.io";
+pub const INFRASTRUCTURE_KINDS: [&str; 4] = ["TestMachineTemplate", "TestMachine", "TestMachinePool", "DevMachinePool"];
+pub const CONTROL_PLANE: &str = "TestControlPlane";
+
+pub fn infrastructure(kind: &str) -> String {
+    format!("/apis/{INFRASTRUCTURE_GROUP}/v1beta1/namespaces/default/{}", plural(kind))
+}
 
 pub fn plural(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
@@ -20,7 +26,7 @@ pub fn install(kube: &Kube, version: &str) {
     let is_served = |path: &str| kube.request("GET", path, None).unwrap().0 == 200;
     let are_all_served = || {
         KINDS.iter().all(|kind| is_served(&format!("/apis/{GROUP}/{version}/{}?resourceVersion=0", plural(kind))))
-            && is_served(TEMPLATES)
+            && INFRASTRUCTURE_KINDS.iter().all(|kind| is_served(&infrastructure(kind)))
     };
     if are_all_served() {
         return;
@@ -28,7 +34,9 @@ pub fn install(kube: &Kube, version: &str) {
     // One by one: deleting the collection would leave their objects in etcd.
     kube.list(CRDS).iter().for_each(|crd| kube.delete(CRDS, super::name(crd)));
     wait_until("the old CRDs are gone", || kube.list(CRDS).is_empty());
-    kube.create(CRDS, permissive("infrastructure.cluster.x-k8s.io", "v1beta1", "TestMachineTemplate"));
+    for crd in of_providers() {
+        kube.create(CRDS, crd);
+    }
     for kind in KINDS {
         let published = std::env::var("CLUSTER_API_CRDS").ok().map(|folder| {
             serde_json::from_str(&std::fs::read_to_string(format!("{folder}/{version}/{}.json", plural(kind))).unwrap())
@@ -38,6 +46,17 @@ pub fn install(kube: &Kube, version: &str) {
     }
     let is_preferred = || kube.get("/apis", GROUP).is_some_and(|group| group["preferredVersion"]["version"] == version);
     wait_until("the CRDs are served", || is_preferred() && are_all_served());
+}
+
+/// The label says which version meets Cluster API's contract. Without subresources, one write sets the status too.
+pub fn of_providers() -> Vec<Value> {
+    let define = |kind| {
+        let mut crd = permissive(INFRASTRUCTURE_GROUP, "v1beta1", kind);
+        crd["metadata"]["labels"] = json!({ "cluster.x-k8s.io/v1beta2": "v1beta1" });
+        crd["spec"]["versions"][0]["subresources"] = Value::Null;
+        crd
+    };
+    INFRASTRUCTURE_KINDS.into_iter().chain([CONTROL_PLANE]).map(define).collect()
 }
 
 fn permissive(group: &str, version: &str, kind: &str) -> Value {

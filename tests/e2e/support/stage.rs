@@ -21,6 +21,7 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
     plane.start_scheduler();
     plane.start_controllers("deployment,replicaset,daemonset,disruption,job");
     plane.kubectl(&["apply", "--kustomize", "jobs"]);
+    plane.start_cluster_api();
     Mutex::new(plane)
 });
 
@@ -54,13 +55,14 @@ impl Stage {
         let plane = plane.lock().unwrap_or_else(PoisonError::into_inner);
         let kube = plane.admin.clone();
         wipe(&kube);
-        Self { proxy: Proxy::start(&kube), capi: Capi::new(&kube, &kube, version), kube, plane }
+        Self { proxy: Proxy::start(&kube), capi: Capi::on(&plane, &kube, version), kube, plane }
     }
 
     /// The binary, set to reach the cluster through the proxy and to print JSON.
     pub fn command(&self, flags: &str) -> Command {
         let mut command = binary();
         command.env("KUBECONFIG", self.plane.kubeconfig("autoscale", &self.proxy.url(), AUTOSCALE_TOKEN));
+        command.envs(self.capi.unpreferred_version().map(|version| ("CAPI_VERSION", version)));
         command.args(["--output=json", "--node-delete-delay-after-taint=0s"]).args(flags.split_whitespace());
         command
     }
