@@ -34,7 +34,7 @@ pub(super) fn explain_unlisted(group: &mut Group, object: &Scalable, sets: &[&Sc
         return None;
     }
     let message = format!("{} cannot be made: {}: {}", counted(missing, "machine"), error.code, error.message);
-    Some(Problem::group(&group.id, Reason::InstancesFailed, message))
+    Some(Problem::group(&group.id, Reason::ProvisioningError, message))
 }
 
 impl ClusterApi {
