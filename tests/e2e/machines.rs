@@ -39,23 +39,23 @@ fn a_group_grows_past_a_deleted_machine_whose_drain_waits_for_a_pending_pod() {
 #[test]
 fn pods_go_to_a_healthy_group_though_a_health_check_keeps_renewing_the_stuck_machine() {
     let stage = Stage::new();
-    [Group { stock: 1, ..group("a", 2) }, group("b", 0)].into_iter().for_each(|group| stage.capi.add(group));
-    stage.deploy("shop", 2, "3", json!({}));
-    stage.await_pods(1, 1);
+    [Group { stock: 0, ..group("a", 1) }, group("b", 0)].into_iter().for_each(|group| stage.capi.add(group));
+    stage.deploy("shop", 1, "3", json!({}));
+    stage.await_pods(0, 1);
     // The API server dates Machines by real time, so the passes start in the past and the last Machine is new.
     stage.proxy.shift(-20);
-    for stuck in ["a-2", "a-3"] {
+    for stuck in ["a-1", "a-2"] {
         assert_eq!(stage.run("").exits(0).actions(), [""; 0], "{stuck} may still come");
         stage.proxy.advance(10);
         stage.capi.fail_health_check(stuck);
         stage.capi.reconcile();
     }
-    assert_eq!(stage.capi.ledger().deleted, ["a-2", "a-3"]);
+    assert_eq!(stage.capi.ledger().deleted, ["a-1", "a-2"]);
 
     stage.run("").exits(0);
     stage.capi.reconcile();
-    assert_eq!(stage.node_names(), ["a-1", "b-1"]);
-    stage.await_pods(2, 0);
+    assert_eq!(stage.node_names(), ["b-1"]);
+    stage.await_pods(1, 0);
 }
 
 /// `a` was asked for a node, and its provider has given this error. `b` could serve the pod.
