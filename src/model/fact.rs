@@ -20,6 +20,8 @@ pub enum Fact {
     NodeLimit,
     /// The pods count on nodes of this group.
     AwaitsGroup(String),
+    /// The taint in the way is known only from the node that a group at zero remembers.
+    RememberedTaint,
     /// This PersistentVolume has its data on the node.
     LocalVolume(String),
     /// These machines, listed for a sentence, have had a Node and have none now.

@@ -99,7 +99,15 @@ impl Group {
         if !self.deleting_holds_replica {
             return 0;
         }
-        self.deleting_count().min(self.target.saturating_sub(self.live_count()))
+        let mut unfilled = self.target.saturating_sub(self.live_count());
+        // Here a machine that a scale-down removed holds nothing, so what a scale-up has added since is free.
+        if !self.deleting_outlasts_size
+            && let Some(request) = self.state.valid().and_then(|state| state.scale_up)
+        {
+            let older = self.live().filter(|instance| instance.created.is_none_or(|created| created < request.at));
+            unfilled = unfilled.min(request.from.saturating_sub(older.count() as u32));
+        }
+        self.deleting_count().min(unfilled)
     }
 
     /// How far the target can rise before the provider makes an instance.
@@ -115,7 +123,12 @@ impl Group {
         self.target.saturating_sub(self.held_by_deleting() + instances)
     }
 
-    fn deleting_count(&self) -> u32 {
+    /// A provider that picks its own victims knows nothing of the deleting instances, and would take others.
+    pub fn could_overshoot(&self) -> bool {
+        self.held_by_deleting() > 0 && self.instances.iter().any(|instance| instance.anonymous)
+    }
+
+    pub fn deleting_count(&self) -> u32 {
         self.instances.len() as u32 - self.live_count()
     }
 }
@@ -156,6 +169,9 @@ pub struct Instance {
     pub handle: Option<String>,
     /// Its Node, if the cluster has one.
     pub node: Option<String>,
+    /// What its Node is called, if it has none now and the provider knows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_name: Option<String>,
     pub created: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub phase: InstancePhase,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CANDIDATE_TAINT, DELETION_TAINT, Effect, Labels, NodeState, Removal, RemovalPhase, Resources, Stored, Taint,
-    Timestamp, is_default,
+    CANDIDATE_TAINT, DELETION_TAINT, Effect, HOSTNAME_LABEL, Labels, NodeState, Removal, RemovalPhase, Resources,
+    Stored, Taint, Timestamp, is_default,
 };
 
 /// The kubelet's default.
@@ -72,6 +72,16 @@ pub struct Marks {
 impl Node {
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether this is its name or its hostname.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.labels.get(HOSTNAME_LABEL).is_some_and(|hostname| hostname == name)
+    }
+
+    /// Someone else has cordoned it.
+    pub fn has_foreign_cordon(&self) -> bool {
+        self.cordoned && !self.removal().is_some_and(|removal| removal.cordoned)
     }
 
     /// The accelerator label's value, if it has one.

@@ -10,9 +10,11 @@ use super::{HeadroomFinding, NodeCounts, Plan, Standing};
 use crate::fit::Slot;
 use crate::model::{
     Change, DeletionMark, Group, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, Pod, PodRef, Problem,
-    Reason, SeenNode, Shortage, Snapshot, Timestamp, Why,
+    Reason, SeenNode, Shortage, Snapshot, Span, Timestamp, Why,
 };
 use crate::settings::{GroupSettings, Settings};
+
+const USUAL_DELETION_TIME: Span = Span::minutes(3);
 
 pub(super) struct Census<'a> {
     pub snapshot: &'a Snapshot,
@@ -25,6 +27,7 @@ pub(super) struct Census<'a> {
     pub node_index: FxHashMap<&'a str, usize>,
     /// The job's pod, where it runs on a node of the cluster.
     pub own_pod: Option<&'a Pod>,
+    pub storage: LocalStorage<'a>,
     pub plan: Plan,
 }
 
@@ -54,6 +57,9 @@ pub(super) struct GroupView<'a> {
     pub size_for_minimum: u32,
     /// Nodes on their way that pending pods may count on.
     pub upcoming: u32,
+    /// Several machines that we have only just removed are still being deleted. Growing past them all would
+    /// bring each of them back, so they get a little time to go.
+    pub awaits_deletions: bool,
     /// How far the size must rise before the provider makes a machine.
     pub deleting_beyond_size: u32,
     /// What to record as its shortage if the open scale-up stops timing it.
@@ -144,6 +150,7 @@ impl<'a> Census<'a> {
             nodes,
             node_index,
             own_pod,
+            storage,
             plan: Plan { problems, ..Plan::default() },
         }
     }
@@ -153,6 +160,10 @@ impl<'a> GroupView<'a> {
     fn new(group: &'a Group, settings: &Settings, now: Timestamp) -> Self {
         let settings = settings.for_group(group);
         let terms = Terms::new(group, &settings, now);
+        let last_deletion = group.state.valid().and_then(|state| state.last_deletion);
+        let awaits_deletions = group.deleting_outlasts_size
+            && group.deleting_count() > 1
+            && last_deletion.is_some_and(|time| time <= now && now - time < USUAL_DELETION_TIME);
         Self {
             group,
             room_to_shrink: super::recheck::room_to_shrink(group).saturating_sub(terms.min.size - group.min),
@@ -171,7 +182,8 @@ impl<'a> GroupView<'a> {
             size: group.target,
             size_for_minimum: group.target,
             upcoming: 0,
-            deleting_beyond_size: group.deleting_beyond_target(),
+            awaits_deletions,
+            deleting_beyond_size: if awaits_deletions { 0 } else { group.deleting_beyond_target() },
             unrecorded_shortage: None,
             trial: None,
             is_awaited: false,

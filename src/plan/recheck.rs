@@ -58,8 +58,8 @@ pub fn check_drain(
 
 /// Whether lowering the size now would remove marked machines and nothing else.
 pub fn check_settled(group: &Group) -> Result<(), Why> {
-    let is_settled =
-        group.removal_method == RemovalMethod::DeleteById || (group.surplus() == 0 && group.unlisted() == 0);
+    let is_settled = group.removal_method == RemovalMethod::DeleteById
+        || (group.surplus() == 0 && group.unlisted() == 0 && !group.could_overshoot());
     if is_settled {
         return Ok(());
     }

@@ -67,6 +67,10 @@ impl Adviser<'_> {
                 "wait, or lift the backoff once its cause is mended",
                 shell.autoscale(&["unstick", &format!("--group={id}")]),
             ),
+            Reason::Taint if why.fact() == Some(&Fact::RememberedTaint) => Advice::new(
+                "add a toleration to the pod or, if new nodes will not have that taint, make the group forget it",
+                shell.autoscale(&["unstick", &format!("--group={id}")]),
+            ),
             Reason::Paused => {
                 Advice::new("unpause it, unless a move or an upgrade is under way", self.unpause(id, why))
             }

@@ -48,7 +48,8 @@ impl<'a> Recovery<'_, 'a> {
         let counts = &mut self.view.counts;
         counts.overdue = instances.len() as u32 + unlisted;
         let unfilled = group.target.saturating_sub(counts.registered() + counts.overdue + pending_deletions);
-        counts.awaited = unfilled.min(in_time + group.unlisted() - unlisted);
+        let soon_free = if self.view.awaits_deletions { group.held_by_deleting() } else { 0 };
+        counts.awaited = unfilled.min(in_time + group.unlisted() - unlisted + soon_free);
         self.view.upcoming = self.view.counts.awaited + self.starting();
 
         let stopped: Vec<&Instance> =
@@ -144,7 +145,12 @@ impl<'a> Recovery<'_, 'a> {
 
     fn not_known_as_overdue(&self, instances: &[&'a Instance]) -> Vec<&'a Instance> {
         let state = &self.view.state;
-        let is_known = |it: &Instance| state.overdue.contains(&it.id) || is_made_by(it, state.more_overdue_until);
+        let is_full = state.overdue.len() >= MOST_INSTANCES_NAMED;
+        let is_known = |it: &Instance| {
+            state.overdue.contains(&it.id)
+                || is_made_by(it, state.more_overdue_until)
+                || (is_full && !is_merely_late(it))
+        };
         instances.iter().copied().filter(|instance| !is_known(instance)).collect()
     }
 
@@ -152,10 +158,14 @@ impl<'a> Recovery<'_, 'a> {
     fn remember_overdue(&mut self, instances: &[&Instance]) {
         let state = &mut self.view.state;
         let mut instances = instances.to_vec();
-        instances.sort_by_key(|instance| (!state.missing.contains_key(&instance.id), instance.joined == Joined::Never));
+        instances.sort_by_key(|instance| (!state.missing.contains_key(&instance.id), is_merely_late(instance)));
         let (named, unnamed) = instances.split_at(instances.len().min(MOST_INSTANCES_NAMED));
         state.overdue = named.iter().map(|instance| instance.id.clone()).collect();
-        state.more_overdue_until = unnamed.iter().map(|instance| instance.created.unwrap_or_default()).max();
+        state.more_overdue_until = unnamed
+            .iter()
+            .filter(|instance| is_merely_late(instance))
+            .map(|instance| instance.created.unwrap_or_default())
+            .max();
     }
 
     fn report_provisioning_errors(&mut self, awaited: &[&Instance]) {
@@ -292,4 +302,9 @@ fn failure(instance: &Instance) -> Option<(&str, &str)> {
 /// An instance of unknown age counts as the oldest.
 fn is_made_by(instance: &Instance, time: Option<Timestamp>) -> bool {
     time.is_some_and(|time| instance.created.unwrap_or_default() <= time)
+}
+
+/// Only then does its being overdue say anything of the instances that were made before it.
+fn is_merely_late(instance: &Instance) -> bool {
+    instance.joined == Joined::Never && failure(instance).is_none()
 }

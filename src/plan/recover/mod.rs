@@ -7,6 +7,7 @@ mod shortage;
 mod undo;
 
 use super::census::{Census, GroupView, NodeView};
+use super::local_storage::LocalStorage;
 use super::{Standing, backoff};
 use crate::model::{Placement, Problem, Reason, Timestamp, Why};
 use crate::settings::Settings;
@@ -21,6 +22,7 @@ struct Recovery<'r, 'a> {
     /// Some list is incomplete, so nothing may be removed.
     is_half_blind: bool,
     oldest_pending_pod: Option<Timestamp>,
+    storage: &'r LocalStorage<'a>,
 }
 
 pub(super) fn groups(census: &mut Census) {
@@ -35,6 +37,7 @@ pub(super) fn groups(census: &mut Census) {
             now: census.now,
             is_half_blind: !census.snapshot.workloads.gaps.is_empty(),
             oldest_pending_pod,
+            storage: &census.storage,
         };
         recovery.check_memory();
         if recovery.view.hold.is_some() {

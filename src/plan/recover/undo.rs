@@ -3,8 +3,8 @@
 use super::Recovery;
 use super::arrivals::Overdue;
 use crate::model::{
-    Change, Fact, Instance, InstancePhase, MOST_INSTANCES_PER_CHANGE, Reason, RemovalMethod, Target, Why, counted,
-    listed,
+    Change, Fact, Instance, InstancePhase, MOST_INSTANCES_PER_CHANGE, Problem, Reason, RemovalMethod, SAFE_TO_EVICT,
+    Target, Why, counted, listed,
 };
 use crate::plan::{backoff, local_storage, recheck};
 
@@ -21,6 +21,17 @@ impl<'a> Recovery<'_, 'a> {
                 self.problems.push(why.about(Target::Group(self.view.id().to_owned())));
             }
         }
+        overdue.instances.retain(|instance| {
+            let volume = self.has_joined(instance).then(|| self.storage.orphan_on(instance)).flatten();
+            if let Some(volume) = volume {
+                let message = format!(
+                    "{} lost its Node, and is kept since the PersistentVolume {volume} may have its data there; annotate the volume {SAFE_TO_EVICT}=true to give that data up",
+                    instance.id
+                );
+                self.problems.push(Problem::group(self.view.id(), Reason::LocalStorage, message));
+            }
+            volume.is_none()
+        });
         let count = overdue.instances.len() as u32 + overdue.unlisted;
         if count == 0 || (overdue.news.is_none() && self.view.shrink_wait.is_some()) {
             return;
@@ -57,6 +68,9 @@ impl<'a> Recovery<'_, 'a> {
         let removal_backoff = backoff::in_force(view.state.removal_backoff.as_ref(), self.now);
         if let Some(why) = view.shrink_hold.as_ref().or(view.shrink_wait.as_ref()).or(removal_backoff.as_ref()) {
             return Err(why.message.clone());
+        }
+        if group.could_overshoot() {
+            return Err("the provider would pick which machines go, and one is still being deleted".into());
         }
         let lowers_size = group.removal_method == RemovalMethod::MarkAndLower;
         let is_forced = |instance: &Instance| match instance.phase {

@@ -133,10 +133,12 @@ fn postpone(census: &Census, demand: &Demand, sale: &mut Sale) -> FxHashMap<usiz
         && census.groups.len() > 1;
     let mut waits = FxHashMap::default();
     for (b, batch) in demand.batches.iter().enumerate() {
+        // The job's pod is new every minute, so its wait would never end.
+        let is_own = census.own_pod.is_some_and(|own| own.uid == batch.sample().uid);
         let patience_ends = batch.sample().created + WAIT_FOR_PRIORITIES;
         let why = if let Some(until) = batch.too_young_until {
             Why::new(Reason::TooYoung, format!("too young to buy a node until {until}"))
-        } else if lacks_priorities && census.now < patience_ends {
+        } else if lacks_priorities && census.now < patience_ends && !is_own {
             let message =
                 format!("the priorities could not be read; from {patience_ends} a group is chosen without them");
             Why::new(Reason::IncompleteView, message)

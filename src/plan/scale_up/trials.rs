@@ -45,7 +45,7 @@ struct BatchTrial {
     /// The groups that timed out while these pods were waiting.
     silent: Vec<usize>,
     oldest_pod: Timestamp,
-    /// A group has proved itself if it delivered a node after this.
+    /// A group has proved itself if it delivered a node after the latest request that timed out.
     proof_after: Timestamp,
     /// The newest delivery of a group that can take more of these pods.
     best_delivery: Option<Timestamp>,
@@ -86,7 +86,7 @@ impl Trials {
                 Some(trials.records[*g].timed_out_at? + Span::seconds(-waited))
             };
             trials.batches.push(BatchTrial {
-                proof_after: silent.iter().filter_map(asked_at).min().unwrap_or(oldest_pod).max(oldest_pod),
+                proof_after: silent.iter().filter_map(asked_at).max().unwrap_or(oldest_pod).max(oldest_pod),
                 silent,
                 oldest_pod,
                 best_delivery: open.iter().filter_map(|g| trials.records[*g].delivered_at).max(),

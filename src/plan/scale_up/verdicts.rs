@@ -8,7 +8,7 @@ use super::demand::Demand;
 use super::letdown;
 use super::limits::Limits;
 use super::market::{Sale, try_new_node, zone_choices};
-use crate::fit::{Layout, Slot};
+use crate::fit::{Layout, Refusal, Slot};
 use crate::model::{Fact, Pod, Reason, Why, counted};
 use crate::plan::census::{Census, GroupView};
 use crate::plan::template::Templates;
@@ -137,7 +137,13 @@ fn group_verdicts<'a>(
                     .map(|zone| try_new_node(template, zone, pod, layout).err())
                     .collect();
                 layout.roll_back(before);
-                refusals.and_then(|refusals| Some(refusals.first()?.why()))
+                refusals.and_then(|refusals| match refusals.first()? {
+                    refusal @ Refusal::Taint(taint) if template.remembered_taints.contains(&taint.key) => {
+                        let message = format!("{refusal}, which the group's last nodes had");
+                        Some(Why::new(Reason::Taint, message).with(Fact::RememberedTaint))
+                    }
+                    refusal => Some(refusal.why()),
+                })
             }
         };
         let why = misfit

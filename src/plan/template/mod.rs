@@ -35,6 +35,8 @@ pub(super) struct Template {
     pub zones: Vec<(String, u32)>,
     /// No real node has been seen, so it lacks the labels and reservations that only a node shows.
     pub is_declared: bool,
+    /// The keys of taints that only its remembered node had.
+    pub remembered_taints: Vec<String>,
 }
 
 pub(super) type Templates = Vec<Result<Template, Why>>;
@@ -133,6 +135,10 @@ fn build(
         return Err(Why::new(Reason::NoNodeShape, message));
     };
     let all_cordoned = members.iter().all(|view| view.node.cordoned && !view.is_draining());
+    let mut remembered_taints = Vec::new();
+    if source == Source::Remembered {
+        remembered_taints.extend(shape.taints.iter().map(|taint| taint.key.clone()));
+    }
     let mut node = Node {
         name: format!("new node of {}", view.id()),
         labels: shape.labels,
@@ -158,6 +164,7 @@ fn build(
         residents,
         expendable,
         zones: zones(members, definition),
+        remembered_taints,
         is_declared: source == Source::Definition,
     })
 }

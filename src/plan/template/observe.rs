@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::vote::most_common;
 use crate::model::{
     ARCH_LABEL, CANDIDATE_TAINT, DELETION_TAINT, Definition, HOSTNAME_LABEL, Labels, Node, OS_LABEL, Resources, Role,
-    SeenNode, Taint, Timestamp, ZONE_LABEL, is_zone_or_region,
+    SeenNode, Storage, Taint, Timestamp, ZONE_LABEL, is_zone_or_region,
 };
 use crate::plan::census::{Census, NodeView};
+use crate::plan::local_storage::{is_named_after_node, required_labels};
 use crate::plan::readiness::{FITTED_OUT_WITHIN, is_idle, is_startup_taint};
 use crate::settings::Settings;
 
@@ -40,6 +41,7 @@ pub(super) struct Sample<'v, 'a> {
     /// Newest first, cordoned ones last.
     nodes: Vec<&'v NodeView<'a>>,
     definition: &'a Definition,
+    storage: &'a Storage,
     settings: &'a Settings,
     now: Timestamp,
 }
@@ -49,7 +51,13 @@ impl<'v, 'a> Sample<'v, 'a> {
         let mut nodes: Vec<&NodeView> = nodes.filter(|view| view.node.allocatable.milli_cpu > 0).collect();
         nodes.sort_by_key(|view| (!view.node.cordoned, view.node.created));
         nodes.reverse();
-        Self { nodes, definition, settings: census.settings, now: census.now }
+        Self {
+            nodes,
+            definition,
+            storage: &census.snapshot.workloads.storage,
+            settings: census.settings,
+            now: census.now,
+        }
     }
 
     pub fn recent(&self) -> &[&'v NodeView<'a>] {
@@ -100,9 +108,10 @@ impl<'v, 'a> Sample<'v, 'a> {
             let having = self.nodes.iter().filter(|view| view.node.has_taint(&taint.key)).count();
             let was_shared = remembered
                 .is_some_and(|seen| seen.taints_are_shared && seen.taints.iter().any(|known| known.key == taint.key));
+            let is_credible = self.nodes.iter().any(|view| view.node.has_taint(&taint.key) && self.is_in_service(view));
             let is_shared = match self.nodes.len() - having {
-                0 => having > 1 || was_shared,
-                1 => having >= TAINT_QUORUM,
+                0 => (having > 1 && is_credible) || was_shared,
+                1 => having >= TAINT_QUORUM && is_credible,
                 _ => false,
             };
             let is_listed = shared.iter().any(|known| (&known.key, known.effect) == (&taint.key, taint.effect));
@@ -117,7 +126,7 @@ impl<'v, 'a> Sample<'v, 'a> {
     fn taints(&self, expected: Option<&SeenNode>) -> Vec<Taint> {
         if let [only] = self.nodes.as_slice()
             && self.definition.taints.is_none()
-            && !(expected.is_some() && self.is_new(only.node) && is_idle(&only.pods))
+            && self.is_in_service(only)
         {
             return only.node.taints.iter().filter(|taint| self.is_lasting(taint)).cloned().collect();
         }
@@ -154,7 +163,7 @@ impl<'v, 'a> Sample<'v, 'a> {
             if holders.len() < lacking || (holders.len() == lacking && !is_zone && !was_expected) {
                 continue;
             }
-            if differs_on_every_node(key, &holders) {
+            if self.differs_on_every_node(key, &holders) {
                 per_node.insert(key.clone());
                 continue;
             }
@@ -211,19 +220,27 @@ impl<'v, 'a> Sample<'v, 'a> {
         by_driver.into_iter().filter_map(common).collect()
     }
 
+    /// Two nodes may differ in any label, so with two it takes another sign that the label stands for a node.
+    fn differs_on_every_node(&self, key: &str, holders: &[(&Node, &String)]) -> bool {
+        if holders.iter().all(|(node, value)| node.is_called(value)) {
+            return true;
+        }
+        let mut values = BTreeSet::new();
+        if holders.len() < 2 || describes_machine(key) || !holders.iter().all(|(_, value)| values.insert(value)) {
+            return false;
+        }
+        let ties_a_volume = || self.storage.volumes.values().flat_map(required_labels).any(|(known, _)| known == key);
+        holders.len() > 2 || is_named_after_node(key) || ties_a_volume()
+    }
+
+    /// A taint on a node that is starting or being serviced says nothing of its group.
+    fn is_in_service(&self, view: &NodeView) -> bool {
+        !view.node.has_foreign_cordon() && !(self.is_new(view.node) && is_idle(&view.pods))
+    }
+
     fn is_new(&self, node: &Node) -> bool {
         self.now - node.created < FITTED_OUT_WITHIN
     }
-}
-
-fn differs_on_every_node(key: &str, holders: &[(&Node, &String)]) -> bool {
-    let is_own_name =
-        |(node, value): &(&Node, &String)| node.name == **value || node.labels.get(HOSTNAME_LABEL) == Some(*value);
-    if holders.iter().all(is_own_name) {
-        return true;
-    }
-    let mut values = BTreeSet::new();
-    holders.len() > 1 && !describes_machine(key) && holders.iter().all(|(_, value)| values.insert(value))
 }
 
 /// Labels that may well differ between a few nodes, and still take only a few values.

@@ -143,7 +143,15 @@ impl Examiner<'_> {
         let letdown =
             state.letdown.as_mut().filter(|letdown| self.now < letdown.until() && is_due(Reason::NewNodeRefused));
         let letdown = letdown.map(|letdown| letdown.length = Span::ZERO);
-        (growth.or(removal).is_some() || letdown.is_some()).then(|| (group.id.clone(), state.clone()))
+        let mut forgets_taints = false;
+        if let Some(node) = &mut state.last_node
+            && is_named
+            && verdicts.clone().any(|verdict| verdict.why.fact() == Some(&Fact::RememberedTaint))
+        {
+            node.taints.clear();
+            forgets_taints = true;
+        }
+        (growth.or(removal).is_some() || letdown.is_some() || forgets_taints).then(|| (group.id.clone(), state.clone()))
     }
 }
 

@@ -117,8 +117,10 @@ impl<'a> NodeIndex<'a> {
             _ => Joined::Unknown,
         };
         let may_still_join = node.is_none() && phase == InstancePhase::Live;
+        let computer_name = &vm.properties.os_profile.computer_name;
         Instance {
             id: vm.name.clone(),
+            node_name: (node.is_none() && !computer_name.is_empty()).then(|| computer_name.to_lowercase()),
             node: node.map(|node| node.name.clone()),
             created,
             phase,

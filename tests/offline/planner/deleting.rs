@@ -153,3 +153,40 @@ fn our_own_marks_that_the_provider_has_yet_to_act_on_stop_no_timer() {
     let verdict = cluster.plan("");
     assert_eq!((verdict.node("web-2").reason, verdict.returned_to_service()), (Reason::Unneeded, vec![]));
 }
+
+#[test]
+fn many_machines_that_were_only_just_removed_get_a_little_time_before_the_group_grows_past_them() {
+    let mut cluster = with_deleting(11);
+    let group = cluster.group("web");
+    group.instances[..10].iter_mut().for_each(|machine| machine.phase = InstancePhase::Deleting);
+    group.target = 1;
+    cluster.state("web").last_deletion = Some(cluster.ago(1));
+    cluster.fill("web");
+    cluster.pending(1, pod("shop", "cpu=3"));
+    assert_eq!(cluster.pass("").changes(), [&Change::Grow { to: 2 }]);
+    cluster.wait(1);
+    assert_eq!(cluster.pass("").pods(), [(1, Reason::NodeOnItsWay)]);
+    cluster.wait(1);
+    assert_eq!(cluster.pass("").changes(), [&Change::Grow { to: 12 }]);
+}
+
+#[test]
+fn in_a_pool_a_machine_that_a_scale_down_removed_does_not_take_the_next_scale_up() {
+    let mut cluster = with_deleting(2);
+    let pool = cluster.group("web");
+    pool.deleting_outlasts_size = false;
+    pool.target = 1;
+    cluster.fill("web");
+    cluster.pending(1, pod("shop", "cpu=3"));
+    assert_eq!(cluster.pass("").growth(), "web +1");
+    assert_eq!(cluster.pass("").pods(), [(1, Reason::NodeOnItsWay)]);
+}
+
+#[test]
+fn a_pool_that_picks_its_victims_is_not_lowered_past_a_deleting_machine() {
+    let mut cluster = with_deleting(3);
+    cluster.group("web").instances.iter_mut().for_each(|instance| instance.anonymous = true);
+    cluster.running("web-2", pod("old", "cpu=4"));
+    let verdict = cluster.plan(AT_ONCE);
+    assert_eq!((verdict.node("web-3").reason, verdict.0.removals.len()), (Reason::Settling, 0));
+}

@@ -181,3 +181,44 @@ fn explain_names_a_cluster_minimum_and_headroom_behind_the_first_blocker() {
     let reasons: Vec<Reason> = blockers.iter().map(|blocker| blocker.why.reason).collect();
     assert_eq!(reasons, [Reason::ScaleDownDisabled, Reason::ClusterLimit, Reason::Headroom]);
 }
+
+#[test]
+fn a_label_that_differs_on_every_node_ties_a_volume_and_one_that_all_have_does_not() {
+    let mut cluster = with_volume("topology.example.com/vm", "i-1");
+    cluster.node("web-2").labels.insert("topology.example.com/vm".into(), "i-2".into());
+    assert_eq!(cluster.plan(AT_ONCE).drained(), ["web-2"]);
+    let mut cluster = with_volume(OS_LABEL, "linux");
+    volume(&mut cluster).local = true;
+    assert_eq!(cluster.plan(AT_ONCE).drained().len(), 2);
+}
+
+#[test]
+fn a_host_path_volume_without_affinity_keeps_the_node_whose_pod_mounts_it() {
+    for (safe_to_evict, expected) in [(None, Reason::LocalStorage), (Some(SafeToEvict::Yes), Reason::Underutilized)] {
+        let mut cluster = with_volume(HOSTNAME_LABEL, "web-1");
+        *volume(&mut cluster) = Volume { local: true, claim: Some("default/db".into()), ..Volume::default() };
+        let claim = Claim { binding: Binding::Bound("pv".into()), ..Claim::default() };
+        cluster.0.workloads.storage.claims.insert("default".into(), [("db".into(), claim)].into());
+        let eviction = EvictionTraits { safe_to_evict, ..EvictionTraits::default() };
+        cluster.running("web-1", PodShape { eviction, ..pod("db", "cpu=1") }).claims = vec!["db".into()];
+        cluster.running("web-2", pod("old", "cpu=3"));
+        assert_eq!(cluster.plan(AT_ONCE).node("web-1").reason, expected);
+    }
+}
+
+#[test]
+fn a_machine_that_lost_its_node_is_kept_while_a_volume_may_be_on_it() {
+    for (node_name, is_kept) in [(Some("web-1"), true), (None, true), (Some("another"), false)] {
+        let mut cluster = with_volume(HOSTNAME_LABEL, "web-1");
+        cluster.0.nodes.remove(0);
+        let lost = &mut cluster.group("web").instances[0];
+        lost.node = None;
+        lost.node_name = node_name.map(str::to_owned);
+        cluster.fill("web");
+        cluster.pass("");
+        cluster.wait(15);
+        let verdict = cluster.plan("");
+        assert_eq!(verdict.changes().is_empty(), is_kept, "{node_name:?}");
+        assert_eq!(verdict.problems().contains(&Reason::LocalStorage), is_kept);
+    }
+}

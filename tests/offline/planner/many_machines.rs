@@ -90,3 +90,21 @@ fn lists_that_only_refine_decisions_are_dropped_before_the_state_outgrows_its_an
     cluster.pass("");
     assert_eq!(*cluster.state("web"), GroupState { last_scale_up: Some(now), ..GroupState::default() });
 }
+
+#[test]
+fn many_failed_machines_do_not_condemn_the_healthy_ones_that_were_made_with_them() {
+    let mut cluster = stuck(255, Joined::Never);
+    for machine in &mut cluster.group("web").instances[..250] {
+        machine.phase = InstancePhase::Failed { code: "NoCapacity".into(), message: "sold out".into() };
+    }
+    let mut problems = Vec::new();
+    for _ in 0..5 {
+        let verdict = cluster.pass("");
+        problems.extend(verdict.problems());
+        for change in verdict.changes() {
+            cluster.group("web").instances.retain(|instance| !change.instances().contains(&instance.id));
+        }
+        cluster.wait(1);
+    }
+    assert_eq!((cluster.group("web").target, problems), (5, vec![Reason::InstancesFailed]));
+}

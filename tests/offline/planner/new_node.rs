@@ -1,6 +1,8 @@
 //! What a new node is expected to look like.
 
 use autoscale::model::*;
+use autoscale::plan::explain::{Case, Shell};
+use autoscale::plan::unstick::{Installation, Scope, examine};
 
 use crate::support::sketch::*;
 
@@ -179,5 +181,46 @@ fn a_young_node_that_is_cordoned_or_has_a_start_up_taint_is_still_starting() {
         assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
         cluster.wait(7);
         assert_eq!(cluster.plan("").pods(), [(1, Reason::PendingPods)]);
+    }
+}
+
+#[test]
+fn a_taint_on_nodes_that_are_starting_or_cordoned_is_not_the_groups() {
+    let mut cluster = Sketch::new();
+    cluster.add_group("web", 2, SMALL);
+    cluster.add_group("other", 0, "cpu=8,memory=32Gi");
+    let now = cluster.0.now;
+    for node in &mut cluster.0.nodes {
+        node.created = now;
+        node.taints.push("agent.example.com/not-ready:NoSchedule".parse().unwrap());
+    }
+    cluster.pending(2, pod("shop", "cpu=3"));
+    assert_eq!(cluster.plan("").pods(), [(2, Reason::NodeOnItsWay)]);
+    cluster.wait(60);
+    cluster.0.nodes.iter_mut().for_each(|node| node.cordoned = true);
+    cluster.group("other").max = 0;
+    assert_eq!(cluster.plan("").growth(), "web +2");
+}
+
+#[test]
+fn two_nodes_that_differ_in_an_ordinary_label_do_not_make_it_a_label_of_one_node() {
+    let mut cluster = full_group(2);
+    label(&mut cluster, 1..=2, "capacity-type", "type-N");
+    assert!(grows_for(&cluster, pod_for(("capacity-type", "type-2"), "shop", "cpu=1")));
+}
+
+#[test]
+fn unstick_makes_a_named_group_forget_a_taint_that_keeps_it_at_zero() {
+    let mut cluster = full_group(2);
+    cluster.0.nodes.iter_mut().for_each(|node| node.taints.push("interrupted:NoSchedule".parse().unwrap()));
+    empty(&mut cluster);
+    cluster.pending(1, pod("shop", "cpu=1"));
+    let (settings, verdict) = (settings(""), cluster.plan(""));
+    assert!(verdict.refusal("web").message.contains("which the group's last nodes had"));
+    let shell = Shell::new("autoscale", Vec::new(), Vec::new(), &settings);
+    let case = Case { snapshot: &cluster.0, settings: &settings, plan: &verdict.0, shell: &shell };
+    for (groups, grows) in [(vec![], false), (vec!["web".to_owned()], true)] {
+        let findings = examine(case, &Installation::default(), &Scope { groups, ..Scope::default() }).unwrap();
+        assert_eq!(findings.iter().any(|it| it.repair.as_deref() == Some("grow it from 0 to 1")), grows);
     }
 }

@@ -53,3 +53,11 @@ fn the_last_room_for_the_job_keeps_a_node_wherever_the_job_runs() {
         }
     }
 }
+
+#[test]
+fn the_jobs_pod_does_not_wait_for_priorities_since_it_is_new_every_minute() {
+    let mut cluster = preempted(pod("job", "cpu=200m"), pod("shop", "cpu=4"));
+    cluster.0.workloads.pods[0].created = cluster.0.now;
+    cluster.0.workloads.priorities_error = Some("the request timed out".into());
+    assert_eq!(cluster.plan("expander: priority").growth(), "more +1");
+}

@@ -86,3 +86,18 @@ fn a_group_that_fails_aloud_starts_no_trials() {
         assert!(verdict.0.pods.iter().all(|pods| pods.is_served()));
     }
 }
+
+#[tokio::test]
+async fn groups_with_stock_for_only_their_trial_node_cost_one_more_timeout_in_all() {
+    let mut text =
+        "duration: 45m\nworkloads: [{name: shop, replicas: {1m: 12}, requests: {cpu: 3}}]\ngroups:\n".to_owned();
+    let mut faults = "faults:\n".to_owned();
+    for number in 0..4 {
+        text += &format!("- {{name: scarce-{number}, max: 20, node: {{cpu: 4, memory: 16Gi}}}}\n");
+        faults += &format!("- {{kind: out-of-stock, group: scarce-{number}, nodes: 1}}\n");
+    }
+    text += "- {name: well, max: 20, node: {cpu: 5, memory: 16Gi}}\n";
+    let scenario = Scenario::parse(&(text + &faults), "test").unwrap();
+    let timeline = play(&scenario, &scenario.settings(Layers::default()).unwrap()).await;
+    assert_eq!(longest_wait_minutes(&timeline), 36);
+}

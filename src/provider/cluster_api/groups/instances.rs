@@ -23,6 +23,7 @@ impl Assembler<'_, '_> {
         let mut instance = Instance {
             id: metadata.name.clone(),
             revision: metadata.resource_version.clone(),
+            node_name: machine.status.node_ref.as_ref().filter(|_| node.is_none()).map(|it| it.name.clone()),
             node,
             created: Some(metadata.created()),
             phase,
