@@ -27,7 +27,7 @@ pub(super) struct Record {
 
 /// Capacity that Azure had given up filling when the group was last written to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Unfilled {
+pub(super) struct Unfilled {
     count: u32,
 }
 
@@ -42,7 +42,7 @@ fn encode_unfilled(count: u32) -> Option<String> {
 
 /// The group's last request to Azure, if that was to grow. It is kept apart from the state, which the planner rewrites.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Sent {
+pub(super) struct Sent {
     request: ScaleUpRequest,
 }
 

@@ -150,9 +150,15 @@ fn retry_after_is_seconds_or_a_date() {
 
 #[test]
 fn version_1_of_the_stored_formats_stays_readable() {
-    let text = include_str!("../../../tests/fixtures/formats/azure-records-v1.json");
-    let as_json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    assert_eq!(as_json(&Stored::<Records>::decode(Some(text)).valid().unwrap().encode()), as_json(text));
+    fn check<T: Format>(name: &str) {
+        let text = std::fs::read_to_string(format!("tests/fixtures/formats/{name}.json")).unwrap();
+        let as_json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+        assert_eq!(as_json(&Stored::<T>::decode(Some(&text)).valid().unwrap().encode()), as_json(&text));
+    }
+    check::<Records>("azure-records-v1");
+    check::<Records>("azure-records-v1-later-fields");
+    check::<store::Sent>("azure-request-v1");
+    check::<store::Unfilled>("azure-unfilled-v1");
     assert_eq!(store::map_name(&place("Nodes"), "Pool/Standard_D4"), "autoscale-group-pool-standard-d4-04fbbafb");
 }
 

@@ -2,12 +2,16 @@
 
 use std::fmt::Debug;
 
-use autoscale::model::{Format, GroupState, NodeState, PassRecord, Stored};
+use autoscale::model::{Format, GroupState, NodeState, PassFailure, PassRecord, Stored};
 use serde_json::{Value, json};
 
 fn check_format<T: Format + PartialEq + Debug>(annotation: &str) {
     assert_eq!(T::ANNOTATION, format!("autoscale/{annotation}"));
-    let text = std::fs::read_to_string(format!("tests/fixtures/formats/{annotation}-v1.json")).unwrap();
+    check_fixture::<T>(&format!("{annotation}-v1"));
+}
+
+fn check_fixture<T: Format + PartialEq + Debug>(name: &str) {
+    let text = std::fs::read_to_string(format!("tests/fixtures/formats/{name}.json")).unwrap();
     let (fixture, stored): (Value, Stored<T>) = (serde_json::from_str(&text).unwrap(), Stored::decode(Some(&text)));
     let state = stored.valid().unwrap_or_else(|| panic!("{stored:?}"));
     assert_eq!(serde_json::from_str::<Value>(&state.encode()).unwrap(), fixture, "a field was lost or renamed");
@@ -30,6 +34,7 @@ fn check_format<T: Format + PartialEq + Debug>(annotation: &str) {
 #[test]
 fn version_1_of_a_groups_state_opens() {
     check_format::<GroupState>("group-state");
+    check_fixture::<GroupState>("group-state-v1-later-fields");
 }
 
 #[test]
@@ -40,4 +45,10 @@ fn version_1_of_a_nodes_state_opens() {
 #[test]
 fn version_1_of_the_last_pass_opens() {
     check_format::<PassRecord>("last-pass");
+    check_fixture::<PassRecord>("last-pass-v1-later-fields");
+}
+
+#[test]
+fn version_1_of_the_last_failure_opens() {
+    check_format::<PassFailure>("last-failure");
 }
