@@ -5,19 +5,18 @@
 
 pub mod apply;
 pub mod cli;
-pub mod clock;
-pub mod cluster;
-pub mod failure;
-pub mod fit;
-pub mod gate;
+pub mod diagnose;
 pub mod input;
 mod json;
+pub mod kube;
 pub mod model;
+pub mod offline;
 pub mod pass;
 pub mod plan;
 pub mod provider;
-pub mod replay;
 pub mod report;
+pub mod runtime;
+pub mod scheduling;
 pub mod settings;
 pub mod simulate;
 pub mod upkeep;

@@ -4,20 +4,20 @@ use futures::join;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::cluster::api::{Api, Path};
-use crate::cluster::{lease, rival};
-use crate::failure::{Fallible, optional};
+use crate::diagnose::unstick::{CronJob, Installation, Job, LockHold};
 use crate::json::items;
+use crate::kube::api::{Api, Path};
+use crate::kube::{lease, upstream_autoscaler};
 use crate::model::{Format, INSTALLATION, PassRecord, Stored, Timestamp};
-use crate::plan::unstick::{CronJob, Installation, Job, LockHold};
+use crate::runtime::failure::{Fallible, optional};
 use crate::settings::Settings;
 
-pub struct Upkeep<'a> {
+pub struct InstallationClient<'a> {
     pub api: &'a Api,
     pub settings: &'a Settings,
 }
 
-impl Upkeep<'_> {
+impl InstallationClient<'_> {
     fn path(&self, api_version: &str, plural: &str) -> Path {
         Path::new(api_version, plural).within(self.settings.namespace.0.as_str())
     }
@@ -38,7 +38,7 @@ impl Upkeep<'_> {
     pub async fn read(&self) -> Installation {
         let (lease, rival, cron_job, status) = join!(
             lease::read(self.api, self.settings),
-            rival::find(self.api, self.settings),
+            upstream_autoscaler::find(self.api, self.settings),
             self.read_cron_job(),
             self.api.config_map(&self.settings.namespace.0, &self.settings.status_config_map_name.0),
         );

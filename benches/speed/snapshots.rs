@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use autoscale::cluster::wire::Shapes;
+use autoscale::kube::wire::Shapes;
 use autoscale::model::{
-    AffinityTerm, Definition, EvictionTraits, Group, HOSTNAME_LABEL, Instance, Joined, Labels, Node, NodeCondition,
-    Placement, Pod, PodMatcher, PodShape, Resources, Rules, SafeToEvict, Selector, Snapshot, Span, Spread, Timestamp,
-    ZONE_LABEL,
+    AffinityTerm, EvictionTraits, HOSTNAME_LABEL, Instance, Joined, Labels, Node, NodeCondition, NodeGroup,
+    NodeTemplateSpec, Placement, Pod, PodMatcher, PodShape, Resources, Rules, SafeToEvict, Selector, Snapshot, Span,
+    Spread, Timestamp, ZONE_LABEL,
 };
 
 const ZONES: [&str; 3] = ["east", "north", "west"];
@@ -46,7 +46,7 @@ pub fn underused(nodes: usize, variant: Variant) -> Snapshot {
         let position = serial % groups.len();
         let (id, node) = (name(serial), Some(name(serial)));
         groups[position].instances.push(Instance { id, node, joined: Joined::Yes, ..Instance::default() });
-        groups[position].target += 1;
+        groups[position].target_size += 1;
     }
     // Neighbouring nodes are in different zones, so each workload starts out evenly spread.
     snapshot.workloads.pods =
@@ -55,11 +55,11 @@ pub fn underused(nodes: usize, variant: Variant) -> Snapshot {
 }
 
 fn with_groups(nodes: usize, variant: Variant) -> Snapshot {
-    let group = |id: &str, labels, zones| Group {
+    let group = |id: &str, labels, zones| NodeGroup {
         id: id.to_owned(),
         max: 2 * nodes as u32,
-        definition: Definition { capacity: node_size(), labels, zones, ..Definition::default() },
-        ..Group::default()
+        definition: NodeTemplateSpec { capacity: node_size(), labels, zones, ..NodeTemplateSpec::default() },
+        ..NodeGroup::default()
     };
     let mut snapshot = Snapshot { now: Timestamp::default() + Span::minutes(24 * 60), ..Snapshot::default() };
     snapshot.inventory.groups = match variant.is_zonal {

@@ -6,7 +6,7 @@ use super::drains::Progress;
 use super::evictions::grace;
 use super::{Applier, concurrently};
 use crate::model::{CLOCK_SLACK, Pod, RemovalCause, Span};
-use crate::plan::drain_rules::Fate;
+use crate::plan::drain_rules::Drainability;
 
 /// How long after its grace period a kubelet may take to report that a pod has stopped.
 const REPORTING_TIME: Span = Span::seconds(30);
@@ -21,7 +21,7 @@ impl Applier<'_> {
             return BTreeSet::new();
         }
         let now = self.env.clock.now();
-        let daemons = progress.pods.iter().filter(|pod| self.rules.fate(pod, now) == Fate::Daemon);
+        let daemons = progress.pods.iter().filter(|pod| self.rules.fate(pod, now) == Drainability::Daemon);
         let asking =
             daemons.filter(|pod| pod.shape.eviction.evict_daemon == Some(true) && pod.created <= removal.since);
         asking.map(|pod| pod.uid.clone()).collect()
@@ -36,7 +36,7 @@ impl Applier<'_> {
             return Vec::new();
         }
         let is_eviction_overdue = now - removal.progress_at > self.env.settings.max_pod_eviction_time;
-        let is_awaited = |pod: &&Pod| match pod.stops_by {
+        let is_awaited = |pod: &&Pod| match pod.deletion_timestamp {
             Some(deadline) => now <= deadline + REPORTING_TIME,
             None => !is_eviction_overdue || !progress.has_asked_daemons || progress.evicted.contains(&pod.reference()),
         };
@@ -49,7 +49,7 @@ impl Applier<'_> {
         for pod in self.awaited_daemons(progress) {
             let grace = grace(pod, self.env.settings);
             // An eviction also shortens a longer grace period that someone else gave.
-            let stops_in_time = pod.stops_by.is_some_and(|deadline| deadline <= now + grace + CLOCK_SLACK);
+            let stops_in_time = pod.deletion_timestamp.is_some_and(|deadline| deadline <= now + grace + CLOCK_SLACK);
             if !stops_in_time && !progress.evicted.contains(&pod.reference()) {
                 due.push((pod.reference(), grace));
             }
@@ -70,8 +70,10 @@ impl Applier<'_> {
         } else {
             settings.daemonset_eviction_for_empty_nodes
         };
-        let daemons =
-            progress.pods.iter().filter(|pod| self.rules.fate(pod, now) == Fate::Daemon && pod.stops_by.is_none());
+        let daemons = progress
+            .pods
+            .iter()
+            .filter(|pod| self.rules.fate(pod, now) == Drainability::Daemon && pod.deletion_timestamp.is_none());
         let chosen = daemons.filter(|pod| pod.shape.eviction.evict_daemon.unwrap_or(by_default));
         concurrently(chosen, async |pod| self.env.cluster.evict(&pod.reference(), grace(pod, settings)).await).await;
     }

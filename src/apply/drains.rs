@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::groups::Setback;
+use super::groups::WriteError;
 use super::{Applier, concurrently};
-use crate::cluster::Freshness;
-use crate::failure::{Failure, FailureKind, optional};
+use crate::kube::Freshness;
 use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, Timestamp, listed};
-use crate::plan::drain_rules::Fate;
+use crate::plan::drain_rules::Drainability;
 use crate::plan::{Drain, NodeRemoval, NodeStage, recheck};
 use crate::report::{Action, Outcome};
+use crate::runtime::failure::{Failure, FailureKind, optional};
 
 const POLL_INTERVAL: Span = Span::seconds(1);
 /// A longer delay is counted from the date of the taint, since it may not fit in one pass.
@@ -65,10 +65,10 @@ impl Progress<'_> {
         self.drain.before != NodeStage::Draining || !self.pods.is_empty()
     }
 
-    pub fn stop(&mut self, setback: Setback) {
+    pub fn stop(&mut self, setback: WriteError) {
         match setback {
-            Setback::Stale(what_moved) => self.stage = Stage::Over(Outcome::Skipped(what_moved)),
-            Setback::Failed(failure) => {
+            WriteError::Stale(what_moved) => self.stage = Stage::Over(Outcome::Skipped(what_moved)),
+            WriteError::Failed(failure) => {
                 self.stage = Stage::Over(failure.clone().into());
                 self.failure = Some(failure);
             }
@@ -101,7 +101,7 @@ impl Applier<'_> {
                 .filter(|progress| progress.stage == Stage::Draining && !self.remaining(progress).is_empty())
                 .collect();
             // Each pod has two steps to take: to be evicted, and to stop.
-            let steps_left = |pod: &Pod| if pod.stops_by.is_some() { 1 } else { 2 };
+            let steps_left = |pod: &Pod| if pod.deletion_timestamp.is_some() { 1 } else { 2 };
             let count = busy.iter().flat_map(|progress| self.remaining(progress)).map(steps_left).sum();
             if count < last_count {
                 last_count = count;
@@ -135,7 +135,9 @@ impl Applier<'_> {
     /// The pods that the node still waits for.
     fn remaining<'p>(&self, progress: &'p Progress) -> Vec<&'p Pod> {
         let now = self.env.clock.now();
-        let is_workload = |pod: &&Pod| !matches!(self.rules.fate(pod, now), Fate::Ignored | Fate::Own | Fate::Daemon);
+        let is_workload = |pod: &&Pod| {
+            !matches!(self.rules.fate(pod, now), Drainability::Ignored | Drainability::Own | Drainability::Daemon)
+        };
         progress.pods.iter().filter(is_workload).chain(self.awaited_daemons(progress)).collect()
     }
 
@@ -183,7 +185,7 @@ impl Applier<'_> {
             // Passes that are all this short of time would never end a drain.
             for progress in active.iter_mut().filter(|progress| progress.drain.before == NodeStage::Draining) {
                 let message = "too little of the pass was left to go on with it; raise --timeout";
-                progress.stop(Failure::new(FailureKind::Halted, message).into());
+                progress.stop(Failure::new(FailureKind::NotSent, message).into());
             }
         }
         false

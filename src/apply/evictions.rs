@@ -2,9 +2,9 @@
 
 use super::drains::{Progress, Stage};
 use super::{Applier, concurrently};
-use crate::failure::{Failure, FailureKind};
 use crate::model::{Pod, PodRef, Span};
-use crate::plan::drain_rules::Fate;
+use crate::plan::drain_rules::Drainability;
+use crate::runtime::failure::{Failure, FailureKind};
 use crate::settings::Settings;
 
 /// A pod to evict, and the grace period it gets.
@@ -18,8 +18,9 @@ impl Applier<'_> {
             return;
         }
         progress.obstacle = None;
-        let fates: Vec<(&Pod, Fate)> = progress.pods.iter().map(|pod| (pod, self.rules.fate(pod, now))).collect();
-        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Fate::Stopping);
+        let fates: Vec<(&Pod, Drainability)> =
+            progress.pods.iter().map(|pod| (pod, self.rules.fate(pod, now))).collect();
+        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Stopping);
         let Some(lowest) = leaving.map(|(pod, _)| band(pod, settings)).min() else {
             return self.evict_awaited_daemons(progress).await;
         };

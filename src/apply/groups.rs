@@ -2,18 +2,20 @@
 
 use super::unanswered::may_pass;
 use super::{ATTEMPTS, Applier, Closure, is_scale_up};
-use crate::failure::{Failure, FailureKind};
-use crate::model::{Change, DeletionMark, Group, GroupState, InstancePhase, Node, Reason, RemovalMethod, Stored, Why};
+use crate::model::{
+    Change, DeletionMark, GroupState, InstancePhase, Node, NodeGroup, Reason, RemovalMethod, Stored, Why,
+};
 use crate::plan::{GroupAction, backoff, recheck};
+use crate::runtime::failure::{Failure, FailureKind};
 
 /// Why a write did not happen.
-pub(super) enum Setback {
+pub(super) enum WriteError {
     /// The facts it was planned on have changed.
     Stale(String),
     Failed(Failure),
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for WriteError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
@@ -21,7 +23,7 @@ impl From<Failure> for Setback {
 
 /// What is known of a write that failed.
 #[derive(PartialEq)]
-pub(super) enum Aftermath {
+pub(super) enum WriteOutcome {
     Landed,
     /// It did not land and no longer can.
     Void,
@@ -32,17 +34,17 @@ impl Applier<'_> {
     pub(super) async fn change_group(
         &self,
         action: &GroupAction,
-        planned: &Group,
+        planned: &NodeGroup,
         nodes: &[Node],
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         if matches!(action.change, Change::Unmark { .. }) {
             return self.unmark(action, planned, nodes).await;
         }
         let now = self.env.clock.now();
         let state = action.state.recording(&action.change, planned, now);
         let failure = match self.write_as_planned(planned, &action.change, &state, nodes).await {
-            Err(Setback::Failed(failure)) if failure.kind != FailureKind::Halted => failure,
-            Err(stale @ Setback::Stale(_)) if is_scale_up(action) => {
+            Err(WriteError::Failed(failure)) if failure.kind != FailureKind::NotSent => failure,
+            Err(stale @ WriteError::Stale(_)) if is_scale_up(action) => {
                 self.needs_new_plan.set(true);
                 return Err(stale);
             }
@@ -61,11 +63,11 @@ impl Applier<'_> {
                 Some(backoff::after_failure(fallback.backoff.as_ref(), code, message, now, self.env.settings));
         }
         let aftermath = self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
-        if aftermath == Aftermath::Landed {
+        if aftermath == WriteOutcome::Landed {
             return Ok(());
         }
         // While the nodes may be coming after all, buying them elsewhere could buy them twice.
-        let goes_elsewhere = is_scale_up(action) && gives_up && aftermath == Aftermath::Void;
+        let goes_elsewhere = is_scale_up(action) && gives_up && aftermath == WriteOutcome::Void;
         let closure = if goes_elsewhere && is_throttled {
             Closure::Held(Why::new(Reason::Throttled, &failure.message))
         } else if goes_elsewhere || !is_scale_up(action) {
@@ -81,18 +83,18 @@ impl Applier<'_> {
     }
 
     /// The write that the marks were set for may still be on its way, and without them would take any machine.
-    async fn unmark(&self, action: &GroupAction, planned: &Group, nodes: &[Node]) -> Result<(), Setback> {
+    async fn unmark(&self, action: &GroupAction, planned: &NodeGroup, nodes: &[Node]) -> Result<(), WriteError> {
         self.write_as_planned(planned, &Change::Remember, &action.state.fenced(planned), nodes).await?;
         self.write_as_planned(&self.group(&action.group), &action.change, &action.state, nodes).await
     }
 
     async fn write_as_planned(
         &self,
-        planned: &Group,
+        planned: &NodeGroup,
         change: &Change,
         state: &GroupState,
         nodes: &[Node],
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let is_destructive = matches!(change, Change::Shrink { .. } | Change::Replace { .. });
         let mut attempt = 0;
         loop {
@@ -103,12 +105,12 @@ impl Applier<'_> {
                 // A machine may have joined since the nodes were listed.
                 (true, _) => self.env.provider.refresh(&planned.id, &self.env.cluster.nodes().await?).await?,
             };
-            check_unchanged(planned, &group).map_err(Setback::Stale)?;
+            check_unchanged(planned, &group).map_err(WriteError::Stale)?;
             if let (Change::Grow { .. }, Some(why)) = (change, &group.growth_hold) {
-                return Err(Setback::Stale(why.message.clone()));
+                return Err(WriteError::Stale(why.message.clone()));
             }
             if is_destructive {
-                check_still_absent(planned, &group, change).map_err(Setback::Stale)?;
+                check_still_absent(planned, &group, change).map_err(WriteError::Stale)?;
             }
             match self.write(group, change, state).await {
                 Err(failure) if failure.kind == FailureKind::Conflict && attempt < ATTEMPTS => {}
@@ -117,10 +119,10 @@ impl Applier<'_> {
         }
     }
 
-    pub(super) async fn write(&self, mut group: Group, change: &Change, state: &GroupState) -> Result<(), Failure> {
+    pub(super) async fn write(&self, mut group: NodeGroup, change: &Change, state: &GroupState) -> Result<(), Failure> {
         group.revision = self.env.provider.write(&group, change, state).await?;
         if !matches!(change, Change::Unmark { .. }) {
-            group.target = change.size_after(group.target);
+            group.target_size = change.size_after(group.target_size);
             group.state = Stored::Valid(state.clone());
         }
         self.groups.borrow_mut().insert(group.id.clone(), group);
@@ -131,40 +133,41 @@ impl Applier<'_> {
     pub(super) async fn recover_from(
         &self,
         failure: &Failure,
-        planned: &Group,
+        planned: &NodeGroup,
         change: &Change,
         state: &GroupState,
         fallback: &GroupState,
         nodes: &[Node],
-    ) -> Aftermath {
-        let is_doubtful = matches!(failure.kind, FailureKind::Doubtful | FailureKind::Conflict | FailureKind::Halted);
-        let if_unseen = if is_doubtful { Aftermath::Unknown } else { Aftermath::Void };
+    ) -> WriteOutcome {
+        let is_doubtful =
+            matches!(failure.kind, FailureKind::OutcomeUnknown | FailureKind::Conflict | FailureKind::NotSent);
+        let if_unseen = if is_doubtful { WriteOutcome::Unknown } else { WriteOutcome::Void };
         let Ok(group) = self.env.provider.refresh(&planned.id, nodes).await else { return if_unseen };
         if has_landed(&group, planned, change, state) {
             self.groups.borrow_mut().insert(group.id.clone(), group);
-            return Aftermath::Landed;
+            return WriteOutcome::Landed;
         }
         // A cloud may show a deletion late, so the record of it must stay for the next pass to judge.
         let may_show_late =
             is_doubtful && group.removal_method == RemovalMethod::DeleteById && !change.instances().is_empty();
         let is_off_limits = group.hold.is_some() || matches!(group.state, Stored::Newer(_));
-        if may_show_late || is_off_limits || group.target != planned.target {
+        if may_show_late || is_off_limits || group.target_size != planned.target_size {
             return if_unseen;
         }
         self.groups.borrow_mut().insert(group.id.clone(), group.clone());
         // With no intent to take back, a server that asked for a pause gets no further write.
         if failure.kind == FailureKind::Throttled && group.state == planned.state {
-            return Aftermath::Void;
+            return WriteOutcome::Void;
         }
         // This write moves the revision, so the lost one can no longer land behind it.
         let stored = if is_doubtful { fallback.fenced(&group) } else { fallback.clone() };
         if self.write(group.clone(), &Change::Remember, &stored).await.is_err() && is_doubtful {
             // A group that answers no write must not keep pods waiting for good.
-            return if matches!(change, Change::Grow { .. }) { Aftermath::Void } else { Aftermath::Unknown };
+            return if matches!(change, Change::Grow { .. }) { WriteOutcome::Void } else { WriteOutcome::Unknown };
         }
         // A cloud's request is not fenced by our record, so only the next pass can tell.
-        if failure.kind == FailureKind::Doubtful && group.removal_method == RemovalMethod::DeleteById {
-            return Aftermath::Unknown;
+        if failure.kind == FailureKind::OutcomeUnknown && group.removal_method == RemovalMethod::DeleteById {
+            return WriteOutcome::Unknown;
         }
         let marked = change
             .instances()
@@ -178,27 +181,27 @@ impl Applier<'_> {
         // A mark that lands late would send a node that is back in service in the next victim's place.
         let mut victims = change.instances().iter().filter_map(|id| group.instance(id));
         let awaits_mark = victims.any(|instance| !instance.anonymous && instance.mark.is_none());
-        if is_doubtful && awaits_mark { Aftermath::Unknown } else { Aftermath::Void }
+        if is_doubtful && awaits_mark { WriteOutcome::Unknown } else { WriteOutcome::Void }
     }
 }
 
-fn has_landed(group: &Group, planned: &Group, change: &Change, state: &GroupState) -> bool {
+fn has_landed(group: &NodeGroup, planned: &NodeGroup, change: &Change, state: &GroupState) -> bool {
     let is_going = |id: &String| group.instance(id).is_none_or(|instance| instance.phase == InstancePhase::Deleting);
     let is_recorded = group.state.valid() == Some(state);
     match (change, group.removal_method) {
         (Change::Replace { instances }, _) | (Change::Shrink { instances, .. }, RemovalMethod::DeleteById) => {
             is_recorded && instances.iter().all(is_going)
         }
-        _ => is_recorded && group.target == change.size_after(planned.target),
+        _ => is_recorded && group.target_size == change.size_after(planned.target_size),
     }
 }
 
 /// The facts that every action on a group was planned on.
-pub(super) fn check_unchanged(planned: &Group, fresh: &Group) -> Result<(), String> {
+pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<(), String> {
     if let Some(why) = &fresh.hold {
         Err(why.message.clone())
-    } else if fresh.target != planned.target {
-        Err(format!("its size went from {} to {} after the plan was made", planned.target, fresh.target))
+    } else if fresh.target_size != planned.target_size {
+        Err(format!("its size went from {} to {} after the plan was made", planned.target_size, fresh.target_size))
     } else if (fresh.min, fresh.max) != (planned.min, planned.max) {
         Err("its bounds changed after the plan was made".into())
     } else if fresh.state != planned.state {
@@ -209,13 +212,13 @@ pub(super) fn check_unchanged(planned: &Group, fresh: &Group) -> Result<(), Stri
 }
 
 /// That what is to be taken back has still not arrived.
-fn check_still_absent(planned: &Group, fresh: &Group, change: &Change) -> Result<(), String> {
+fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -> Result<(), String> {
     if let Some(why) = fresh.shrink_hold.as_ref().or(fresh.shrink_wait.as_ref()) {
         return Err(why.message.clone());
     }
-    let joined = |group: &Group| group.live().filter(|instance| instance.node.is_some()).count();
+    let joined = |group: &NodeGroup| group.live().filter(|instance| instance.node.is_some()).count();
     let provider_picks = fresh.live().any(|instance| instance.anonymous);
-    let counts = |group: &Group| (group.live_count(), group.held_by_deleting());
+    let counts = |group: &NodeGroup| (group.live_count(), group.held_by_deleting());
     if counts(fresh) != counts(planned) || (provider_picks && joined(fresh) != joined(planned)) {
         return Err("its machines changed after the plan was made".into());
     }

@@ -1,9 +1,9 @@
 //! Writes our marks on a node, and only ours.
 
-use super::groups::Setback;
+use super::groups::WriteError;
 use super::{ATTEMPTS, Applier};
-use crate::failure::{FailureKind, optional};
 use crate::model::{Marks, Node, Why};
+use crate::runtime::failure::{FailureKind, optional};
 
 impl Applier<'_> {
     /// `check` is asked about the very revision that the write is conditional on.
@@ -12,12 +12,12 @@ impl Applier<'_> {
         known: &Node,
         marks: &Marks,
         check: impl Fn(&Node) -> Result<(), Why>,
-    ) -> Result<Node, Setback> {
-        let gone = || Setback::Stale("the node is gone".into());
+    ) -> Result<Node, WriteError> {
+        let gone = || WriteError::Stale("the node is gone".into());
         let (mut node, mut marks, mut attempt) = (known.clone(), marks.clone(), 0);
         loop {
             attempt += 1;
-            check(&node).map_err(|why| Setback::Stale(why.message))?;
+            check(&node).map_err(|why| WriteError::Stale(why.message))?;
             if let Some(removal) = marks.state.removal.as_mut().filter(|_| node.removal().is_none()) {
                 // Someone may have cordoned it since the plan was made, and that cordon is theirs.
                 removal.cordoned &= !node.cordoned;
@@ -34,7 +34,7 @@ impl Applier<'_> {
                 .filter(|node| node.uid == known.uid)
                 .ok_or_else(gone)?;
             if node.state != known.state {
-                return Err(Setback::Stale("its remembered state changed after the plan was made".into()));
+                return Err(WriteError::Stale("its remembered state changed after the plan was made".into()));
             }
         }
     }

@@ -17,15 +17,15 @@ use futures::{StreamExt, stream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::coop::unconstrained;
 
-use crate::clock::Clock;
-use crate::cluster::Cluster;
-use crate::model::{Change, Group, GroupState, Node, Problem, Snapshot, Why};
+use crate::kube::Cluster;
+use crate::model::{Change, GroupState, Node, NodeGroup, Problem, Snapshot, Why};
 use crate::plan::drain_rules::DrainRules;
 use crate::plan::{GroupAction, Plan};
 use crate::provider::Provider;
 use crate::report::{Action, Outcome};
+use crate::runtime::clock::Clock;
 use crate::settings::Settings;
-use groups::Setback;
+use groups::WriteError;
 pub use unanswered::still_unanswered;
 use work::GroupWork;
 
@@ -50,7 +50,7 @@ pub struct Applier<'a> {
     rules: DrainRules<'a>,
     limits: Limits,
     /// Each group as last read or written.
-    groups: RefCell<BTreeMap<String, Group>>,
+    groups: RefCell<BTreeMap<String, NodeGroup>>,
     /// How many of the plan's scale-ups have yet to end.
     open_scale_ups: watch::Sender<usize>,
     /// Groups that get no further scale-up in this pass.
@@ -161,7 +161,7 @@ impl<'a> Applier<'a> {
             if is_scale_up(action) {
                 self.open_scale_ups.send_modify(|open| *open -= 1);
             }
-            is_stale |= matches!(result, Err(Setback::Stale(_)));
+            is_stale |= matches!(result, Err(WriteError::Stale(_)));
             done.push(ended(action.into(), result));
             planned = Some(self.group(&action.group));
         }
@@ -182,7 +182,7 @@ impl<'a> Applier<'a> {
         done
     }
 
-    async fn remove_nodes(&self, planned: &Group, work: &GroupWork<'a>) -> Vec<Action> {
+    async fn remove_nodes(&self, planned: &NodeGroup, work: &GroupWork<'a>) -> Vec<Action> {
         let mut drains = self.run_drains(&work.drains, work.removal).await;
         let mut removed = None;
         if let Some(removal) = work.removal {
@@ -192,7 +192,7 @@ impl<'a> Applier<'a> {
         drains.into_iter().map(drains::Progress::into_action).chain(removed).collect()
     }
 
-    fn group(&self, id: &str) -> Group {
+    fn group(&self, id: &str) -> NodeGroup {
         self.groups.borrow()[id].clone()
     }
 }
@@ -201,11 +201,11 @@ fn is_scale_up(action: &GroupAction) -> bool {
     matches!(action.change, Change::Grow { .. })
 }
 
-fn ended(action: Action, result: Result<(), Setback>) -> Action {
+fn ended(action: Action, result: Result<(), WriteError>) -> Action {
     match result {
         Ok(()) => action.with(Outcome::Done),
-        Err(Setback::Stale(what_moved)) => action.with(Outcome::Skipped(what_moved)),
-        Err(Setback::Failed(failure)) => action.stopped_by(failure),
+        Err(WriteError::Stale(what_moved)) => action.with(Outcome::Skipped(what_moved)),
+        Err(WriteError::Failed(failure)) => action.stopped_by(failure),
     }
 }
 

@@ -1,20 +1,20 @@
 //! Hands drained nodes to the provider, one write for each group.
 
 use super::drains::{Progress, Stage};
-use super::groups::{Aftermath, Setback, check_unchanged};
+use super::groups::{WriteError, WriteOutcome, check_unchanged};
 use super::{ATTEMPTS, Applier, concurrently, ended};
-use crate::cluster::Freshness;
-use crate::failure::FailureKind;
+use crate::kube::Freshness;
 use crate::model::{
-    Change, Group, GroupState, InstancePhase, Node, PastDrain, Pod, Problem, Reason, RemovalPhase, Timestamp,
+    Change, GroupState, InstancePhase, Node, NodeGroup, PastDrain, Pod, Problem, Reason, RemovalPhase, Timestamp,
 };
 use crate::plan::{NodeRemoval, recheck};
 use crate::report::{Action, Outcome};
+use crate::runtime::failure::FailureKind;
 
 impl Applier<'_> {
     pub(super) async fn remove_drained(
         &self,
-        planned: &Group,
+        planned: &NodeGroup,
         removal: &NodeRemoval,
         all: &mut [Progress<'_>],
     ) -> Action {
@@ -31,10 +31,10 @@ impl Applier<'_> {
     /// Nodes that may not go after all are dropped from `batch`.
     async fn remove_batch(
         &self,
-        planned: &Group,
+        planned: &NodeGroup,
         removal: &NodeRemoval,
         batch: &mut Vec<&mut Progress<'_>>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let nodes = &self.snapshot.nodes;
         self.hold_back_delayed(batch).await;
         let mut attempt = 0;
@@ -65,19 +65,19 @@ impl Applier<'_> {
             let is_throttled = failure.kind == FailureKind::Throttled;
             let fallback = if is_throttled { stored } else { GroupState { last_failure: Some(now), ..stored } };
             match self.recover_from(&failure, &group, &change, &state, &fallback, nodes).await {
-                Aftermath::Landed => return Ok(()),
+                WriteOutcome::Landed => return Ok(()),
                 // The nodes stay drained for a later pass.
-                Aftermath::Void if is_throttled => {}
-                Aftermath::Void => {
+                WriteOutcome::Void if is_throttled => {}
+                WriteOutcome::Void => {
                     for progress in batch {
                         self.call_off(progress, Outcome::Skipped("it could not be removed".into())).await;
                     }
                 }
-                Aftermath::Unknown => {}
+                WriteOutcome::Unknown => {}
             }
             return Err(failure.into());
         }
-        Err(Setback::Stale("no node is ready to go in this pass".into()))
+        Err(WriteError::Stale("no node is ready to go in this pass".into()))
     }
 
     /// The annotation that still holds the node's deletion, and until when it may.
@@ -110,7 +110,7 @@ impl Applier<'_> {
     }
 
     /// Only a node that the group lists right now may be paid for with its size.
-    async fn drop_strangers(&self, group: &Group, batch: &mut Vec<&mut Progress<'_>>) {
+    async fn drop_strangers(&self, group: &NodeGroup, batch: &mut Vec<&mut Progress<'_>>) {
         for progress in batch.iter_mut() {
             let name = &progress.drain.node;
             match group.instance_of(name) {
@@ -128,7 +128,12 @@ impl Applier<'_> {
         batch.retain(|progress| progress.stage == Stage::Drained);
     }
 
-    async fn check_removal(&self, planned: &Group, group: &Group, batch: &[&mut Progress<'_>]) -> Result<(), Setback> {
+    async fn check_removal(
+        &self,
+        planned: &NodeGroup,
+        group: &NodeGroup,
+        batch: &[&mut Progress<'_>],
+    ) -> Result<(), WriteError> {
         check_change(planned, group, batch)?;
         if !batch
             .iter()
@@ -143,10 +148,10 @@ impl Applier<'_> {
         let peers: Vec<(&Node, Vec<&Pod>)> =
             members.map(|node| (node, pods.iter().filter(|pod| pod.node() == Some(&node.name)).collect())).collect();
         if peers.len() < names.len() {
-            return Err(Setback::Stale("one of its nodes vanished after the plan was made".into()));
+            return Err(WriteError::Stale("one of its nodes vanished after the plan was made".into()));
         }
         let peers = peers.iter().map(|(node, pods)| (*node, pods.as_slice()));
-        recheck::check_peers(group, peers, self.env.settings).map_err(|why| Setback::Stale(why.message))
+        recheck::check_peers(group, peers, self.env.settings).map_err(|why| WriteError::Stale(why.message))
     }
 
     /// Records on each node that its machine may vanish from now on. The write is conditional, so it
@@ -164,7 +169,7 @@ impl Applier<'_> {
                     progress.node = node;
                     self.evict_daemons(progress).await;
                 }
-                Err(Setback::Stale(what_moved)) => self.call_off(progress, Outcome::Skipped(what_moved)).await,
+                Err(WriteError::Stale(what_moved)) => self.call_off(progress, Outcome::Skipped(what_moved)).await,
                 Err(setback) => progress.stop(setback),
             }
         })
@@ -174,8 +179,8 @@ impl Applier<'_> {
 }
 
 /// The write that removes exactly these nodes from the group as it is now.
-fn check_change(planned: &Group, group: &Group, batch: &[&mut Progress]) -> Result<Change, Setback> {
-    check_unchanged(planned, group).map_err(Setback::Stale)?;
+fn check_change(planned: &NodeGroup, group: &NodeGroup, batch: &[&mut Progress]) -> Result<Change, WriteError> {
+    check_unchanged(planned, group).map_err(WriteError::Stale)?;
     let instances: Vec<String> =
         batch.iter().filter_map(|progress| Some(group.instance_of(&progress.drain.node)?.id.clone())).collect();
     let checked = group
@@ -185,10 +190,10 @@ fn check_change(planned: &Group, group: &Group, batch: &[&mut Progress]) -> Resu
         .map_or(Ok(()), Err)
         .and(recheck::check_settled(group))
         .and(recheck::check_marks(group, &instances, &[]));
-    checked.map_err(|why| Setback::Stale(why.message))?;
+    checked.map_err(|why| WriteError::Stale(why.message))?;
     let taken: u32 = instances.iter().map(|id| recheck::room_taken(group, group.instance(id))).sum();
     if taken > recheck::room_to_shrink(group) {
-        return Err(Setback::Stale(format!("it would fall below its minimum of {}", group.min)));
+        return Err(WriteError::Stale(format!("it would fall below its minimum of {}", group.min)));
     }
     Ok(Change::Shrink { to: group.target_without(instances.len() as u32), instances })
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Applier;
-use crate::failure::{Failure, FailureKind};
 use crate::model::{Span, Timestamp};
 use crate::report::{Action, ActionKind, Outcome};
+use crate::runtime::failure::{Failure, FailureKind};
 
 /// With a pass every minute, the third to fail gives up on the group.
 const LASTING_AFTER: Span = Span::seconds(90);

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::is_scale_up;
-use crate::model::{Group, Snapshot, Target};
+use crate::model::{NodeGroup, Snapshot, Target};
 use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, Plan};
 use crate::report::{Action, ActionKind, Outcome};
 
 #[derive(Default)]
 pub(super) struct GroupWork<'a> {
     /// Absent for the nodes that belong to none.
-    pub group: Option<&'a Group>,
+    pub group: Option<&'a NodeGroup>,
     pub changes: Vec<&'a GroupAction>,
     pub marks: Vec<&'a MarkAction>,
     pub drains: Vec<&'a Drain>,

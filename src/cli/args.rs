@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use super::commands::{self, Command};
-use crate::plan::explain::Question;
+use crate::diagnose::explain::Question;
 use crate::report::style::inert;
 use crate::settings::{Arity, Flag, Value};
 

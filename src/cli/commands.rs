@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use super::unstick;
-use crate::plan::explain::Question;
-use crate::plan::unstick::Scope;
+use crate::diagnose::explain::Question;
+use crate::diagnose::unstick::Scope;
 
 pub enum Command {
     Reconcile,

@@ -2,9 +2,9 @@
 
 use super::view::{Depth, View};
 use super::{Call, Error, output};
-use crate::plan::explain::{self, Question};
-use crate::plan::unstick;
-use crate::replay::recording::Recording;
+use crate::diagnose::explain::{self, Question};
+use crate::diagnose::unstick;
+use crate::offline::recording::Recording;
 use crate::report::explanation::Answer;
 use crate::report::overview::Overview;
 use crate::settings::Output;

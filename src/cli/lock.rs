@@ -2,10 +2,10 @@
 
 use super::progress;
 use super::session::Session;
-use crate::clock::Clock;
-use crate::cluster::lease::{self, Lease, Lock};
-use crate::failure::Fallible;
+use crate::kube::lease::{self, Lease, Lock};
 use crate::model::{PassRecord, Span, Why};
+use crate::runtime::clock::Clock;
+use crate::runtime::failure::Fallible;
 
 /// The lock and the record of the last pass, or why another has the lock.
 pub(super) type Turn<'a> = Result<(Lock<'a>, Option<PassRecord>), Why>;

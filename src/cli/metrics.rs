@@ -7,14 +7,14 @@ use std::{fs, process};
 use reqwest::{Method, Url};
 
 use super::{Call, Error, output};
-use crate::clock::Clock;
-use crate::cluster::api::root_cause;
-use crate::failure::{Failure, FailureKind, Fallible};
-use crate::gate::Gate;
 use crate::input;
+use crate::kube::api::root_cause;
 use crate::model::{Problem, Reason, Why};
 use crate::report::metrics::{self, Totals};
 use crate::report::{PassStatus, Report};
+use crate::runtime::clock::Clock;
+use crate::runtime::context::PassContext;
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::settings::{Flag, Settings, Source};
 
 /// Where to push. The message never repeats the URL, which may hold a password.
@@ -35,7 +35,7 @@ pub(super) async fn publish(
     report: &Report,
     totals: Option<&Totals>,
     gateway: Option<Url>,
-    gate: &Gate,
+    gate: &PassContext,
     settings: &Settings,
 ) -> Vec<Problem> {
     if report.dry_run || report.cause.as_ref().is_some_and(|cause| cause.reason == Reason::Locked) {
@@ -69,7 +69,7 @@ pub(super) async fn publish_bad_settings(call: &Call, message: &str) {
         }
     }
     let Ok(settings) = layers.unchecked() else { return };
-    let gate = Gate::new(settings.timeout);
+    let gate = PassContext::new(settings.timeout);
     let why = Why::new(Reason::InvalidConfiguration, message);
     let report = Report::without_plan(gate.now(), settings.dry_run, PassStatus::Failed, why);
     for problem in publish(&report, None, pushgateway(&settings).ok().flatten(), &gate, &settings).await {

@@ -24,13 +24,13 @@ use args::Invocation;
 use commands::Command;
 use watchdog::Watchdog;
 
-use crate::cluster::connect::ConnectError;
-use crate::gate::Gate;
+use crate::diagnose::explain::Shell;
 use crate::input;
+use crate::kube::connect::ConnectError;
 use crate::model::Span;
-use crate::plan::explain::Shell;
-use crate::replay::File;
-use crate::replay::saved_plan::SavedPlan;
+use crate::offline::File;
+use crate::offline::saved_plan::SavedPlan;
+use crate::runtime::context::PassContext;
 use crate::settings::{Document, Flag, Layers, Settings, Source};
 use crate::simulate::{self, Scenario};
 
@@ -45,8 +45,8 @@ enum Error {
     Failed(String),
 }
 
-impl From<crate::failure::Failure> for Error {
-    fn from(failure: crate::failure::Failure) -> Self {
+impl From<crate::runtime::failure::Failure> for Error {
+    fn from(failure: crate::runtime::failure::Failure) -> Self {
         Self::Failed(failure.message)
     }
 }
@@ -74,8 +74,8 @@ impl Call {
     }
 
     /// Starts the clock of `--timeout`.
-    fn open_gate(&self, timeout: Span) -> Rc<Gate> {
-        let gate = Rc::new(Gate::new(timeout));
+    fn open_gate(&self, timeout: Span) -> Rc<PassContext> {
+        let gate = Rc::new(PassContext::new(timeout));
         self.watchdog.enforce_deadline_of(&gate);
         gate
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::Error;
-use crate::cluster::api::Api;
-use crate::cluster::connect;
 use crate::input;
+use crate::kube::api::Api;
+use crate::kube::connect;
 use crate::provider::Provider;
 use crate::provider::azure::{Azure, SetupError, Sources};
 use crate::provider::cluster_api::{self, ClusterApi};

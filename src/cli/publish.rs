@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 
 use super::session::Session;
-use crate::clock::Clock;
-use crate::cluster;
-use crate::failure::{FailureKind, Fallible};
-use crate::gate::Patience;
+use crate::kube;
 use crate::model::{Problem, Reason};
 use crate::report::events::{Event, Subject};
 use crate::report::{Report, status};
+use crate::runtime::clock::Clock;
+use crate::runtime::context::TimeoutClass;
+use crate::runtime::failure::{FailureKind, Fallible};
 
 const CONCURRENT_EVENTS: usize = 8;
 
@@ -36,7 +36,8 @@ pub(super) async fn publish(session: &Session, events: &[Event], report: Option<
     };
     let all = async { Ok(futures::join!(status_and_its_events, send(session, &others, None, &unsent))) };
     // Half of what is left, so that slow Events cannot keep the lock from being released.
-    let failures = match session.api.gate().bound("publish Events and the status", Patience::HalfOfRest, all).await {
+    let failures = match session.api.gate().bound("publish Events and the status", TimeoutClass::HalfOfRest, all).await
+    {
         Ok(((written, sent_on_status), sent)) => [sent_on_status.and(sent).err(), written.err()],
         Err(failure) => [Some(failure), None],
     };
@@ -54,7 +55,7 @@ async fn write_status(session: &Session, report: Option<&Report>) -> (Option<Str
     let known_uid = previous.as_ref().map(|map| map.metadata.uid.clone());
     let Some(report) = report else { return (known_uid, Ok(())) };
     let text = status::render(report, previous.as_ref().and_then(|map| map.data.get("status")).map(String::as_str));
-    match cluster::publish::status(api, settings, previous.is_some(), &status::go_time(report.time), &text).await {
+    match crate::kube::publish::status(api, settings, previous.is_some(), &status::go_time(report.time), &text).await {
         Ok(uid) => (Some(uid), Ok(())),
         Err(failure) => (known_uid, Err(failure)),
     }
@@ -69,7 +70,7 @@ async fn send(
 ) -> Fallible<()> {
     let now = session.api.gate().now();
     let send_one = async |event: &&Event| {
-        match cluster::publish::event(&session.api, event, status_uid, now, &session.settings).await {
+        match crate::kube::publish::event(&session.api, event, status_uid, now, &session.settings).await {
             // A namespace that is being deleted takes no Event, and its pods need none.
             Err(failure) if failure.kind != FailureKind::NamespaceTerminating => return Err(failure),
             _ => {}

@@ -7,16 +7,16 @@ use super::session::{Session, with_signals};
 use super::view::{Depth, View};
 use super::{Call, Error, lock, metrics, output, progress};
 use crate::apply::still_unanswered;
-use crate::clock::Clock;
-use crate::cluster::rival;
-use crate::failure::Fallible;
+use crate::kube::upstream_autoscaler;
 use crate::model::{PassFailure, PassRecord, PodRef, Problem, Reason, Resources, Snapshot, Timestamp, Why, counted};
+use crate::offline::saved_plan::{self, SavedPlan};
 use crate::pass;
-use crate::replay::saved_plan::{self, SavedPlan};
 use crate::report::events::{self, Subject};
 use crate::report::metrics::Totals;
 use crate::report::tally::count;
 use crate::report::{PassStatus, Report, interruption, text};
+use crate::runtime::clock::Clock;
+use crate::runtime::failure::Fallible;
 use crate::settings::Settings;
 
 /// A report, with the totals of a pass that got as far as acting.
@@ -76,7 +76,7 @@ async fn reconcile(session: &Session, saved: Option<&SavedPlan>) -> Fallible<End
         return Ok((dry_run(session, saved).await?, None));
     }
     if !settings.ignore_cluster_autoscaler
-        && let Some(rival) = rival::find(api, settings).await?
+        && let Some(rival) = upstream_autoscaler::find(api, settings).await?
     {
         return stand_back(rival.why_stand_back());
     }

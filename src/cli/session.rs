@@ -7,15 +7,15 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Call, Error, add_settings_text, output, providers};
 use crate::apply::Environment;
-use crate::cluster::api::Api;
-use crate::cluster::{LiveCluster, connect};
-use crate::gate::Gate;
+use crate::kube::api::Api;
+use crate::kube::{LiveCluster, connect};
 use crate::model::INSTALLATION;
+use crate::offline::dump::Dump;
 use crate::provider::Provider;
 use crate::provider::cluster_api::{self, ClusterApi};
-use crate::replay::dump::Dump;
+use crate::runtime::context::PassContext;
 use crate::settings::{Layers, Settings, Source};
-use crate::upkeep::Upkeep;
+use crate::upkeep::InstallationClient;
 
 const SETTINGS_KEY: &str = "config.yaml";
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -30,7 +30,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub async fn open(call: &Call, gate: &Rc<Gate>) -> Result<Self, Error> {
+    pub async fn open(call: &Call, gate: &Rc<PassContext>) -> Result<Self, Error> {
         let api = connect::workload(&call.local_settings()?, gate).await?;
         let (layers, settings) = complete_settings(call, &api).await?;
         let provider = providers::choose(&settings, &call.variables, &api).await?;
@@ -38,15 +38,15 @@ impl Session {
     }
 
     /// Reaches nothing but the dump, whatever the settings name.
-    pub async fn over(dump: Dump, call: &Call, gate: &Rc<Gate>) -> Result<Self, Error> {
+    pub async fn over(dump: Dump, call: &Call, gate: &Rc<PassContext>) -> Result<Self, Error> {
         let api = dump.serve(gate);
         let (layers, settings) = complete_settings(call, &api).await?;
         let options = cluster_api::Options::new(&settings, &call.variables).map_err(Error::Usage)?;
         Ok(Self { provider: Box::new(ClusterApi::new(api.clone(), options)), api, layers, settings, own_pod: None })
     }
 
-    pub fn upkeep(&self) -> Upkeep<'_> {
-        Upkeep { api: &self.api, settings: &self.settings }
+    pub fn upkeep(&self) -> InstallationClient<'_> {
+        InstallationClient { api: &self.api, settings: &self.settings }
     }
 
     pub fn cluster(&self) -> LiveCluster<'_> {
@@ -89,7 +89,7 @@ fn own_pod(variables: &BTreeMap<String, String>) -> Option<String> {
 }
 
 /// Runs `work` to its end, telling the gate to wind it down on SIGTERM or SIGINT.
-pub(super) async fn with_signals<T>(call: &Call, gate: &Gate, work: impl Future<Output = T>) -> T {
+pub(super) async fn with_signals<T>(call: &Call, gate: &PassContext, work: impl Future<Output = T>) -> T {
     let listeners = (signal(SignalKind::terminate()), signal(SignalKind::interrupt()));
     call.watchdog.allow_winding_down();
     let listen = async {

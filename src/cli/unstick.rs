@@ -6,16 +6,16 @@ use super::publish::publish;
 use super::session::{Session, with_signals};
 use super::view::{Depth, View};
 use super::{Call, Error, lock, output, progress};
-use crate::clock::Clock;
-use crate::failure::{FailureKind, Fallible};
+use crate::diagnose::explain::Shell;
+use crate::diagnose::unstick::{self, Finding, Step};
 use crate::model::counted;
 use crate::pass;
-use crate::plan::explain::Shell;
-use crate::plan::unstick::{self, Finding, Step};
 use crate::report::diagnosis::{Diagnosis, Treated};
 use crate::report::events::{self, Event};
 use crate::report::style::inert;
 use crate::report::{Action, Outcome};
+use crate::runtime::clock::Clock;
+use crate::runtime::failure::{FailureKind, Fallible};
 
 #[derive(Debug)]
 pub struct Options {

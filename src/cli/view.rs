@@ -5,21 +5,21 @@ use std::path::PathBuf;
 
 use super::session::Session;
 use super::{Call, Error, lock, output, progress};
-use crate::clock::Clock;
-use crate::cluster::LiveCluster;
-use crate::failure::Fallible;
-use crate::gate::Gate;
+use crate::diagnose::explain::{Case, Shell};
+use crate::diagnose::unstick::Installation;
+use crate::kube::LiveCluster;
 use crate::model::{Snapshot, Target};
+use crate::offline::File;
+use crate::offline::dump::Dump;
+use crate::offline::recording::Recording;
+use crate::offline::what_if::Additions;
 use crate::pass;
-use crate::plan::explain::{Case, Shell};
-use crate::plan::unstick::Installation;
 use crate::plan::{Plan, plan};
-use crate::replay::File;
-use crate::replay::dump::Dump;
-use crate::replay::recording::Recording;
-use crate::replay::what_if::Additions;
 use crate::report::style::inert;
 use crate::report::{Basis, Report, WhatIf};
+use crate::runtime::clock::Clock;
+use crate::runtime::context::PassContext;
+use crate::runtime::failure::Fallible;
 use crate::settings::{Expander, Layers, Settings, Source};
 
 /// How much to read.
@@ -100,7 +100,7 @@ impl View {
                     Recording::restore(only, &mut layers).map_err(Error::Usage)?;
                 let settings = layers.settings().map_err(Error::Usage)?;
                 output::start_log(&settings);
-                call.watchdog.enforce_deadline_of(&Gate::new(settings.timeout));
+                call.watchdog.enforce_deadline_of(&PassContext::new(settings.timeout));
                 let plan = plan(&snapshot, &settings);
                 Ok(Self { snapshot, plan, layers, settings, installation, cluster_uid, what_if: None })
             }

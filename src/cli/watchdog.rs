@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::output;
-use crate::gate::{Gate, WRAP_UP};
+use crate::runtime::context::{PassContext, WRAP_UP};
 
 /// How long after `--timeout` the metrics and the result may still be delivered.
 const OVERRUN: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ impl Watchdog {
         Ok(Self(orders))
     }
 
-    pub fn enforce_deadline_of(&self, gate: &Gate) {
+    pub fn enforce_deadline_of(&self, gate: &PassContext) {
         self.0.send_modify(|orders| orders.deadline = Some(gate.deadline() + OVERRUN));
     }
 

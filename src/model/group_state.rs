@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Format, Group, Labels, Removal, RemovalMethod, Resources, Span, Taint, Timestamp, is_default};
+use super::{Change, Format, Labels, NodeGroup, Removal, RemovalMethod, Resources, Span, Taint, Timestamp, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -34,7 +34,7 @@ pub struct GroupState {
     #[serde(skip_serializing_if = "is_default")]
     pub stranded: BTreeMap<String, Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
-    pub letdown: Option<Letdown>,
+    pub letdown: Option<TemplateMismatch>,
     /// Instances the provider was asked to remove and has not yet begun to.
     #[serde(skip_serializing_if = "is_default")]
     pub removing: BTreeMap<String, Timestamp>,
@@ -106,17 +106,17 @@ impl GroupState {
     }
 
     /// This state, made to differ from what the group has stored: the API server skips a write that does not.
-    pub fn fenced(&self, group: &Group) -> Self {
+    pub fn fenced(&self, group: &NodeGroup) -> Self {
         Self { fence: group.state.valid().map_or(0, |stored| stored.fence).wrapping_add(1), ..self.clone() }
     }
 
     /// The state that must be stored together with the change, so that a later pass can follow it up.
-    pub fn recording(&self, change: &Change, group: &Group, now: Timestamp) -> Self {
+    pub fn recording(&self, change: &Change, group: &NodeGroup, now: Timestamp) -> Self {
         let mut state = self.clone();
         match change {
             Change::Remember | Change::Unmark { .. } => {}
             Change::Grow { to } => {
-                let from = self.scale_up.map_or(group.target, |open| open.from.min(group.target));
+                let from = self.scale_up.map_or(group.target_size, |open| open.from.min(group.target_size));
                 state.scale_up = Some(ScaleUpRequest { from, to: *to, at: now });
                 state.last_scale_up = Some(now);
                 state.shortage = state.shortage.map(|shortage| Shortage { size: *to, ..shortage });
@@ -127,14 +127,14 @@ impl GroupState {
                 state.removing.extend(instances.iter().map(|id| (id.clone(), now)));
                 // What is left of the gap may be a newer request, which is not overdue.
                 let left =
-                    if instances.is_empty() { group.target } else { group.target_without(instances.len() as u32) };
-                let cancelled = left.saturating_sub(change.size_after(group.target));
+                    if instances.is_empty() { group.target_size } else { group.target_without(instances.len() as u32) };
+                let cancelled = left.saturating_sub(change.size_after(group.target_size));
                 state.shortfall = state
                     .shortfall
                     .map(|known| Shortfall { count: known.count.saturating_sub(cancelled), ..known })
                     .filter(|known| known.count > 0);
                 state.restore_minimum |=
-                    matches!(change, Change::Replace { .. }) || change.size_after(group.target) < group.min;
+                    matches!(change, Change::Replace { .. }) || change.size_after(group.target_size) < group.min;
                 let provider_picks =
                     group.live().any(|instance| instance.anonymous && instances.contains(&instance.id));
                 if provider_picks && group.instances.len() <= MOST_BYSTANDERS {
@@ -194,7 +194,7 @@ impl PastDrain {
 /// A new node that refused pods it was expected to fit. For a while those pods buy no other.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Letdown {
+pub struct TemplateMismatch {
     pub node_created: Timestamp,
     pub length: Span,
     /// The digest of the group's definition and taints at the time. Another definition voids this record.
@@ -203,8 +203,8 @@ pub struct Letdown {
     pub message: String,
 }
 
-impl Letdown {
-    pub fn holds_for(&self, group: &Group) -> bool {
+impl TemplateMismatch {
+    pub fn holds_for(&self, group: &NodeGroup) -> bool {
         self.definition == group.definition.digest_with_taints()
     }
 

@@ -1,14 +1,15 @@
 //! What a pass knows about the cluster. Plain data: nothing here does I/O.
 
 mod azure_name;
+mod capabilities;
 mod change;
 mod command;
 mod digest;
 mod fact;
-mod group;
 mod group_options;
 mod group_state;
 mod node;
+mod node_group;
 mod node_state;
 mod pass_record;
 mod pod;
@@ -27,14 +28,15 @@ mod why;
 mod workload;
 
 pub use azure_name::*;
+pub use capabilities::*;
 pub use change::*;
 pub use command::*;
 pub use digest::*;
 pub use fact::Fact;
-pub use group::*;
 pub use group_options::*;
 pub use group_state::*;
 pub use node::*;
+pub use node_group::*;
 pub use node_state::*;
 pub use pass_record::*;
 pub use pod::*;

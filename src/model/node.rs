@@ -20,8 +20,9 @@ const GPU_LABELS: [&str; 2] = ["cluster-api/accelerator", "kubernetes.azure.com/
 pub struct Node {
     pub name: String,
     pub uid: String,
-    /// The `resourceVersion` that a write is conditional on.
-    pub revision: String,
+    /// What a write is conditional on.
+    #[serde(rename = "revision")]
+    pub resource_version: String,
     pub created: Timestamp,
     #[serde(skip_serializing_if = "is_default")]
     pub provider_id: Option<String>,

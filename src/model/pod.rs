@@ -20,8 +20,8 @@ pub struct Pod {
     #[serde(skip_serializing_if = "is_default")]
     pub health: PodHealth,
     /// When its grace period ends, once it has been asked to stop.
-    #[serde(skip_serializing_if = "is_default")]
-    pub stops_by: Option<Timestamp>,
+    #[serde(rename = "stopsBy", skip_serializing_if = "is_default")]
+    pub deletion_timestamp: Option<Timestamp>,
     /// The PersistentVolumeClaims it mounts.
     #[serde(skip_serializing_if = "is_default")]
     pub claims: Vec<String>,
@@ -91,7 +91,8 @@ impl Pod {
 
     /// So far past its deadline that it is no longer waited for, as when its kubelet is dead.
     pub fn is_long_terminating(&self, now: Timestamp) -> bool {
-        self.stops_by.is_some_and(|deadline| now > deadline + self.shape.grace().min(STOP_MARGIN) + STOP_MARGIN)
+        self.deletion_timestamp
+            .is_some_and(|deadline| now > deadline + self.shape.grace().min(STOP_MARGIN) + STOP_MARGIN)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Controller, Group, Labels, Node, PassRecord, Pod, Problem, Span, Storage, Timestamp, is_default};
+use super::{Controller, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, Span, Storage, Timestamp, is_default};
 
 /// Where [`Workloads::priorities`] comes from.
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
@@ -24,7 +24,7 @@ pub struct Snapshot {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Inventory {
-    pub groups: Vec<Group>,
+    pub groups: Vec<NodeGroup>,
     /// Groups, or whole lists of groups, that could not be read.
     #[serde(with = "super::fact::in_problems")]
     pub unreadable: Vec<Problem>,
@@ -66,7 +66,7 @@ pub struct Workloads {
     /// The pod that each DaemonSet would start on a new node.
     pub daemon_sets: Vec<Pod>,
     pub controllers: Vec<Controller>,
-    pub budgets: Vec<Budget>,
+    pub budgets: Vec<Pdb>,
     pub namespaces: BTreeMap<String, Labels>,
     /// For the pod it is placing, the scheduler of Kubernetes 1.34 takes a namespace selector that goes
     /// only by absence to select every namespace.

@@ -10,7 +10,7 @@ use super::{Disk, Labels, NodeAffinity, Selector, is_default};
 #[serde(default, rename_all = "camelCase")]
 pub struct Storage {
     /// By namespace, then name.
-    pub claims: BTreeMap<String, BTreeMap<String, Claim>>,
+    pub claims: BTreeMap<String, BTreeMap<String, Pvc>>,
     pub volumes: BTreeMap<String, Volume>,
     pub classes: BTreeMap<String, StorageClass>,
     /// Drivers that publish how much they can still provision.
@@ -21,14 +21,14 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Pvc> {
         self.claims.get(namespace)?.get(name)
     }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Claim {
+pub struct Pvc {
     pub uid: String,
     pub class: String,
     /// The UID of its controlling owner.
@@ -46,7 +46,7 @@ pub struct Claim {
     pub safe_to_evict: bool,
 }
 
-impl Claim {
+impl Pvc {
     pub fn is_single_pod(&self) -> bool {
         self.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")
     }

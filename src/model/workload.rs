@@ -7,7 +7,7 @@ use super::{Owner, Selector};
 /// A PodDisruptionBudget.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Budget {
+pub struct Pdb {
     pub namespace: String,
     pub name: String,
     /// An absent selector matches no pod.

@@ -54,7 +54,7 @@ impl NodeRemoval {
         self.size.saturating_sub(self.held_by_deleting + self.nodes.len() as u32)
     }
 
-    pub(super) fn describe(nodes: &[String], provider_picks: bool) -> String {
+    pub(crate) fn describe(nodes: &[String], provider_picks: bool) -> String {
         let caveat = "; there is no Machine to mark, so the size is lowered and the provider picks the victim";
         format!("removing {} once drained{}", listed(nodes), if provider_picks { caveat } else { "" })
     }

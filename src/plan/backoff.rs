@@ -1,6 +1,6 @@
 //! How long a group rests after a failure.
 
-use crate::model::{Backoff, Letdown, Reason, Timestamp, Why};
+use crate::model::{Backoff, Reason, TemplateMismatch, Timestamp, Why};
 use crate::settings::Settings;
 
 /// The provider's messages can be pages long, and this one is stored.
@@ -33,7 +33,7 @@ pub fn in_force(backoff: Option<&Backoff>, now: Timestamp) -> Option<Why> {
 }
 
 /// Why the pods that a new node refused buy no other yet.
-pub fn after_letdown(letdown: Option<&Letdown>, now: Timestamp) -> Option<Why> {
+pub fn after_letdown(letdown: Option<&TemplateMismatch>, now: Timestamp) -> Option<Why> {
     let letdown = letdown.filter(|letdown| now < letdown.until())?;
     Some(Why::new(Reason::NewNodeRefused, format!("{}; it tries again at {}", letdown.message, letdown.until())))
 }

@@ -6,17 +6,17 @@ use super::drain_rules::is_own;
 use super::local_storage::LocalStorage;
 use super::readiness::{StartedNode, is_ready};
 use super::terms::Terms;
-use super::{HeadroomFinding, NodeCounts, Plan, Standing};
-use crate::fit::Slot;
+use super::{HeadroomFinding, NodeCounts, NodeReadiness, Plan};
 use crate::model::{
-    Change, DeletionMark, Group, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, Pod, PodRef, Problem,
-    Reason, SeenNode, Shortage, Snapshot, Span, Timestamp, Why,
+    Change, DeletionMark, GroupState, Instance, InstancePhase, Marks, Node, NodeCondition, NodeGroup, Pod, PodRef,
+    Problem, Reason, SeenNode, Shortage, Snapshot, Span, Timestamp, Why,
 };
+use crate::scheduling::Slot;
 use crate::settings::{GroupSettings, Settings};
 
 const USUAL_DELETION_TIME: Span = Span::minutes(3);
 
-pub(super) struct Census<'a> {
+pub(crate) struct Census<'a> {
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
     pub now: Timestamp,
@@ -31,8 +31,8 @@ pub(super) struct Census<'a> {
     pub plan: Plan,
 }
 
-pub(super) struct GroupView<'a> {
-    pub group: &'a Group,
+pub(crate) struct GroupView<'a> {
+    pub group: &'a NodeGroup,
     pub settings: GroupSettings,
     pub terms: Terms,
     /// How many nodes it can lose before it reaches the minimum in force.
@@ -77,11 +77,11 @@ pub(super) struct GroupView<'a> {
     pub triggering_pods: Vec<PodRef>,
 }
 
-pub(super) struct NodeView<'a> {
+pub(crate) struct NodeView<'a> {
     pub node: &'a Node,
     pub group: Option<usize>,
     pub instance: Option<&'a Instance>,
-    pub standing: Standing,
+    pub standing: NodeReadiness,
     /// What a node that is ready by its conditions still lacks.
     pub unfinished: Option<String>,
     /// Why storage ties it down.
@@ -129,7 +129,7 @@ impl<'a> Census<'a> {
         for view in nodes.iter_mut().filter(|view| view.group.is_none()) {
             // Cluster API and Azure both leave the Node object behind for a while.
             if view.node.is_handed_over() {
-                view.standing = Standing::Leaving;
+                view.standing = NodeReadiness::Leaving;
             }
         }
         // Jobs follow each other, so only the newest one's pod needs room.
@@ -157,7 +157,7 @@ impl<'a> Census<'a> {
 }
 
 impl<'a> GroupView<'a> {
-    fn new(group: &'a Group, settings: &Settings, now: Timestamp) -> Self {
+    fn new(group: &'a NodeGroup, settings: &Settings, now: Timestamp) -> Self {
         let settings = settings.for_group(group);
         let terms = Terms::new(group, &settings, now);
         let last_deletion = group.state.valid().and_then(|state| state.last_deletion);
@@ -179,8 +179,8 @@ impl<'a> GroupView<'a> {
             growth_hold: group.growth_hold.clone(),
             shrink_hold: group.shrink_hold.clone(),
             shrink_wait: group.shrink_wait.clone(),
-            size: group.target,
-            size_for_minimum: group.target,
+            size: group.target_size,
+            size_for_minimum: group.target_size,
             upcoming: 0,
             awaits_deletions,
             deleting_beyond_size: if awaits_deletions { 0 } else { group.deleting_beyond_target() },
@@ -216,7 +216,7 @@ impl<'a> GroupView<'a> {
     fn classify_members(&self, nodes: &mut [NodeView<'a>], now: Timestamp) {
         let is_young = |node: &Node| now - node.created < self.settings.startup_time;
         let members = self.members.iter().map(|i| &nodes[*i]);
-        let current = members.filter(|view| view.standing == Standing::Ready && !view.is_outdated());
+        let current = members.filter(|view| view.standing == NodeReadiness::Ready && !view.is_outdated());
         let eldest = current.map(|view| view.node).min_by_key(|node| node.created);
         let remembered = self.state.last_node.as_ref().filter(|seen| self.group.definition.has_made(seen));
         let offered = [eldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
@@ -227,14 +227,14 @@ impl<'a> GroupView<'a> {
         };
         for &i in &self.members {
             let view = &mut nodes[i];
-            if view.standing == Standing::Ready && is_young(view.node) && !view.is_outdated() {
+            if view.standing == NodeReadiness::Ready && is_young(view.node) && !view.is_outdated() {
                 view.unfinished = started.unfinished(view.node, &view.pods);
             }
             view.standing = match (view.instance.map(|instance| &instance.phase), view.standing) {
-                (Some(InstancePhase::Deleting), _) | (_, Standing::Leaving) => Standing::Leaving,
-                (Some(InstancePhase::Failed { .. }), _) => Standing::Unready,
-                (_, Standing::Unready) if is_young(view.node) => Standing::Starting,
-                (_, Standing::Ready) if view.unfinished.is_some() => Standing::Starting,
+                (Some(InstancePhase::Deleting), _) | (_, NodeReadiness::Leaving) => NodeReadiness::Leaving,
+                (Some(InstancePhase::Failed { .. }), _) => NodeReadiness::Unready,
+                (_, NodeReadiness::Unready) if is_young(view.node) => NodeReadiness::Starting,
+                (_, NodeReadiness::Ready) if view.unfinished.is_some() => NodeReadiness::Starting,
                 (_, standing) => standing,
             };
         }
@@ -244,10 +244,10 @@ impl<'a> GroupView<'a> {
 impl<'a> NodeView<'a> {
     fn new(node: &'a Node, settings: &Settings) -> Self {
         let standing = match node.condition {
-            NodeCondition::Terminating => Standing::Leaving,
-            NodeCondition::Suspended => Standing::Suspended,
-            _ if is_ready(node, settings) => Standing::Ready,
-            _ => Standing::Unready,
+            NodeCondition::Terminating => NodeReadiness::Leaving,
+            NodeCondition::Suspended => NodeReadiness::Suspended,
+            _ if is_ready(node, settings) => NodeReadiness::Ready,
+            _ => NodeReadiness::Unready,
         };
         Self {
             node,
@@ -274,7 +274,7 @@ impl<'a> NodeView<'a> {
     }
 
     pub fn is_staying(&self) -> bool {
-        self.standing != Standing::Leaving && !self.is_draining()
+        self.standing != NodeReadiness::Leaving && !self.is_draining()
     }
 
     pub fn unneeded_since(&self) -> Option<Timestamp> {

@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    Budget, Controller, DELETION_TAINT, Effect, NodeCondition, Pod, PodHealth, Reason, Role, SAFE_TO_EVICT,
-    STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
+    Controller, DELETION_TAINT, Effect, NodeCondition, Pdb, Pod, PodHealth, Reason, Role, SAFE_TO_EVICT, STOP_MARGIN,
+    SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
 };
 use crate::settings::Settings;
 
@@ -13,7 +13,7 @@ const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "autoscale");
 const BUILT_IN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"];
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Fate {
+pub enum Drainability {
     /// Goes down with the node: a mirror pod, or one long past its deadline.
     Ignored,
     /// A pass of ours. It ends by itself.
@@ -30,7 +30,7 @@ pub enum Fate {
     Blocks(Why),
 }
 
-impl Fate {
+impl Drainability {
     pub fn needs_eviction(&self) -> bool {
         matches!(self, Self::Dropped | Self::Moved)
     }
@@ -93,7 +93,7 @@ impl<'a> DrainRules<'a> {
 
     /// A stopping pod's deadline, if it is further off than a drain waits, and how long a drain does.
     fn far_deadline(&self, pod: &Pod, now: Timestamp) -> Option<(Timestamp, Span)> {
-        let deadline = pod.stops_by?;
+        let deadline = pod.deletion_timestamp?;
         let seconds = match &self.settings.drain_priority_config {
             Some(bands) => bands.0.iter().map(|band| i64::from(band.grace_seconds)).max()?,
             None => i64::from(self.settings.max_graceful_termination_sec),
@@ -103,36 +103,35 @@ impl<'a> DrainRules<'a> {
     }
 
     /// Someone else has given it longer to stop than an eviction would. It keeps that time, and no drain slot.
-    fn fate_of_stopping(&self, pod: &Pod, now: Timestamp) -> Fate {
-        let Some((deadline, _)) = self.far_deadline(pod, now) else { return Fate::Stopping };
+    fn fate_of_stopping(&self, pod: &Pod, now: Timestamp) -> Drainability {
+        let Some((deadline, _)) = self.far_deadline(pod, now) else { return Drainability::Stopping };
         let message = format!(
             "pod {} is stopping and has until {deadline}, longer than --max-graceful-termination-sec lets a drain wait",
             pod.id()
         );
-        Fate::Finishing(Why::new(Reason::AwaitingCompletion, message))
+        Drainability::Finishing(Why::new(Reason::AwaitingCompletion, message))
     }
 
-    pub fn fate(&self, pod: &Pod, now: Timestamp) -> Fate {
+    pub fn fate(&self, pod: &Pod, now: Timestamp) -> Drainability {
         match pod.shape.role {
-            Role::Mirror => Fate::Ignored,
-            _ if self.is_given_up(pod, now) => Fate::Ignored,
-            Role::Daemon => Fate::Daemon,
-            _ if is_own(pod, self.workloads, self.settings) => Fate::Own,
-            _ if pod.stops_by.is_some() => self.fate_of_stopping(pod, now),
-            _ if is_expendable(pod, self.settings) => Fate::Dropped,
-            _ if pod.shape.eviction.safe_to_evict == Some(SafeToEvict::OnCompletion) => Fate::Finishing(Why::new(
-                Reason::AwaitingCompletion,
-                format!("pod {} may only be left to finish", pod.id()),
-            )),
+            Role::Mirror => Drainability::Ignored,
+            _ if self.is_given_up(pod, now) => Drainability::Ignored,
+            Role::Daemon => Drainability::Daemon,
+            _ if is_own(pod, self.workloads, self.settings) => Drainability::Own,
+            _ if pod.deletion_timestamp.is_some() => self.fate_of_stopping(pod, now),
+            _ if is_expendable(pod, self.settings) => Drainability::Dropped,
+            _ if pod.shape.eviction.safe_to_evict == Some(SafeToEvict::OnCompletion) => Drainability::Finishing(
+                Why::new(Reason::AwaitingCompletion, format!("pod {} may only be left to finish", pod.id())),
+            ),
             Role::Workload => match self.objection(pod, now) {
-                Some((reason, fact)) => Fate::Blocks(Why::new(reason, format!("pod {} {fact}", pod.id()))),
-                None => Fate::Moved,
+                Some((reason, fact)) => Drainability::Blocks(Why::new(reason, format!("pod {} {fact}", pod.id()))),
+                None => Drainability::Moved,
             },
         }
     }
 
     /// The budgets that select the pod, with their positions in the snapshot.
-    pub fn budgets_of<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = (usize, &'a Budget)> + 'p {
+    pub fn budgets_of<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = (usize, &'a Pdb)> + 'p {
         let nearby = self.budgets.get(pod.shape.namespace.as_str()).into_iter().flatten();
         nearby
             .map(|&position| (position, &self.workloads.budgets[position]))

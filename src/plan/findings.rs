@@ -167,7 +167,7 @@ pub struct BackoffFinding {
 pub struct NodeFinding {
     pub name: String,
     pub group: Option<String>,
-    pub standing: Standing,
+    pub standing: NodeReadiness,
     #[serde(flatten)]
     pub why: Why,
     pub unneeded_since: Option<Timestamp>,
@@ -175,7 +175,8 @@ pub struct NodeFinding {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+#[schemars(rename = "Standing")]
+pub enum NodeReadiness {
     Ready,
     Starting,
     Unready,

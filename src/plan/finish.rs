@@ -6,7 +6,7 @@ use super::{
 };
 use crate::model::{Change, DELETION_TAINT, GroupState, Reason, Stored, Target, Why};
 
-pub(super) fn into_plan(mut census: Census) -> Plan {
+pub(crate) fn into_plan(mut census: Census) -> Plan {
     census.plan.unconfirmed_timers = super::marks::unconfirmed_timers(&census);
     for view in &mut census.groups {
         view.state.shrink_to_fit();
@@ -33,7 +33,7 @@ pub(super) fn into_plan(mut census: Census) -> Plan {
             name: view.id().to_owned(),
             min: Some(view.group.min),
             max: Some(view.group.max),
-            size: Some(view.group.target),
+            size: Some(view.group.target_size),
             planned_size: Some(removal.map_or(view.size, NodeRemoval::size_after)),
             nodes: view.counts,
             scale_up: view.state.scale_up,
@@ -93,7 +93,7 @@ fn group_actions(view: &GroupView, has_marked_nodes: bool) -> Vec<GroupAction> {
     }
     let action = |change, why| GroupAction {
         group: view.id().to_owned(),
-        size: view.group.target,
+        size: view.group.target_size,
         change,
         state: state.clone(),
         why,

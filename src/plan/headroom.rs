@@ -9,15 +9,15 @@ use rustc_hash::FxHashMap;
 use super::HeadroomFinding;
 use super::seating::{are_alike, depends_on_neighbours, is_solitary};
 use super::template::Template;
-use crate::fit::{self, Layout, Slot};
 use crate::model::{Node, Pod, Reason, Resources, Role, Why, counted};
+use crate::scheduling::{self, ClusterSnapshot, Slot};
 use crate::settings::{Headroom, describe_requests};
 
 /// Keeps an exact share from being rounded up to one place more.
 const ROUNDING_ERROR: f64 = 1e-9;
 
 #[derive(Clone)]
-pub(super) struct Reserve<'a> {
+pub(crate) struct Reserve<'a> {
     setting: Headroom,
     pub new_node: &'a Node,
     /// What a new node has for workloads.
@@ -41,7 +41,7 @@ pub(super) struct Reserve<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Room<'a> {
+pub(crate) struct Room<'a> {
     free: Resources,
     /// Its workload pods.
     guests: Vec<&'a Pod>,
@@ -50,10 +50,10 @@ pub(super) struct Room<'a> {
 }
 
 /// What a trial has done to the rooms, to undo in reverse.
-pub(super) type Journal<'a> = Vec<(Slot, Step<'a>)>;
+pub(crate) type Journal<'a> = Vec<(Slot, Step<'a>)>;
 
 #[derive(Clone)]
-pub(super) enum Step<'a> {
+pub(crate) enum Step<'a> {
     Closed(Box<Room<'a>>),
     /// With what was free before.
     TookIn(Resources),
@@ -66,7 +66,7 @@ impl<'a> Reserve<'a> {
         template: &'a Template,
         real: &[Slot],
         planned: &[Slot],
-        layout: &Layout<'a>,
+        layout: &ClusterSnapshot<'a>,
     ) -> Self {
         let rooms: Vec<Room> = real.iter().chain(planned).map(|slot| Room::at(*slot, layout)).collect();
         let empty = template.free();
@@ -141,7 +141,7 @@ impl<'a> Reserve<'a> {
     pub fn attracts(&self, pod: &Pod) -> bool {
         let rooms = self.by_emptiness.iter().rev().map(|(_, slot)| &self.rooms[slot]);
         let is_taken = |room: &Room| is_solitary(pod) && room.guests.iter().any(|guest| are_alike(guest, pod));
-        fit::admits(self.new_node, &pod.shape.rules).is_ok()
+        scheduling::admits(self.new_node, &pod.shape.rules).is_ok()
             && rooms.take_while(|room| places(&room.free, &pod.shape.requests) > 0).any(|room| !is_taken(room))
     }
 
@@ -247,9 +247,9 @@ impl<'a> Reserve<'a> {
 
 impl<'a> Room<'a> {
     /// Pods that are stopping count as gone, so that a rolling update buys nothing.
-    fn at(slot: Slot, layout: &Layout<'a>) -> Self {
+    fn at(slot: Slot, layout: &ClusterSnapshot<'a>) -> Self {
         let mut room = Self { free: layout.node(slot).allocatable.clone(), guests: Vec::new(), emptiness: 0.0 };
-        for pod in layout.pods(slot).iter().filter(|pod| pod.stops_by.is_none()) {
+        for pod in layout.pods(slot).iter().filter(|pod| pod.deletion_timestamp.is_none()) {
             match pod.shape.role {
                 Role::Workload => room.host(pod),
                 Role::Daemon | Role::Mirror => room.occupy(&pod.shape.requests),
@@ -282,7 +282,7 @@ fn fractional_places(free: &Resources, unit: &Resources) -> f64 {
     unit.iter().map(|(name, size)| free.get(name) as f64 / size as f64).fold(free.pods as f64, f64::min)
 }
 
-pub(super) fn places(free: &Resources, unit: &Resources) -> u32 {
+pub(crate) fn places(free: &Resources, unit: &Resources) -> u32 {
     whole(fractional_places(free, unit))
 }
 
@@ -308,6 +308,6 @@ fn typical<'a>(pods: impl Iterator<Item = &'a Resources>, empty: &Resources) -> 
 }
 
 /// How much of a node the pod fills.
-pub(super) fn bulk(requests: &Resources, allocatable: &Resources) -> f64 {
+pub(crate) fn bulk(requests: &Resources, allocatable: &Resources) -> f64 {
     requests.iter().map(|(name, amount)| amount as f64 / allocatable.get(name).max(1) as f64).sum()
 }

@@ -1,10 +1,10 @@
 //! Stands still where much is broken, and only there.
 
 use super::census::{Census, GroupView};
-use super::{Standing, recheck};
+use super::{NodeReadiness, recheck};
 use crate::model::{Reason, Target, Why};
 
-pub(super) fn apply_gates(census: &mut Census) {
+pub(crate) fn apply_gates(census: &mut Census) {
     let settings = census.settings;
     let exceeds_share = |unready: u32, total: u32| {
         f64::from(unready) * 100.0 > settings.max_total_unready_percentage * f64::from(total)
@@ -14,7 +14,8 @@ pub(super) fn apply_gates(census: &mut Census) {
 
     // A VM that the cloud has stopped is no mystery, and would keep its group standing still for good.
     let count_unready = |view: &GroupView| {
-        let unready = view.members.iter().map(|i| &census.nodes[*i]).filter(|node| node.standing == Standing::Unready);
+        let unready =
+            view.members.iter().map(|i| &census.nodes[*i]).filter(|node| node.standing == NodeReadiness::Unready);
         unready.filter(|node| recheck::room_taken(view.group, node.instance) > 0).count() as u32
     };
     let unready_by_group: Vec<u32> = census.groups.iter().map(count_unready).collect();
@@ -40,7 +41,7 @@ pub(super) fn apply_gates(census: &mut Census) {
     }
     census.plan.problems.extend(cluster_fault.map(|why| why.about(Target::Cluster)));
 
-    let has_usable_node = census.nodes.iter().any(|view| view.standing == Standing::Ready && !view.node.cordoned);
+    let has_usable_node = census.nodes.iter().any(|view| view.standing == NodeReadiness::Ready && !view.node.cordoned);
     if !settings.scale_up_from_zero && !has_usable_node {
         let why = Why::new(Reason::Unhealthy, "the cluster has no ready node and --scale-up-from-zero is false");
         census.groups.iter_mut().for_each(|view| hold_both_ways(view, &why));

@@ -3,16 +3,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::census::NodeView;
-use super::{Standing, recheck};
+use super::{NodeReadiness, recheck};
 use crate::model::{
-    Binding, Claim, Fact, Instance, Node, Operator, Pod, Reason, Role, SAFE_TO_EVICT, SafeToEvict, Snapshot, Storage,
+    Binding, Fact, Instance, Node, Operator, Pod, Pvc, Reason, Role, SAFE_TO_EVICT, SafeToEvict, Snapshot, Storage,
     Volume, Why, is_zone_or_region,
 };
 use crate::settings::Settings;
 
 const NAME_FIELD: &str = "metadata.name";
 
-pub(super) struct LocalStorage<'a> {
+pub(crate) struct LocalStorage<'a> {
     storage: &'a Storage,
     keeps_data: bool,
     /// Volumes that hold data, by each label that ties them to particular nodes.
@@ -121,7 +121,7 @@ impl<'a> LocalStorage<'a> {
         None
     }
 
-    fn claim_of(&self, volume: &Volume) -> Option<&'a Claim> {
+    fn claim_of(&self, volume: &Volume) -> Option<&'a Pvc> {
         let (namespace, name) = volume.claim.as_ref()?.split_once('/')?;
         self.storage.claim(namespace, name)
     }
@@ -132,7 +132,7 @@ fn may_lose_data(pod: &Pod) -> bool {
 }
 
 /// The labels that a volume's node affinity asks for, less those that many nodes have or will have.
-pub(super) fn required_labels(volume: &Volume) -> impl Iterator<Item = (&str, &[String])> {
+pub(crate) fn required_labels(volume: &Volume) -> impl Iterator<Item = (&str, &[String])> {
     const PLACES: [&str; 5] = ["location", "rack", "datacenter", "kubernetes.io/os", "kubernetes.io/arch"];
     let is_broad = |key: &str| is_zone_or_region(key) || PLACES.iter().any(|ending| key.ends_with(ending));
     let terms = volume.node_affinity.iter().flat_map(|affinity| &affinity.0);
@@ -160,8 +160,8 @@ impl<'a> LabelKey<'a> {
 }
 
 /// Where the provider picks the victim, it could pick a node with data.
-pub(super) fn check_peers<'v>(peers: impl Iterator<Item = &'v NodeView<'v>>) -> Result<(), Why> {
-    for peer in peers.filter(|peer| peer.standing != Standing::Leaving) {
+pub(crate) fn check_peers<'v>(peers: impl Iterator<Item = &'v NodeView<'v>>) -> Result<(), Why> {
+    for peer in peers.filter(|peer| peer.standing != NodeReadiness::Leaving) {
         if let Some(why) = &peer.storage_hold {
             return Err(recheck::protected_peer(&peer.node.name, &why.message));
         }
@@ -169,7 +169,7 @@ pub(super) fn check_peers<'v>(peers: impl Iterator<Item = &'v NodeView<'v>>) -> 
     Ok(())
 }
 
-pub(super) fn is_named_after_node(key: &str) -> bool {
+pub(crate) fn is_named_after_node(key: &str) -> bool {
     const NAMES: [&str; 9] =
         ["hostname", "host", "node", "nodename", "node-name", "nodeid", "node-id", "instance", "instance-id"];
     key == NAME_FIELD || NAMES.contains(&key.rsplit('/').next().unwrap_or_default().to_lowercase().as_str())

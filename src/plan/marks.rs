@@ -1,20 +1,20 @@
 //! Resolves the marks that earlier runs left on nodes, before anything is planned on top of them.
 
-use super::Standing;
+use super::NodeReadiness;
 use super::census::{Census, GroupView, NodeView};
 use crate::model::{
     CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Format, Node, NodeState, Problem, Reason, Snapshot, Span, Stored,
     Timestamp, UnconfirmedTimers, Why,
 };
 
-pub(super) fn settle(census: &mut Census) {
+pub(crate) fn settle(census: &mut Census) {
     let unbroken_since = census.snapshot.unbroken_since(census.settings.max_pass_gap);
     let some_group_is_unread = !census.snapshot.inventory.unreadable.is_empty();
     for view in census.nodes.iter_mut().filter(|view| view.verdict.is_none()) {
         let group = view.group.map(|g| &census.groups[g]);
         if let Stored::Newer(version) = view.node.state {
             view.leave_alone(Reason::StateTooNew, format!("its state has format version {version}; upgrade autoscale"));
-        } else if view.standing == Standing::Leaving {
+        } else if view.standing == NodeReadiness::Leaving {
             view.leave_alone(Reason::Leaving, "its machine is being deleted");
         } else if let Some(why) = group.and_then(|group| group.hold.clone()) {
             stand_by(view, why);
@@ -72,7 +72,7 @@ fn settle_removal(view: &mut NodeView, group: &GroupView, problems: &mut Vec<Pro
         }
         (Some(_), true) => {}
         (None, true) if group.group.surplus() > 0 => {
-            view.standing = Standing::Leaving;
+            view.standing = NodeReadiness::Leaving;
             view.leave_alone(Reason::Leaving, "it has the deletion taint and its group is shrinking");
         }
         (None, true) => {
@@ -96,13 +96,13 @@ fn last_confirmed(snapshot: &Snapshot, node: &Node) -> Option<Timestamp> {
 }
 
 /// The stored timers that this pass did not find right. Its write to clear one may fail, or be left out.
-pub(super) fn unconfirmed_timers(census: &Census) -> UnconfirmedTimers {
+pub(crate) fn unconfirmed_timers(census: &Census) -> UnconfirmedTimers {
     let mut timers = UnconfirmedTimers::default();
     let last_pass = census.snapshot.last_pass.as_ref().map(|last| last.at.min(census.now));
     for view in &census.nodes {
         let Some(stored) = view.node.state.valid().and_then(|state| state.unneeded_since) else { continue };
         let was_judged = view.verdict.as_ref().is_some_and(|why| why.reason != Reason::IncompleteView);
-        if view.standing != Standing::Leaving && !(was_judged && view.unneeded_since() == Some(stored)) {
+        if view.standing != NodeReadiness::Leaving && !(was_judged && view.unneeded_since() == Some(stored)) {
             let confirmed = last_confirmed(census.snapshot, view.node).or(last_pass).unwrap_or(stored);
             timers.insert(&view.node.name, confirmed.max(stored));
         }

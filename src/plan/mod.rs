@@ -1,28 +1,26 @@
 //! Every decision, and every reason for not acting. Synchronous and deterministic: no I/O, no
 //! clock, no randomness.
 
-mod actions;
+pub(crate) mod actions;
 pub mod backoff;
-mod census;
+pub(crate) mod census;
 pub mod drain_rules;
-pub mod explain;
-mod findings;
-mod finish;
-mod headroom;
-mod health;
-mod local_storage;
-mod marks;
-mod readiness;
+pub(crate) mod findings;
+pub(crate) mod finish;
+pub(crate) mod headroom;
+pub(crate) mod health;
+pub(crate) mod local_storage;
+pub(crate) mod marks;
+pub(crate) mod readiness;
 pub mod recheck;
-mod recover;
-mod scale_down;
-mod scale_up;
-mod seating;
-mod stranded;
-mod template;
-mod terms;
-mod totals;
-pub mod unstick;
+pub(crate) mod recover;
+pub(crate) mod scale_down;
+pub(crate) mod scale_up;
+pub(crate) mod seating;
+pub(crate) mod stranded;
+pub(crate) mod template;
+pub(crate) mod terms;
+pub(crate) mod totals;
 
 pub use actions::*;
 pub use findings::*;
@@ -56,7 +54,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings) -> Plan {
 }
 
 /// How things stand before any pod is tried anywhere.
-fn survey<'a>(snapshot: &'a Snapshot, settings: &'a Settings) -> Census<'a> {
+pub(crate) fn survey<'a>(snapshot: &'a Snapshot, settings: &'a Settings) -> Census<'a> {
     let mut census = Census::take(snapshot, settings);
     recover::groups(&mut census);
     health::apply_gates(&mut census);

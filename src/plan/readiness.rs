@@ -1,10 +1,10 @@
 //! When a node counts as ready, and what a young one may still be waiting for.
 
-use crate::model::{Definition, Node, NodeCondition, Pod, Resources, Role, Span};
+use crate::model::{Node, NodeCondition, NodeTemplateSpec, Pod, Resources, Role, Span};
 use crate::settings::Settings;
 
 /// Drivers and controllers add labels and resources for this long after a node has joined.
-pub(super) const FITTED_OUT_WITHIN: Span = Span::minutes(5);
+pub(crate) const FITTED_OUT_WITHIN: Span = Span::minutes(5);
 
 const STARTUP_PREFIXES: [&str; 2] =
     ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
@@ -12,24 +12,24 @@ const BUILT_IN_STARTUP_TAINTS: [&str; 2] =
     ["node.cluster.x-k8s.io/uninitialized", "node.cloudprovider.kubernetes.io/uninitialized"];
 
 /// Ready by its conditions, and without a start-up taint.
-pub(super) fn is_ready(node: &Node, settings: &Settings) -> bool {
+pub(crate) fn is_ready(node: &Node, settings: &Settings) -> bool {
     node.condition == NodeCondition::Ready && !node.taints.iter().any(|taint| is_startup_taint(&taint.key, settings))
 }
 
-pub(super) fn is_startup_taint(key: &str, settings: &Settings) -> bool {
+pub(crate) fn is_startup_taint(key: &str, settings: &Settings) -> bool {
     let mut prefixes = STARTUP_PREFIXES.into_iter().chain(settings.startup_taint_prefix.iter().map(String::as_str));
     prefixes.any(|prefix| key.starts_with(prefix))
         || BUILT_IN_STARTUP_TAINTS.contains(&key)
         || settings.startup_taint.iter().chain(&settings.ignore_taint).any(|named| named == key)
 }
 
-pub(super) fn is_idle(pods: &[&Pod]) -> bool {
+pub(crate) fn is_idle(pods: &[&Pod]) -> bool {
     pods.iter().all(|pod| pod.shape.role != Role::Workload)
 }
 
 /// What a group's nodes are like once they have started.
-pub(super) struct StartedNode<'a> {
-    pub definition: &'a Definition,
+pub(crate) struct StartedNode<'a> {
+    pub definition: &'a NodeTemplateSpec,
     /// The group's oldest ready node, if it is past its start-up time.
     pub peer: Option<&'a Node>,
     /// What its oldest ready node and its remembered node offer.

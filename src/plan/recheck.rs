@@ -2,10 +2,10 @@
 //! each step that cannot be undone.
 
 use super::Drain;
-use super::drain_rules::{DrainRules, Fate};
+use super::drain_rules::{DrainRules, Drainability};
 use super::readiness::is_ready;
 use crate::model::{
-    DELETION_TAINT, Fact, Group, Instance, InstancePhase, Joined, Node, NodeCondition, Pod, Reason, RemovalCause,
+    DELETION_TAINT, Fact, Instance, InstancePhase, Joined, Node, NodeCondition, NodeGroup, Pod, Reason, RemovalCause,
     RemovalMethod, SCALE_DOWN_DISABLED, SafeToEvict, Timestamp, Why, counted,
 };
 use crate::settings::Settings;
@@ -43,7 +43,7 @@ pub fn check_drain(
     }
     for pod in pods {
         match rules.fate(pod, now) {
-            Fate::Blocks(why) | Fate::Finishing(why) => return Err(why),
+            Drainability::Blocks(why) | Drainability::Finishing(why) => return Err(why),
             fate if fate.needs_eviction() && !drain.pods.iter().any(|known| known.uid == pod.uid) => {
                 return Err(Why::new(
                     Reason::NotEmpty,
@@ -57,18 +57,19 @@ pub fn check_drain(
 }
 
 /// Whether lowering the size now would remove marked machines and nothing else.
-pub fn check_settled(group: &Group) -> Result<(), Why> {
+pub fn check_settled(group: &NodeGroup) -> Result<(), Why> {
     let is_settled = group.removal_method == RemovalMethod::DeleteById
-        || (group.surplus() == 0 && group.unlisted() == 0 && !group.could_overshoot());
+        || (group.surplus() == 0 && group.placeholders() == 0 && !group.could_overshoot());
     if is_settled {
         return Ok(());
     }
-    let message = format!("the group has {} for a size of {}", counted(group.live_count(), "machine"), group.target);
+    let message =
+        format!("the group has {} for a size of {}", counted(group.live_count(), "machine"), group.target_size);
     Err(Why::new(Reason::Settling, message))
 }
 
 /// The provider treats all marks alike, so a marked bystander could go in a victim's place.
-pub fn check_marks(group: &Group, victims: &[String], being_unmarked: &[String]) -> Result<(), Why> {
+pub fn check_marks(group: &NodeGroup, victims: &[String], being_unmarked: &[String]) -> Result<(), Why> {
     let mut marked = group.live().filter(|instance| instance.mark.is_some());
     match marked.find(|instance| !victims.contains(&instance.id) && !being_unmarked.contains(&instance.id)) {
         Some(instance) => Err(Why::new(
@@ -84,7 +85,7 @@ pub fn check_marks(group: &Group, victims: &[String], being_unmarked: &[String])
 
 /// Where the provider picks the victim, any of the group's nodes could go.
 pub fn check_peers<'a>(
-    group: &Group,
+    group: &NodeGroup,
     peers: impl IntoIterator<Item = (&'a Node, &'a [&'a Pod])>,
     settings: &Settings,
 ) -> Result<(), Why> {
@@ -105,19 +106,19 @@ pub fn check_peers<'a>(
     }
 }
 
-pub(super) fn protected_peer(name: &str, fact: &str) -> Why {
+pub(crate) fn protected_peer(name: &str, fact: &str) -> Why {
     Why::new(Reason::ProtectedPeer, format!("the provider would pick the victim, and {name} is protected: {fact}"))
 }
 
 /// How many running nodes the group can lose before it reaches its minimum.
-pub fn room_to_shrink(group: &Group) -> u32 {
+pub fn room_to_shrink(group: &NodeGroup) -> u32 {
     let stopped = group.live().filter(|instance| room_taken(group, Some(instance)) == 0).count() as u32;
-    group.target.min(group.live_count()).saturating_sub(stopped).saturating_sub(group.min)
+    group.target_size.min(group.live_count()).saturating_sub(stopped).saturating_sub(group.min)
 }
 
 /// How much of that room it takes to remove this instance. A cloud's stopped VM takes none: it would
 /// hold its place in the minimum for good, and the minimum is restored once it has gone.
-pub fn room_taken(group: &Group, instance: Option<&Instance>) -> u32 {
+pub fn room_taken(group: &NodeGroup, instance: Option<&Instance>) -> u32 {
     let is_stopped = instance.is_some_and(|it| it.node.is_some() && matches!(it.phase, InstancePhase::Failed { .. }));
     u32::from(!is_stopped || group.removal_method != RemovalMethod::DeleteById)
 }

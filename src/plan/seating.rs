@@ -4,17 +4,20 @@ use std::borrow::Cow;
 
 use super::census::{Census, NodeView};
 use super::template::Templates;
-use super::{Standing, drain_rules};
-use crate::fit::{Kind, Layout, Origin, Query, Seats, Slot};
+use super::{NodeReadiness, drain_rules};
 use crate::model::{HOSTNAME_LABEL, Marks, Placement, Pod};
+use crate::scheduling::{ClusterSnapshot, FirstFitIndex, Kind, Origin, PreFilterState, Slot};
 
 /// Starting nodes are left out, as each is stood in for by an upcoming one, and so are leaving nodes.
-pub(super) fn lay_out<'s: 'a, 'a>(census: &mut Census<'s>, templates: &'a Templates) -> Layout<'a> {
+pub(crate) fn lay_out<'s: 'a, 'a>(census: &mut Census<'s>, templates: &'a Templates) -> ClusterSnapshot<'a> {
     let (workloads, settings) = (&census.snapshot.workloads, census.settings);
     let residents =
         templates.iter().flatten().flat_map(|template| template.residents.iter().chain(&template.expendable));
-    let mut layout = Layout::new(workloads, workloads.pods.iter().chain(residents));
-    for view in census.nodes.iter_mut().filter(|view| !matches!(view.standing, Standing::Starting | Standing::Leaving))
+    let mut layout = ClusterSnapshot::new(workloads, workloads.pods.iter().chain(residents));
+    for view in census
+        .nodes
+        .iter_mut()
+        .filter(|view| !matches!(view.standing, NodeReadiness::Starting | NodeReadiness::Leaving))
     {
         let node = match view.is_released() {
             true => Cow::Owned(view.node.with_marks(&Marks::default())),
@@ -48,7 +51,7 @@ impl NodeView<'_> {
 
     /// Its slot, if pods can be planned onto it.
     pub fn open_slot(&self) -> Option<Slot> {
-        let is_open = self.standing == Standing::Ready && !self.is_draining();
+        let is_open = self.standing == NodeReadiness::Ready && !self.is_draining();
         let stays_cordoned =
             self.node.cordoned && !(self.is_released() && self.node.removal().is_some_and(|removal| removal.cordoned));
         let stays_tainted = self.marks.is_none() && self.node.has_taint(crate::model::DELETION_TAINT);
@@ -58,16 +61,21 @@ impl NodeView<'_> {
 
 /// Finds seats for one pod after another, going on from the last seat while the pods are of one kind.
 #[derive(Default)]
-pub(super) struct Usher<'a> {
+pub(crate) struct FirstFitCursor<'a> {
     last: Option<(&'a Pod, Kind)>,
     start: usize,
     /// Every seat before `start` has refused the last pod.
     has_tried_all: bool,
 }
 
-impl<'a> Usher<'a> {
+impl<'a> FirstFitCursor<'a> {
     /// Pods may have been placed since the last call, but none taken away.
-    pub fn find(&mut self, layout: &Layout<'a>, query: &Query<'a>, seats: &mut Seats) -> Option<Slot> {
+    pub fn find(
+        &mut self,
+        layout: &ClusterSnapshot<'a>,
+        query: &PreFilterState<'a>,
+        seats: &mut FirstFitIndex,
+    ) -> Option<Slot> {
         let pod = query.pod;
         if !self.last.is_some_and(|(last, _)| are_alike(last, pod)) {
             let kind = layout.kind_of(pod);
@@ -84,17 +92,17 @@ impl<'a> Usher<'a> {
 }
 
 /// Whether placing other pods can turn a refusal of this one into a fit.
-pub(super) fn depends_on_neighbours(pod: &Pod) -> bool {
+pub(crate) fn depends_on_neighbours(pod: &Pod) -> bool {
     !pod.shape.rules.spread.is_empty() || !pod.shape.rules.affinity.is_empty()
 }
 
 /// Whether every node gives both pods the same answer.
-pub(super) fn are_alike(a: &Pod, b: &Pod) -> bool {
+pub(crate) fn are_alike(a: &Pod, b: &Pod) -> bool {
     std::sync::Arc::ptr_eq(&a.shape, &b.shape) && a.claims == b.claims
 }
 
 /// Whether two such pods never share a node.
-pub(super) fn is_solitary(pod: &Pod) -> bool {
+pub(crate) fn is_solitary(pod: &Pod) -> bool {
     let shape = &pod.shape;
     let shuns_its_like = shape.rules.anti_affinity.iter().any(|term| {
         term.topology_key == HOSTNAME_LABEL

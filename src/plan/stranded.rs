@@ -14,7 +14,7 @@ const REPLACED_WITHIN: Span = Span::seconds(15);
 const REMEMBERED_FOR: Span = Span::minutes(24 * 60);
 
 /// `unseated` are the pending pods that no node has room for.
-pub(super) fn notice<'p>(census: &mut Census, unseated: impl Iterator<Item = &'p Pod> + Clone) {
+pub(crate) fn notice<'p>(census: &mut Census, unseated: impl Iterator<Item = &'p Pod> + Clone) {
     let now = census.now;
     for view in census.groups.iter_mut().filter(|view| view.hold.is_none()) {
         let under_way = PastDrain::of(view.members.iter().filter_map(|i| census.nodes[*i].node.removal()), now);
@@ -36,7 +36,7 @@ pub(super) fn notice<'p>(census: &mut Census, unseated: impl Iterator<Item = &'p
 }
 
 /// A lesson that still keeps a node is never forgotten: the same drain would end the same way.
-pub(super) fn forget_old(census: &mut Census) {
+pub(crate) fn forget_old(census: &mut Census) {
     let kept =
         census.nodes.iter().filter(|view| view.verdict.as_ref().is_some_and(|why| why.reason == Reason::NoSureRoom));
     let in_use: BTreeSet<String> = kept.flat_map(|view| &view.pods).map(|pod| pod.workload()).collect();
@@ -47,7 +47,7 @@ pub(super) fn forget_old(census: &mut Census) {
 
 /// The workloads that any group remembers.
 #[derive(Clone)]
-pub(super) struct Stranded(BTreeSet<String>);
+pub(crate) struct Stranded(BTreeSet<String>);
 
 impl Stranded {
     pub fn recall(census: &Census) -> Self {

@@ -1,9 +1,9 @@
 //! A group's bounds and headroom at this moment, once its schedules have had their say.
 
-use crate::model::{Group, Reason, Timestamp, Why};
+use crate::model::{NodeGroup, Reason, Timestamp, Why};
 use crate::settings::{GroupSettings, Headroom, Schedule};
 
-pub(super) struct Terms {
+pub(crate) struct Terms {
     pub min: Bound,
     /// A schedule names a min, so the group grows to it with no pod asking.
     pub enforces_min: bool,
@@ -15,7 +15,7 @@ pub(super) struct Terms {
     pub open: Vec<String>,
 }
 
-pub(super) struct Bound {
+pub(crate) struct Bound {
     pub size: u32,
     /// The window that sets it, where it is tighter than the group's own.
     pub window: Option<String>,
@@ -24,7 +24,7 @@ pub(super) struct Bound {
 impl Terms {
     /// Where windows overlap, the highest min, the lowest max and the last headroom hold. A min
     /// outranks a max, and the group's own bounds outrank both.
-    pub fn new(group: &Group, settings: &GroupSettings, now: Timestamp) -> Self {
+    pub fn new(group: &NodeGroup, settings: &GroupSettings, now: Timestamp) -> Self {
         let open: Vec<&Schedule> = settings.schedules.iter().filter(|schedule| schedule.is_open(now)).collect();
         let bound = |own: u32, scheduled: Option<(u32, &Schedule)>| match scheduled {
             Some((size, schedule)) if size != own => Bound { size, window: Some(schedule.to_string()) },

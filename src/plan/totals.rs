@@ -6,12 +6,12 @@ use crate::settings::{Bounds, Settings};
 const GIB: i64 = 1 << 30;
 
 #[derive(Clone)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     pub gauges: Vec<Gauge>,
 }
 
 #[derive(Clone)]
-pub(super) struct Gauge {
+pub(crate) struct Gauge {
     pub measure: Measure,
     /// How the limit is written as a flag.
     pub label: String,
@@ -20,7 +20,7 @@ pub(super) struct Gauge {
 }
 
 #[derive(Clone)]
-pub(super) enum Measure {
+pub(crate) enum Measure {
     Nodes,
     MilliCores,
     Bytes,

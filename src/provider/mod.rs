@@ -5,8 +5,8 @@ pub mod cluster_api;
 
 use async_trait::async_trait;
 
-use crate::failure::Fallible;
-use crate::model::{Change, Group, GroupState, Inventory, Node, Problem, Quota};
+use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Problem, Quota};
+use crate::runtime::failure::Fallible;
 
 #[async_trait(?Send)]
 pub trait Provider {
@@ -14,11 +14,11 @@ pub trait Provider {
     async fn observe(&self, nodes: &[Node]) -> Fallible<Inventory>;
 
     /// One group that [`Self::observe`] found, read again consistently.
-    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group>;
+    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup>;
 
     /// Makes the change and stores the state, provided the group is still as it was read. The state
     /// must never land later than the change. Returns the group's new revision.
-    async fn write(&self, group: &Group, change: &Change, state: &GroupState) -> Fallible<String>;
+    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String>;
 
     /// The cloud's limits on growing the groups that were observed. Asked only when one is to grow.
     async fn quotas(&self) -> Fallible<Vec<Quota>> {

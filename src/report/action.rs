@@ -5,9 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Failure, FailureKind};
 use crate::model::{Change, PodRef, Problem, Reason, RemovalCause, Target, Why};
 use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan};
+use crate::runtime::failure::{Failure, FailureKind};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -100,7 +100,7 @@ impl Outcome {
 impl From<Failure> for Outcome {
     fn from(failure: Failure) -> Self {
         match failure.kind {
-            FailureKind::Halted | FailureKind::Throttled => Self::Skipped(failure.message),
+            FailureKind::NotSent | FailureKind::Throttled => Self::Skipped(failure.message),
             _ => Self::Failed(failure.message),
         }
     }

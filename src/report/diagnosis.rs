@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint};
 use super::{FORMAT_VERSION, Outcome};
+use crate::diagnose::explain::Advice;
+use crate::diagnose::unstick::{Finding, Severity};
 use crate::model::{Reason, Timestamp, counted};
-use crate::plan::explain::Advice;
-use crate::plan::unstick::{Finding, Severity};
 
 /// The result of `autoscale unstick`.
 #[derive(Debug, Serialize, JsonSchema)]

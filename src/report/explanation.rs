@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{FORMAT_VERSION, diagnosis, text};
+use crate::diagnose::explain::{Detail, Explanation, GroupDetail, NodeDetail, PodDetail, Remark};
 use crate::model::{Reason, Target, Timestamp, listed};
-use crate::plan::explain::{Detail, Explanation, GroupDetail, NodeDetail, PodDetail, Remark};
 
 /// The result of `autoscale explain`. It has one of `pod`, `node` and `group`.
 #[derive(Debug, Serialize, JsonSchema)]

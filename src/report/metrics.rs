@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::style::inert;
 use super::{PassStatus, Report};
 use crate::model::{Reason, Resources, Tally, Timestamp};
-use crate::plan::{GroupFinding, PodFinding, Standing};
+use crate::plan::{GroupFinding, NodeReadiness, PodFinding};
 use crate::settings::Settings;
 
 const LAST_SUCCESS: &str = "autoscale_last_success_timestamp_seconds";
@@ -80,10 +80,10 @@ impl Page {
 
         let standing = |wanted| report.nodes.iter().filter(|node| node.standing == wanted).count() as u32;
         let states = [
-            ("ready", standing(Standing::Ready)),
-            ("unready", standing(Standing::Unready)),
-            ("notStarted", standing(Standing::Starting)),
-            ("suspended", standing(Standing::Suspended)),
+            ("ready", standing(NodeReadiness::Ready)),
+            ("unready", standing(NodeReadiness::Unready)),
+            ("notStarted", standing(NodeReadiness::Starting)),
+            ("suspended", standing(NodeReadiness::Suspended)),
             ("unregistered", report.groups.iter().map(|group| group.nodes.awaited).sum()),
             ("longUnregistered", report.groups.iter().map(|group| group.nodes.overdue).sum()),
         ];
@@ -112,7 +112,7 @@ impl Page {
         self.gauge("scale_down_in_cooldown", "Whether a cooldown keeps a node that is due.")
             .value(unneeded.iter().any(|node| node.why.reason == Reason::Cooldown));
         let mut reasons: BTreeMap<String, u32> = BTreeMap::new();
-        for node in kept.iter().filter(|node| node.standing != Standing::Leaving) {
+        for node in kept.iter().filter(|node| node.standing != NodeReadiness::Leaving) {
             *reasons.entry(node.why.reason.to_string()).or_default() += 1;
         }
         self.gauge("unremovable_nodes_count", "Nodes that stay, by reason code.").by("reason", reasons);

@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
 use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
+use crate::diagnose::unstick::{Finding, Installation, Severity};
 use crate::model::{Snapshot, Timestamp};
-use crate::plan::unstick::{Finding, Installation, Severity};
-use crate::plan::{CostFinding, GroupFinding, NodeFinding, PodFinding, Standing};
+use crate::plan::{CostFinding, GroupFinding, NodeFinding, NodeReadiness, PodFinding};
 
 /// So that it stays one screen.
 const MOST_ROWS: usize = 6;
@@ -42,8 +42,9 @@ impl Overview {
         let Report { time, groups, pending_pods, nodes, mut actions, cost, .. } = dry_run;
         let draining: Vec<&String> =
             snapshot.nodes.iter().filter(|node| node.removal().is_some()).map(|node| &node.name).collect();
-        let (removals, mut unneeded_nodes): (Vec<_>, Vec<_>) =
-            nodes.into_iter().partition(|node| node.standing == Standing::Leaving || draining.contains(&&node.name));
+        let (removals, mut unneeded_nodes): (Vec<_>, Vec<_>) = nodes
+            .into_iter()
+            .partition(|node| node.standing == NodeReadiness::Leaving || draining.contains(&&node.name));
         unneeded_nodes.retain(|node| node.unneeded_since.is_some());
         actions.retain(|action| !action.is_routine());
         Self {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::style::inert;
 use super::{ActionKind, Outcome, Report};
 use crate::model::Timestamp;
-use crate::plan::{GroupFinding, NodeFinding, Standing};
+use crate::plan::{GroupFinding, NodeFinding, NodeReadiness};
 
 /// As Go prints a time.
 pub fn go_time(time: Timestamp) -> String {
@@ -59,12 +59,12 @@ fn health(is_unhealthy: bool, nodes: &[&NodeFinding], groups: &[GroupFinding]) -
     let count = |standing| nodes.iter().filter(|node| node.standing == standing).count();
     let mut registered = json!({
         "total": nodes.len(),
-        "ready": count(Standing::Ready),
-        "notStarted": count(Standing::Starting),
-        "suspended": count(Standing::Suspended),
-        "unready": { "total": count(Standing::Unready), "resourceUnready": 0 },
+        "ready": count(NodeReadiness::Ready),
+        "notStarted": count(NodeReadiness::Starting),
+        "suspended": count(NodeReadiness::Suspended),
+        "unready": { "total": count(NodeReadiness::Unready), "resourceUnready": 0 },
     });
-    if let leaving @ 1.. = count(Standing::Leaving) {
+    if let leaving @ 1.. = count(NodeReadiness::Leaving) {
         registered["beingDeleted"] = json!(leaving);
     }
     json!({

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use super::{GroupRule, Headroom, Schedule, Settings};
-use crate::model::{Group, Price, Span};
+use crate::model::{NodeGroup, Price, Span};
 
 /// The settings that a group may have of its own, as they apply to one group.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,7 +39,7 @@ pub enum GroupSource {
 
 impl Settings {
     /// For each key, the group's own annotation or tag wins, then the last entry that sets it, then the flag.
-    pub fn for_group(&self, group: &Group) -> GroupSettings {
+    pub fn for_group(&self, group: &NodeGroup) -> GroupSettings {
         let own = &group.options;
         let rules: Vec<(&GroupRule, usize)> =
             self.groups.iter().zip(1..).filter(|(rule, _)| rule.applies_to(&group.id)).collect();

@@ -3,8 +3,8 @@
 use super::scenario::{FaultKind, GroupKind, GroupSpec};
 use super::world::World;
 use crate::model::{
-    Change, DEFAULT_POD_LIMIT, Definition, DeletionMark, Group, GroupState, HOSTNAME_LABEL, Instance, InstancePhase,
-    Joined, Labels, Node, NodeCondition, RemovalMethod, Span, Stored, Timestamp, ZONE_LABEL, listed,
+    Change, DEFAULT_POD_LIMIT, DeletionMark, GroupState, HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node,
+    NodeCondition, NodeGroup, NodeTemplateSpec, RemovalMethod, Span, Stored, Timestamp, ZONE_LABEL, listed,
 };
 
 const GROUP_LABEL: &str = "group";
@@ -71,7 +71,7 @@ impl<'a> CloudGroup<'a> {
             .collect()
     }
 
-    pub fn describe(&self) -> Group {
+    pub fn describe(&self) -> NodeGroup {
         let spec = self.spec;
         let instances = self.machines.iter().map(|machine| Instance {
             id: machine.name.clone(),
@@ -87,12 +87,12 @@ impl<'a> CloudGroup<'a> {
             mark: machine.is_marked.then_some(DeletionMark::Ours),
             ..Instance::default()
         });
-        Group {
+        NodeGroup {
             id: spec.name.clone(),
             revision: self.revision.to_string(),
             min: spec.min,
             max: spec.max,
-            target: self.target,
+            target_size: self.target,
             // A pool lists a machine only once it runs.
             instances: instances.filter(|instance| !instance.anonymous || instance.node.is_some()).collect(),
             removal_method: if spec.kind == GroupKind::ScaleSet {
@@ -102,16 +102,16 @@ impl<'a> CloudGroup<'a> {
             },
             deleting_holds_replica: self.counts_deleting(),
             deleting_outlasts_size: self.counts_deleting(),
-            definition: Definition {
+            definition: NodeTemplateSpec {
                 capacity: spec.node.clone(),
                 labels: self.labels(),
                 taints: Some(spec.taints.clone()),
                 zones: spec.zones.clone(),
-                ..Definition::default()
+                ..NodeTemplateSpec::default()
             },
             options: spec.options.clone(),
             state: self.state.clone(),
-            ..Group::default()
+            ..NodeGroup::default()
         }
     }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::scenario::WorkloadSpec;
 use super::world::World;
-use crate::failure::{Failure, FailureKind, Fallible};
-use crate::fit;
 use crate::model::{
-    AffinityTerm, Budget, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner, Placement, Pod,
+    AffinityTerm, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner, Pdb, Placement, Pod,
     PodMatcher, PodRef, PodShape, Role, Rules, SafeToEvict, Selector, Span, Spread, Toleration, ZONE_LABEL, counted,
 };
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
+use crate::scheduling;
 
 const NAMESPACE: &str = "default";
 
@@ -74,7 +74,7 @@ impl<'a> Workload<'a> {
     }
 
     fn owns(&self, pod: &Pod) -> bool {
-        Arc::ptr_eq(&self.shape, &pod.shape) && pod.stops_by.is_none()
+        Arc::ptr_eq(&self.shape, &pod.shape) && pod.deletion_timestamp.is_none()
     }
 }
 
@@ -96,10 +96,12 @@ impl World<'_> {
     pub fn run_pods(&mut self) {
         let (now, nodes) = (self.now, &self.nodes);
         self.objects.pods.retain(|pod| match pod.node().map(|name| nodes.get(name)) {
-            None => pod.stops_by.is_none(),
+            None => pod.deletion_timestamp.is_none(),
             Some(None) => false,
             // A dead kubelet never reports that its pods have stopped.
-            Some(Some(node)) => pod.stops_by.is_none_or(|time| now < time) || node.condition != NodeCondition::Ready,
+            Some(Some(node)) => {
+                pod.deletion_timestamp.is_none_or(|time| now < time) || node.condition != NodeCondition::Ready
+            }
         });
         (0..self.workloads.len()).for_each(|w| self.run_controller(w));
         self.schedule();
@@ -119,7 +121,7 @@ impl World<'_> {
             }
             budget.disruptions_allowed -= 1;
         }
-        pod.stops_by = Some(self.now + grace.min(workload.spec.stop_time));
+        pod.deletion_timestamp = Some(self.now + grace.min(workload.spec.stop_time));
         Ok(())
     }
 
@@ -134,7 +136,7 @@ impl World<'_> {
                 .filter_map(Pod::node)
                 .collect();
             let unserved = self.nodes.values().filter(|node| {
-                !served.contains(node.name.as_str()) && fit::admits(node, &workload.shape.rules).is_ok()
+                !served.contains(node.name.as_str()) && scheduling::admits(node, &workload.shape.rules).is_ok()
             });
             unserved.map(|node| Placement::Bound(node.name.clone())).collect()
         } else {
@@ -147,7 +149,7 @@ impl World<'_> {
             own.sort_by_key(|pod| pod.node().is_none());
             own.iter_mut()
                 .skip(wanted as usize)
-                .for_each(|pod| pod.stops_by = Some(self.now + workload.spec.stop_time));
+                .for_each(|pod| pod.deletion_timestamp = Some(self.now + workload.spec.stop_time));
             vec![Placement::Unschedulable; (wanted as usize).saturating_sub(own.len())]
         };
         for placement in placements {
@@ -164,7 +166,7 @@ impl World<'_> {
                 ..Pod::default()
             });
         }
-        self.objects.pods.retain(|pod| pod.node().is_some() || pod.stops_by.is_none());
+        self.objects.pods.retain(|pod| pod.node().is_some() || pod.deletion_timestamp.is_none());
     }
 
     fn count_budgets(&mut self) {
@@ -174,7 +176,7 @@ impl World<'_> {
         let budgets = self.workloads.iter().filter_map(|workload| {
             let healthy = self.objects.pods.iter().filter(|pod| workload.owns(pod) && is_healthy(pod)).count() as u32;
             let allowed = workload.spec.max_unavailable?.saturating_sub(workload.replicas.saturating_sub(healthy));
-            Some(Budget {
+            Some(Pdb {
                 namespace: NAMESPACE.into(),
                 name: workload.spec.name.clone(),
                 selector: Some(Selector::from_labels(workload.shape.labels.clone())),

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, de};
 
 use super::TICK_SECONDS;
-use crate::cluster::wire::Quantity;
 use crate::input;
+use crate::kube::wire::Quantity;
 use crate::model::{CPU, GroupOptions, Labels, MEMORY, Resources, Span, Taint, Timestamp};
 use crate::settings::{Document, Layers, Settings, Source, check_resource_name, suggestion};
 

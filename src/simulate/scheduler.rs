@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::world::World;
-use crate::fit::{Layout, Origin};
 use crate::model::{CANDIDATE_TAINT, NodeCondition, Placement};
+use crate::scheduling::{ClusterSnapshot, Origin};
 
 impl World<'_> {
     /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It never preempts.
@@ -16,7 +16,7 @@ impl World<'_> {
             return;
         }
         queue.sort_by_key(|p| Reverse(pods[*p].shape.priority));
-        let mut layout = Layout::new(&self.objects, pods);
+        let mut layout = ClusterSnapshot::new(&self.objects, pods);
         let names: Vec<&String> = self.nodes.keys().collect();
         for node in self.nodes.values() {
             layout.add_node(Cow::Borrowed(node), Origin::Real);

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 
 use super::scenario::FaultKind;
 use super::world::World;
-use crate::clock::{Clock, let_others_run};
-use crate::cluster::{Cluster, Freshness, VolumeLimits};
-use crate::failure::{Failure, FailureKind, Fallible};
+use crate::kube::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Change, Group, GroupState, Inventory, Node, Pod, PodRef, Problem, Reason, Span, Timestamp, Workloads,
+    Change, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem, Reason, Span, Timestamp, Workloads,
 };
 use crate::provider::Provider;
+use crate::runtime::clock::{Clock, let_others_run};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 pub(super) struct StandIn<'a> {
     pub world: RefCell<World<'a>>,
@@ -57,10 +57,10 @@ impl Cluster for StandIn<'_> {
         let mut world = self.world.borrow_mut();
         let revision = world.next_serial();
         let stored = world.nodes.get_mut(&node.name).ok_or_else(|| missing(&node.name))?;
-        if stored.revision != node.revision {
+        if stored.resource_version != node.resource_version {
             return Err(conflict(&node.name));
         }
-        *stored = Node { revision, condition: stored.condition, ..node.clone() };
+        *stored = Node { resource_version: revision, condition: stored.condition, ..node.clone() };
         Ok(stored.clone())
     }
 
@@ -89,7 +89,7 @@ impl Provider for StandIn<'_> {
         Ok(inventory)
     }
 
-    async fn refresh(&self, id: &str, _: &[Node]) -> Fallible<Group> {
+    async fn refresh(&self, id: &str, _: &[Node]) -> Fallible<NodeGroup> {
         let world = self.world.borrow();
         if world.fault(FaultKind::Unreadable, id).is_some() {
             return Err(Failure::new(
@@ -100,7 +100,7 @@ impl Provider for StandIn<'_> {
         world.groups.iter().find(|group| group.spec.name == id).map(|group| group.describe()).ok_or_else(|| missing(id))
     }
 
-    async fn write(&self, read: &Group, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(&self, read: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
         let mut world = self.world.borrow_mut();
         if world.fault(FaultKind::RefusesWrites, &read.id).is_some() {
             return Err(Failure::new(FailureKind::Refused, "the cloud refuses the write"));

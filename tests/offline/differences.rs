@@ -1,6 +1,6 @@
 //! Small departures from Cluster Autoscaler that no other test holds.
 
-use autoscale::cluster::wire;
+use autoscale::kube::wire;
 use autoscale::model::*;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use autoscale::model::Reason;
-use autoscale::replay::recording::Recording;
+use autoscale::offline::recording::Recording;
 use autoscale::report::diagnosis::Diagnosis;
 use autoscale::report::explanation::Answer;
 use autoscale::report::overview::Overview;

@@ -45,7 +45,7 @@ fn web(size: u32) -> Sketch {
 fn add_stray(cluster: &mut Sketch, phase: InstancePhase) {
     let (created, group) = (Some(cluster.ago(60)), cluster.group("web"));
     group.instances.push(Instance { id: "stray".into(), created, phase, joined: Joined::Never, ..Instance::default() });
-    group.target += 1;
+    group.target_size += 1;
 }
 
 #[test]

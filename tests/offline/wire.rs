@@ -1,6 +1,6 @@
 //! Fields of newer Kubernetes releases, which the tests' API server does not keep.
 
-use autoscale::cluster::wire::{self, Shapes};
+use autoscale::kube::wire::{self, Shapes};
 use autoscale::model::Pod;
 use prost::Message;
 use serde_json::{Value, json};

@@ -9,10 +9,10 @@ use crate::model::{
     ScaleUpRequest, Shortfall, Timestamp, Why, counted, listed,
 };
 use crate::plan::readiness::is_idle;
-use crate::plan::{Standing, backoff};
+use crate::plan::{NodeReadiness, backoff};
 
 /// The part of a group's size that is no longer waited for.
-pub(super) struct Overdue<'a> {
+pub(crate) struct Overdue<'a> {
     pub instances: Vec<&'a Instance>,
     pub unlisted: u32,
     /// Set in the pass that gives up on them.
@@ -20,7 +20,7 @@ pub(super) struct Overdue<'a> {
 }
 
 impl<'a> Recovery<'_, 'a> {
-    pub(super) fn follow_arrivals(&mut self) -> Overdue<'a> {
+    pub(crate) fn follow_arrivals(&mut self) -> Overdue<'a> {
         let group = self.view.group;
         let expired =
             self.view.state.scale_up.filter(|request| self.now - request.at >= self.view.settings.provision_time);
@@ -32,7 +32,7 @@ impl<'a> Recovery<'_, 'a> {
         in_time.sort_by_key(|instance| (!has_yet_to_join(instance), instance.created));
         let renewed = in_time.iter().take(lacking as usize).take_while(|instance| has_yet_to_join(instance)).count();
         instances.extend(in_time.drain(..renewed));
-        lacking = (lacking - renewed as u32).min(group.unlisted() - unlisted);
+        lacking = (lacking - renewed as u32).min(group.placeholders() - unlisted);
         if lacking > 0 {
             unlisted += lacking;
             newly_unlisted += lacking;
@@ -47,9 +47,9 @@ impl<'a> Recovery<'_, 'a> {
         };
         let counts = &mut self.view.counts;
         counts.overdue = instances.len() as u32 + unlisted;
-        let unfilled = group.target.saturating_sub(counts.registered() + counts.overdue + pending_deletions);
+        let unfilled = group.target_size.saturating_sub(counts.registered() + counts.overdue + pending_deletions);
         let soon_free = if self.view.awaits_deletions { group.held_by_deleting() } else { 0 };
-        counts.awaited = unfilled.min(in_time + group.unlisted() - unlisted + soon_free);
+        counts.awaited = unfilled.min(in_time + group.placeholders() - unlisted + soon_free);
         self.view.upcoming = self.view.counts.awaited + self.starting();
 
         let stopped: Vec<&Instance> =
@@ -74,7 +74,7 @@ impl<'a> Recovery<'_, 'a> {
     }
 
     /// For a group that gets no write. With no timer to start, only what is plainly in time is counted on.
-    pub(super) fn watch_arrivals(&mut self) {
+    pub(crate) fn watch_arrivals(&mut self) {
         let (group, limit) = (self.view.group, self.view.settings.provision_time);
         self.view.counts.awaited = group.target_without(self.view.counts.registered());
         if group.hold.as_ref().is_some_and(|why| why.reason == Reason::Paused) {
@@ -85,13 +85,14 @@ impl<'a> Recovery<'_, 'a> {
             instance.node.is_none() && failure(instance).is_none() && instance.created.is_some_and(is_in_time)
         };
         let is_asked_for = self.view.state.scale_up.is_some_and(|request| is_in_time(request.at));
-        let coming = group.live().filter(is_booting).count() as u32 + if is_asked_for { group.unlisted() } else { 0 };
+        let coming =
+            group.live().filter(is_booting).count() as u32 + if is_asked_for { group.placeholders() } else { 0 };
         self.view.upcoming = coming.min(self.view.counts.awaited) + self.starting();
     }
 
     fn starting(&self) -> u32 {
         let members = self.view.members.iter().map(|i| &self.nodes[*i]);
-        let starting = members.filter(|view| view.standing == Standing::Starting && !view.is_draining());
+        let starting = members.filter(|view| view.standing == NodeReadiness::Starting && !view.is_draining());
         starting.filter(|view| !view.node.cordoned || is_idle(&view.pods)).count() as u32
     }
 
@@ -177,7 +178,7 @@ impl<'a> Recovery<'_, 'a> {
 
     /// How much of the size with no instance is overdue, and how much of that is news.
     fn sort_unlisted(&mut self, expired: Option<ScaleUpRequest>) -> (u32, u32) {
-        let (gap, state) = (self.view.group.unlisted(), &mut self.view.state);
+        let (gap, state) = (self.view.group.placeholders(), &mut self.view.state);
         let known = state
             .shortfall
             .map(|known| Shortfall { count: known.count.min(gap), ..known })
@@ -265,7 +266,8 @@ impl<'a> Recovery<'_, 'a> {
         let Some(request) = self.view.state.scale_up.take() else { return };
         self.view.state.shortage = self.view.state.shortage.or(self.view.unrecorded_shortage);
         let members = self.view.members.iter().map(|i| &self.nodes[*i]);
-        let stillborn = members.filter(|view| view.standing == Standing::Unready && view.node.created >= request.at);
+        let stillborn =
+            members.filter(|view| view.standing == NodeReadiness::Unready && view.node.created >= request.at);
         let names = listed(stillborn.map(|view| &view.node.name));
         if names.is_empty() {
             let message = format!("the scale-up from {} to {} is over", request.from, request.to);
@@ -283,7 +285,7 @@ impl<'a> Recovery<'_, 'a> {
     }
 
     /// Whether an instance without a Node is known to have had one, or is old enough to have.
-    pub(super) fn has_joined(&self, instance: &Instance) -> bool {
+    pub(crate) fn has_joined(&self, instance: &Instance) -> bool {
         match instance.joined {
             Joined::Yes => true,
             Joined::Never => false,

@@ -7,7 +7,7 @@ use crate::model::{Backoff, CLOCK_SLACK, Format, GroupState, Reason, Stored, Why
 use crate::plan::backoff;
 
 impl Recovery<'_, '_> {
-    pub(super) fn check_memory(&mut self) {
+    pub(crate) fn check_memory(&mut self) {
         let members = || self.view.members.iter().map(|i| self.nodes[*i].node);
         let newer_node = members().find(|node| matches!(node.state, Stored::Newer(_)));
         // State is written to a group before any of its nodes gets a timer.
@@ -39,7 +39,8 @@ impl Recovery<'_, '_> {
         let group = self.view.group;
         let youngest = group.instances.iter().filter_map(|instance| instance.created);
         let youngest = youngest.chain(self.view.members.iter().map(|i| self.nodes[*i].node.created)).max();
-        let last_scale_up = if group.unlisted() > 0 { Some(self.now) } else { youngest.map(|time| time.min(self.now)) };
+        let last_scale_up =
+            if group.placeholders() > 0 { Some(self.now) } else { youngest.map(|time| time.min(self.now)) };
         self.view.state = GroupState { last_scale_up, ..GroupState::default() };
         let message = format!("the annotation {} {fault}; it is rebuilt from what can be seen", GroupState::ANNOTATION);
         self.report_and_remember(Reason::StateDamaged, message);

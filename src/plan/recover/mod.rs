@@ -1,14 +1,14 @@
 //! Picks up where earlier passes left each group.
 
-mod arrivals;
-mod memory;
-mod removals;
-mod shortage;
-mod undo;
+pub(crate) mod arrivals;
+pub(crate) mod memory;
+pub(crate) mod removals;
+pub(crate) mod shortage;
+pub(crate) mod undo;
 
 use super::census::{Census, GroupView, NodeView};
 use super::local_storage::LocalStorage;
-use super::{Standing, backoff};
+use super::{NodeReadiness, backoff};
 use crate::model::{Placement, Problem, Reason, Timestamp, Why};
 use crate::settings::Settings;
 
@@ -25,7 +25,7 @@ struct Recovery<'r, 'a> {
     storage: &'r LocalStorage<'a>,
 }
 
-pub(super) fn groups(census: &mut Census) {
+pub(crate) fn groups(census: &mut Census) {
     let pending = census.snapshot.workloads.pods.iter().filter(|pod| pod.placement == Placement::Unschedulable);
     let oldest_pending_pod = pending.map(|pod| pod.created).min();
     for view in &mut census.groups {
@@ -72,11 +72,11 @@ impl Recovery<'_, '_> {
         let counts = &mut self.view.counts;
         for &i in &self.view.members {
             *match self.nodes[i].standing {
-                Standing::Ready => &mut counts.ready,
-                Standing::Starting => &mut counts.starting,
-                Standing::Unready => &mut counts.unready,
-                Standing::Suspended => &mut counts.suspended,
-                Standing::Leaving => &mut counts.leaving,
+                NodeReadiness::Ready => &mut counts.ready,
+                NodeReadiness::Starting => &mut counts.starting,
+                NodeReadiness::Unready => &mut counts.unready,
+                NodeReadiness::Suspended => &mut counts.suspended,
+                NodeReadiness::Leaving => &mut counts.leaving,
             } += 1;
         }
     }

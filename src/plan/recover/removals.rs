@@ -5,13 +5,13 @@ use crate::model::{
     CLOCK_SLACK, DeletionMark, InstancePhase, MOST_INSTANCES_NAMED, MOST_INSTANCES_PER_CHANGE, Marks, Reason,
     RemovalMethod, Span, Timestamp, Why, counted, listed,
 };
-use crate::plan::{Standing, backoff};
+use crate::plan::{NodeReadiness, backoff};
 
 /// How long a deletion may take to reach the provider and to show there.
 const DELETION_SHOWS_WITHIN: Span = Span::minutes(2);
 
 impl Recovery<'_, '_> {
-    pub(super) fn follow_removals(&mut self) {
+    pub(crate) fn follow_removals(&mut self) {
         let group = self.view.group;
         let is_live = |id: &str| group.instance(id).is_some_and(|instance| instance.phase != InstancePhase::Deleting);
         self.view.state.removing.retain(|id, _| is_live(id));
@@ -53,7 +53,7 @@ impl Recovery<'_, '_> {
             let is_in_doubt = handed_over.is_some_and(|removal| {
                 removal.progress_at <= self.now + CLOCK_SLACK && self.now - removal.progress_at < DELETION_SHOWS_WITHIN
             });
-            if is_in_doubt && !is_recorded && view.standing != Standing::Leaving {
+            if is_in_doubt && !is_recorded && view.standing != NodeReadiness::Leaving {
                 let message = format!("a request to remove {} may still be on its way", view.node.name);
                 view.leave_alone(Reason::Settling, &message);
                 self.view.shrink_wait = Some(Why::new(Reason::Settling, message));
@@ -65,7 +65,8 @@ impl Recovery<'_, '_> {
     fn keep_passed_over(&mut self) {
         for &i in &self.view.members {
             let view = &mut self.nodes[i];
-            let is_of_no_use = view.standing == Standing::Unready || view.node.with_marks(&Marks::default()).cordoned;
+            let is_of_no_use =
+                view.standing == NodeReadiness::Unready || view.node.with_marks(&Marks::default()).cordoned;
             let was_passed_over =
                 view.instance.is_some_and(|instance| self.view.state.passed_over.contains(&instance.id));
             if was_passed_over && is_of_no_use && view.verdict.is_none() {
@@ -79,7 +80,7 @@ impl Recovery<'_, '_> {
         let removing = &self.view.state.removing;
         for &i in &self.view.members {
             if self.nodes[i].instance.is_some_and(|instance| removing.contains_key(&instance.id)) {
-                self.nodes[i].standing = Standing::Leaving;
+                self.nodes[i].standing = NodeReadiness::Leaving;
             }
         }
         let names = listed(removing.keys());
@@ -103,7 +104,7 @@ impl Recovery<'_, '_> {
             if view.node.is_handed_over()
                 || view.instance.is_some_and(|instance| instance.mark == Some(DeletionMark::Ours))
             {
-                view.standing = Standing::Leaving;
+                view.standing = NodeReadiness::Leaving;
             }
         }
     }

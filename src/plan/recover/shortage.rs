@@ -8,23 +8,23 @@ use crate::model::{Instance, InstancePhase, Joined, Shortage, Timestamp};
 
 impl Recovery<'_, '_> {
     /// Brings the record up to date, and returns how many nodes have been lacking for too long.
-    pub(super) fn follow_shortage(&mut self) -> u32 {
+    pub(crate) fn follow_shortage(&mut self) -> u32 {
         let Some(shortage) = self.view.state.shortage.take() else { return 0 };
         let left = shortage.count.saturating_sub(self.joined_since(shortage.since)).min(self.never_arrived());
-        if left == 0 || self.view.group.target < shortage.size {
+        if left == 0 || self.view.group.target_size < shortage.size {
             return 0;
         }
-        self.view.state.shortage = Some(Shortage { size: self.view.group.target, ..shortage });
+        self.view.state.shortage = Some(Shortage { size: self.view.group.target_size, ..shortage });
         if self.now - shortage.since >= self.view.settings.provision_time { left } else { 0 }
     }
 
     /// Starts a record, unless the open scale-up is timing the shortage. That saves a write.
-    pub(super) fn start_shortage(&mut self) {
+    pub(crate) fn start_shortage(&mut self) {
         if self.view.state.shortage.is_some() {
             return;
         }
         let (group, state) = (self.view.group, &self.view.state);
-        let size = group.target;
+        let size = group.target_size;
         if let Some(request) = state.scale_up {
             let lacking = self.never_arrived().saturating_sub(self.view.counts.overdue);
             let count = lacking + self.joined_since(request.at);
@@ -48,12 +48,12 @@ impl Recovery<'_, '_> {
         let unjoined = group.instances.iter().filter(|instance| has_yet_to_join(instance));
         let (deleting, live): (Vec<&Instance>, Vec<&Instance>) =
             unjoined.partition(|instance| instance.phase == InstancePhase::Deleting);
-        live.len() as u32 + group.unlisted() + group.held_by_deleting().min(deleting.len() as u32)
+        live.len() as u32 + group.placeholders() + group.held_by_deleting().min(deleting.len() as u32)
     }
 }
 
 /// A machine that has a name and an unknown past is timed by its own age.
-pub(super) fn has_yet_to_join(instance: &Instance) -> bool {
+pub(crate) fn has_yet_to_join(instance: &Instance) -> bool {
     let is_new = instance.joined == Joined::Never || (instance.joined == Joined::Unknown && instance.anonymous);
     instance.node.is_none() && is_new
 }

@@ -9,7 +9,7 @@ use crate::model::{
 use crate::plan::{backoff, local_storage, recheck};
 
 impl<'a> Recovery<'_, 'a> {
-    pub(super) fn take_back(&mut self, mut overdue: Overdue<'a>) {
+    pub(crate) fn take_back(&mut self, mut overdue: Overdue<'a>) {
         if !self.settings.scale_down_unready_enabled {
             let (kept, rest): (Vec<_>, _) =
                 overdue.instances.into_iter().partition(|instance| self.has_joined(instance));
@@ -78,13 +78,13 @@ impl<'a> Recovery<'_, 'a> {
             _ => self.settings.force_delete_unregistered_nodes,
         };
         let floor = if overdue.instances.iter().any(|instance| is_forced(instance)) { 0 } else { group.min };
-        let room = group.target.saturating_sub(floor);
+        let room = group.target_size.saturating_sub(floor);
 
         // Lowering the size cancels machines that do not exist yet, then those that are being deleted, and
         // only then deletes marked ones.
         let unlisted = if lowers_size { overdue.unlisted.min(room) } else { 0 };
         let room_for_instances = group.target_without(unlisted).saturating_sub(floor);
-        let can_reach_instances = !lowers_size || unlisted == group.unlisted();
+        let can_reach_instances = !lowers_size || unlisted == group.placeholders();
         let has_nodes = view.counts.registered() > 0 || view.counts.awaited > 0;
         let nameable = overdue.instances.iter().filter(|instance| !(instance.anonymous && has_nodes));
         let nameable: Vec<String> = nameable.take(MOST_INSTANCES_PER_CHANGE).map(|it| it.id.clone()).collect();
@@ -100,7 +100,7 @@ impl<'a> Recovery<'_, 'a> {
                 recheck::check_peers(group, peers, self.settings).map_err(|why| why.message)?;
                 local_storage::check_peers(view.members.iter().map(|i| &self.nodes[*i])).map_err(|why| why.message)?;
             }
-            let to = if victims.is_empty() { group.target } else { group.target_without(victims.len() as u32) };
+            let to = if victims.is_empty() { group.target_size } else { group.target_without(victims.len() as u32) };
             return Ok(Some(Change::Shrink { to: to - unlisted, instances: victims }));
         }
         if overdue.instances.iter().any(|instance| instance.anonymous) {

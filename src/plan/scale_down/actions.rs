@@ -2,10 +2,10 @@
 
 use crate::model::{MOST_INSTANCES_PER_CHANGE, Pod, Why};
 use crate::plan::census::Census;
-use crate::plan::drain_rules::{DrainRules, Fate};
+use crate::plan::drain_rules::{DrainRules, Drainability};
 use crate::plan::{Drain, NodeRemoval, NodeStage};
 
-pub(super) fn list(census: &mut Census, rules: &DrainRules) {
+pub(crate) fn list(census: &mut Census, rules: &DrainRules) {
     for group in &census.groups {
         let (mut nodes, mut provider_picks, mut reasons) = (Vec::new(), false, Vec::new());
         for view in group.members.iter().map(|i| &census.nodes[*i]).filter(|view| view.is_draining()) {
@@ -13,7 +13,8 @@ pub(super) fn list(census: &mut Census, rules: &DrainRules) {
             let fate = |pod: &Pod| rules.fate(pod, census.now);
             let before = NodeStage::of(&view.node.marks());
             // The next pass cannot land on a tainted node, and deletes it from elsewhere.
-            let hosts_this_pass = before != NodeStage::Draining && view.pods.iter().any(|pod| fate(pod) == Fate::Own);
+            let hosts_this_pass =
+                before != NodeStage::Draining && view.pods.iter().any(|pod| fate(pod) == Drainability::Own);
             if group.shrink_wait.is_none() && !hosts_this_pass && nodes.len() < MOST_INSTANCES_PER_CHANGE {
                 nodes.push(view.node.name.clone());
                 provider_picks |= view.instance.is_some_and(|instance| instance.anonymous);

@@ -4,11 +4,11 @@ use super::OnObjection;
 use super::utilization::Utilization;
 use crate::model::{DeletionMark, InstancePhase, Pod, Reason, RemovalCause, Role, Why};
 use crate::plan::census::{Census, GroupView, NodeView};
-use crate::plan::drain_rules::{self, DrainRules, Fate};
-use crate::plan::{Standing, local_storage, recheck};
+use crate::plan::drain_rules::{self, DrainRules, Drainability};
+use crate::plan::{NodeReadiness, local_storage, recheck};
 
 #[derive(Clone)]
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub node: usize,
     pub group: usize,
     pub is_ready: bool,
@@ -31,12 +31,12 @@ impl Candidate {
     }
 }
 
-pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObjection) -> Result<Candidate, Why> {
+pub(crate) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObjection) -> Result<Candidate, Why> {
     let (view, settings) = (&census.nodes[i], census.settings);
     let g = view.group.ok_or_else(|| Why::new(Reason::Unmanaged, "it belongs to no group"))?;
     let group = &census.groups[g];
     check_allowed(census, view, group, object)?;
-    if view.standing == Standing::Starting && (group.state.scale_up.is_some() || group.is_awaited) {
+    if view.standing == NodeReadiness::Starting && (group.state.scale_up.is_some() || group.is_awaited) {
         let until = view.node.created + group.settings.startup_time;
         let lack = view.unfinished.as_deref().unwrap_or("it is not ready yet");
         object(Why::new(Reason::Starting, format!("it is still starting: {lack}; the wait ends at {until}")))?;
@@ -63,7 +63,7 @@ pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObj
     let mut candidate = Candidate {
         node: i,
         group: g,
-        is_ready: view.standing == Standing::Ready,
+        is_ready: view.standing == NodeReadiness::Ready,
         is_stopped,
         utilization,
         moved: 0,
@@ -71,21 +71,21 @@ pub(super) fn judge(census: &Census, i: usize, rules: &DrainRules, object: OnObj
     };
     for pod in &view.pods {
         match rules.fate(pod, census.now) {
-            Fate::Ignored | Fate::Own | Fate::Daemon => {}
+            Drainability::Ignored | Drainability::Own | Drainability::Daemon => {}
             _ if only_empty => object(not_empty(pod))?,
-            Fate::Blocks(why) => object(why)?,
-            Fate::Finishing(why) => candidate.postponed = Some(why),
-            fate @ (Fate::Moved | Fate::Dropped) => {
-                candidate.moved += usize::from(fate == Fate::Moved);
+            Drainability::Blocks(why) => object(why)?,
+            Drainability::Finishing(why) => candidate.postponed = Some(why),
+            fate @ (Drainability::Moved | Drainability::Dropped) => {
+                candidate.moved += usize::from(fate == Drainability::Moved);
                 candidate.postponed = candidate.postponed.or_else(|| group.terms.drain_ban.clone());
             }
-            Fate::Stopping => {}
+            Drainability::Stopping => {}
         }
     }
     Ok(candidate)
 }
 
-pub(super) fn not_empty(pod: &Pod) -> Why {
+pub(crate) fn not_empty(pod: &Pod) -> Why {
     Why::new(
         Reason::NotEmpty,
         format!("it holds pod {}, and the threshold of 0 allows only empty nodes to go", pod.id()),
@@ -93,7 +93,7 @@ pub(super) fn not_empty(pod: &Pod) -> Why {
 }
 
 /// What stops a removal at any stage.
-pub(super) fn check_allowed(
+pub(crate) fn check_allowed(
     census: &Census,
     view: &NodeView,
     group: &GroupView,
@@ -112,14 +112,14 @@ pub(super) fn check_allowed(
     if let Some(why) = &view.storage_hold {
         object(why.clone())?;
     }
-    if view.standing != Standing::Ready && !census.settings.scale_down_unready_enabled {
+    if view.standing != NodeReadiness::Ready && !census.settings.scale_down_unready_enabled {
         object(Why::new(Reason::UnreadyKept, "it is unready, and --scale-down-unready-enabled is false"))?;
     }
     Ok(())
 }
 
 /// Whether removing the node now is sure to take no protected node, and no marked one, in its place.
-pub(super) fn check_victim(
+pub(crate) fn check_victim(
     census: &Census,
     view: &NodeView,
     group: &GroupView,
@@ -133,7 +133,8 @@ pub(super) fn check_victim(
         recheck::check_marks(group.group, &victims, &ours.map(|instance| instance.id.clone()).collect::<Vec<_>>())?;
     }
     if instance.anonymous {
-        let peers = group.members.iter().map(|i| &census.nodes[*i]).filter(|peer| peer.standing != Standing::Leaving);
+        let peers =
+            group.members.iter().map(|i| &census.nodes[*i]).filter(|peer| peer.standing != NodeReadiness::Leaving);
         recheck::check_peers(
             group.group,
             peers.clone().map(|peer| (peer.node, peer.pods.as_slice())),
@@ -151,7 +152,7 @@ pub(super) fn check_victim(
 fn check_all_empty<'v>(census: &Census, mut peers: impl Iterator<Item = &'v NodeView<'v>>) -> Result<(), Why> {
     let is_at_work = |pod: &&&Pod| {
         pod.shape.role == Role::Workload
-            && pod.stops_by.is_none()
+            && pod.deletion_timestamp.is_none()
             && !drain_rules::is_own(pod, &census.snapshot.workloads, census.settings)
     };
     peers.find_map(|peer| Some((&peer.node.name, peer.pods.iter().find(is_at_work)?))).map_or(Ok(()), |(name, pod)| {

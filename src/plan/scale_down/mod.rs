@@ -1,22 +1,22 @@
 //! Finds the nodes that the cluster can do without, times them, and starts their removal.
 
-mod actions;
-mod candidates;
-mod moves;
-mod order;
-mod own_pod;
-mod reserves;
-mod resume;
-mod start;
-mod utilization;
+pub(crate) mod actions;
+pub(crate) mod candidates;
+pub(crate) mod moves;
+pub(crate) mod order;
+pub(crate) mod own_pod;
+pub(crate) mod reserves;
+pub(crate) mod resume;
+pub(crate) mod start;
+pub(crate) mod utilization;
 
 use super::census::{Census, NodeView};
 use super::drain_rules::DrainRules;
 use super::headroom::Reserve;
 use super::recheck;
 use super::totals::Totals;
-use crate::fit::Layout;
 use crate::model::{Reason, Why};
+use crate::scheduling::ClusterSnapshot;
 use candidates::Candidate;
 use moves::Moves;
 
@@ -26,9 +26,9 @@ type OnObjection<'o> = &'o mut dyn FnMut(Why) -> Result<(), Why>;
 /// A candidate, and why it must stay if it must.
 type Outcome = (Candidate, Result<(), Why>);
 
-pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
+pub(crate) fn remove_unneeded_nodes<'s: 'a, 'a>(
     census: &mut Census<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     reserves: Vec<Option<Reserve<'a>>>,
 ) {
     let rules = DrainRules::new(census.snapshot, census.settings);
@@ -79,9 +79,9 @@ pub(super) fn remove_unneeded_nodes<'s: 'a, 'a>(
 }
 
 /// Every reason why this node could not go now, were it the only candidate.
-pub(super) fn objections<'s: 'a, 'a>(
+pub(crate) fn objections<'s: 'a, 'a>(
     census: &Census<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     reserves: Vec<Option<Reserve<'a>>>,
     i: usize,
 ) -> Vec<Why> {
@@ -108,7 +108,7 @@ pub(super) fn objections<'s: 'a, 'a>(
 /// Each node is tried with the nodes before it already gone.
 fn try_in_turn<'s: 'a, 'a>(
     census: &Census<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     candidates: Vec<Candidate>,
     mut moves: Moves<'_, 's, 'a>,
     mut room: Vec<u32>,

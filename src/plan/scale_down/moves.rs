@@ -7,19 +7,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::candidates::Candidate;
 use super::own_pod::OwnPod;
 use super::reserves::Reserves;
-use crate::fit::{Kind, Layout, Seats, Slot};
 use crate::model::{DELETION_TAINT, Effect, Pod, Reason, Taint, Timestamp, Why, counted};
 use crate::plan::census::{Census, NodeView};
-use crate::plan::drain_rules::{DrainRules, Fate};
+use crate::plan::drain_rules::{DrainRules, Drainability};
 use crate::plan::headroom::Reserve;
 use crate::plan::seating::are_alike;
 use crate::plan::stranded::Stranded;
+use crate::scheduling::{ClusterSnapshot, FirstFitIndex, Kind, Slot};
 
 #[derive(Clone)]
-pub(super) struct Moves<'r, 's, 'a> {
+pub(crate) struct Moves<'r, 's, 'a> {
     rules: &'r DrainRules<'s>,
     /// Where pods may go: nodes that stay first, the next candidate last.
-    seats: Seats,
+    seats: FirstFitIndex,
     /// By budget: the disruptions it still allows.
     allowed: Vec<i32>,
     budget_names: Vec<&'s str>,
@@ -33,7 +33,7 @@ pub(super) struct Moves<'r, 's, 'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Budgets {
+pub(crate) enum Budgets {
     MustAllow,
     /// A drain under way has spent its budget itself, and waits for it to refill.
     MayRefill,
@@ -45,7 +45,7 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         candidates: &[Candidate],
         rules: &'r DrainRules<'s>,
         reserves: Vec<Option<Reserve<'a>>>,
-        layout: &Layout<'a>,
+        layout: &ClusterSnapshot<'a>,
     ) -> Self {
         let (budgets, reserves) = (&census.snapshot.workloads.budgets, Reserves::new(census, reserves));
         let mut seats = seats(census, candidates, &reserves);
@@ -70,7 +70,7 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
     pub fn vacate(
         &mut self,
         view: &NodeView<'s>,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         now: Timestamp,
         budgets: Budgets,
     ) -> Result<(), Why> {
@@ -116,16 +116,16 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         self.reserves.clone().charge(view, &[])
     }
 
-    fn move_pods(&mut self, view: &NodeView<'s>, layout: &mut Layout<'a>, now: Timestamp) -> Result<(), Why> {
+    fn move_pods(&mut self, view: &NodeView<'s>, layout: &mut ClusterSnapshot<'a>, now: Timestamp) -> Result<(), Why> {
         let Some(slot) = view.slot else {
             // A starting node is not in the layout, and pods cannot be tried from there.
-            let stranded = view.pods.iter().find(|pod| self.rules.fate(pod, now) == Fate::Moved);
+            let stranded = view.pods.iter().find(|pod| self.rules.fate(pod, now) == Drainability::Moved);
             return stranded.map_or(Ok(()), |pod| {
                 Err(Why::new(Reason::Starting, format!("it is still starting, and holds pod {}", pod.id())))
             });
         };
         let mut pods = layout.clear(slot);
-        pods.retain(|pod| self.rules.fate(pod, now) == Fate::Moved);
+        pods.retain(|pod| self.rules.fate(pod, now) == Drainability::Moved);
         pods.sort_by_key(|pod| Reverse((pod.shape.requests.milli_cpu, pod.shape.requests.memory)));
         // The scheduler sees a node that is being drained as present, tainted and empty.
         let mut tainted = layout.node(slot).clone();
@@ -150,7 +150,7 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         doubt
     }
 
-    fn check_stranded(&mut self, pods: &[&'a Pod], layout: &Layout<'a>) -> Result<(), Why> {
+    fn check_stranded(&mut self, pods: &[&'a Pod], layout: &ClusterSnapshot<'a>) -> Result<(), Why> {
         for (position, pod) in pods.iter().enumerate().filter(|(_, pod)| self.stranded.includes(pod)) {
             let others = [&pods[..position], &pods[position + 1..]].concat();
             let start = self.last_seats.get(&layout.kind_of(pod)).copied().unwrap_or(0);
@@ -166,7 +166,7 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         Ok(())
     }
 
-    fn move_pod(&mut self, pod: &'a Pod, layout: &mut Layout<'a>) -> bool {
+    fn move_pod(&mut self, pod: &'a Pod, layout: &mut ClusterSnapshot<'a>) -> bool {
         let (query, start) = (layout.query(pod), self.last_seats.entry(layout.kind_of(pod)).or_default());
         let ahead = self.seats.first_fit(layout, &query, *start..usize::MAX);
         let seat = ahead.or_else(|| self.seats.first_fit(layout, &query, 0..*start)).map(|(position, slot)| {
@@ -176,7 +176,7 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
         seat.inspect(|slot| layout.place(pod, *slot)).inspect(|slot| self.moved.push((pod, *slot))).is_some()
     }
 
-    fn no_room(&self, pod: &'a Pod, layout: &Layout<'a>) -> Why {
+    fn no_room(&self, pod: &'a Pod, layout: &ClusterSnapshot<'a>) -> Why {
         let query = layout.query(pod);
         let example = self
             .seats
@@ -195,7 +195,7 @@ impl<'r, 's: 'a, 'a> Moves<'r, 's, 'a> {
     }
 }
 
-fn seats(census: &Census, candidates: &[Candidate], reserves: &Reserves) -> Seats {
+fn seats(census: &Census, candidates: &[Candidate], reserves: &Reserves) -> FirstFitIndex {
     let is_candidate: FxHashSet<usize> = candidates.iter().map(|candidate| candidate.node).collect();
     let staying = (0..census.nodes.len()).filter(|i| !is_candidate.contains(i));
     let mut order: Vec<usize> = staying.chain(candidates.iter().rev().map(|candidate| candidate.node)).collect();

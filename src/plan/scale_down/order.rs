@@ -10,7 +10,7 @@ use crate::plan::census::{Census, NodeView};
 
 /// Empty nodes first, then the dearest, the emptiest, and those of the fullest zone. Timers that began at
 /// `overlooked` are taken as not running.
-pub(super) fn arrange(census: &Census, candidates: &[Candidate], overlooked: Option<Timestamp>) -> Vec<Candidate> {
+pub(crate) fn arrange(census: &Census, candidates: &[Candidate], overlooked: Option<Timestamp>) -> Vec<Candidate> {
     let mut candidates = candidates.to_vec();
     let class = |candidate: &Candidate| {
         // A running timer keeps its place in the queue, or two nodes could take turns resetting each other.

@@ -1,12 +1,12 @@
 //! Keeps room for the job's own pod. Without room it would preempt a workload every minute, and without
 //! a node no pass would follow.
 
-use crate::fit::{self, Layout, Seats, Slot};
 use crate::model::{Pod, Reason, Why};
 use crate::plan::census::{Census, NodeView};
+use crate::scheduling::{self, ClusterSnapshot, FirstFitIndex, Slot};
 
 #[derive(Clone, Copy)]
-pub(super) enum OwnPod<'a> {
+pub(crate) enum OwnPod<'a> {
     /// The job runs outside the cluster.
     Absent,
     /// This node has room for it. Any other would do, so where it runs now resets no timer.
@@ -18,7 +18,7 @@ pub(super) enum OwnPod<'a> {
 }
 
 impl<'a> OwnPod<'a> {
-    pub fn find_room(census: &Census<'a>, layout: &Layout<'a>, seats: &mut Seats) -> Self {
+    pub fn find_room(census: &Census<'a>, layout: &ClusterSnapshot<'a>, seats: &mut FirstFitIndex) -> Self {
         let Some(pod) = census.own_pod else { return Self::Absent };
         let host = pod.node().and_then(|name| census.nodes[census.node_index[name]].slot);
         match (seats.first_fit(layout, &layout.query(pod), 0..usize::MAX), host) {
@@ -29,7 +29,12 @@ impl<'a> OwnPod<'a> {
     }
 
     /// How it stands once the node's pods have moved and its seat is closed.
-    pub fn without(self, view: &NodeView, layout: &Layout<'a>, seats: &mut Seats) -> Result<Self, Why> {
+    pub fn without(
+        self,
+        view: &NodeView,
+        layout: &ClusterSnapshot<'a>,
+        seats: &mut FirstFitIndex,
+    ) -> Result<Self, Why> {
         let refuse = |pod: &Pod| {
             Why::new(Reason::OwnPod, format!("without it no node would have room for autoscale's own pod {}", pod.id()))
         };
@@ -43,7 +48,8 @@ impl<'a> OwnPod<'a> {
             }
             Self::Preempts(pod) => {
                 let is_host = pod.node() == Some(&view.node.name);
-                let has_another = || seats.iter().any(|slot| fit::admits(layout.node(slot), &pod.shape.rules).is_ok());
+                let has_another =
+                    || seats.iter().any(|slot| scheduling::admits(layout.node(slot), &pod.shape.rules).is_ok());
                 if is_host && !has_another() { Err(refuse(pod)) } else { Ok(self) }
             }
         }

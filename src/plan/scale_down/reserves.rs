@@ -1,13 +1,13 @@
 //! Refuses a removal that would leave some group short of headroom, which would only be bought back.
 
-use crate::fit::Slot;
 use crate::model::{Pod, Price, Reason, Why};
-use crate::plan::Standing;
+use crate::plan::NodeReadiness;
 use crate::plan::census::{Census, NodeView};
 use crate::plan::headroom::{Journal, Reserve};
+use crate::scheduling::Slot;
 
 #[derive(Clone)]
-pub(super) struct Reserves<'s, 'a> {
+pub(crate) struct Reserves<'s, 'a> {
     kept: Vec<Kept<'s, 'a>>,
     /// By group.
     prices: Vec<Option<Price>>,
@@ -42,7 +42,7 @@ impl<'s, 'a> Reserves<'s, 'a> {
     /// Counts the node out and its pods, which the trial has `moved`, in. A node that is down is no room,
     /// and may go whatever its pods then take.
     pub fn charge(&mut self, view: &NodeView, moved: &[(&'a Pod, Slot)]) -> Result<(), Why> {
-        let Some((slot, group)) = view.slot.zip(view.group).filter(|_| view.standing == Standing::Ready) else {
+        let Some((slot, group)) = view.slot.zip(view.group).filter(|_| view.standing == NodeReadiness::Ready) else {
             return Ok(());
         };
         let before: Vec<u32> = self.kept.iter().map(|kept| kept.reserve.shortfall()).collect();

@@ -2,18 +2,18 @@
 
 use super::candidates::{check_allowed, check_victim, not_empty};
 use super::moves::{Budgets, Moves};
-use crate::fit::Layout;
 use crate::model::{Marks, Problem, Reason, Removal, RemovalCause, RemovalPhase, Role, Span, Why, counted, listed};
 use crate::plan::census::Census;
-use crate::plan::drain_rules::{DrainRules, Fate};
-use crate::plan::{Standing, recheck};
+use crate::plan::drain_rules::{DrainRules, Drainability};
+use crate::plan::{NodeReadiness, recheck};
+use crate::scheduling::ClusterSnapshot;
 
 /// A drained node waits at least this long for its group to settle.
 const SHORTEST_WAIT: Span = Span::minutes(5);
 
-pub(super) fn drains<'s: 'a, 'a>(
+pub(crate) fn drains<'s: 'a, 'a>(
     census: &mut Census<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     rules: &DrainRules<'s>,
     moves: &mut Moves<'_, 's, 'a>,
     room: &mut [u32],
@@ -77,25 +77,29 @@ fn check(census: &Census, i: usize, g: usize, removal: &Removal, rules: &DrainRu
         group,
         &draining.filter_map(|peer| Some(peer.instance?.id.clone())).collect::<Vec<_>>(),
     )?;
-    if removal.cause == RemovalCause::Unready && view.standing == Standing::Ready {
+    if removal.cause == RemovalCause::Unready && view.standing == NodeReadiness::Ready {
         return Err(Why::new(Reason::Interrupted, "it has become ready again"));
     }
 
     let (mut to_evict, mut is_stopping) = (Vec::new(), false);
     for pod in &view.pods {
         match rules.fate(pod, now) {
-            Fate::Finishing(why) if pod.stops_by.is_some() => return Err(Why::new(Reason::DrainTimedOut, why.message)),
-            Fate::Blocks(why) | Fate::Finishing(why) => return Err(why),
-            Fate::Moved | Fate::Dropped if group.settings.removes_only_empty_nodes() => return Err(not_empty(pod)),
-            Fate::Moved if removal.cause == RemovalCause::Empty => {
+            Drainability::Finishing(why) if pod.deletion_timestamp.is_some() => {
+                return Err(Why::new(Reason::DrainTimedOut, why.message));
+            }
+            Drainability::Blocks(why) | Drainability::Finishing(why) => return Err(why),
+            Drainability::Moved | Drainability::Dropped if group.settings.removes_only_empty_nodes() => {
+                return Err(not_empty(pod));
+            }
+            Drainability::Moved if removal.cause == RemovalCause::Empty => {
                 return Err(Why::new(
                     Reason::NotEmpty,
                     format!("pod {} landed on it after it was found empty", pod.id()),
                 ));
             }
-            Fate::Moved | Fate::Dropped => to_evict.push(pod),
-            Fate::Stopping => is_stopping = true,
-            Fate::Ignored | Fate::Own | Fate::Daemon => {}
+            Drainability::Moved | Drainability::Dropped => to_evict.push(pod),
+            Drainability::Stopping => is_stopping = true,
+            Drainability::Ignored | Drainability::Own | Drainability::Daemon => {}
         }
     }
 

@@ -4,7 +4,7 @@ use super::OnObjection;
 use super::candidates::{Candidate, check_victim};
 use crate::model::{MOST_WORKLOADS, Marks, Reason, Removal, RemovalCause, RemovalPhase, Span, Timestamp, Why, counted};
 use crate::plan::census::{Census, GroupView, NodeView};
-use crate::plan::drain_rules::{DrainRules, Fate};
+use crate::plan::drain_rules::{DrainRules, Drainability};
 use crate::plan::stranded::Stranded;
 use crate::plan::totals::Totals;
 use crate::plan::{backoff, recheck};
@@ -23,7 +23,7 @@ struct Pace {
     victims: Vec<Vec<String>>,
 }
 
-pub(super) fn removals(census: &mut Census, rules: &DrainRules, mut unneeded: Vec<Candidate>) {
+pub(crate) fn removals(census: &mut Census, rules: &DrainRules, mut unneeded: Vec<Candidate>) {
     for view in census.groups.iter_mut().filter(|view| view.shrink_wait.is_none()) {
         view.shrink_wait = recheck::check_settled(view.group).err();
     }
@@ -39,7 +39,8 @@ pub(super) fn removals(census: &mut Census, rules: &DrainRules, mut unneeded: Ve
         match outcome {
             Ok(()) => {
                 let pods_left = view.pods.iter().filter(|pod| rules.fate(pod, now).needs_eviction()).count() as u32;
-                let moved = view.pods.iter().filter(|pod| candidate.is_ready && rules.fate(pod, now) == Fate::Moved);
+                let moved =
+                    view.pods.iter().filter(|pod| candidate.is_ready && rules.fate(pod, now) == Drainability::Moved);
                 let cordoned = settings.cordon_node_before_terminating && !view.node.cordoned;
                 marks.state.removal = Some(Removal {
                     since: now,
@@ -79,7 +80,7 @@ fn describe(candidate: &Candidate) -> Why {
     }
 }
 
-pub(super) fn check_due(
+pub(crate) fn check_due(
     census: &Census,
     candidate: &Candidate,
     since: Timestamp,
@@ -108,7 +109,7 @@ fn check_cooldowns(census: &Census, group: &GroupView, is_urgent: bool, object: 
             .filter(|other| !is_urgent && (!settings.scale_down_delay_type_local || other.id() == group.id()))
     };
     let last_scale_up = |peer: &GroupView| {
-        let grows_now = peer.size > peer.group.target;
+        let grows_now = peer.size > peer.group.target_size;
         // Failing groups that take turns must not keep a healthy one from ever shrinking.
         let has_failed = peer.state.backoff.as_ref().is_some_and(|it| backoff::is_remembered(it, census.now, settings));
         let is_retrying = (has_failed || peer.state.trial) && (grows_now || peer.state.scale_up.is_some());

@@ -4,7 +4,7 @@ use crate::model::{CPU, MEMORY, Node, Pod, Role};
 use crate::settings::{GroupSettings, Settings};
 
 #[derive(Clone)]
-pub(super) struct Utilization {
+pub(crate) struct Utilization {
     /// Of the fullest resource that counts.
     pub share: f64,
     pub resource: String,

@@ -9,12 +9,12 @@ use crate::model::{Placement, Pod, PodShape, Reason, Role, Timestamp, Why};
 use crate::plan::census::Census;
 use crate::plan::{PodFinding, drain_rules};
 
-pub(super) struct Demand<'s> {
+pub(crate) struct Demand<'s> {
     /// Highest priority first, then largest.
     pub batches: Vec<Batch<'s>>,
 }
 
-pub(super) struct Batch<'s> {
+pub(crate) struct Batch<'s> {
     /// Oldest first. Never empty.
     pub pods: Vec<&'s Pod>,
     /// Set while they may take a seat but not buy a node.
@@ -80,7 +80,7 @@ fn is_pending(pod: &Pod, census: &Census) -> bool {
         Placement::Bound(_) | Placement::Held => false,
     };
     is_waiting
-        && pod.stops_by.is_none()
+        && pod.deletion_timestamp.is_none()
         && pod.shape.role == Role::Workload
         && !drain_rules::is_own(pod, &census.snapshot.workloads, census.settings)
 }

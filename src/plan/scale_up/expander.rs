@@ -13,7 +13,7 @@ const TIE: f64 = 1e-9;
 
 /// What one group would do for the pods that are left.
 #[derive(Clone)]
-pub(super) struct Offer {
+pub(crate) struct Offer {
     pub supply: usize,
     pub group: usize,
     pub nodes: usize,
@@ -48,7 +48,7 @@ impl Offer {
     }
 }
 
-pub(super) struct Chooser {
+pub(crate) struct Chooser {
     chain: Vec<Expander>,
     /// By group.
     traits: Vec<Traits>,

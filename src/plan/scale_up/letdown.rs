@@ -7,23 +7,23 @@ use std::collections::BTreeSet;
 
 use super::demand::Demand;
 use super::market::{Sale, could_ever_take};
-use crate::fit::{Layout, Refusal, Slot};
-use crate::model::{Letdown, MOST_WORKLOADS, Pod, Problem, Reason, Role, Span, Timestamp, Why};
+use crate::model::{MOST_WORKLOADS, Pod, Problem, Reason, Role, Span, TemplateMismatch, Timestamp, Why};
 use crate::plan::backoff;
 use crate::plan::census::{Census, GroupView, NodeView};
 use crate::plan::readiness::FITTED_OUT_WITHIN;
 use crate::plan::template::Templates;
+use crate::scheduling::{ClusterSnapshot, FilterFailure, Slot};
 
 const FIRST_REST: Span = Span::minutes(30);
 const LONGEST_REST: Span = Span::minutes(24 * 60);
 
 /// To be called once the pending pods have been tried on the nodes that exist.
-pub(super) fn notice<'s: 'a, 'a>(
+pub(crate) fn notice<'s: 'a, 'a>(
     census: &mut Census<'s>,
     templates: &'a Templates,
     demand: &Demand<'s>,
     sale: &Sale,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
 ) {
     let now = census.now;
     for (view, template) in census.groups.iter_mut().zip(templates).filter(|(view, _)| view.hold.is_none()) {
@@ -66,7 +66,7 @@ pub(super) fn notice<'s: 'a, 'a>(
         let message = format!("its new node {} was expected to fit pod {}, but {refusal}", node.name, pod.id());
         let workloads: BTreeSet<String> = refused.iter().map(|(_, pod, _)| pod.workload()).collect();
         let last_rest = view.state.letdown.as_ref().map_or(Span::ZERO, |last| last.length);
-        view.state.letdown = Some(Letdown {
+        view.state.letdown = Some(TemplateMismatch {
             node_created: node.created,
             length: last_rest.doubled().clamp(FIRST_REST, LONGEST_REST),
             definition: view.group.definition.digest_with_taints(),
@@ -79,8 +79,8 @@ pub(super) fn notice<'s: 'a, 'a>(
 }
 
 /// Why the group buys no node for this pod, whatever its template says.
-pub(super) fn objection(view: &GroupView, pod: &Pod, now: Timestamp) -> Option<Why> {
-    let is_meant = |known: &&Letdown| {
+pub(crate) fn objection(view: &GroupView, pod: &Pod, now: Timestamp) -> Option<Why> {
+    let is_meant = |known: &&TemplateMismatch| {
         known.workloads.contains(&pod.workload())
             || (known.workloads.len() >= MOST_WORKLOADS && pod.created < known.node_created)
     };
@@ -101,10 +101,12 @@ fn recent_nodes(view: &GroupView, nodes: &[NodeView], now: Timestamp) -> Vec<(us
 }
 
 /// A refusal that lies in the node itself, and not in the workloads on it or around it.
-fn surprise<'a>(pod: &'a Pod, slot: Slot, layout: &Layout<'a>) -> Option<Refusal<'a>> {
+fn surprise<'a>(pod: &'a Pod, slot: Slot, layout: &ClusterSnapshot<'a>) -> Option<FilterFailure<'a>> {
     let is_vacant = || layout.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload);
     layout.check(&layout.query(pod), slot).err().filter(|refusal| match (refusal, refusal.reason()) {
-        (Refusal::Insufficient { resource, .. }, _) => layout.node(slot).allocatable.get(resource) == 0 || is_vacant(),
+        (FilterFailure::Insufficient { resource, .. }, _) => {
+            layout.node(slot).allocatable.get(resource) == 0 || is_vacant()
+        }
         (_, Reason::NodeSelector | Reason::Taint) => true,
         (_, Reason::Volume | Reason::VolumeLimit) => is_vacant(),
         _ => false,

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use crate::model::{Fact, Node, Reason, Why};
-use crate::plan::Standing;
+use crate::plan::NodeReadiness;
 use crate::plan::census::Census;
 use crate::plan::template::Templates;
 use crate::plan::totals::{Measure, Totals};
 
 #[derive(Clone, Default)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     allowances: Vec<Allowance>,
     /// Groups whose next node also commits them to the successors of so many deleting machines.
     deleting: Vec<(usize, u32)>,
@@ -29,9 +29,9 @@ impl Limits {
         let unknown = Node::default();
         let new_nodes: Vec<&Node> =
             templates.iter().map(|template| template.as_ref().map_or(&unknown, |template| &template.node)).collect();
-        let staying = census.nodes.iter().filter(|view| view.standing != Standing::Leaving);
+        let staying = census.nodes.iter().filter(|view| view.standing != NodeReadiness::Leaving);
         // What is being taken back frees no room until that has worked.
-        let mut unseen: Vec<u32> = census.groups.iter().map(|view| view.size.max(view.group.target)).collect();
+        let mut unseen: Vec<u32> = census.groups.iter().map(|view| view.size.max(view.group.target_size)).collect();
         let seen = staying.map(|view| {
             let Some(g) = view.group else { return view.node };
             unseen[g] = unseen[g].saturating_sub(1);

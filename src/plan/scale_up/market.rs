@@ -12,20 +12,20 @@ use super::demand::Demand;
 use super::expander::{Chooser, Offer};
 use super::limits::Limits;
 use super::similar;
-use crate::fit::{Layout, Refusal, Seats, Slot};
-use crate::model::{Definition, Pod};
+use crate::model::{NodeTemplateSpec, Pod};
 use crate::plan::census::{Census, GroupView};
 use crate::plan::headroom::bulk;
-use crate::plan::seating::Usher;
+use crate::plan::seating::FirstFitCursor;
 use crate::plan::template::{Template, Templates};
+use crate::scheduling::{ClusterSnapshot, FilterFailure, FirstFitIndex, Slot};
 use crate::settings::Settings;
-pub(super) use sale::{NewNode, Sale};
+pub(crate) use sale::{NewNode, Sale};
 use stock::{Stock, Zone};
-pub(super) use stock::{could_ever_take, try_new_node, zone_choices};
+pub(crate) use stock::{could_ever_take, try_new_node, zone_choices};
 
 /// The groups that can add nodes.
 #[derive(Clone)]
-pub(super) struct Market<'d, 's, 'a> {
+pub(crate) struct Market<'d, 's, 'a> {
     demand: &'d Demand<'s>,
     settings: &'s Settings,
     supplies: Vec<Supply<'a>>,
@@ -35,7 +35,7 @@ pub(super) struct Market<'d, 's, 'a> {
 struct Supply<'a> {
     group: usize,
     template: &'a Template,
-    definition: &'a Definition,
+    definition: &'a NodeTemplateSpec,
     size: u32,
     room: u32,
     /// Where its new nodes may land.
@@ -59,7 +59,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         census: &Census<'s>,
         templates: &'a Templates,
         demand: &'d Demand<'s>,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         room: impl Fn(&GroupView) -> u32,
     ) -> Self {
         let open = census
@@ -110,7 +110,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
     }
 
     /// Each round, every group makes its best offer for the pods that are left, and one is taken.
-    fn sell(&mut self, sale: &mut Sale, layout: &mut Layout<'a>, chooser: &Chooser, limits: &mut Limits) {
+    fn sell(&mut self, sale: &mut Sale, layout: &mut ClusterSnapshot<'a>, chooser: &Chooser, limits: &mut Limits) {
         let everyone: Vec<usize> = (0..self.supplies.len()).collect();
         // A group with no rival and no price to weigh need not make an offer first.
         if matches!(self.supplies.as_slice(), [only] if chooser.price(only.group).is_none()) {
@@ -127,7 +127,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         }
     }
 
-    fn offers(&self, supplies: &[usize], sale: &Sale, layout: &mut Layout<'a>, limits: &Limits) -> Vec<Offer> {
+    fn offers(&self, supplies: &[usize], sale: &Sale, layout: &mut ClusterSnapshot<'a>, limits: &Limits) -> Vec<Offer> {
         supplies.iter().filter_map(|supply| self.offer(*supply, sale, layout, limits)).collect()
     }
 
@@ -136,7 +136,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         &mut self,
         winner: usize,
         sale: &mut Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         chooser: &Chooser,
         limits: &mut Limits,
     ) -> usize {
@@ -149,7 +149,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         sellers: &[usize],
         batches: &[usize],
         sale: &mut Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         limits: &mut Limits,
     ) -> usize {
         let packing = self.pack(sellers, batches, sale, layout, limits);
@@ -161,7 +161,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         bought
     }
 
-    fn offer(&self, supply: usize, sale: &Sale, layout: &mut Layout<'a>, limits: &Limits) -> Option<Offer> {
+    fn offer(&self, supply: usize, sale: &Sale, layout: &mut ClusterSnapshot<'a>, limits: &Limits) -> Option<Offer> {
         let seller = &self.supplies[supply];
         let before = layout.checkpoint();
         let packing = self.pack(&[supply], &seller.batches, sale, layout, &mut limits.clone());
@@ -172,7 +172,13 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
     }
 
     /// The pods that must be near those of this packing, and for which it leaves no room there.
-    fn count_stranded(&self, seller: &Supply<'a>, packing: &Packing, sale: &Sale, layout: &mut Layout<'a>) -> usize {
+    fn count_stranded(
+        &self,
+        seller: &Supply<'a>,
+        packing: &Packing,
+        sale: &Sale,
+        layout: &mut ClusterSnapshot<'a>,
+    ) -> usize {
         let mut stranded = 0;
         for &batch in &seller.batches {
             let pod: &Pod = self.demand.batches[batch].sample();
@@ -193,7 +199,9 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
             }
             let before = layout.checkpoint();
             let mut zones = zone_choices(seller.template).into_iter();
-            if zones.all(|zone| matches!(try_new_node(seller.template, zone, pod, layout), Err(Refusal::Affinity(_)))) {
+            if zones
+                .all(|zone| matches!(try_new_node(seller.template, zone, pod, layout), Err(FilterFailure::Affinity(_))))
+            {
                 stranded += left;
             }
             layout.roll_back(before);
@@ -228,11 +236,11 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         sellers: &[usize],
         batches: &[usize],
         sale: &Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         limits: &mut Limits,
     ) -> Packing {
         let mut packing = Packing::default();
-        let (mut seats, mut usher) = (Seats::default(), Usher::default());
+        let (mut seats, mut usher) = (FirstFitIndex::default(), FirstFitCursor::default());
         let mut stock: Vec<Stock> = sellers.iter().map(|seller| Stock::new(&self.supplies[*seller])).collect();
         for &batch in batches {
             for &pod in sale.looking(self.demand, batch) {
@@ -259,7 +267,7 @@ impl<'d, 's: 'a, 'a> Market<'d, 's, 'a> {
         packing
     }
 
-    fn accept(&mut self, packing: Packing, sale: &mut Sale, layout: &mut Layout<'a>) {
+    fn accept(&mut self, packing: Packing, sale: &mut Sale, layout: &mut ClusterSnapshot<'a>) {
         for node in packing.nodes {
             if let Some(supply) = self.supplies.iter_mut().find(|supply| supply.group == node.group) {
                 (supply.size, supply.room) = (supply.size + 1, supply.room - 1);

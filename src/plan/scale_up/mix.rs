@@ -14,7 +14,7 @@ const REFILLS_PER_CLASS: usize = 150;
 const MOST_NODES_REFILLED: usize = 4;
 
 /// Pods that are alike.
-pub(super) struct Class {
+pub(crate) struct Class {
     pub count: u32,
     /// One amount for each resource in play.
     pub needs: Vec<f64>,
@@ -22,7 +22,7 @@ pub(super) struct Class {
 }
 
 /// A group's new nodes.
-pub(super) struct Product {
+pub(crate) struct Product {
     pub group: usize,
     pub price: f64,
     pub free: Vec<f64>,
@@ -33,7 +33,7 @@ pub(super) struct Product {
 
 /// One node to buy.
 #[derive(Clone)]
-pub(super) struct Load {
+pub(crate) struct Load {
     pub product: usize,
     /// By class.
     pub pods: Vec<u32>,
@@ -60,7 +60,7 @@ struct Search<'s> {
 }
 
 /// Of two products that do equally well, the earlier is bought.
-pub(super) fn cheapest(classes: &[Class], products: &[Product], limits: &Limits) -> Vec<Load> {
+pub(crate) fn cheapest(classes: &[Class], products: &[Product], limits: &Limits) -> Vec<Load> {
     let worth = classes.iter().enumerate().map(|(c, class)| {
         let takers = products.iter().filter(|product| product.takes[c]);
         takers.map(|product| product.nonzero_price() * largest_share(class, &product.free)).fold(f64::MAX, f64::min)

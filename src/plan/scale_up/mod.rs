@@ -1,16 +1,16 @@
 //! Finds a node for every pending pod: one that exists, one on its way, or one to buy.
 
-mod demand;
-mod expander;
-mod letdown;
-mod limits;
-mod market;
-mod mix;
-mod priorities;
-mod similar;
-mod spare;
-mod trials;
-mod verdicts;
+pub(crate) mod demand;
+pub(crate) mod expander;
+pub(crate) mod letdown;
+pub(crate) mod limits;
+pub(crate) mod market;
+pub(crate) mod mix;
+pub(crate) mod priorities;
+pub(crate) mod similar;
+pub(crate) mod spare;
+pub(crate) mod trials;
+pub(crate) mod verdicts;
 
 use rustc_hash::FxHashMap;
 
@@ -18,8 +18,8 @@ use super::census::{Census, GroupView};
 use super::headroom::Reserve;
 use super::stranded;
 use super::template::Templates;
-use crate::fit::{Layout, Seats};
 use crate::model::{Change, Marks, Problem, Reason, Span, Why, counted};
+use crate::scheduling::{ClusterSnapshot, FirstFitIndex};
 use crate::settings::{Expander, Settings};
 use demand::{Batch, Demand};
 use expander::Chooser;
@@ -28,15 +28,15 @@ use market::{Market, NewNode, Sale, could_ever_take};
 use trials::{Round, Trials};
 use verdicts::Seat;
 
-pub(super) use verdicts::ask_each_group;
+pub(crate) use verdicts::ask_each_group;
 
 /// A failed read must not send pods to the wrong group, nor keep them waiting for ever.
 const WAIT_FOR_PRIORITIES: Span = Span::minutes(5);
 
 /// Returns, by group, the headroom that scale-down must keep.
-pub(super) fn serve_pending_pods<'s: 'a, 'a>(
+pub(crate) fn serve_pending_pods<'s: 'a, 'a>(
     census: &mut Census<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     templates: &'a Templates,
 ) -> Vec<Option<Reserve<'a>>> {
     let mut limits = Limits::new(census, templates);
@@ -52,7 +52,7 @@ pub(super) fn serve_pending_pods<'s: 'a, 'a>(
     let trials = Trials::review(census, templates, &demand, layout, &limits);
 
     let is_overtaken = |group, batch| trials.is_overtaken(group, batch);
-    let replay = |sale: &Sale, layout: &mut Layout<'a>| {
+    let replay = |sale: &Sale, layout: &mut ClusterSnapshot<'a>| {
         let market =
             Market::new(census, templates, &demand, layout, |view| view.upcoming.saturating_add(room_to_grow(view)));
         market.without(is_overtaken).purchase(sale, layout, &chooser, &mut limits.without_upcoming(census))
@@ -100,7 +100,7 @@ fn seat_on_existing_nodes<'s: 'a, 'a>(
     census: &Census<'s>,
     templates: &'a Templates,
     demand: &mut Demand<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     limits: &Limits,
 ) -> Sale {
     let start = layout.checkpoint();
@@ -159,12 +159,12 @@ fn room_to_grow(view: &GroupView) -> u32 {
 fn pace_left(view: &GroupView, settings: &Settings) -> u32 {
     match settings.max_nodes_per_scaleup {
         0 => u32::MAX,
-        most => most.saturating_sub(view.size.saturating_sub(view.group.target)),
+        most => most.saturating_sub(view.size.saturating_sub(view.group.target_size)),
     }
 }
 
 /// Nodes whose timer is running come last, so that a pod does not needlessly reset it.
-fn seats(census: &Census) -> Seats {
+fn seats(census: &Census) -> FirstFitIndex {
     let mut open: Vec<_> =
         census.nodes.iter().filter_map(|view| Some((view.unneeded_since().is_some(), view.open_slot()?))).collect();
     open.sort_unstable();
@@ -195,8 +195,15 @@ fn grow_to_minimum(census: &mut Census, limits: &mut Limits) {
 }
 
 /// A node that is being drained is quicker to get back than a new one is to buy.
-fn call_off_drains<'s: 'a, 'a>(census: &mut Census<'s>, layout: &mut Layout<'a>, demand: &Demand<'s>, sale: &mut Sale) {
-    for view in census.nodes.iter_mut().filter(|view| view.is_draining() && view.standing == super::Standing::Ready) {
+fn call_off_drains<'s: 'a, 'a>(
+    census: &mut Census<'s>,
+    layout: &mut ClusterSnapshot<'a>,
+    demand: &Demand<'s>,
+    sale: &mut Sale,
+) {
+    for view in
+        census.nodes.iter_mut().filter(|view| view.is_draining() && view.standing == super::NodeReadiness::Ready)
+    {
         let Some(slot) = view.slot.filter(|_| view.node.has_reversible_drain()) else { continue };
         let before = layout.checkpoint();
         let released = view.node.with_marks(&Marks::default());
@@ -218,7 +225,7 @@ fn call_off_drains<'s: 'a, 'a>(census: &mut Census<'s>, layout: &mut Layout<'a>,
 
 fn ask_for_growth(census: &mut Census, templates: &Templates, reserves: &[Option<Reserve>]) {
     for ((view, template), reserve) in census.groups.iter_mut().zip(templates).zip(reserves) {
-        let (from, to) = (view.group.target, view.size);
+        let (from, to) = (view.group.target_size, view.size);
         if to <= from {
             continue;
         }

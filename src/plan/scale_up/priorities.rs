@@ -12,7 +12,7 @@ use crate::settings::Pattern;
 const EXAMPLE: &str = r#"write it like {50: [".*spot.*"], 10: [".*"]}"#;
 
 /// Each group's priority. Flaws are reported.
-pub(super) fn by_group(census: &mut Census) -> Vec<Option<i64>> {
+pub(crate) fn by_group(census: &mut Census) -> Vec<Option<i64>> {
     let workloads = &census.snapshot.workloads;
     let name = format!("ConfigMap {}/{PRIORITY_CONFIG_MAP}", census.settings.namespace.0);
     let mut priorities = vec![None; census.groups.len()];

@@ -1,6 +1,6 @@
 //! Whether two groups make the same kind of node, for `--balance-similar-node-groups`.
 
-use crate::model::{Definition, MEMORY, Resources, Role, is_zone_or_region};
+use crate::model::{MEMORY, NodeTemplateSpec, Resources, Role, is_zone_or_region};
 use crate::plan::template::{Template, is_same_machine};
 use crate::settings::Settings;
 
@@ -17,9 +17,9 @@ const IGNORED_LABELS: [&str; 8] = [
 ];
 
 /// A group's new node, and its definition.
-pub(super) type Described<'a> = (&'a Template, &'a Definition);
+pub(crate) type Described<'a> = (&'a Template, &'a NodeTemplateSpec);
 
-pub(super) fn are_similar((a, a_defined): Described, (b, b_defined): Described, settings: &Settings) -> bool {
+pub(crate) fn are_similar((a, a_defined): Described, (b, b_defined): Described, settings: &Settings) -> bool {
     let agree_on = |label: &str| a.node.labels.get(label).is_some_and(|value| b.node.labels.get(label) == Some(value));
     if !settings.balancing_label.is_empty() {
         return settings.balancing_label.iter().all(|label| agree_on(label));
@@ -58,7 +58,7 @@ pub(super) fn are_similar((a, a_defined): Described, (b, b_defined): Described, 
 /// A node's capacity, its allocatable resources, and what its DaemonSets leave of those.
 type Sizes = [Resources; 3];
 
-fn declared_sizes(template: &Template, definition: &Definition) -> Sizes {
+fn declared_sizes(template: &Template, definition: &NodeTemplateSpec) -> Sizes {
     let mut allocatable = definition.capacity.clone();
     allocatable.subtract(&definition.reserved);
     let mut free = allocatable.clone();

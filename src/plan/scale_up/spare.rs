@@ -3,18 +3,18 @@
 use super::limits::Limits;
 use super::market::Sale;
 use super::{pace_left, room_to_grow, verdicts};
-use crate::fit::{Layout, Slot};
 use crate::model::{DELETION_TAINT, Node, Reason, Taint, Target, UNSCHEDULABLE_TAINT, Why};
-use crate::plan::Standing;
+use crate::plan::NodeReadiness;
 use crate::plan::census::{Census, NodeView};
 use crate::plan::headroom::Reserve;
 use crate::plan::template::{Template, Templates};
+use crate::scheduling::{ClusterSnapshot, Slot};
 
 /// By group. The first `promised` of the sale's nodes were already on their way.
-pub(super) fn replenish<'a>(
+pub(crate) fn replenish<'a>(
     census: &mut Census,
     templates: &'a Templates,
-    layout: &Layout<'a>,
+    layout: &ClusterSnapshot<'a>,
     sale: &Sale,
     promised: usize,
     limits: &mut Limits,
@@ -73,7 +73,7 @@ fn usable_slot(view: &NodeView, new_node: &Node) -> Option<Slot> {
             && ![DELETION_TAINT, UNSCHEDULABLE_TAINT].contains(&taint.key.as_str())
             && !new_node.has_taint(&taint.key)
     };
-    match view.node.removal().filter(|_| view.is_draining() && view.standing == Standing::Ready) {
+    match view.node.removal().filter(|_| view.is_draining() && view.standing == NodeReadiness::Ready) {
         _ if view.node.taints.iter().any(is_odd) => None,
         Some(removal) => {
             view.slot.filter(|_| view.node.has_reversible_drain() && removal.cordoned == view.node.cordoned)

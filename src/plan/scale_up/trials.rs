@@ -10,19 +10,19 @@ use super::expander::{Chooser, Offer};
 use super::limits::Limits;
 use super::market::{Sale, could_ever_take, try_new_node, zone_choices};
 use super::{letdown, room_to_grow};
-use crate::fit::{Layout, Slot};
 use crate::model::{Backoff, Fact, Pod, Reason, Span, Timestamp, Why, listed};
-use crate::plan::Standing;
+use crate::plan::NodeReadiness;
 use crate::plan::census::{Census, GroupView};
 use crate::plan::headroom::places;
 use crate::plan::template::Templates;
+use crate::scheduling::{ClusterSnapshot, Slot};
 
 /// So many groups are tried at once for each that has timed out. The rounds then cover 4, 24 and 124 groups.
 const TRIALS_PER_TIMEOUT: usize = 4;
 
 /// What earlier scale-ups say about each group, for each batch of pods. Empty while no group has timed out.
 #[derive(Default)]
-pub(super) struct Trials {
+pub(crate) struct Trials {
     records: Vec<Record>,
     /// By batch.
     batches: Vec<BatchTrial>,
@@ -58,7 +58,7 @@ impl Trials {
         census: &Census<'s>,
         templates: &'a Templates,
         demand: &Demand<'s>,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         limits: &Limits,
     ) -> Self {
         let has_history = |view: &GroupView| timed_out_at(view).is_some() || view.state.trial;
@@ -187,7 +187,7 @@ impl Trials {
 }
 
 /// How the pass stands once every other purchase is made.
-pub(super) struct Round<'r, 's, 'a> {
+pub(crate) struct Round<'r, 's, 'a> {
     pub census: &'r mut Census<'s>,
     pub templates: &'a Templates,
     pub demand: &'r Demand<'s>,
@@ -195,14 +195,14 @@ pub(super) struct Round<'r, 's, 'a> {
     /// How many of the sale's nodes were already on their way.
     pub promised: usize,
     pub chooser: &'r Chooser,
-    pub layout: &'r mut Layout<'a>,
+    pub layout: &'r mut ClusterSnapshot<'a>,
     pub limits: &'r mut Limits,
 }
 
 impl Record {
     fn of(view: &GroupView, takes: Vec<bool>, census: &Census) -> Self {
         let failed_at = view.state.backoff.as_ref().map(|backoff| backoff.failed_at);
-        let ready = view.members.iter().map(|i| &census.nodes[*i]).filter(|node| node.standing == Standing::Ready);
+        let ready = view.members.iter().map(|i| &census.nodes[*i]).filter(|node| node.standing == NodeReadiness::Ready);
         let delivered_at = ready.map(|view| view.node.created).max().filter(|time| Some(*time) > failed_at);
         let mut record =
             Self { takes, timed_out_at: timed_out_at(view), failed_at, delivered_at, in_doubt_since: None };
@@ -226,7 +226,7 @@ fn timed_out_at(view: &GroupView) -> Option<Timestamp> {
 }
 
 fn is_growing(view: &GroupView) -> bool {
-    view.upcoming > 0 || view.size > view.group.target
+    view.upcoming > 0 || view.size > view.group.target_size
 }
 
 fn can_grow_for(census: &Census, g: usize, pod: &Pod, limits: &Limits) -> bool {

@@ -8,15 +8,15 @@ use super::demand::Demand;
 use super::letdown;
 use super::limits::Limits;
 use super::market::{Sale, try_new_node, zone_choices};
-use crate::fit::{Layout, Refusal, Slot};
 use crate::model::{Fact, Pod, Reason, Why, counted};
 use crate::plan::census::{Census, GroupView};
 use crate::plan::template::Templates;
 use crate::plan::{GroupVerdict, PodFinding};
+use crate::scheduling::{ClusterSnapshot, FilterFailure, Slot};
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Seat {
+pub(crate) enum Seat {
     Existing,
     Promised {
         group: usize,
@@ -31,7 +31,7 @@ pub(super) enum Seat {
 }
 
 /// `seats` says what each of the sale's nodes is.
-pub(super) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale: &Sale, seats: &[Seat]) {
+pub(crate) fn note_served<'s>(census: &mut Census<'s>, demand: &Demand<'s>, sale: &Sale, seats: &[Seat]) {
     let new_seats: FxHashMap<Slot, Seat> =
         sale.nodes.iter().zip(seats).map(|(node, seat)| (node.slot, *seat)).collect();
     let real_nodes: FxHashMap<Slot, usize> =
@@ -77,10 +77,10 @@ fn on_its_way(view: &GroupView, census: &Census) -> Why {
     Why::new(Reason::NodeOnItsWay, message).with(Fact::AwaitsGroup(view.id().to_owned()))
 }
 
-pub(super) fn explain_leftovers<'s: 'a, 'a>(
+pub(crate) fn explain_leftovers<'s: 'a, 'a>(
     census: &mut Census<'s>,
     templates: &'a Templates,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     demand: &Demand<'s>,
     sale: &Sale,
     limits: &Limits,
@@ -108,10 +108,10 @@ pub(super) fn explain_leftovers<'s: 'a, 'a>(
 }
 
 /// Each group's answer to this pod, were it the only one.
-pub(in crate::plan) fn ask_each_group<'a>(
+pub(crate) fn ask_each_group<'a>(
     census: &Census,
     templates: &'a Templates,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     pod: &'a Pod,
 ) -> Vec<GroupVerdict> {
     let mut limits = Limits::new(census, templates);
@@ -122,7 +122,7 @@ pub(in crate::plan) fn ask_each_group<'a>(
 fn group_verdicts<'a>(
     census: &Census,
     templates: &'a Templates,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
     pod: &'a Pod,
     limits: &Limits,
 ) -> Vec<GroupVerdict> {
@@ -138,7 +138,7 @@ fn group_verdicts<'a>(
                     .collect();
                 layout.roll_back(before);
                 refusals.and_then(|refusals| match refusals.first()? {
-                    refusal @ Refusal::Taint(taint) if template.remembered_taints.contains(&taint.key) => {
+                    refusal @ FilterFailure::Taint(taint) if template.remembered_taints.contains(&taint.key) => {
                         let message = format!("{refusal}, which the group's last nodes had");
                         Some(Why::new(Reason::Taint, message).with(Fact::RememberedTaint))
                     }
@@ -159,7 +159,7 @@ fn group_verdicts<'a>(
 }
 
 /// Why the group cannot have one more node, whatever it is for.
-pub(super) fn growth_obstacle(view: &GroupView, g: usize, limits: &Limits) -> Option<Why> {
+pub(crate) fn growth_obstacle(view: &GroupView, g: usize, limits: &Limits) -> Option<Why> {
     let max = &view.terms.max;
     let at_maximum = || {
         let fact = match view.deleting_beyond_size + view.group.held_by_deleting() {
@@ -176,7 +176,7 @@ pub(super) fn growth_obstacle(view: &GroupView, g: usize, limits: &Limits) -> Op
     view.growth_block().cloned().or_else(at_maximum).or_else(at_limit)
 }
 
-pub(super) fn paced(settings: &Settings) -> Why {
+pub(crate) fn paced(settings: &Settings) -> Why {
     let most = settings.max_nodes_per_scaleup;
     Why::new(Reason::ClusterLimit, format!("one pass adds at most --max-nodes-per-scaleup={most}"))
 }

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::observe::Sample;
 use super::vote::most_common;
-use crate::fit;
 use crate::model::{Labels, Node, Owner, Pod, PodShape, Resources, Role};
 use crate::plan::census::{Census, NodeView};
+use crate::scheduling;
 
 /// So many of a DaemonSet's pods are enough to tell what they usually request.
 const EXAMPLES: usize = 9;
@@ -17,7 +17,7 @@ const EXAMPLES: usize = 9;
 /// A namespace and an owner. Pods without an owner go by their labels.
 type DaemonKey<'a> = (&'a str, Option<&'a Owner>, Option<&'a Labels>);
 
-pub(super) struct Daemons<'a> {
+pub(crate) struct Daemons<'a> {
     templates: &'a [Pod],
     /// Pods that run anywhere in the cluster.
     running: FxHashMap<DaemonKey<'a>, Vec<&'a Pod>>,
@@ -49,7 +49,7 @@ impl<'a> Daemons<'a> {
                 chosen.extend(typical(pods).map(|pod| (*daemon, pod)));
             }
         }
-        for template in self.templates.iter().filter(|pod| fit::admits(node, &pod.shape.rules).is_ok()) {
+        for template in self.templates.iter().filter(|pod| scheduling::admits(node, &pod.shape.rules).is_ok()) {
             let examples = nearby.get(&key(template)).or(self.running.get(&key(template)));
             chosen.insert(key(template), examples.and_then(|pods| typical(pods)).unwrap_or(template));
         }
@@ -63,7 +63,7 @@ impl<'a> Daemons<'a> {
 }
 
 fn daemons_on<'a>(view: &NodeView<'a>) -> impl Iterator<Item = &'a Pod> {
-    view.pods.iter().copied().filter(|pod| pod.shape.role == Role::Daemon && pod.stops_by.is_none())
+    view.pods.iter().copied().filter(|pod| pod.shape.role == Role::Daemon && pod.deletion_timestamp.is_none())
 }
 
 fn key(pod: &Pod) -> DaemonKey<'_> {

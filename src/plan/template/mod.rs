@@ -10,10 +10,10 @@ mod vote;
 
 use std::collections::BTreeSet;
 
-use super::Standing;
+use super::NodeReadiness;
 use super::census::{Census, GroupView, NodeView};
 use crate::model::{
-    DEFAULT_POD_LIMIT, Definition, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, LEGACY_LABELS, Node, NodeCondition, Pod,
+    DEFAULT_POD_LIMIT, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, LEGACY_LABELS, Node, NodeCondition, NodeTemplateSpec, Pod,
     Reason, Resources, SeenNode, Why, ZONE_LABEL,
 };
 use crate::settings::Settings;
@@ -21,9 +21,9 @@ use daemons::Daemons;
 use observe::{Sample, is_passing, repeats_zone};
 
 /// A node reports this much less memory than its machine type states, at most.
-pub(super) const MEMORY_OVERHEAD: f64 = 0.15;
+pub(crate) const MEMORY_OVERHEAD: f64 = 0.15;
 
-pub(super) struct Template {
+pub(crate) struct Template {
     pub node: Node,
     /// The keys of labels that get a value of their own on each new node.
     pub per_node_labels: BTreeSet<String>,
@@ -39,7 +39,7 @@ pub(super) struct Template {
     pub remembered_taints: Vec<String>,
 }
 
-pub(super) type Templates = Vec<Result<Template, Why>>;
+pub(crate) type Templates = Vec<Result<Template, Why>>;
 
 /// Where the facts come from that the definition does not state.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +51,7 @@ enum Source {
     UnreadyNodes,
 }
 
-pub(super) fn for_each_group(census: &mut Census) -> Templates {
+pub(crate) fn for_each_group(census: &mut Census) -> Templates {
     let daemons = Daemons::index(census);
     let zone_keys = zone_keys(census);
     let mut templates = Vec::new();
@@ -67,7 +67,7 @@ pub(super) fn for_each_group(census: &mut Census) -> Templates {
 }
 
 struct Evidence<'v, 'a> {
-    definition: &'a Definition,
+    definition: &'a NodeTemplateSpec,
     current: Sample<'v, 'a>,
     outdated: Sample<'v, 'a>,
     all: Sample<'v, 'a>,
@@ -85,7 +85,7 @@ impl<'v, 'a> Evidence<'v, 'a> {
     ) -> Self {
         let definition = &view.group.definition;
         let sample = |nodes: &mut dyn Iterator<Item = &'v NodeView<'a>>| Sample::of(nodes, definition, census);
-        let ready = || members.iter().copied().filter(|view| view.standing == Standing::Ready);
+        let ready = || members.iter().copied().filter(|view| view.standing == NodeReadiness::Ready);
         let current = sample(&mut ready().filter(|view| !view.is_outdated()));
         let remembered = remembered(view, census);
         let declared = declared(definition, zone_keys);
@@ -183,7 +183,7 @@ fn remembered(view: &GroupView, census: &Census) -> Option<SeenNode> {
 
 /// Brings the shape of outdated nodes in line with the definition. Where it is silent, the guess is the one
 /// that the first new node corrects: their labels stay, and their taints go.
-fn updated(mut shape: SeenNode, definition: &Definition) -> SeenNode {
+fn updated(mut shape: SeenNode, definition: &NodeTemplateSpec) -> SeenNode {
     shape.taints.clear();
     if !definition.has_size() || is_same_machine(&shape.capacity, &definition.capacity) {
         return shape;
@@ -204,14 +204,14 @@ fn updated(mut shape: SeenNode, definition: &Definition) -> SeenNode {
 }
 
 /// Whether a node's capacity is what a machine type of the stated capacity gives.
-pub(super) fn is_same_machine(one: &Resources, other: &Resources) -> bool {
+pub(crate) fn is_same_machine(one: &Resources, other: &Resources) -> bool {
     let gpus = |resources: &Resources| resources.gpu().map(|(_, count)| count);
     one.milli_cpu == other.milli_cpu
         && one.memory.abs_diff(other.memory) as f64 <= one.memory.max(other.memory) as f64 * MEMORY_OVERHEAD
         && gpus(one) == gpus(other)
 }
 
-fn declared(definition: &Definition, zone_keys: &BTreeSet<&String>) -> Option<SeenNode> {
+fn declared(definition: &NodeTemplateSpec, zone_keys: &BTreeSet<&String>) -> Option<SeenNode> {
     let mut capacity = definition.has_size().then(|| definition.capacity.clone())?;
     if capacity.pods == 0 {
         capacity.pods = DEFAULT_POD_LIMIT.into();
@@ -236,7 +236,7 @@ fn zone_keys<'a>(census: &Census<'a>) -> BTreeSet<&'a String> {
     keys
 }
 
-fn overlay(node: &mut Node, definition: &Definition, settings: &Settings) {
+fn overlay(node: &mut Node, definition: &NodeTemplateSpec, settings: &Settings) {
     node.labels.extend(definition.labels.clone());
     for (stable, legacy) in LEGACY_LABELS {
         if let Some(value) = node.labels.get(stable).cloned() {
@@ -255,8 +255,8 @@ fn overlay(node: &mut Node, definition: &Definition, settings: &Settings) {
     }
 }
 
-fn zones(members: &[&NodeView], definition: &Definition) -> Vec<(String, u32)> {
-    let staying = members.iter().filter(|view| view.standing != Standing::Leaving);
+fn zones(members: &[&NodeView], definition: &NodeTemplateSpec) -> Vec<(String, u32)> {
+    let staying = members.iter().filter(|view| view.standing != NodeReadiness::Leaving);
     let occupied: Vec<&String> = staying.filter_map(|view| view.node.labels.get(ZONE_LABEL)).collect();
     let names: BTreeSet<&String> = match definition.zones.is_empty() {
         _ if definition.labels.contains_key(ZONE_LABEL) => BTreeSet::new(),

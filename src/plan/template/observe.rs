@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::vote::most_common;
 use crate::model::{
-    ARCH_LABEL, CANDIDATE_TAINT, DELETION_TAINT, Definition, HOSTNAME_LABEL, Labels, Node, OS_LABEL, Resources, Role,
-    SeenNode, Storage, Taint, Timestamp, ZONE_LABEL, is_zone_or_region,
+    ARCH_LABEL, CANDIDATE_TAINT, DELETION_TAINT, HOSTNAME_LABEL, Labels, Node, NodeTemplateSpec, OS_LABEL, Resources,
+    Role, SeenNode, Storage, Taint, Timestamp, ZONE_LABEL, is_zone_or_region,
 };
 use crate::plan::census::{Census, NodeView};
 use crate::plan::local_storage::{is_named_after_node, required_labels};
@@ -37,17 +37,21 @@ const RECENT: usize = 5;
 /// A wrong taint would stop the group from growing, so it takes this many to outvote one node without it.
 const TAINT_QUORUM: usize = 3;
 
-pub(super) struct Sample<'v, 'a> {
+pub(crate) struct Sample<'v, 'a> {
     /// Newest first, cordoned ones last.
     nodes: Vec<&'v NodeView<'a>>,
-    definition: &'a Definition,
+    definition: &'a NodeTemplateSpec,
     storage: &'a Storage,
     settings: &'a Settings,
     now: Timestamp,
 }
 
 impl<'v, 'a> Sample<'v, 'a> {
-    pub fn of(nodes: impl Iterator<Item = &'v NodeView<'a>>, definition: &'a Definition, census: &Census<'a>) -> Self {
+    pub fn of(
+        nodes: impl Iterator<Item = &'v NodeView<'a>>,
+        definition: &'a NodeTemplateSpec,
+        census: &Census<'a>,
+    ) -> Self {
         let mut nodes: Vec<&NodeView> = nodes.filter(|view| view.node.allocatable.milli_cpu > 0).collect();
         nodes.sort_by_key(|view| (!view.node.cordoned, view.node.created));
         nodes.reverse();
@@ -249,11 +253,11 @@ fn describes_machine(key: &str) -> bool {
 }
 
 /// Disk drivers repeat the zone under keys of their own.
-pub(super) fn repeats_zone(key: &str, labels: &Labels) -> bool {
+pub(crate) fn repeats_zone(key: &str, labels: &Labels) -> bool {
     key.ends_with("/zone") && labels.get(ZONE_LABEL).is_some_and(|zone| labels.get(key) == Some(zone))
 }
 
-pub(super) fn is_passing(taint: &Taint, settings: &Settings) -> bool {
+pub(crate) fn is_passing(taint: &Taint, settings: &Settings) -> bool {
     PASSING_TAINTS.contains(&taint.key.as_str())
         || taint.key.starts_with(STATUS_PREFIX)
         || settings.status_taint.contains(&taint.key)

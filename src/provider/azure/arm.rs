@@ -18,11 +18,11 @@ use super::objects::{self, Entry, ErrorDetail, Operation};
 use super::paths::Path;
 use super::sign_in::SignIn;
 use super::size_rules::Outcome;
-use crate::clock::Clock;
-use crate::cluster::api::root_cause;
-use crate::failure::{Failure, FailureKind, Fallible};
-use crate::gate::{Gate, Patience};
+use crate::kube::api::root_cause;
 use crate::model::{CloudError, Span, Timestamp};
+use crate::runtime::clock::Clock;
+use crate::runtime::context::{PassContext, TimeoutClass};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// For a 429 that names no time.
 const DEFAULT_PENALTY: Span = Span::minutes(1);
@@ -32,7 +32,7 @@ pub(super) struct Arm {
     client: reqwest::Client,
     endpoint: Url,
     sign_in: SignIn,
-    gate: Rc<Gate>,
+    gate: Rc<PassContext>,
     memory: Rc<Memory>,
 }
 
@@ -77,7 +77,7 @@ pub(super) struct Rejection {
 
 impl From<Failure> for Rejection {
     fn from(failure: Failure) -> Self {
-        let code = if failure.kind == FailureKind::Doubtful { "NoAnswer" } else { &failure.code };
+        let code = if failure.kind == FailureKind::OutcomeUnknown { "NoAnswer" } else { &failure.code };
         Self { error: CloudError { code: code.to_owned(), message: failure.message.clone() }, failure }
     }
 }
@@ -104,7 +104,7 @@ impl<'a> Bucket<'a> {
 }
 
 impl Arm {
-    pub fn new(access: &Access, gate: Rc<Gate>, memory: Rc<Memory>) -> Result<Self, String> {
+    pub fn new(access: &Access, gate: Rc<PassContext>, memory: Rc<Memory>) -> Result<Self, String> {
         let build = |builder: reqwest::ClientBuilder| {
             let builder = builder.redirect(reqwest::redirect::Policy::none());
             builder.user_agent(concat!("autoscale/", env!("CARGO_PKG_VERSION"))).build().map_err(|error| {
@@ -137,7 +137,7 @@ impl Arm {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, what: &str, path: &Path) -> Fallible<T> {
-        let reply = self.read(what, path.id(), &path.on(&self.endpoint), Patience::Short).await?;
+        let reply = self.read(what, path.id(), &path.on(&self.endpoint), TimeoutClass::Short).await?;
         let parsed = serde_json::from_slice(&reply.body).map_err(|error| error.to_string());
         parsed.and_then(|object| objects::parse(&object)).map_err(|error| self.garbled(what, &error))
     }
@@ -149,7 +149,7 @@ impl Arm {
         let path = url.path().to_lowercase();
         // The link was stored in the cluster, so it may only name an operation.
         if path.contains("/operations/") && !url.query_pairs().any(|(key, _)| key == "monitor") {
-            let reply = self.read(what, "operations", &url, Patience::Short).await.ok()?;
+            let reply = self.read(what, "operations", &url, TimeoutClass::Short).await.ok()?;
             let operation: Operation = objects::parse(&serde_json::from_slice(&reply.body).ok()?).ok()?;
             Some(if operation.status.is_busy() {
                 Outcome::Running
@@ -168,7 +168,7 @@ impl Arm {
     /// A `Location` link answers as the write itself would have, had it waited.
     async fn result(&self, what: &str, url: Url) -> Option<Outcome> {
         let bucket = Bucket { verb: "read", resource: "operations" };
-        let reply = self.exchange(what, bucket, Call::get(url), Patience::Short).await.ok()?;
+        let reply = self.exchange(what, bucket, Call::get(url), TimeoutClass::Short).await.ok()?;
         match reply.status.as_u16() {
             202 => Some(Outcome::Running),
             200..300 => Some(Outcome::Succeeded),
@@ -186,7 +186,7 @@ impl Arm {
         &self,
         what: &str,
         path: &Path,
-        patience: Patience,
+        patience: TimeoutClass,
     ) -> Fallible<Vec<Entry<T>>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -212,7 +212,7 @@ impl Arm {
     /// Sent once: only the caller knows what a lost reply means.
     pub async fn write(&self, what: &str, resource: &Path, call: Call) -> Result<Reply, Rejection> {
         self.gate.check_permit(what)?;
-        self.send(what, Bucket::writing(resource), call, Patience::Short).await
+        self.send(what, Bucket::writing(resource), call, TimeoutClass::Short).await
     }
 
     /// What Azure said when it was last too busy for a write to this resource, in this pass.
@@ -244,20 +244,29 @@ impl Arm {
         }
     }
 
-    async fn read(&self, what: &str, resource: &str, url: &Url, patience: Patience) -> Fallible<Reply> {
+    async fn read(&self, what: &str, resource: &str, url: &Url, patience: TimeoutClass) -> Fallible<Reply> {
         let attempt = async || {
-            let sent = self.send(what, Bucket { verb: "read", resource }, Call::get(url.clone()), Patience::Full).await;
+            let sent =
+                self.send(what, Bucket { verb: "read", resource }, Call::get(url.clone()), TimeoutClass::Full).await;
             sent.map_err(|rejection| rejection.failure)
         };
-        self.gate.read_with_retries(what, patience, |failure| failure.kind == FailureKind::Doubtful, attempt).await
+        self.gate
+            .read_with_retries(what, patience, |failure| failure.kind == FailureKind::OutcomeUnknown, attempt)
+            .await
     }
 
-    async fn send(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: Patience) -> Result<Reply, Rejection> {
+    async fn send(
+        &self,
+        what: &str,
+        bucket: Bucket<'_>,
+        call: Call,
+        patience: TimeoutClass,
+    ) -> Result<Reply, Rejection> {
         let reply = self.exchange(what, bucket, call, patience).await?;
         if reply.status.is_success() { Ok(reply) } else { Err(self.refusal(what, bucket, &reply)) }
     }
 
-    async fn exchange(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: Patience) -> Fallible<Reply> {
+    async fn exchange(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: TimeoutClass) -> Fallible<Reply> {
         self.check_throttle(what, bucket)?;
         let (method, path) = (call.method.clone(), call.url.path().to_owned());
         let token = self.sign_in.token(&self.gate).await?;
@@ -334,12 +343,12 @@ impl Arm {
 
     fn unreachable(&self, what: &str, error: reqwest::Error) -> Failure {
         let cause = self.quote(&root_cause(&error.without_url()));
-        Failure::new(FailureKind::Doubtful, format!("cannot {what}: no answer from {} ({cause})", self.endpoint))
+        Failure::new(FailureKind::OutcomeUnknown, format!("cannot {what}: no answer from {} ({cause})", self.endpoint))
     }
 
     fn garbled(&self, what: &str, error: &str) -> Failure {
         let message = format!("cannot {what}: Azure's reply cannot be understood ({})", self.quote(error));
-        Failure::new(FailureKind::Doubtful, message)
+        Failure::new(FailureKind::OutcomeUnknown, message)
     }
 }
 

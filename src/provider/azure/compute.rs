@@ -13,8 +13,8 @@ use reqwest::Url;
 
 use super::arm::Call;
 use super::config::Place;
-use crate::cluster::api::path_segment;
-use crate::failure::{Failure, FailureKind, Fallible};
+use crate::kube::api::path_segment;
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// One scale set. The SDK puts names into paths as they are, so these are escaped.
 pub(super) struct Composer {

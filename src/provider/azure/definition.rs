@@ -8,7 +8,7 @@ use super::read::Reading;
 use super::sizes::Size;
 use super::tags::Template;
 use crate::model::{
-    ARCH_LABEL, DEFAULT_POD_LIMIT, Definition, EPHEMERAL_STORAGE, Effect, INSTANCE_TYPE_LABEL, Labels, OS_LABEL,
+    ARCH_LABEL, DEFAULT_POD_LIMIT, EPHEMERAL_STORAGE, Effect, INSTANCE_TYPE_LABEL, Labels, NodeTemplateSpec, OS_LABEL,
     REGION_LABEL, Resources, Taint, ZONE_LABEL, digest,
 };
 
@@ -105,7 +105,7 @@ impl Profile {
     }
 }
 
-pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> Definition {
+pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> NodeTemplateSpec {
     let (backing, location, size) = (&reading.source.backing, &reading.location, &context.size);
     let profile = Profile::of(backing);
     let mut capacity = profile.capacity(size.as_ref().ok());
@@ -129,7 +129,7 @@ pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> D
     let remedy = size.as_ref().err().map(|cause| {
         format!("{cause}; set the tags k8s.io_cluster-autoscaler_node-template_resources_cpu and _memory")
     });
-    Definition {
+    NodeTemplateSpec {
         digest: format!("{:016x}", digest(&facts.to_string())),
         capacity,
         reserved,
@@ -140,7 +140,7 @@ pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> D
         zones: if zones.len() > 1 { zones } else { Vec::new() },
         volume_limits: size.iter().filter_map(|size| Some((DISK_DRIVER.to_owned(), size.data_disks?))).collect(),
         remedy: remedy.unwrap_or_default(),
-        ..Definition::default()
+        ..NodeTemplateSpec::default()
     }
 }
 

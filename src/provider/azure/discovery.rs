@@ -6,8 +6,8 @@ use super::config::Place;
 use super::objects::{AgentPool, Entry, Odd, ScaleSet, Word};
 use super::selection::{Bounds, Selection};
 use super::tags::Tags;
-use crate::failure::{Failure, FailureKind, Fallible};
 use crate::model::{Problem, Reason, Why, listed};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// A group, before its machines have been read.
 #[derive(Debug, Clone)]

@@ -9,7 +9,7 @@ use super::read::Reading;
 use super::size_rules::Growth;
 use super::sizes::Size;
 use super::{definition, tags, write};
-use crate::model::{AzureName, CloudError, Group, Instance, Labels, Reason, RemovalMethod, Timestamp, Why, listed};
+use crate::model::{AzureName, CloudError, Instance, Labels, NodeGroup, Reason, RemovalMethod, Timestamp, Why, listed};
 
 /// What bears on a group besides its own reading.
 pub(super) struct Context<'a> {
@@ -28,14 +28,14 @@ pub(super) struct Context<'a> {
 }
 
 /// The group, and the faults to report about it.
-pub(super) fn assemble(reading: &Reading, context: &Context) -> (Group, Vec<Why>) {
+pub(super) fn assemble(reading: &Reading, context: &Context) -> (NodeGroup, Vec<Why>) {
     let (source, template) = (&reading.source, reading.source.backing.tags().template());
-    let mut group = Group {
+    let mut group = NodeGroup {
         id: source.id.clone(),
         revision: reading.record.revision.clone(),
         min: source.bounds.min,
         max: source.bounds.max,
-        target: reading.target(),
+        target_size: reading.target(),
         instances: reading.vms.iter().map(|vm| instance(vm, reading, context)).collect(),
         removal_method: RemovalMethod::DeleteById,
         definition: definition::of(reading, &template, context),
@@ -43,7 +43,7 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> (Group, Vec<Why>
         is_spot: source.backing.is_spot(),
         state: reading.record.state(),
         azure_name: azure_name(&source.backing, context.place),
-        ..Group::default()
+        ..NodeGroup::default()
     };
     let mut faults = Vec::new();
     note_failures(&mut group, reading, &mut faults);
@@ -98,7 +98,7 @@ fn instance(vm: &Vm, reading: &Reading, context: &Context) -> Instance {
     instance
 }
 
-fn note_failures(group: &mut Group, reading: &Reading, faults: &mut Vec<Why>) {
+fn note_failures(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why>) {
     if let Growth::Failed(error) = &reading.growth {
         group.scale_up_failure = error.clone();
     }

@@ -7,18 +7,18 @@ use super::read::Reading;
 use super::selection::Bounds;
 use super::size_rules::Growth;
 use super::{tags, upgrade};
-use crate::model::{Group, Instance, InstancePhase, Joined, Reason, Span, Stored, Why, counted, listed};
+use crate::model::{Instance, InstancePhase, Joined, NodeGroup, Reason, Span, Stored, Why, counted, listed};
 
 /// A VM this old has had its chance to join.
 const ESTABLISHED: Span = Span::minutes(15);
 
-pub(super) fn pause_writes(group: &mut Group, why: &Why) {
+pub(super) fn pause_writes(group: &mut NodeGroup, why: &Why) {
     group.growth_hold.get_or_insert_with(|| why.clone());
     group.shrink_wait.get_or_insert_with(|| why.clone());
 }
 
 pub(super) fn follow_pool(
-    group: &mut Group,
+    group: &mut NodeGroup,
     pool: &AgentPool,
     reading: &Reading,
     context: &Context,
@@ -75,7 +75,7 @@ pub(super) fn follow_pool(
     }
 }
 
-fn compare_counts(group: &mut Group, reading: &Reading, faults: &mut Vec<Why>) {
+fn compare_counts(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why>) {
     let mismatch = |count: u32, actual: u32, consequence: &str| {
         let actual = counted(actual, "VM");
         Why::new(Reason::SizeMismatch, format!("AKS records a count of {count} but the pool has {actual}{consequence}"))
@@ -94,7 +94,7 @@ fn compare_counts(group: &mut Group, reading: &Reading, faults: &mut Vec<Why>) {
     }
 }
 
-pub(super) fn wait_until_settled(group: &mut Group, reading: &Reading, context: &Context, faults: &mut Vec<Why>) {
+pub(super) fn wait_until_settled(group: &mut NodeGroup, reading: &Reading, context: &Context, faults: &mut Vec<Why>) {
     let deleting: Vec<&String> = reading.vms.iter().filter(|vm| vm.is_deleting()).map(|vm| &vm.name).collect();
     let is_busy = reading.source.backing.state().is_busy();
     let is_growing = group.state.valid().is_some_and(|state| state.scale_up.is_some());
@@ -107,13 +107,13 @@ pub(super) fn wait_until_settled(group: &mut Group, reading: &Reading, context: 
         pause_writes(group, &Why::new(Reason::Settling, message));
     } else if group.surplus() > 0 {
         // Azure is about to pick victims of its own, or these are not all members.
-        let message = format!("it has {} for a capacity of {}", counted(group.live_count(), "VM"), group.target);
+        let message = format!("it has {} for a capacity of {}", counted(group.live_count(), "VM"), group.target_size);
         pause_writes(group, &Why::new(Reason::Settling, &message));
         faults.extend((!is_busy).then(|| Why::new(Reason::SizeMismatch, message)));
     } else if !deleting.is_empty() {
         // Another write would preempt the deletion.
         pause_writes(group, &Why::new(Reason::Settling, format!("Azure is deleting {}", listed(deleting))));
-    } else if is_busy && !is_growing && group.unlisted() > 0 {
+    } else if is_busy && !is_growing && group.placeholders() > 0 {
         group.growth_hold.get_or_insert(Why::new(Reason::Settling, "its capacity has not caught up with its VMs"));
     } else if reading.relies_on_the_list() {
         let unlisted = context.nodes.unlisted(reading, context.place);
@@ -128,7 +128,7 @@ pub(super) fn wait_until_settled(group: &mut Group, reading: &Reading, context: 
 
 /// Faults that could cost a node that is in use.
 pub(super) fn guard_nodes(
-    group: &mut Group,
+    group: &mut NodeGroup,
     reading: &Reading,
     template: &tags::Template,
     context: &Context,

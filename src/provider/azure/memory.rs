@@ -8,8 +8,10 @@ use serde_json::json;
 
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
-use crate::failure::Fallible;
-use crate::model::{CloudError, Format, Group, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default};
+use crate::model::{
+    CloudError, Format, NodeGroup, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default,
+};
+use crate::runtime::failure::Fallible;
 
 const MAP_NAME: &str = "autoscale-azure";
 /// Bounds the harm of a wrong header or a damaged record.
@@ -198,7 +200,7 @@ impl Memory {
     }
 
     /// Notes which groups wait for Azure now, and reports each wait that has gone on for too long.
-    pub fn time_waits(&self, groups: &[Group], now: Timestamp) -> Vec<Problem> {
+    pub fn time_waits(&self, groups: &[NodeGroup], now: Timestamp) -> Vec<Problem> {
         let waits = &mut self.records.borrow_mut().waits;
         let earlier = std::mem::take(waits);
         for group in groups {
@@ -242,7 +244,7 @@ impl Memory {
     }
 
     /// Drops what has no time of its own to lapse by, for the groups that are gone.
-    pub fn keep_only(&self, groups: &[Group]) {
+    pub fn keep_only(&self, groups: &[NodeGroup]) {
         self.records.borrow_mut().joined.retain(|id, _| groups.iter().any(|group| group.id == *id));
     }
 }

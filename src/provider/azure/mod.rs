@@ -42,13 +42,13 @@ pub use config::Sources;
 pub use selection::Selection;
 
 use super::Provider;
-use crate::clock::Clock;
-use crate::cluster::api::Api;
-use crate::failure::{Failure, FailureKind, Fallible};
+use crate::kube::api::Api;
 use crate::model::{
-    Change, Group, GroupState, Inventory, Labels, Node, Problem, Quota, REGION_LABEL, Reason, ScaleUpRequest, Target,
-    Timestamp, Why,
+    Change, GroupState, Inventory, Labels, Node, NodeGroup, Problem, Quota, REGION_LABEL, Reason, ScaleUpRequest,
+    Target, Timestamp, Why,
 };
+use crate::runtime::clock::Clock;
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::settings::Settings;
 use arm::{Arm, Bucket};
 use config::Place;
@@ -136,7 +136,7 @@ impl Azure {
         location.map(|location| location.to_lowercase().replace(' ', "")).unwrap_or_default()
     }
 
-    fn assemble(&self, reading: &Reading, nodes: &NodeIndex) -> (Group, Vec<Why>) {
+    fn assemble(&self, reading: &Reading, nodes: &NodeIndex) -> (NodeGroup, Vec<Why>) {
         let backing = &reading.source.backing;
         let (resource, cluster_labels) = (self.resource(backing), self.cluster_labels.borrow());
         let pool_error = backing.pool().and_then(|pool| pool.properties.status.provisioning_error.as_ref());
@@ -205,17 +205,17 @@ impl Provider for Azure {
         Ok(inventory)
     }
 
-    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group> {
+    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
         let index = NodeIndex::new(nodes);
         let reading = self.read_again(id, &index).await?;
         if let Growth::Unseen { to, doubt: Some(_) } = reading.growth {
             let message = format!("the size of {id} is not known until its scale-up to {to} shows or lapses");
-            return Err(Failure::new(FailureKind::Doubtful, message));
+            return Err(Failure::new(FailureKind::OutcomeUnknown, message));
         }
         Ok(self.assemble(&reading, &index).0)
     }
 
-    async fn write(&self, group: &Group, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
         self.carry_out(group, change, state).await
     }
 

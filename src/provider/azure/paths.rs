@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use super::config::{ManagedCluster, Place};
-use crate::cluster::api::path_segment;
+use crate::kube::api::path_segment;
 
 const COMPUTE_VERSION: &str = "2024-07-01";
 const SKUS_VERSION: &str = "2021-07-01";

@@ -6,9 +6,9 @@ use super::SetupError;
 use super::config::{Place, Sources};
 use super::machines::id_key;
 use super::store::Store;
-use crate::cluster::api::Path;
-use crate::failure::Fallible;
+use crate::kube::api::Path;
 use crate::model::INSTALLATION;
+use crate::runtime::failure::Fallible;
 
 /// Beside the settings.
 const KEY: &str = "azure.json";

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Azure;
 use super::objects::Usage;
-use crate::failure::Fallible;
-use crate::gate::Patience;
 use crate::model::Quota;
+use crate::runtime::context::TimeoutClass;
+use crate::runtime::failure::Fallible;
 
 impl Azure {
     pub(super) async fn read_quotas(&self) -> Fallible<Vec<Quota>> {
@@ -34,7 +34,7 @@ impl Azure {
         let mut quotas = Vec::new();
         for (location, draws) in draws {
             let what = format!("read the quotas of {location}");
-            let usages = self.arm.list::<Usage>(&what, &self.place.usages(&location), Patience::Short).await?;
+            let usages = self.arm.list::<Usage>(&what, &self.place.usages(&location), TimeoutClass::Short).await?;
             for (name, groups) in draws {
                 let Some(usage) = usages.iter().flatten().find(|usage| usage.name.value.is(&name)) else { continue };
                 let promised: i64 = groups.iter().map(|(_, cost, unmade)| cost * unmade).sum();

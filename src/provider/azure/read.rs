@@ -15,8 +15,8 @@ use super::paths::Path;
 use super::size_rules::Growth;
 use super::store::{Record, map_name};
 use super::{Azure, CONCURRENT_READS};
-use crate::failure::{Failure, FailureKind, Fallible, optional};
-use crate::gate::Patience;
+use crate::runtime::context::TimeoutClass;
+use crate::runtime::failure::{Failure, FailureKind, Fallible, optional};
 
 /// One group as Azure and its ConfigMap had it.
 #[derive(Debug, Clone)]
@@ -47,10 +47,10 @@ impl Azure {
             let Some(cluster) = &self.place.cluster else { return Ok(Vec::new()) };
             let what = format!("list the agent pools of {}", cluster.name);
             let path = self.place.agent_pools(cluster);
-            Ok(futures::try_join!(self.check_owner(cluster), self.arm.list(&what, &path, Patience::Short))?.1)
+            Ok(futures::try_join!(self.check_owner(cluster), self.arm.list(&what, &path, TimeoutClass::Short))?.1)
         };
         let (what, path) = (format!("list the scale sets of {}", self.place.resource_group), self.place.scale_sets());
-        let (sets, pools) = futures::join!(self.arm.list(&what, &path, Patience::Short), pools);
+        let (sets, pools) = futures::join!(self.arm.list(&what, &path, TimeoutClass::Short), pools);
         Listing { sets, pools }
     }
 
@@ -157,7 +157,7 @@ impl Azure {
         }
         let path = if set.is_flexible() { self.place.flexible_vms(&set.id) } else { self.place.uniform_vms(&set.name) };
         let mut vms =
-            understood(self.arm.list(&format!("list the VMs of {}", set.name), &path, Patience::Short).await?)?;
+            understood(self.arm.list(&format!("list the VMs of {}", set.name), &path, TimeoutClass::Short).await?)?;
         // They are listed with the set, but are no part of its capacity.
         vms.retain(|vm| !vm.is_in_standby_pool());
         Ok(vms)
@@ -172,7 +172,7 @@ impl Azure {
         shared: &SharedVms,
     ) -> Fallible<(Vec<Vm>, Vec<SizeCount>)> {
         let (what, path) = (format!("list the VMs of {}", self.place.resource_group), self.place.vms());
-        let all = shared.get_or_init(|| self.arm.list(&what, &path, Patience::Short)).await;
+        let all = shared.get_or_init(|| self.arm.list(&what, &path, TimeoutClass::Short)).await;
         let is_member = |entry: &&Entry<Vm>| {
             let tags = entry.as_ref().map_or_else(|odd| &odd.tags, |vm| &vm.tags);
             tags.pool().is_some_and(|owner| owner.eq_ignore_ascii_case(&pool.name))

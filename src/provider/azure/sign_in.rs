@@ -18,10 +18,10 @@ use azure_identity::{
 use tokio::sync::OnceCell;
 
 use super::access::{Access, Identity};
-use crate::cluster::api::root_cause;
-use crate::failure::{Failure, FailureKind, Fallible};
-use crate::gate::{Gate, Patience};
 use crate::input;
+use crate::kube::api::root_cause;
+use crate::runtime::context::{PassContext, TimeoutClass};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 const RETRIES: u32 = 2;
 const LONGEST_SLEEP_SECONDS: u32 = 5;
@@ -96,7 +96,7 @@ impl SignIn {
     }
 
     /// A failure is kept too, so that a wrong secret is tried once and not once for each group.
-    pub async fn token(&self, gate: &Gate) -> Fallible<&Secret> {
+    pub async fn token(&self, gate: &PassContext) -> Fallible<&Secret> {
         let what = format!("sign in to Azure {}", self.manner);
         let fetch = async {
             let granted = self.credential.get_token(&[&self.scope], None).await.map_err(|error| {
@@ -105,7 +105,7 @@ impl SignIn {
             self.secrets.borrow_mut().push(granted.token.secret().to_owned());
             Ok(granted.token)
         };
-        self.token.get_or_init(|| gate.bound(&what, Patience::Long, fetch)).await.as_ref().map_err(Clone::clone)
+        self.token.get_or_init(|| gate.bound(&what, TimeoutClass::Long, fetch)).await.as_ref().map_err(Clone::clone)
     }
 
     /// The `Retry-After` that ended the sign-in.

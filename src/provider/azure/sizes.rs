@@ -8,9 +8,9 @@ use super::Azure;
 use super::discovery::Backing;
 use super::memory::SizeRecord;
 use super::objects::{self, Entry, Sku};
-use crate::failure::FailureKind;
-use crate::gate::Patience;
 use crate::model::{Span, is_default};
+use crate::runtime::context::TimeoutClass;
+use crate::runtime::failure::FailureKind;
 
 /// How long each kind of answer is kept. The list runs to megabytes, and sizes do not change.
 pub(super) const KEEP_KNOWN: Span = Span::minutes(24 * 60);
@@ -136,8 +136,8 @@ impl Azure {
         let locations: BTreeSet<&String> = groups.iter().filter(is_due).map(|(location, _)| location).collect();
         for location in locations {
             let what = format!("list the VM sizes of {location}");
-            let skus = self.arm.list::<Sku>(&what, &self.place.skus(location), Patience::Long).await;
-            if skus.as_ref().is_err_and(|failure| failure.kind == FailureKind::Halted) {
+            let skus = self.arm.list::<Sku>(&what, &self.place.skus(location), TimeoutClass::Long).await;
+            if skus.as_ref().is_err_and(|failure| failure.kind == FailureKind::NotSent) {
                 return;
             }
             let here: Vec<&Backing> = groups.iter().filter(|(own, _)| own == location).map(|(_, it)| *it).collect();

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::Place;
-use crate::cluster::api::{Api, Path};
-use crate::cluster::wire::ConfigMap;
-use crate::failure::{Failure, FailureKind, Fallible};
 use crate::json::{NullItems, without_nulls};
+use crate::kube::api::{Api, Path};
+use crate::kube::wire::ConfigMap;
 use crate::model::{Format, GroupState, ScaleUpRequest, Stored, digest};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 pub(super) struct Store {
     pub api: Api,

@@ -20,8 +20,8 @@ use super::sign_in::SignIn;
 use super::sizes::Size;
 use super::tags::Tags;
 use super::{arm, store};
-use crate::gate::Gate;
 use crate::model::{Format, Span, Stored, Timestamp};
+use crate::runtime::context::PassContext;
 
 const TEMPLATE: &str = "k8s.io_cluster-autoscaler_node-template_";
 
@@ -104,7 +104,7 @@ async fn the_metadata_host_variable_takes_every_managed_identity_request() {
     let access = sources(json!({ "useManagedIdentityExtension": true }), &variables).access().unwrap();
     let recorder = Arc::<Recorder>::default();
     let sign_in = SignIn::new(&access, Transport::new(recorder.clone())).unwrap();
-    assert!(sign_in.token(&Gate::new(Span::minutes(1))).await.is_err());
+    assert!(sign_in.token(&PassContext::new(Span::minutes(1))).await.is_err());
     let asked = recorder.0.lock().unwrap();
     assert!(matches!(&asked[..], [url] if url.starts_with("http://127.0.0.1:1/")), "{asked:?}");
 }

@@ -12,8 +12,8 @@ use super::memory::{DeletionRecord, DeletionStage, Doubt, OperationRecord};
 use super::objects::{AgentPool, ScaleSet, Vm};
 use super::read::Reading;
 use super::store::{Record, map_name};
-use crate::failure::{Failure, FailureKind, Fallible};
-use crate::model::{Change, Format, Group, GroupState, ScaleUpRequest, listed};
+use crate::model::{Change, Format, GroupState, NodeGroup, ScaleUpRequest, listed};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// The agent-pool properties that only AKS sets. Sending `nodeImageVersion` would ask for a rollback.
 const READ_ONLY: [&str; 6] = [
@@ -26,7 +26,7 @@ const READ_ONLY: [&str; 6] = [
 ];
 
 impl Azure {
-    pub(super) async fn carry_out(&self, group: &Group, change: &Change, state: &GroupState) -> Fallible<String> {
+    pub(super) async fn carry_out(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
         match change {
             Change::Unmark { .. } => Ok(group.revision.clone()),
             Change::Remember => self.remember(group, state).await,
@@ -37,19 +37,24 @@ impl Azure {
         }
     }
 
-    async fn remember(&self, group: &Group, state: &GroupState) -> Fallible<String> {
+    async fn remember(&self, group: &NodeGroup, state: &GroupState) -> Fallible<String> {
         let unfilled = self.known(&group.id)?.unfilled_to_store();
         self.store.write_state(&map_name(&self.place, &group.id), &group.revision, state, unfilled).await
     }
 
-    async fn store_intent(&self, group: &Group, state: &GroupState, sent: Option<ScaleUpRequest>) -> Fallible<String> {
+    async fn store_intent(
+        &self,
+        group: &NodeGroup,
+        state: &GroupState,
+        sent: Option<ScaleUpRequest>,
+    ) -> Fallible<String> {
         let unfilled = self.known(&group.id)?.unfilled_to_store();
         let record = Record { revision: group.revision.clone(), text: Some(state.encode()), sent, unfilled };
         self.store.write_group(&map_name(&self.place, &group.id), &record).await
     }
 
     /// The size is absolute, so one worked out from an old reading could be a scale-in.
-    async fn grow(&self, group: &Group, to: u32, state: &GroupState) -> Fallible<String> {
+    async fn grow(&self, group: &NodeGroup, to: u32, state: &GroupState) -> Fallible<String> {
         let nodes = self.nodes.borrow().clone();
         let index = NodeIndex::new(&nodes);
         let fresh = self.read_again(&group.id, &index).await?;
@@ -57,8 +62,8 @@ impl Azure {
         let floor = fresh.filled_capacity().max(fresh.vms.len() as u32);
         let obstacle = match current.hold.or(current.growth_hold) {
             Some(why) => Some(why.message),
-            None if current.target != group.target || to <= floor => {
-                Some(format!("its size is now {}", current.target))
+            None if current.target_size != group.target_size || to <= floor => {
+                Some(format!("its size is now {}", current.target_size))
             }
             None => (to > current.max).then(|| format!("its maximum is now {}", current.max)),
         };
@@ -83,7 +88,7 @@ impl Azure {
             self.note_growth(&group.id, request, &answer);
         }
         let Err(Rejection { failure, .. }) = answer else { return Ok(revision) };
-        if failure.kind != FailureKind::Doubtful {
+        if failure.kind != FailureKind::OutcomeUnknown {
             // Nothing was bought, and the caller may try again only if all is as it was.
             let earlier = Record { revision, ..fresh.record };
             let restored = self.store.write_group(&map_name(&self.place, &group.id), &earlier).await;
@@ -97,7 +102,7 @@ impl Azure {
     fn note_growth(&self, group: &str, request: ScaleUpRequest, answer: &Result<Reply, Rejection>) {
         let (link, doubt) = match answer {
             Ok(reply) => (reply.operation().unwrap_or_default(), None),
-            Err(Rejection { failure, error }) if failure.kind == FailureKind::Doubtful => {
+            Err(Rejection { failure, error }) if failure.kind == FailureKind::OutcomeUnknown => {
                 ("", Some(Doubt { request, error: error.clone() }))
             }
             Err(_) => return,
@@ -107,7 +112,7 @@ impl Azure {
     }
 
     /// By name and in one request, so that Azure never picks a victim. The size follows by itself.
-    async fn delete(&self, group: &Group, instances: &[String], state: &GroupState) -> Fallible<String> {
+    async fn delete(&self, group: &NodeGroup, instances: &[String], state: &GroupState) -> Fallible<String> {
         let reading = self.known(&group.id)?;
         let handles = instances.iter().map(|id| handle(&reading, id)).collect::<Fallible<Vec<String>>>()?;
         if handles.is_empty() {
@@ -141,7 +146,7 @@ impl Azure {
                 }
             }
             Err(Rejection { failure, error }) => match failure.kind {
-                FailureKind::Doubtful => DeletionStage::Unanswered { error: error.clone() },
+                FailureKind::OutcomeUnknown => DeletionStage::Unanswered { error: error.clone() },
                 FailureKind::Refused | FailureKind::NotFound => DeletionStage::Failed { error: error.clone() },
                 _ => return,
             },

@@ -5,7 +5,7 @@ use super::conditions::{self, ProviderError};
 use super::groups::{Found, Source};
 use super::objects::Scalable;
 use super::read::side_by_side;
-use crate::model::{CloudError, Group, Instance, InstancePhase, Problem, Reason, counted};
+use crate::model::{CloudError, Instance, InstancePhase, NodeGroup, Problem, Reason, counted};
 
 /// How many of a group's infrastructure machines one pass reads for the cause of an error.
 const MOST_READS: usize = 4;
@@ -20,8 +20,8 @@ pub(super) fn record(instance: &mut Instance, ProviderError { error, is_shortage
 }
 
 /// A replica with no Machine has its error on the MachinePool or the MachineSet.
-pub(super) fn explain_unlisted(group: &mut Group, object: &Scalable, sets: &[&Scalable]) -> Option<Problem> {
-    let missing = group.target.saturating_sub(group.instances.len() as u32);
+pub(super) fn explain_unlisted(group: &mut NodeGroup, object: &Scalable, sets: &[&Scalable]) -> Option<Problem> {
+    let missing = group.target_size.saturating_sub(group.instances.len() as u32);
     if missing == 0 {
         return None;
     }
@@ -43,7 +43,7 @@ impl ClusterApi {
     }
 
     /// Machines of one group that show the same error are taken to share its cause, so one read serves them all.
-    async fn add_causes_to(&self, group: &mut Group, source: &Source<'_>) {
+    async fn add_causes_to(&self, group: &mut NodeGroup, source: &Source<'_>) {
         let mut samples: Vec<(CloudError, usize)> = Vec::new();
         for (position, instance) in group.instances.iter().enumerate() {
             if let Some(error) = &instance.provisioning_error

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::cluster::wire::or_default;
+use crate::kube::wire::or_default;
 use crate::model::CloudError;
 
 /// The conditions that mirror a provider's own, and the one that says why a MachineSet makes no Machine.

@@ -6,10 +6,10 @@ use super::groups::{Found, stated};
 use super::objects::{InfrastructureStatus, Kind, MachineTaint, Reference, Scalable};
 use super::read::side_by_side;
 use super::{ClusterApi, digest};
-use crate::cluster::wire;
+use crate::kube::wire;
 use crate::model::{
-    ARCH_LABEL, CPU, Definition, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, OS_LABEL, PODS, Problem, Reason, Resources,
-    Taint, ZONE_LABEL,
+    ARCH_LABEL, CPU, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec, OS_LABEL, PODS, Problem, Reason,
+    Resources, Taint, ZONE_LABEL,
 };
 
 pub(super) const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
@@ -44,7 +44,7 @@ impl ClusterApi {
             found
                 .problems
                 .extend(faults.into_iter().map(|fault| Problem::group(&group.id, Reason::InvalidConfiguration, fault)));
-            if group.target == 0 && !group.knows_node_size() {
+            if group.target_size == 0 && !group.knows_node_size() {
                 let message =
                     format!("it cannot grow from zero, as its node size is unknown; {}", group.definition.remedy);
                 found.problems.push(Problem::group(&group.id, Reason::NoNodeShape, message));
@@ -60,11 +60,11 @@ pub(super) fn define(
     has_machines: bool,
     infrastructure: &InfrastructureStatus,
     default_arch: &str,
-) -> (Definition, Vec<String>) {
+) -> (NodeTemplateSpec, Vec<String>) {
     let template = &object.spec.template;
     // Only a Machine carries labels and taints to a Node, and a pool gives its Machines no taints.
     let taints: &[MachineTaint] = if kind == Kind::Pool { &[] } else { &template.spec.taints };
-    let mut definition = Definition {
+    let mut definition = NodeTemplateSpec {
         digest: digest::of(object),
         capacity: wire::resources(&infrastructure.capacity, 0),
         labels: if has_machines { machine_labels(object) } else { Labels::new() },
@@ -72,7 +72,7 @@ pub(super) fn define(
         remedy: format!(
             "annotate it with {PREFIX}cpu and {PREFIX}memory, or give its infrastructure template a status.capacity"
         ),
-        ..Definition::default()
+        ..NodeTemplateSpec::default()
     };
     let info = &infrastructure.node_info;
     for (label, stated, usual) in
@@ -104,7 +104,7 @@ pub(super) fn machine_labels(object: &Scalable) -> Labels {
     object.spec.template.metadata.labels.clone().into_iter().filter(|(key, _)| reaches_the_node(key)).collect()
 }
 
-fn set_startup_taints_apart(definition: &mut Definition, template: &[MachineTaint]) {
+fn set_startup_taints_apart(definition: &mut NodeTemplateSpec, template: &[MachineTaint]) {
     let Some(mut lasting) = definition.taints.take() else { return };
     let initial: Vec<Taint> =
         template.iter().filter(|taint| taint.is_initial()).map(|taint| taint.taint.clone().into_model()).collect();
@@ -119,7 +119,7 @@ fn set_startup_taints_apart(definition: &mut Definition, template: &[MachineTain
     definition.taints = (!lasting.is_empty()).then_some(lasting);
 }
 
-fn annotate(definition: &mut Definition, name: &str, text: &str, object: &Scalable) -> Result<(), String> {
+fn annotate(definition: &mut NodeTemplateSpec, name: &str, text: &str, object: &Scalable) -> Result<(), String> {
     let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty());
     let pair = |item: &str| {
         item.split_once('=')

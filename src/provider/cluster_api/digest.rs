@@ -4,7 +4,7 @@
 
 use super::definition::{PREFIX, capacity_annotations, define, machine_labels};
 use super::objects::{InfrastructureStatus, Kind, Scalable};
-use crate::model::{Definition, GroupState, Taint, digest};
+use crate::model::{GroupState, NodeTemplateSpec, Taint, digest};
 
 /// The Kubernetes version is left out: an upgrade must not keep a group at zero.
 pub(super) fn of(object: &Scalable) -> String {
@@ -39,7 +39,7 @@ pub(super) fn upgrade(state: &mut GroupState, object: &Scalable, kind: Kind, set
 }
 
 /// The digest and the taints as stored state of that form has them. This must never change.
-fn first_form(object: &Scalable) -> Definition {
+fn first_form(object: &Scalable) -> NodeTemplateSpec {
     let (metadata, spec) = (&object.metadata, &object.spec.template.spec);
     let items =
         |name: &str| metadata.annotation(&format!("{PREFIX}{name}")).unwrap_or_default().split(',').map(str::trim);
@@ -60,7 +60,7 @@ fn first_form(object: &Scalable) -> Definition {
     }
     parts.extend(labels.iter().map(|(key, value)| format!("{key}={value}")));
     parts.extend(taints.iter().map(ToString::to_string));
-    Definition { digest: hexadecimal(&parts), taints: Some(taints), ..Definition::default() }
+    NodeTemplateSpec { digest: hexadecimal(&parts), taints: Some(taints), ..NodeTemplateSpec::default() }
 }
 
 fn hexadecimal(parts: &[String]) -> String {

@@ -9,12 +9,12 @@ use super::linking::NodeIndex;
 use super::objects::{GroupKey, Kind, Machine, Scalable};
 use super::read::{Entry, Scope};
 use super::{Options, causes, digest, discovery, revisions};
-use crate::cluster::wire::Metadata;
-use crate::failure::{Failure, Fallible};
+use crate::kube::wire::Metadata;
 use crate::model::{
-    Fact, Format, Group, GroupOptions, GroupState, Instance, Inventory, Node, Problem, Reason, Selector, Stored,
+    Fact, Format, GroupOptions, GroupState, Instance, Inventory, Node, NodeGroup, Problem, Reason, Selector, Stored,
     Target, USUAL_CLUSTER_API_GROUP, Why,
 };
+use crate::runtime::failure::{Failure, Fallible};
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
@@ -29,7 +29,7 @@ pub(super) struct Source<'a> {
 
 #[derive(Default)]
 pub(super) struct Found<'a> {
-    pub groups: Vec<(Group, Source<'a>)>,
+    pub groups: Vec<(NodeGroup, Source<'a>)>,
     pub unreadable: Vec<Problem>,
     pub problems: Vec<Problem>,
     unusual_api_group: Option<String>,
@@ -130,7 +130,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
         id: &str,
         object: &'a Scalable,
         problems: &mut Vec<Problem>,
-    ) -> Result<Option<(Group, Source<'a>)>, Why> {
+    ) -> Result<Option<(NodeGroup, Source<'a>)>, Why> {
         let (min, max) =
             self.bounds(&object.metadata).map_err(|message| Why::new(Reason::InvalidConfiguration, message))?;
         if max == 0 {
@@ -167,12 +167,12 @@ impl<'a, 'n> Assembler<'a, 'n> {
         if let Stored::Valid(state) = &mut state {
             digest::upgrade(state, object, kind, &sets);
         }
-        let mut group = Group {
+        let mut group = NodeGroup {
             id: id.to_owned(),
             revision: object.metadata.resource_version.clone(),
             min,
             max,
-            target,
+            target_size: target,
             instances,
             options,
             hold,
@@ -181,7 +181,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
             deleting_holds_replica: true,
             deleting_outlasts_size: kind != Kind::Pool,
             state,
-            ..Group::default()
+            ..NodeGroup::default()
         };
         problems.extend(causes::explain_unlisted(&mut group, object, &sets));
         Ok(Some((group, Source { kind, object, machines })))

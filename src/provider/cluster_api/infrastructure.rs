@@ -9,8 +9,8 @@ use tokio::sync::OnceCell;
 use super::ClusterApi;
 use super::objects::{Infrastructure, Reference};
 use super::read::ApiGroup;
-use crate::cluster::api::Path;
-use crate::failure::{Failure, FailureKind, Fallible, optional};
+use crate::kube::api::Path;
+use crate::runtime::failure::{Failure, FailureKind, Fallible, optional};
 
 /// Where each kind is served, by a reference without a name. Each is looked up once.
 pub(super) type Collections = BTreeMap<Reference, Rc<OnceCell<Fallible<Path>>>>;

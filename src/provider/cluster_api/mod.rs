@@ -23,10 +23,10 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 use super::Provider;
-use crate::clock::Clock;
-use crate::cluster::api::{Api, Path};
-use crate::failure::{Failure, FailureKind, Fallible};
-use crate::model::{Change, Group, GroupState, Inventory, Node, Target, USUAL_CLUSTER_API_GROUP};
+use crate::kube::api::{Api, Path};
+use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Target, USUAL_CLUSTER_API_GROUP};
+use crate::runtime::clock::Clock;
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::settings::Settings;
 use discovery::Filter;
 use objects::GroupKey;
@@ -115,7 +115,7 @@ impl Provider for ClusterApi {
         Ok(found.into_inventory())
     }
 
-    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group> {
+    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
         let objects = self.read_one(&id.parse::<GroupKey>()?).await?;
         let mut found = groups::assemble(&objects, nodes, &self.options);
         self.add_causes(&mut found).await;
@@ -129,7 +129,7 @@ impl Provider for ClusterApi {
         })
     }
 
-    async fn write(&self, group: &Group, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
         self.carry_out(&group.id.parse()?, group, change, state).await
     }
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::conditions::{Condition, not_true};
-use crate::cluster::wire::{self, LabelSelector, Metadata, Quantities, or_default};
-use crate::failure::{Failure, FailureKind};
+use crate::kube::wire::{self, LabelSelector, Metadata, Quantities, or_default};
+use crate::runtime::failure::{Failure, FailureKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {

@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 
 use super::objects::{Cluster, GroupKey, Kind, Machine, Scalable};
 use super::{ClusterApi, discovery};
-use crate::cluster::api::Path;
-use crate::cluster::wire::Metadata;
-use crate::failure::{Failure, FailureKind, Fallible, optional};
+use crate::kube::api::Path;
+use crate::kube::wire::Metadata;
+use crate::runtime::failure::{Failure, FailureKind, Fallible, optional};
 
 const CONCURRENT_READS: usize = 8;
 

@@ -2,7 +2,7 @@
 
 use super::groups::Found;
 use super::objects::Scalable;
-use crate::model::{Group, Problem, Reason, Span, Timestamp, listed};
+use crate::model::{NodeGroup, Problem, Reason, Span, Timestamp, listed};
 
 /// The API server takes it from our user agent.
 const OUR_MANAGER: &str = "autoscale";
@@ -19,7 +19,7 @@ impl Found<'_> {
             {
                 let message = format!(
                     "{other} set its size to {} after {ours}; if a tool enforces spec.replicas, take that field out of its manifest",
-                    group.target
+                    group.target_size
                 );
                 self.problems.push(Problem::group(&group.id, Reason::OtherOwner, message));
             }
@@ -28,30 +28,30 @@ impl Found<'_> {
 }
 
 /// Who set the present size, if we did not.
-fn other_resizer(group: &Group, object: &Scalable) -> Option<String> {
+fn other_resizer(group: &NodeGroup, object: &Scalable) -> Option<String> {
     let managers = &object.size_managers;
     if managers.is_empty() {
         // We lower the size under an open scale-up only while other machines of it are still to come.
         let request = group.state.valid()?.scale_up?;
         let awaits_machines = group.live().any(|instance| instance.node.is_none());
-        return (group.target <= request.from && !awaits_machines).then(|| "something".to_owned());
+        return (group.target_size <= request.from && !awaits_machines).then(|| "something".to_owned());
     }
     let is_ours = managers.iter().any(|entry| entry.manager == OUR_MANAGER);
     (!is_ours).then(|| listed(managers.iter().map(|entry| &entry.manager)))
 }
 
 /// The resize of ours that no longer holds.
-fn overturned(group: &Group, object: &Scalable, now: Timestamp) -> Option<String> {
+fn overturned(group: &NodeGroup, object: &Scalable, now: Timestamp) -> Option<String> {
     let state = group.state.valid()?;
     if let Some(request) = state.scale_up
-        && group.target < request.to
+        && group.target_size < request.to
     {
         return Some(format!("the scale-up from {} to {}", request.from, request.to));
     }
     let staying = group.live().filter(|instance| !state.removing.contains_key(&instance.id)).count();
     // Where the provider picks the victim, a wrong pick leaves the same counts.
     let provider_picks = group.live().any(|instance| instance.anonymous);
-    if !state.removing.is_empty() && !provider_picks && group.target as usize > staying {
+    if !state.removing.is_empty() && !provider_picks && group.target_size as usize > staying {
         return Some(format!("the removal of {}", listed(state.removing.keys())));
     }
     // A person's one resize is no fight. A manifest that states the size will be applied again.

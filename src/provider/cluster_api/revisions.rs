@@ -4,7 +4,7 @@ use super::groups::{Found, Source};
 use super::objects::{Kind, Machine, MachineSpec, Scalable};
 use super::read::side_by_side;
 use super::{ClusterApi, conditions};
-use crate::model::Group;
+use crate::model::NodeGroup;
 
 const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
 
@@ -42,7 +42,7 @@ impl ClusterApi {
     }
 
     /// The outdated Machines are the oldest, so one read shows that there are none, and a few find the last.
-    async fn find_outdated_in_set(&self, group: &mut Group, source: &Source<'_>) {
+    async fn find_outdated_in_set(&self, group: &mut NodeGroup, source: &Source<'_>) {
         let mut by_age: Vec<usize> = (0..source.machines.len()).collect();
         by_age.sort_by_key(|position| source.machines[*position].metadata.created());
         let (mut outdated, mut first_current, mut probe) = (0, by_age.len(), 0);

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::ClusterApi;
 use super::objects::GroupKey;
-use crate::clock::Clock;
-use crate::cluster::wire::Metadata;
-use crate::failure::{Fallible, optional};
-use crate::model::{Change, DeletionMark, Format, Group, GroupState, Instance};
+use crate::kube::wire::Metadata;
+use crate::model::{Change, DeletionMark, Format, GroupState, Instance, NodeGroup};
+use crate::runtime::clock::Clock;
+use crate::runtime::failure::{Fallible, optional};
 
 /// Starts the value of a `delete-machine` annotation that we set, so that we lift no one else's.
 pub(super) const MARK_PREFIX: &str = "autoscale ";
@@ -20,7 +20,7 @@ impl ClusterApi {
     pub(super) async fn carry_out(
         &self,
         key: &GroupKey,
-        group: &Group,
+        group: &NodeGroup,
         change: &Change,
         state: &GroupState,
     ) -> Fallible<String> {
@@ -59,7 +59,13 @@ impl ClusterApi {
         }
     }
 
-    async fn store(&self, key: &GroupKey, group: &Group, size: Option<u32>, state: &GroupState) -> Fallible<String> {
+    async fn store(
+        &self,
+        key: &GroupKey,
+        group: &NodeGroup,
+        size: Option<u32>,
+        state: &GroupState,
+    ) -> Fallible<String> {
         #[derive(Deserialize)]
         struct Written {
             metadata: Metadata,

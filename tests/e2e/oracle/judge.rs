@@ -8,10 +8,10 @@ use std::process::Command;
 use std::rc::Rc;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use autoscale::cluster::{Cluster, LiveCluster, connect};
-use autoscale::fit::{Layout, Origin, Refusal};
-use autoscale::gate::Gate;
+use autoscale::kube::{Cluster, LiveCluster, connect};
 use autoscale::model::{Node, Workloads};
+use autoscale::runtime::context::PassContext;
+use autoscale::scheduling::{ClusterSnapshot, FilterFailure, Origin};
 use autoscale::settings::Settings;
 use serde_json::{Value, json};
 
@@ -106,7 +106,7 @@ impl Hearing {
         let kubeconfig = self.0.kubeconfig("reader", server.unwrap_or(&self.0.url), ADMIN_TOKEN);
         let settings = Settings { kubeconfig: Some(kubeconfig), ..Settings::default() };
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let api = connect::workload(&settings, &Rc::new(Gate::new(settings.timeout))).await.unwrap();
+            let api = connect::workload(&settings, &Rc::new(PassContext::new(settings.timeout))).await.unwrap();
             let cluster = LiveCluster { api: &api, settings: &settings, own_pod: None };
             let (mut nodes, (workloads, mut limits)) =
                 futures::try_join!(cluster.nodes(), cluster.workloads()).unwrap();
@@ -121,9 +121,9 @@ impl Hearing {
     }
 
     /// Calls `note` with each unbound pod, each node, and our answer for the two.
-    pub fn our_answers(&self, mut note: impl FnMut(&str, &str, Result<(), Refusal>)) {
+    pub fn our_answers(&self, mut note: impl FnMut(&str, &str, Result<(), FilterFailure>)) {
         let (nodes, workloads) = self.read(None);
-        let mut layout = Layout::new(&workloads, &workloads.pods);
+        let mut layout = ClusterSnapshot::new(&workloads, &workloads.pods);
         for node in &nodes {
             let slot = layout.add_node(std::borrow::Cow::Borrowed(node), Origin::Real);
             let residents = workloads.pods.iter().filter(|pod| pod.node() == Some(&node.name));

@@ -1,7 +1,7 @@
 //! The rules that the generator exercises, and which refusals are theirs.
 
-use autoscale::fit::Refusal;
 use autoscale::model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Reason};
+use autoscale::scheduling::FilterFailure;
 
 macro_rules! rules {
     ($($rule:ident),* $(,)?) => {
@@ -28,7 +28,7 @@ impl Rule {
         matches!(self, Self::InPlaceResize | Self::PodCount | Self::Cordon | Self::AntiAffinityOfOthers)
     }
 
-    pub fn accounts_for(self, refusal: &Refusal) -> bool {
+    pub fn accounts_for(self, refusal: &FilterFailure) -> bool {
         let reason = refusal.reason();
         match self {
             Self::Requests
@@ -36,31 +36,35 @@ impl Rule {
             | Self::Sidecars
             | Self::Overhead
             | Self::PodLevelResources
-            | Self::InPlaceResize => matches!(refusal, Refusal::Insufficient { resource: CPU | MEMORY, .. }),
+            | Self::InPlaceResize => matches!(refusal, FilterFailure::Insufficient { resource: CPU | MEMORY, .. }),
             Self::ExtendedResources => {
-                matches!(refusal, Refusal::Insufficient { resource, .. } if resource.contains(['/', '2']))
+                matches!(refusal, FilterFailure::Insufficient { resource, .. } if resource.contains(['/', '2']))
             }
-            Self::PodCount => matches!(refusal, Refusal::Insufficient { resource: PODS, .. }),
-            Self::EphemeralStorage => matches!(refusal, Refusal::Insufficient { resource: EPHEMERAL_STORAGE, .. }),
-            Self::NodeSelector => matches!(refusal, Refusal::NodeSelector(_)),
-            Self::NodeAffinity => matches!(refusal, Refusal::NodeAffinity(_)),
-            Self::Taints => matches!(refusal, Refusal::Taint(_)),
-            Self::Cordon => matches!(refusal, Refusal::Cordoned),
+            Self::PodCount => matches!(refusal, FilterFailure::Insufficient { resource: PODS, .. }),
+            Self::EphemeralStorage => {
+                matches!(refusal, FilterFailure::Insufficient { resource: EPHEMERAL_STORAGE, .. })
+            }
+            Self::NodeSelector => matches!(refusal, FilterFailure::NodeSelector(_)),
+            Self::NodeAffinity => matches!(refusal, FilterFailure::NodeAffinity(_)),
+            Self::Taints => matches!(refusal, FilterFailure::Taint(_)),
+            Self::Cordon => matches!(refusal, FilterFailure::Cordoned),
             Self::HostPorts => reason == Reason::HostPort,
             Self::PodAffinity => reason == Reason::PodAffinity,
-            Self::PodAntiAffinity => matches!(refusal, Refusal::AntiAffinity { .. }),
-            Self::AntiAffinityOfOthers => matches!(refusal, Refusal::Repelled { .. }),
+            Self::PodAntiAffinity => matches!(refusal, FilterFailure::AntiAffinity { .. }),
+            Self::AntiAffinityOfOthers => matches!(refusal, FilterFailure::Repelled { .. }),
             Self::NamespaceSelectors | Self::AffinityLabelKeys => {
-                matches!(refusal, Refusal::Affinity(_) | Refusal::AntiAffinity { .. })
+                matches!(refusal, FilterFailure::Affinity(_) | FilterFailure::AntiAffinity { .. })
             }
             Self::Spread => reason == Reason::TopologySpread,
             Self::SpreadMinDomains | Self::SpreadAffinityPolicy | Self::SpreadTaintsPolicy | Self::SpreadLabelKeys => {
-                matches!(refusal, Refusal::Skew { .. })
+                matches!(refusal, FilterFailure::Skew { .. })
             }
-            Self::VolumeNodeAffinity | Self::AllowedTopologies => matches!(refusal, Refusal::VolumeAffinity { .. }),
-            Self::VolumeZone => matches!(refusal, Refusal::VolumeZone { .. }),
-            Self::StaticVolumes | Self::StorageCapacity => matches!(refusal, Refusal::NoVolumeSpace { .. }),
-            Self::ClaimState | Self::ReadWriteOncePod => matches!(refusal, Refusal::Claim { .. }),
+            Self::VolumeNodeAffinity | Self::AllowedTopologies => {
+                matches!(refusal, FilterFailure::VolumeAffinity { .. })
+            }
+            Self::VolumeZone => matches!(refusal, FilterFailure::VolumeZone { .. }),
+            Self::StaticVolumes | Self::StorageCapacity => matches!(refusal, FilterFailure::NoVolumeSpace { .. }),
+            Self::ClaimState | Self::ReadWriteOncePod => matches!(refusal, FilterFailure::Claim { .. }),
             Self::EphemeralVolumes | Self::InlineDisks => matches!(reason, Reason::Volume | Reason::VolumeLimit),
             Self::AttachLimits => reason == Reason::VolumeLimit,
         }

@@ -1,6 +1,6 @@
 //! How entries apply to groups, and how bad ones are refused.
 
-use autoscale::model::{Group, GroupOptions, Reason, Span};
+use autoscale::model::{GroupOptions, NodeGroup, Reason, Span};
 use autoscale::settings::Pattern;
 
 use crate::support::autoscale;
@@ -18,7 +18,7 @@ groups:
     );
     let resolved = |id: &str, own: Option<i64>| {
         let options = GroupOptions { scale_down_unneeded_time: own.map(Span::minutes), ..GroupOptions::default() };
-        let resolved = settings.for_group(&Group { id: id.into(), options, ..Group::default() });
+        let resolved = settings.for_group(&NodeGroup { id: id.into(), options, ..NodeGroup::default() });
         format!("{} at {}", resolved.unneeded_time, resolved.hourly_price.unwrap())
     };
     assert_eq!(resolved("MachineDeployment/default/batch", None), "2m at 1.00");

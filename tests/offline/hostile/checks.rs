@@ -7,19 +7,19 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use autoscale::apply::Environment;
-use autoscale::cluster::api::path_segment;
-use autoscale::cluster::framing::{JsonListDecoder, ListDecoder};
-use autoscale::cluster::{LiveCluster, wire};
-use autoscale::gate::Gate;
+use autoscale::kube::api::path_segment;
+use autoscale::kube::framing::{JsonListDecoder, ListDecoder};
+use autoscale::kube::{LiveCluster, wire};
 use autoscale::model::{
     Format, GroupState, NodeState, PassRecord, Price, Span, Stored, Taint, Timestamp, parse_share, quantity,
 };
+use autoscale::offline::{File, dump::Dump, recording::Recording, saved_plan::SavedPlan, what_if::Additions};
 use autoscale::plan::plan;
 use autoscale::provider::azure;
 use autoscale::provider::cluster_api::{ClusterApi, Options};
-use autoscale::replay::{File, dump::Dump, recording::Recording, saved_plan::SavedPlan, what_if::Additions};
 use autoscale::report::style::{inert, is_active};
 use autoscale::report::{Report, metrics, text};
+use autoscale::runtime::context::PassContext;
 use autoscale::settings::{Document, Expander, Flag, Layers, Settings, Source};
 use autoscale::simulate::{self, Scenario};
 use autoscale::{cli, input, pass};
@@ -125,8 +125,8 @@ pub fn protobuf(bytes: &[u8]) -> bool {
         wire::Pod::decode(bytes).map(|pod| drop(pod.into_model(&wire::Shapes::default()))),
         wire::Node::decode(bytes).map(|node| drop(node.into_model())),
         wire::DaemonSet::decode(bytes).map(|set| drop(set.into_model())),
-        wire::Budget::decode(bytes).map(|budget| drop(budget.into_model())),
-        wire::Claim::decode(bytes).map(|claim| drop(claim.into_model())),
+        wire::Pdb::decode(bytes).map(|budget| drop(budget.into_model())),
+        wire::Pvc::decode(bytes).map(|claim| drop(claim.into_model())),
         wire::Volume::decode(bytes).map(|volume| drop(volume.into_model())),
         wire::CsiNode::decode(bytes).map(|node| drop(node.into_model())),
     ];
@@ -215,7 +215,7 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
     let mut settings = Settings { scale_down_delay_after_add: Span::ZERO, ..Settings::default() };
     settings.expander.0 = vec![Expander::Priority, Expander::Price];
     let report = block_on(async {
-        let gate = Rc::new(Gate::new(Span::minutes(10)));
+        let gate = Rc::new(PassContext::new(Span::minutes(10)));
         let api = dump.serve(&gate);
         let provider = ClusterApi::new(api.clone(), Options::new(&settings, &BTreeMap::new()).unwrap());
         let cluster = LiveCluster { api: &api, settings: &settings, own_pod: None };

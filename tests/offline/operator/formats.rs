@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use autoscale::offline::File;
+use autoscale::offline::recording::Recording;
+use autoscale::offline::saved_plan::SavedPlan;
 use autoscale::plan::plan;
-use autoscale::replay::File;
-use autoscale::replay::recording::Recording;
-use autoscale::replay::saved_plan::SavedPlan;
 use autoscale::report::{Action, ActionKind};
 use autoscale::settings::Layers;
 use serde_json::Value;

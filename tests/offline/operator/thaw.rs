@@ -1,6 +1,6 @@
 //! What `unstick` makes of machines where the provider does not say whether they have had a Node.
 
-use autoscale::model::Definition;
+use autoscale::model::NodeTemplateSpec;
 use serde_json::{Value, json};
 
 use super::{SNAPSHOT, fixture, group, json};
@@ -76,8 +76,8 @@ fn the_printed_deletion_spares_machines_that_are_still_booting() {
 fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
     let mut cluster = Sketch::new();
     // A word of the sentence that the waiting pods are given.
-    cluster.add_group("node", 0, SMALL).target = 1;
-    cluster.add_group("web", 0, SMALL).target = 1;
+    cluster.add_group("node", 0, SMALL).target_size = 1;
+    cluster.add_group("web", 0, SMALL).target_size = 1;
     cluster.pending(1, pod_for(("group", "web"), "shop", "cpu=3"));
     let mut snapshot = fixture(SNAPSHOT);
     (snapshot["snapshot"], snapshot["installation"]) = (json!(cluster.0), json!({}));
@@ -87,7 +87,7 @@ fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
 }
 
 /// What `unstick` says of a wait that was recorded under this digest, if anything.
-fn letdown_repair(digest: fn(&Definition) -> String, flags: &str) -> Option<Value> {
+fn letdown_repair(digest: fn(&NodeTemplateSpec) -> String, flags: &str) -> Option<Value> {
     let mut snapshot = fixture(SNAPSHOT);
     let (now, web) = (snapshot["snapshot"]["now"].clone(), group(&mut snapshot, "web"));
     let definition = digest(&serde_json::from_value(web["definition"].clone()).unwrap());
@@ -100,7 +100,7 @@ fn letdown_repair(digest: fn(&Definition) -> String, flags: &str) -> Option<Valu
 
 #[test]
 fn the_wait_after_a_node_that_refused_its_pod_is_lifted_like_a_backoff() {
-    let repair = |flags| letdown_repair(Definition::digest_with_taints, flags).unwrap();
+    let repair = |flags| letdown_repair(NodeTemplateSpec::digest_with_taints, flags).unwrap();
     assert_eq!([repair(""), repair("--group web")], [Value::Null, json!("lift the backoff")]);
 }
 

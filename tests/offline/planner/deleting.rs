@@ -31,7 +31,7 @@ fn a_deleting_machine_is_not_awaited_or_taken_back_and_the_group_grows_past_it()
 #[test]
 fn after_a_scale_down_the_size_must_first_cover_the_machine_that_is_still_deleting() {
     let mut cluster = with_deleting(2);
-    cluster.group("web").target = 1;
+    cluster.group("web").target_size = 1;
     cluster.fill("web");
     cluster.pending(1, pod("shop", "cpu=3"));
     assert_eq!(cluster.plan("").changes(), [&Change::Grow { to: 3 }]);
@@ -57,7 +57,7 @@ fn taking_a_machine_back_lowers_the_size_far_enough_to_reach_it() {
     let mut cluster = with_deleting(2);
     cluster.fill("web");
     cluster.add_machine("web", "dud");
-    cluster.group("web").target = 3;
+    cluster.group("web").target_size = 3;
     cluster.wait(15);
     assert_eq!(cluster.plan("").changes(), [&Change::Shrink { to: 1, instances: vec!["dud".into()] }]);
 }
@@ -67,7 +67,7 @@ fn minute_of_fallback(min: u32, deletion_minutes: i64) -> Option<i64> {
     let mut cluster = Sketch::new();
     let web = cluster.add_group("web", 0, SMALL);
     web.deleting_holds_replica = true;
-    (web.min, web.max, web.target) = (min, 1, 1);
+    (web.min, web.max, web.target_size) = (min, 1, 1);
     cluster.add_group("well", 0, "cpu=8,memory=32Gi").max = if deletion_minutes > 0 { 0 } else { 5 };
     cluster.pending(1, pod("shop", "cpu=3"));
     (0..60).find(|minute| {
@@ -129,7 +129,7 @@ fn a_group_that_is_always_growing_has_no_shortage_while_its_nodes_arrive() {
 #[test]
 fn the_providers_error_is_shown_while_the_machine_is_awaited_and_when_it_is_given_up() {
     let mut cluster = Sketch::new();
-    cluster.add_group("web", 0, SMALL).target = 1;
+    cluster.add_group("web", 0, SMALL).target_size = 1;
     let error = CloudError { code: "InstanceProvisionFailed".into(), message: "no such image".into() };
     cluster.add_machine("web", "dud").provisioning_error = Some(error);
     cluster.pending(1, pod("shop", "cpu=3"));
@@ -147,7 +147,7 @@ fn our_own_marks_that_the_provider_has_yet_to_act_on_stop_no_timer() {
     cluster.pass("");
     let (now, group) = (cluster.0.now, cluster.group("web"));
     group.instances[0].mark = Some(DeletionMark::Ours);
-    group.target = 2;
+    group.target_size = 2;
     cluster.state("web").removing.insert("web-1".into(), now);
     cluster.wait(1);
     let verdict = cluster.plan("");
@@ -159,7 +159,7 @@ fn many_machines_that_were_only_just_removed_get_a_little_time_before_the_group_
     let mut cluster = with_deleting(11);
     let group = cluster.group("web");
     group.instances[..10].iter_mut().for_each(|machine| machine.phase = InstancePhase::Deleting);
-    group.target = 1;
+    group.target_size = 1;
     cluster.state("web").last_deletion = Some(cluster.ago(1));
     cluster.fill("web");
     cluster.pending(1, pod("shop", "cpu=3"));
@@ -175,7 +175,7 @@ fn in_a_pool_a_machine_that_a_scale_down_removed_does_not_take_the_next_scale_up
     let mut cluster = with_deleting(2);
     let pool = cluster.group("web");
     pool.deleting_outlasts_size = false;
-    pool.target = 1;
+    pool.target_size = 1;
     cluster.fill("web");
     cluster.pending(1, pod("shop", "cpu=3"));
     assert_eq!(cluster.pass("").growth(), "web +1");

@@ -1,7 +1,7 @@
 //! What keeps a node, and for how long: storage, timers that nobody checked, and pods that do not stop.
 
+use autoscale::diagnose::explain::{Case, Question, Shell, explain};
 use autoscale::model::*;
-use autoscale::plan::explain::{Case, Question, Shell, explain};
 use autoscale::settings::Layers;
 
 use crate::support::sketch::*;
@@ -45,12 +45,11 @@ fn a_flag_or_an_annotation_gives_local_data_up_and_an_unused_volume_has_none() {
         |cluster| volume(cluster).safe_to_evict = true,
         |cluster| volume(cluster).available = true,
         |cluster| {
-            let claim = Claim { safe_to_evict: true, ..Claim::default() };
+            let claim = Pvc { safe_to_evict: true, ..Pvc::default() };
             cluster.0.workloads.storage.claims.insert("shop".into(), [("db".into(), claim)].into());
         },
         |cluster| {
-            let claim =
-                Claim { owner: Some(cluster.running("web-1", daemon("logs", "")).uid.clone()), ..<_>::default() };
+            let claim = Pvc { owner: Some(cluster.running("web-1", daemon("logs", "")).uid.clone()), ..<_>::default() };
             cluster.0.workloads.storage.claims.insert("shop".into(), [("db".into(), claim)].into());
         },
     ];
@@ -72,7 +71,7 @@ fn a_pool_that_picks_its_victim_does_not_shrink_while_any_node_has_data() {
 fn a_node_on_which_a_volume_is_being_made_stays() {
     let mut cluster = Sketch::new();
     cluster.add_group("web", 2, SMALL);
-    let claim = Claim { selected_node: Some("web-1".into()), ..Claim::default() };
+    let claim = Pvc { selected_node: Some("web-1".into()), ..Pvc::default() };
     cluster.0.workloads.storage.claims.insert("default".into(), [("db".into(), claim)].into());
     cluster.add_pod(Placement::Unjudged, pod("db", "cpu=1")).claims = vec!["db".into()];
     assert_eq!(cluster.plan(&format!("{AT_ONCE}skip-nodes-with-local-storage: false")).drained(), ["web-2"]);
@@ -119,7 +118,7 @@ fn stopping_for(minutes: i64) -> Sketch {
     cluster.running("web-1", PodShape { eviction, ..pod("slow", "cpu=1") });
     cluster.running("web-2", pod("old", "cpu=3"));
     assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
-    cluster.0.workloads.pods[0].stops_by = Some(cluster.ago(-minutes));
+    cluster.0.workloads.pods[0].deletion_timestamp = Some(cluster.ago(-minutes));
     cluster
 }
 
@@ -153,7 +152,7 @@ fn a_spent_budget_keeps_the_node_of_an_expendable_pod_since_the_eviction_would_b
         let mut cluster = Sketch::new();
         cluster.add_group("web", 1, SMALL);
         cluster.running("web-1", PodShape { priority: -1000, ..pod("filler", "cpu=4") });
-        cluster.0.workloads.budgets.push(Budget {
+        cluster.0.workloads.budgets.push(Pdb {
             namespace: "default".into(),
             name: "all".into(),
             selector: Some(Selector::default()),
@@ -197,7 +196,7 @@ fn a_host_path_volume_without_affinity_keeps_the_node_whose_pod_mounts_it() {
     for (safe_to_evict, expected) in [(None, Reason::LocalStorage), (Some(SafeToEvict::Yes), Reason::Underutilized)] {
         let mut cluster = with_volume(HOSTNAME_LABEL, "web-1");
         *volume(&mut cluster) = Volume { local: true, claim: Some("default/db".into()), ..Volume::default() };
-        let claim = Claim { binding: Binding::Bound("pv".into()), ..Claim::default() };
+        let claim = Pvc { binding: Binding::Bound("pv".into()), ..Pvc::default() };
         cluster.0.workloads.storage.claims.insert("default".into(), [("db".into(), claim)].into());
         let eviction = EvictionTraits { safe_to_evict, ..EvictionTraits::default() };
         cluster.running("web-1", PodShape { eviction, ..pod("db", "cpu=1") }).claims = vec!["db".into()];

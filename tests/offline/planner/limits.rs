@@ -142,7 +142,7 @@ fn a_gpu_counts_before_its_driver_has_started() {
 fn a_size_counts_even_when_all_its_nodes_look_as_if_they_were_leaving() {
     let mut cluster = crowded();
     let pool = cluster.add_group("pool", 2, SMALL);
-    (pool.target, pool.max) = (1, 1);
+    (pool.target_size, pool.max) = (1, 1);
     for name in ["pool-1", "pool-2"] {
         cluster.node(name).taints.push(Taint::new(DELETION_TAINT, "", Effect::NoSchedule));
     }

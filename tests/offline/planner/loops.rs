@@ -111,7 +111,9 @@ fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
     assert_eq!(cluster.plan("").growth(), "");
     let definition = cluster.group("web").definition.clone();
     let taints = Some(vec![Taint::new("spot", "", Effect::PreferNoSchedule)]);
-    for mended in [Definition { digest: "mended".into(), ..definition.clone() }, Definition { taints, ..definition }] {
+    for mended in
+        [NodeTemplateSpec { digest: "mended".into(), ..definition.clone() }, NodeTemplateSpec { taints, ..definition }]
+    {
         cluster.group("web").definition = mended;
         assert_eq!(cluster.plan("").growth(), "web +1");
     }
@@ -144,7 +146,7 @@ fn one_odd_node_among_good_ones_or_an_old_one_shuts_no_group() {
 fn nodes_that_are_still_on_their_way_count_all_the_same() {
     let mut cluster = let_down();
     cluster.add_group("other", 0, SMALL).definition.labels.insert("disk".into(), "ssd".into());
-    cluster.group("web").target = 2;
+    cluster.group("web").target_size = 2;
     cluster.wait(5);
     assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
 }

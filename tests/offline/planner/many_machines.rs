@@ -7,7 +7,7 @@ use crate::support::sketch::*;
 fn stuck(machines: u32, joined: Joined) -> Sketch {
     let mut cluster = Sketch::new();
     let group = cluster.add_group("web", 0, SMALL);
-    (group.max, group.target) = (5000, machines);
+    (group.max, group.target_size) = (5000, machines);
     for number in 0..machines {
         cluster.add_machine("web", &format!("{number:063}")).joined = joined;
     }
@@ -25,12 +25,12 @@ fn take_all_back(cluster: &mut Sketch, most_passes: u32) -> Vec<Reason> {
             cluster.group("web").instances.retain(|instance| !change.instances().contains(&instance.id));
         }
         problems.extend(verdict.problems());
-        if cluster.group("web").target == 0 {
+        if cluster.group("web").target_size == 0 {
             return problems;
         }
         cluster.wait(1);
     }
-    panic!("the size is still {}", cluster.group("web").target);
+    panic!("the size is still {}", cluster.group("web").target_size);
 }
 
 #[test]
@@ -106,5 +106,5 @@ fn many_failed_machines_do_not_condemn_the_healthy_ones_that_were_made_with_them
         }
         cluster.wait(1);
     }
-    assert_eq!((cluster.group("web").target, problems), (5, vec![Reason::InstancesFailed]));
+    assert_eq!((cluster.group("web").target_size, problems), (5, vec![Reason::InstancesFailed]));
 }

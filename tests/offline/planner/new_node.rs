@@ -1,8 +1,8 @@
 //! What a new node is expected to look like.
 
+use autoscale::diagnose::explain::{Case, Shell};
+use autoscale::diagnose::unstick::{Installation, Scope, examine};
 use autoscale::model::*;
-use autoscale::plan::explain::{Case, Shell};
-use autoscale::plan::unstick::{Installation, Scope, examine};
 
 use crate::support::sketch::*;
 
@@ -36,7 +36,7 @@ fn empty(cluster: &mut Sketch) {
     cluster.0.nodes.clear();
     let group = cluster.group("web");
     group.instances.clear();
-    group.target = 0;
+    group.target_size = 0;
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_shared_taint_is_still_remembered_once_the_group_has_shrunk_one_node_at_a_ti
     cluster.0.nodes.pop();
     let group = cluster.group("web");
     group.instances.pop();
-    group.target = 1;
+    group.target_size = 1;
     empty(&mut cluster);
     assert!(!grows_for(&cluster, pod("shop", "cpu=1")));
 }

@@ -37,7 +37,7 @@ fn gated_unjudged_and_terminating_pods_are_not_pending() {
     let mut cluster = one_group(0);
     cluster.add_pod(Placement::Held, pod("gated", "cpu=3"));
     cluster.add_pod(Placement::Unjudged, pod("fresh", "cpu=3"));
-    cluster.add_pod(Placement::Unschedulable, pod("stopping", "cpu=3")).stops_by = Some(cluster.0.now);
+    cluster.add_pod(Placement::Unschedulable, pod("stopping", "cpu=3")).deletion_timestamp = Some(cluster.0.now);
     assert_eq!(cluster.plan("").growth(), "");
     assert_eq!(cluster.plan("bypassed-scheduler-names: default-scheduler").growth(), "web +1");
 }
@@ -128,7 +128,7 @@ fn nodes_left_behind_by_deleted_machines_do_not_complete_a_scale_up() {
         let Stored::Valid(NodeState { removal: Some(removal), .. }) = &mut node.state else { panic!("not drained") };
         removal.phase = RemovalPhase::Deleting;
     }
-    (cluster.group("web").target, cluster.group("web").instances) = (0, Vec::new());
+    (cluster.group("web").target_size, cluster.group("web").instances) = (0, Vec::new());
     cluster.pending(3, pod("web", "cpu=3"));
     let growths = [(); 3].map(|()| (cluster.pass("").growth(), cluster.wait(1)).0);
     assert_eq!(growths, ["web +3", "", ""]);
@@ -199,7 +199,7 @@ fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
 
     cluster.0.nodes.remove(0);
     cluster.group("gpu").instances.remove(0);
-    cluster.group("gpu").target = 1;
+    cluster.group("gpu").target_size = 1;
     let remembered = cluster.plan("").0.group_actions.remove(0).state.last_node.unwrap();
     assert_eq!(remembered.allocatable.gpu(), Some(("nvidia.com/gpu", 1)));
 }

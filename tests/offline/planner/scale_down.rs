@@ -49,7 +49,7 @@ fn a_gpu_node_is_judged_by_its_gpus_alone() {
 fn pods_long_past_their_deadline_do_not_keep_a_dead_node() {
     let mut cluster = one_pod_each([pod("database", "cpu=4")]);
     cluster.node("web-1").condition = NodeCondition::Unready;
-    cluster.0.workloads.pods[0].stops_by = Some(cluster.ago(5));
+    cluster.0.workloads.pods[0].deletion_timestamp = Some(cluster.ago(5));
     assert_eq!(cluster.pass("").node("web-1").reason, Reason::Unneeded);
     cluster.wait(19);
     assert_eq!(cluster.pass("").drained(), [""; 0]);
@@ -69,8 +69,8 @@ fn room_elsewhere_is_promised_only_once() {
 fn a_budget_is_spent_across_nodes() {
     let mut cluster = one_pod_each([(); 3].map(|()| pod("web", "cpu=1")));
     let selector = Some(Selector::from_labels([("app".into(), "web".into())]));
-    let budget = Budget { namespace: "default".into(), name: "web".into(), selector, ..Budget::default() };
-    cluster.0.workloads.budgets.push(Budget { disruptions_allowed: 2, ..budget });
+    let budget = Pdb { namespace: "default".into(), name: "web".into(), selector, ..Pdb::default() };
+    cluster.0.workloads.budgets.push(Pdb { disruptions_allowed: 2, ..budget });
     let verdict = cluster.plan(&at_once(""));
     assert_eq!((verdict.drained().len(), verdict.node("web-3").reason), (2, Reason::DisruptionBudget));
 }
@@ -183,12 +183,8 @@ fn a_drain_that_the_eviction_api_would_refuse_is_never_started() {
     let eviction = EvictionTraits { safe_to_evict: Some(SafeToEvict::Yes), ..EvictionTraits::default() };
     for allowed in [vec![0], vec![1, 1]] {
         let mut cluster = one_pod_each([PodShape { eviction: eviction.clone(), ..pod("web", "cpu=1") }]);
-        let budget = Budget { namespace: "default".into(), selector: Some(Selector::default()), ..Budget::default() };
-        cluster
-            .0
-            .workloads
-            .budgets
-            .extend(allowed.iter().map(|n| Budget { disruptions_allowed: *n, ..budget.clone() }));
+        let budget = Pdb { namespace: "default".into(), selector: Some(Selector::default()), ..Pdb::default() };
+        cluster.0.workloads.budgets.extend(allowed.iter().map(|n| Pdb { disruptions_allowed: *n, ..budget.clone() }));
         assert_eq!(cluster.plan(&at_once("")).node("web-1").reason, Reason::DisruptionBudget, "{allowed:?}");
     }
 }

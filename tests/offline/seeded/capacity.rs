@@ -150,7 +150,8 @@ impl World {
     }
 
     fn lasting_requests(&self, machine: &Machine) -> i64 {
-        let lasting = self.tasks.iter().filter(|task| task.host == Some(machine.id) && task.stops_by.is_none());
+        let lasting =
+            self.tasks.iter().filter(|task| task.host == Some(machine.id) && task.deletion_timestamp.is_none());
         lasting.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum()
     }
 }

@@ -17,8 +17,8 @@ impl Group {
 
     /// Someone other than the pass has set its size.
     pub fn resize(&mut self, target: u32) {
-        self.unseen_rise += target.saturating_sub(self.target);
-        self.target = target;
+        self.unseen_rise += target.saturating_sub(self.target_size);
+        self.target_size = target;
         self.touch();
     }
 
@@ -78,7 +78,7 @@ impl World {
             name: machine.name.clone(),
             uid: uid.to_string(),
             // Apart from those of an earlier Node of this name.
-            revision: (uid * 1000).to_string(),
+            resource_version: (uid * 1000).to_string(),
             created: self.now,
             labels,
             taints: group.taint.iter().cloned().collect(),
@@ -109,7 +109,7 @@ impl World {
             self.judge_deletion(m);
             self.begin_deletion(m);
             let group = &mut self.groups[g];
-            (group.target, group.etag) = (group.target.saturating_sub(1), group.etag + 1);
+            (group.target_size, group.etag) = (group.target_size.saturating_sub(1), group.etag + 1);
             return;
         }
         let group = &self.groups[g];
@@ -137,7 +137,7 @@ impl World {
     }
 
     fn run_controller(&mut self, g: usize) {
-        let (live, target) = (self.live(g).count() as u32, self.groups[g].target);
+        let (live, target) = (self.live(g).count() as u32, self.groups[g].target_size);
         let lack = target.saturating_sub(live + self.deleting(g));
         if live > target || lack > 0 {
             if self.groups[g].acts_at.is_none() {
@@ -161,7 +161,7 @@ impl World {
         let group = &mut self.groups[g];
         // A request that has yet to land, or never will, is timed too.
         let asked_at = group.state.valid().and_then(|state| state.scale_up).map(|request| request.at);
-        group.short_since = (ready < group.target).then(|| group.short_since.unwrap_or(self.now));
+        group.short_since = (ready < group.target_size).then(|| group.short_since.unwrap_or(self.now));
         let since = group.short_since.into_iter().chain(asked_at).min();
         let limit = self.settings.max_node_provision_time.min(self.settings.max_node_startup_time);
         if since.is_some_and(|since| self.now + Span::minutes(1) - since >= limit) {

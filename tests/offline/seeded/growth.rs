@@ -31,17 +31,17 @@ impl World {
     /// The size beyond which the pass could expect a new machine.
     pub fn size_as_seen(&self, g: usize) -> u32 {
         let group = &self.groups[g];
-        self.filled_size(g).max((self.live(g).count() as u32).min(group.target) + group.seen_deleting)
+        self.filled_size(g).max((self.live(g).count() as u32).min(group.target_size) + group.seen_deleting)
     }
 
     fn check_limits(&self, g: usize, size: u32) -> Verdict {
         let (group, settings) = (&self.groups[g], &self.settings);
-        require!(size >= group.target, RemovedTwice, "{} is lowered to {size} by a scale-up", group.name);
+        require!(size >= group.target_size, RemovedTwice, "{} is lowered to {size} by a scale-up", group.name);
         let known_size = |h: usize| match &self.groups[h] {
             _ if h == g => size.saturating_sub(self.being_deleted(h)),
             other if other.was_read => {
                 let in_flight = self.growth_in_flight(h).map_or(0, |(nodes, _)| nodes);
-                (other.target + in_flight).saturating_sub(other.unseen_rise + self.being_deleted(h))
+                (other.target_size + in_flight).saturating_sub(other.unseen_rise + self.being_deleted(h))
             }
             _ => 0,
         };
@@ -70,13 +70,14 @@ impl World {
         };
         let needed: u32 = pending().map(nodes_for).sum::<u32>() + u32::from(self.pass.lacks_room);
 
-        let busy = |h: usize| self.groups[h].target.max(self.machines.iter().filter(|it| it.group == h).count() as u32);
+        let busy =
+            |h: usize| self.groups[h].target_size.max(self.machines.iter().filter(|it| it.group == h).count() as u32);
         let spare = |h: usize| self.most_spare_nodes(h, &self.terms(h, time), busy(h) + needed);
         let added = size.saturating_sub(self.size_as_seen(g).max(terms.min));
         // Pods need not wait for nodes that only refill the minimum of a silent group.
         let is_reliable = |h: &&usize| {
             let other = &self.groups[**h];
-            **h == g || !other.is_silent || other.target > self.terms(**h, time).min
+            **h == g || !other.is_silent || other.target_size > self.terms(**h, time).min
         };
         let coming: u32 = rivals.iter().filter(is_reliable).map(|h| self.coming(*h).saturating_sub(spare(*h))).sum();
         let for_pods = added.saturating_sub(spare(g).saturating_sub(self.coming(g)));
@@ -112,7 +113,7 @@ impl World {
             Some((nodes, asked_at)) if is_in_time(asked_at) && !is_trial => nodes,
             _ => 0,
         };
-        let lacking = (group.target + in_flight).saturating_sub(others + self.deleting(g));
+        let lacking = (group.target_size + in_flight).saturating_sub(others + self.deleting(g));
         lacking.min(bought + in_flight).saturating_sub(group.unseen_rise)
     }
 

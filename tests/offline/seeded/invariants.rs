@@ -90,7 +90,7 @@ impl World {
                 require!(!matches!(group.state, Stored::Newer(_)), NewerStateTouched, "on group {}", group.name);
                 require!(group.paused_until <= self.now, ForeignMarkChanged, "{} is paused", group.name);
                 match *size {
-                    Some(size) if size > group.target => self.check_growth(*g, size, &state),
+                    Some(size) if size > group.target_size => self.check_growth(*g, size, &state),
                     Some(size) => self.check_lowering(*g, size, victims),
                     None => Ok(()),
                 }
@@ -168,7 +168,7 @@ impl World {
         let group = &self.groups[g];
         let going = self.live(g).filter(|machine| machine.doom.is_some() || victims.contains(&machine.name));
         let nodes_going = going.filter(|machine| machine.life == Life::Running && machine.was_drained()).count();
-        let left = group.target.saturating_sub(nodes_going as u32);
+        let left = group.target_size.saturating_sub(nodes_going as u32);
         let is_allowed = left >= self.floor(g, victims) || nodes_going == 0 || group.is_meddled_with;
         require!(is_allowed, SizeLimit, "{} falls to {left}, below its minimum", group.name);
         self.check_victims(victims)

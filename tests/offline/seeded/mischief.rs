@@ -121,7 +121,7 @@ impl World {
             let g = self.dice.usize(..self.groups.len());
             if self.meddle_with_group(fault, g) {
                 self.count(fault.name(), 1);
-                tell!(self, "! {fault:?} of {}, size {}", self.groups[g].name, self.groups[g].target);
+                tell!(self, "! {fault:?} of {}, size {}", self.groups[g].name, self.groups[g].target_size);
             } else if let Some(m) = self.choose_machine()
                 && self.meddle_with_machine(fault, m)
             {
@@ -282,7 +282,7 @@ impl World {
                 let group = &mut self.groups[g];
                 group.is_meddled_with = true;
                 if group.kind == Kind::ScaleSet {
-                    group.resize(group.target.saturating_sub(1));
+                    group.resize(group.target_size.saturating_sub(1));
                 }
             }
             _ => return false,

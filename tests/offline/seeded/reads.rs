@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use autoscale::model::{
-    self, Binding, Budget, Claim, Controller, Definition, Instance, InstancePhase, Joined, Node, NodeAffinity,
-    NodeTerm, Owner, Placement, Pod, PodShape, Problem, Reason, RemovalMethod, Resources, Selector, Storage, Volume,
-    Why, Workloads,
+    self, Binding, Controller, Instance, InstancePhase, Joined, Node, NodeAffinity, NodeTemplateSpec, NodeTerm, Owner,
+    Pdb, Placement, Pod, PodShape, Problem, Pvc, Reason, RemovalMethod, Resources, Selector, Storage, Volume, Why,
+    Workloads,
 };
 
 use super::mischief::Fault;
@@ -34,7 +34,7 @@ impl World {
         self.pass.lacks_room |= self.pass.host.is_some() && (is_stale || !self.is_sure_of_room_for_own_pod());
 
         let budgets = self.apps.iter().enumerate().filter_map(|(a, app)| {
-            Some(Budget {
+            Some(Pdb {
                 disruptions_allowed: self.disruptions_allowed(a).filter(|_| !self.pass.has_gap)? as i32,
                 namespace: NAMESPACE.into(),
                 name: app.name.clone(),
@@ -67,14 +67,14 @@ impl World {
             let claim = Some(format!("{NAMESPACE}/{}", app.name));
             let volume = Volume { node_affinity: Some(NodeAffinity(vec![term])), claim, ..Volume::default() };
             storage.volumes.insert(app.name.clone(), volume);
-            let claim = Claim { binding: Binding::Bound(app.name.clone()), ..Claim::default() };
+            let claim = Pvc { binding: Binding::Bound(app.name.clone()), ..Pvc::default() };
             storage.claims.entry(NAMESPACE.into()).or_default().insert(app.name.clone(), claim);
         }
         storage
     }
 
     /// Machines are matched to the nodes that the pass has read, which may be out of date.
-    pub fn show_group(&self, g: usize, nodes: &[Node]) -> model::Group {
+    pub fn show_group(&self, g: usize, nodes: &[Node]) -> model::NodeGroup {
         let group = &self.groups[g];
         let is_listed = |machine: &&Machine| match machine.life {
             _ if machine.group != g => false,
@@ -84,12 +84,12 @@ impl World {
         };
         let listed = self.machines.iter().filter(is_listed);
         let busy = (self.now < group.busy_until).then(|| Why::new(Reason::Rollout, "it is busy"));
-        model::Group {
+        model::NodeGroup {
             id: group.name.clone(),
             revision: format!("{}/{}", group.revision, group.etag),
             min: group.min,
             max: group.max,
-            target: group.target,
+            target_size: group.target_size,
             instances: listed.map(|machine| instance(machine, group.kind, nodes)).collect(),
             removal_method: match group.kind {
                 Kind::ScaleSet => RemovalMethod::DeleteById,
@@ -97,17 +97,17 @@ impl World {
             },
             deleting_holds_replica: group.kind == Kind::Deployment,
             deleting_outlasts_size: group.kind == Kind::Deployment,
-            definition: Definition {
+            definition: NodeTemplateSpec {
                 capacity: group.node_size(),
                 labels: group.labels(),
                 taints: Some(group.taint.iter().cloned().collect()),
-                ..Definition::default()
+                ..NodeTemplateSpec::default()
             },
             hold: (self.now < group.paused_until).then(|| Why::new(Reason::Paused, "it is paused")),
             shrink_hold: busy.clone().filter(|_| group.kind != Kind::ScaleSet),
             shrink_wait: busy.filter(|_| group.kind == Kind::ScaleSet),
             state: group.state.clone(),
-            ..model::Group::default()
+            ..model::NodeGroup::default()
         }
     }
 
@@ -122,7 +122,7 @@ impl World {
             uid,
             created: task.created,
             placement,
-            stops_by: task.stops_by,
+            deletion_timestamp: task.deletion_timestamp,
             claims: app.only_on.iter().map(|_| app.name.clone()).collect(),
             shape: app.shape.clone(),
             ..Pod::default()

@@ -3,15 +3,15 @@
 use std::cell::RefCell;
 
 use async_trait::async_trait;
-use autoscale::clock::{Clock, let_others_run};
-use autoscale::cluster::{Cluster, Freshness, VolumeLimits};
-use autoscale::failure::{FailureKind, Fallible};
+use autoscale::kube::{Cluster, Freshness, VolumeLimits};
 use autoscale::model::{
-    Change, DeletionMark, Format, Group, GroupState, Inventory, Node, Pod, PodRef, Problem, Reason, Span, Timestamp,
-    Workloads,
+    Change, DeletionMark, Format, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem, Reason, Span,
+    Timestamp, Workloads,
 };
 use autoscale::provider::Provider;
 use autoscale::provider::azure::size_rules::Growth;
+use autoscale::runtime::clock::{Clock, let_others_run};
+use autoscale::runtime::failure::{FailureKind, Fallible};
 
 use super::mischief::Fault;
 use super::world::{Kind, World};
@@ -27,7 +27,7 @@ impl World {
     /// A dead pass is left to run on, as none of its requests goes anywhere.
     pub fn begin_request(&mut self) -> Fallible<()> {
         if self.pass.is_dead || self.now - self.pass.began >= DEADLINE {
-            return failure(FailureKind::Halted);
+            return failure(FailureKind::NotSent);
         }
         self.step += 1;
         if self.strikes(Fault::Interleaving) {
@@ -46,10 +46,10 @@ impl World {
         if self.strikes(Fault::ThrottledRead) {
             return failure(FailureKind::Throttled);
         }
-        if self.strikes(Fault::FailedRead) { failure(FailureKind::Doubtful) } else { Ok(()) }
+        if self.strikes(Fault::FailedRead) { failure(FailureKind::OutcomeUnknown) } else { Ok(()) }
     }
 
-    fn read_group(&mut self, g: usize, nodes: &[Node]) -> (Group, Growth) {
+    fn read_group(&mut self, g: usize, nodes: &[Node]) -> (NodeGroup, Growth) {
         let mut group = self.show_group(g, nodes);
         let is_on_azure = self.groups[g].kind == Kind::ScaleSet;
         let growth = if is_on_azure { self.read_scale_set(g, &mut group) } else { Growth::AsShown };
@@ -61,18 +61,18 @@ impl World {
     }
 
     /// The requests that the real providers make, in their order.
-    fn change_group(&mut self, read: &Group, change: &Change, state: &GroupState) -> Fallible<String> {
+    fn change_group(&mut self, read: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
         let group = self.find_group(&read.id);
         let (revision, etag) = read.revision.split_once('/').unwrap();
         let (revision, etag): (u32, u32) = (revision.parse().unwrap(), etag.parse().unwrap());
         let notes = self.groups[group].scale_set.current_notes();
         let store = |size, victims| Write::Store { group, revision, state: state.encode(), size, victims, notes };
         let victims = change.instances().to_vec();
-        let changes_size = change.size_after(read.target) != read.target;
+        let changes_size = change.size_after(read.target_size) != read.target_size;
         let next_revision = revision + u32::from(changes_size || read.state.valid() != Some(state));
         let named = change.instances().iter().filter_map(|id| read.instance(id)).filter(|instance| !instance.anonymous);
         let named = named.map(|instance| (instance.id.clone(), instance.revision.parse().unwrap(), instance.mark));
-        let unless_gone = |answer| autoscale::failure::optional(answer).map(drop);
+        let unless_gone = |answer| autoscale::runtime::failure::optional(answer).map(drop);
         match (self.groups[group].kind, change) {
             (Kind::ScaleSet, Change::Remember) => {
                 return Ok(format!("{}/{etag}", self.store(group, revision, state, notes)?));
@@ -145,7 +145,7 @@ impl Cluster for Requests {
 
     async fn write_marks(&self, node: &Node) -> Fallible<Node> {
         self.0.borrow_mut().submit(Write::Marks(Box::new(node.clone())))?;
-        Ok(Node { revision: (node.revision.parse::<u32>().unwrap() + 1).to_string(), ..node.clone() })
+        Ok(Node { resource_version: (node.resource_version.parse::<u32>().unwrap() + 1).to_string(), ..node.clone() })
     }
 
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
@@ -178,17 +178,17 @@ impl Provider for Requests {
         })
     }
 
-    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<Group> {
+    async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
         self.read(|world| match world.find_group(id) {
-            g if world.now < world.groups[g].unreadable_until => failure(FailureKind::Doubtful),
+            g if world.now < world.groups[g].unreadable_until => failure(FailureKind::OutcomeUnknown),
             g => match world.read_group(g, nodes) {
-                (_, Growth::Unseen { doubt: Some(_), .. }) => failure(FailureKind::Doubtful),
+                (_, Growth::Unseen { doubt: Some(_), .. }) => failure(FailureKind::OutcomeUnknown),
                 (group, _) => Ok(group),
             },
         })
     }
 
-    async fn write(&self, group: &Group, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
         self.0.borrow_mut().change_group(group, change, state)
     }
 }

@@ -41,14 +41,14 @@ impl World {
     fn flaw_of_group(&self, g: usize) -> Option<&'static str> {
         let (group, terms) = (&self.groups[g], self.terms(g, self.now));
         let is_wanted = self.is_wanted(g);
-        let nodes: u32 = self.groups.iter().map(|group| group.target).sum();
-        let can_grow = group.target < terms.max
+        let nodes: u32 = self.groups.iter().map(|group| group.target_size).sum();
+        let can_grow = group.target_size < terms.max
             && (self.settings.max_nodes_total == 0 || nodes < self.settings.max_nodes_total)
             && self.cores() + group.milli_cpu / 1000 <= self.settings.cores_total.max;
         match &group.state {
-            _ if self.live(g).count() as u32 != group.target => Some("has not reached its size"),
+            _ if self.live(g).count() as u32 != group.target_size => Some("has not reached its size"),
             _ if can_grow && is_wanted => Some("could serve a pending pod"),
-            _ if can_grow && terms.enforces_min && group.target < terms.min => Some("is below its minimum"),
+            _ if can_grow && terms.enforces_min && group.target_size < terms.min => Some("is below its minimum"),
             _ if can_grow && self.lacks_headroom(g) && self.tasks.iter().all(|task| task.host.is_some()) => {
                 Some("lacks its headroom")
             }
@@ -71,17 +71,17 @@ impl World {
         let has_stock = |g: usize| self.groups[g].out_of_stock_until <= self.now;
         let size = |g: usize| {
             let joined = self.live(g).filter(|machine| machine.joined.is_some()).count() as u32;
-            let kept = joined.max(self.terms(g, self.now).min).min(self.groups[g].target);
+            let kept = joined.max(self.terms(g, self.now).min).min(self.groups[g].target_size);
             // A scale set does not say whether a machine ever joined, so this flag may keep any of them.
             let keeps_all = self.groups[g].kind == Kind::ScaleSet && !self.settings.scale_down_unready_enabled;
-            if has_stock(g) || keeps_all { self.groups[g].target } else { kept }
+            if has_stock(g) || keeps_all { self.groups[g].target_size } else { kept }
         };
         let nodes: u32 = (0..self.groups.len()).map(size).sum();
         let cores: i64 = (0..self.groups.len()).map(|g| i64::from(size(g)) * self.groups[g].milli_cpu / 1000).sum();
         let can_serve = |g: &usize| {
-            let (group, step) = (&self.groups[*g], self.filled_size(*g) + 1 - self.groups[*g].target);
+            let (group, step) = (&self.groups[*g], self.filled_size(*g) + 1 - self.groups[*g].target_size);
             let is_booting = self.live(*g).any(|machine| machine.life == Life::Booting);
-            let can_grow = group.target + step <= self.terms(*g, self.now).max
+            let can_grow = group.target_size + step <= self.terms(*g, self.now).max
                 && (self.settings.max_nodes_total == 0 || nodes + step <= self.settings.max_nodes_total)
                 && cores + i64::from(step) * group.milli_cpu / 1000 <= self.settings.cores_total.max;
             has_stock(*g) && self.is_wanted(*g) && (can_grow || is_booting)
@@ -90,7 +90,7 @@ impl World {
     }
 
     fn cores(&self) -> i64 {
-        self.groups.iter().map(|group| i64::from(group.target) * group.milli_cpu / 1000).sum()
+        self.groups.iter().map(|group| i64::from(group.target_size) * group.milli_cpu / 1000).sum()
     }
 
     /// Only the plain cases: it is empty, or its one pod is free to move and has a place.

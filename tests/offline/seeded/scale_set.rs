@@ -1,9 +1,9 @@
 //! Azure, each way where no source settles what it does, and the records that its provider keeps. Those are read by
 //! the provider's own rules.
 
-use autoscale::failure::{Failure, FailureKind, Fallible};
 use autoscale::model::{self, CloudError, Format, GroupState, Reason, ScaleUpRequest, Timestamp, Why};
 use autoscale::provider::azure::size_rules::{self, Answer, Evidence, Growth, Outcome};
+use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
 use super::mischief::Fault;
 use super::world::World;
@@ -90,16 +90,16 @@ impl ScaleSet {
 
 impl World {
     /// Puts what the provider makes of Azure's numbers in place of the truth. Returns how the last scale-up stands.
-    pub fn read_scale_set(&mut self, g: usize, shown: &mut model::Group) -> Growth {
+    pub fn read_scale_set(&mut self, g: usize, shown: &mut model::NodeGroup) -> Growth {
         let (group, state) = (&mut self.groups[g], shown.state.valid().cloned().unwrap_or_default());
         let set = &mut group.scale_set;
         set.found_unfilled = size_rules::unfilled_capacity(set.unfilled, set.has_failed, set.notes.unfilled, &state);
-        shown.target = group.target + set.unfilled - set.found_unfilled;
-        let growth = set.growth(shown.target, &state, self.now);
+        shown.target_size = group.target_size + set.unfilled - set.found_unfilled;
+        let growth = set.growth(shown.target_size, &state, self.now);
         match &growth {
             Growth::AsShown => {}
             Growth::Unseen { to, .. } => {
-                shown.target = shown.target.max((*to).min(shown.max));
+                shown.target_size = shown.target_size.max((*to).min(shown.max));
                 shown.growth_hold = Some(Why::new(Reason::Settling, "its scale-up does not show yet"));
                 shown.shrink_wait.clone_from(&shown.growth_hold);
             }
@@ -122,7 +122,7 @@ impl World {
                 let outcome = if set.has_failed { Outcome::Failed(CloudError::default()) } else { Outcome::Succeeded };
                 Reply { request, answer: Answer::Accepted, outcome: set.keeps_links.then_some(outcome) }
             }
-            Err(Failure { kind: FailureKind::Doubtful, .. }) => {
+            Err(Failure { kind: FailureKind::OutcomeUnknown, .. }) => {
                 Reply { request, answer: Answer::Doubtful(CloudError::default()), outcome: None }
             }
             Err(failure) => {
@@ -161,7 +161,7 @@ impl World {
         group.scale_set.note_resize();
         group.scale_set.has_failed = is_dropped;
         if is_dropped && group.scale_set.keeps_capacity {
-            group.scale_set.unfilled = size.saturating_sub(group.target);
+            group.scale_set.unfilled = size.saturating_sub(group.target_size);
             self.count("capacity left raised", 1);
         } else if is_dropped {
             self.count("capacity put back", 1);
@@ -173,7 +173,7 @@ impl World {
     pub fn growth_in_flight(&self, g: usize) -> Option<(u32, Timestamp)> {
         self.in_flight.iter().find_map(|(_, write)| match write {
             Write::Grow { group, etag, size, asked_at } if *group == g && *etag == self.groups[g].etag => {
-                Some((size.saturating_sub(self.groups[g].target), *asked_at))
+                Some((size.saturating_sub(self.groups[g].target_size), *asked_at))
             }
             _ => None,
         })

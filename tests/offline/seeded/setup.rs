@@ -75,7 +75,7 @@ impl World {
             story: tells_story.then(Vec::new),
         };
         for g in 0..world.groups.len() {
-            for _ in 0..world.groups[g].target {
+            for _ in 0..world.groups[g].target_size {
                 world.add_machine(g, Life::Running);
                 world.register(world.machines.len() - 1);
             }
@@ -177,7 +177,7 @@ fn group(dice: &mut Rng, position: usize) -> Group {
         seen_deleting: 0,
         min,
         max,
-        target: dice.u32(min..=max),
+        target_size: dice.u32(min..=max),
         milli_cpu: pick(dice, &[2000, 4000, 4000, 8000]),
         taint: (position > 0 && one_in(dice, 4)).then(|| Taint::new(DEDICATED, "", Effect::NoSchedule)),
         boot_time: Span::seconds(dice.i64(20..=200)),

@@ -158,7 +158,7 @@ impl World {
             self.watched_since = start;
         }
         for g in 0..self.groups.len() {
-            let is_settled = self.live(g).count() as u32 == self.groups[g].target
+            let is_settled = self.live(g).count() as u32 == self.groups[g].target_size
                 && self.live(g).all(|machine| machine.doom.is_none())
                 && self.in_flight.is_empty();
             self.groups[g].is_meddled_with &= !is_settled;

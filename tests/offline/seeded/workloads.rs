@@ -13,7 +13,9 @@ impl World {
         let (now, machines) = (self.now, &self.machines);
         // A dead kubelet never reports that its pods have stopped.
         let is_reported = |host: u32| machines.iter().any(|machine| machine.id == host && machine.is_ready());
-        self.tasks.retain(|task| !(task.stops_by.is_some_and(|time| time <= now) && task.host.is_none_or(is_reported)));
+        self.tasks.retain(|task| {
+            !(task.deletion_timestamp.is_some_and(|time| time <= now) && task.host.is_none_or(is_reported))
+        });
         for (_, machine) in self.bindings.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>() {
             self.force_pod_onto(machine);
         }
@@ -60,7 +62,7 @@ impl World {
         let max_unavailable = self.apps[a].max_unavailable?;
         let is_healthy = |task: &&Task| {
             task.app == a
-                && task.stops_by.is_none()
+                && task.deletion_timestamp.is_none()
                 && task.host.and_then(|host| self.machine(host)).is_some_and(Machine::is_ready)
         };
         let healthy = self.tasks.iter().filter(is_healthy).count() as u32;
@@ -146,7 +148,7 @@ impl World {
 
     fn add_task(&mut self, app: usize, host: Option<u32>) {
         let id = self.next_id();
-        self.tasks.push(Task { id, app, created: self.now, host, stops_by: None });
+        self.tasks.push(Task { id, app, created: self.now, host, deletion_timestamp: None });
     }
 
     fn run_app(&mut self, a: usize) {
@@ -158,7 +160,7 @@ impl World {
             }
             return;
         }
-        let is_own = |task: &Task| task.app == a && task.stops_by.is_none();
+        let is_own = |task: &Task| task.app == a && task.deletion_timestamp.is_none();
         let (present, wanted) = (self.tasks.iter().filter(|task| is_own(task)).count() as u32, self.apps[a].replicas);
         (present..wanted).for_each(|_| self.add_task(a, None));
         for _ in wanted..present {
@@ -166,7 +168,7 @@ impl World {
                 Some(t) => drop(self.tasks.remove(t)),
                 None => {
                     let running = self.tasks.iter_mut().filter(|task| is_own(task)).collect::<Vec<_>>();
-                    self.dice.choice(running).unwrap().stops_by = Some(self.now + self.apps[a].stop_time);
+                    self.dice.choice(running).unwrap().deletion_timestamp = Some(self.now + self.apps[a].stop_time);
                 }
             }
         }

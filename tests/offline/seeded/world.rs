@@ -82,7 +82,7 @@ pub struct Group {
     pub kind: Kind,
     pub min: u32,
     pub max: u32,
-    pub target: u32,
+    pub target_size: u32,
     pub milli_cpu: i64,
     pub taint: Option<Taint>,
     pub boot_time: Span,
@@ -197,7 +197,7 @@ pub struct Task {
     pub app: usize,
     pub created: Timestamp,
     pub host: Option<u32>,
-    pub stops_by: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
 }
 
 impl Machine {
@@ -218,7 +218,7 @@ impl Machine {
     pub fn edit_node(&mut self, edit: impl FnOnce(&mut Node)) {
         if let Some(node) = &mut self.node {
             edit(node);
-            node.revision = (node.revision.parse::<u32>().unwrap() + 1).to_string();
+            node.resource_version = (node.resource_version.parse::<u32>().unwrap() + 1).to_string();
         }
     }
 }
@@ -285,13 +285,13 @@ impl World {
 
     /// The size beyond which the controller makes a machine.
     pub fn filled_size(&self, group: usize) -> u32 {
-        let (target, deleting) = (self.groups[group].target, self.deleting(group));
+        let (target, deleting) = (self.groups[group].target_size, self.deleting(group));
         target.max((self.live(group).count() as u32).min(target) + deleting)
     }
 
     /// The pods that would be killed if the machine went now.
     pub fn residents(&self, machine: u32) -> impl Iterator<Item = &Task> {
-        let is_resident = move |task: &&Task| task.host == Some(machine) && task.stops_by.is_none();
+        let is_resident = move |task: &&Task| task.host == Some(machine) && task.deletion_timestamp.is_none();
         self.tasks.iter().filter(is_resident).filter(|task| !self.apps[task.app].is_daemon)
     }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use autoscale::failure::{Failure, FailureKind, Fallible};
 use autoscale::model::{DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored, Timestamp};
+use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
 use super::mischief::Fault;
 use super::scale_set::Notes;
@@ -103,13 +103,13 @@ impl World {
         for (_, write) in self.in_flight.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>() {
             if self.check_preconditions(&write).is_ok() {
                 tell!(self, "> lands late: {}", write.describe());
-                let before = write.group().map(|g| (g, self.groups[g].target));
+                let before = write.group().map(|g| (g, self.groups[g].target_size));
                 self.land(&write);
                 if matches!(write, Write::Grow { .. }) {
                     // Its intent was stored, so no pass may be surprised by it.
                     self.count("scale-up landed late", 1);
                 } else if let Some((g, before)) = before {
-                    self.groups[g].unseen_rise += self.groups[g].target.saturating_sub(before);
+                    self.groups[g].unseen_rise += self.groups[g].target_size.saturating_sub(before);
                 }
             }
         }
@@ -132,18 +132,18 @@ impl World {
             if matches!(write, Write::Grow { .. }) {
                 self.count("scale-up never landed", 1);
             }
-            return failure(FailureKind::Doubtful);
+            return failure(FailureKind::OutcomeUnknown);
         } else if self.strikes_at(write, Fault::LateWrite) {
             let time = match write {
                 Write::Grow { asked_at, .. } => *asked_at + Span::seconds(self.dice.i64(AZURE_LANDING_SECONDS)),
                 _ => self.within(LATEST_LANDING_SECONDS),
             };
             self.in_flight.push((time, write.clone()));
-            return failure(FailureKind::Doubtful);
+            return failure(FailureKind::OutcomeUnknown);
         }
         self.land(write);
         self.run_cloud();
-        if self.strikes_at(write, Fault::LostReply) { failure(FailureKind::Doubtful) } else { Ok(()) }
+        if self.strikes_at(write, Fault::LostReply) { failure(FailureKind::OutcomeUnknown) } else { Ok(()) }
     }
 
     /// A controller has written to the same object.
@@ -162,11 +162,10 @@ impl World {
     fn check_preconditions(&self, write: &Write) -> Fallible<()> {
         let machine = |name: &str| self.position(name).map(|m| &self.machines[m]);
         let is_current = match write {
-            Write::Marks(node) => {
-                machine(&node.name).and_then(|machine| Some(machine.node.as_ref()?.revision == node.revision))
-            }
+            Write::Marks(node) => machine(&node.name)
+                .and_then(|machine| Some(machine.node.as_ref()?.resource_version == node.resource_version)),
             Write::Evict { task, .. } => match self.tasks.iter().find(|found| found.id == *task) {
-                Some(task) if task.stops_by.is_none() && self.disruptions_allowed(task.app) == Some(0) => {
+                Some(task) if task.deletion_timestamp.is_none() && self.disruptions_allowed(task.app) == Some(0) => {
                     return Err(Failure::new(FailureKind::BudgetSpent, "its budget is spent"));
                 }
                 found => found.map(|_| true),
@@ -193,7 +192,7 @@ impl World {
             Write::Marks(node) => self.land_marks(node),
             Write::Evict { task, grace } => {
                 let task = self.tasks.iter_mut().find(|found| found.id == *task).unwrap();
-                task.stops_by.get_or_insert(self.now + self.apps[task.app].stop_time.min(*grace));
+                task.deletion_timestamp.get_or_insert(self.now + self.apps[task.app].stop_time.min(*grace));
                 self.count("evicted", 1);
             }
             Write::MarkMachine { name, mark, .. } => {
@@ -252,7 +251,7 @@ impl World {
     fn set_size(&mut self, g: usize, size: u32, asked_at: Timestamp) {
         let added = size.saturating_sub(self.size_as_seen(g));
         let group = &mut self.groups[g];
-        group.target = size;
+        group.target_size = size;
         // Nobody counts on a trial node.
         if group.state.valid().is_some_and(|state| state.trial) {
             self.count("trials", added.into());

@@ -93,11 +93,11 @@ impl Sketch {
     }
 
     /// A group of 0 to 20 nodes labelled `group=NAME`. Its nodes are `NAME-1` and so on.
-    pub fn add_group(&mut self, name: &str, size: u32, node: &str) -> &mut Group {
+    pub fn add_group(&mut self, name: &str, size: u32, node: &str) -> &mut NodeGroup {
         let labels = [("group".into(), name.into())].into();
-        let definition = Definition { capacity: resources(node), labels, ..Definition::default() };
+        let definition = NodeTemplateSpec { capacity: resources(node), labels, ..NodeTemplateSpec::default() };
         let state = Stored::Valid(GroupState::default());
-        self.0.inventory.groups.push(Group { id: name.into(), max: 20, definition, state, ..Group::default() });
+        self.0.inventory.groups.push(NodeGroup { id: name.into(), max: 20, definition, state, ..NodeGroup::default() });
         (0..size).for_each(|_| _ = self.add_node(name));
         self.group(name)
     }
@@ -114,8 +114,8 @@ impl Sketch {
             joined: Joined::Yes,
             ..Instance::default()
         });
-        group.target = group.target.max(group.live_count());
-        let Definition { capacity, labels, .. } = group.definition.clone();
+        group.target_size = group.target_size.max(group.live_count());
+        let NodeTemplateSpec { capacity, labels, .. } = group.definition.clone();
         let node = self.add_unmanaged_node(&name, "");
         node.capacity = Resources { pods: 110, ..capacity };
         node.allocatable = node.capacity.clone();
@@ -154,7 +154,7 @@ impl Sketch {
         self.0.nodes.last_mut().unwrap()
     }
 
-    pub fn group(&mut self, name: &str) -> &mut Group {
+    pub fn group(&mut self, name: &str) -> &mut NodeGroup {
         self.0.inventory.groups.iter_mut().find(|group| group.id == name).unwrap()
     }
 
@@ -206,7 +206,7 @@ impl Sketch {
         for action in &verdict.0.group_actions {
             let group = self.group(&action.group);
             group.state = Stored::Valid(action.state.recording(&action.change, group, now));
-            group.target = action.change.size_after(group.target);
+            group.target_size = action.change.size_after(group.target_size);
         }
         self.0.last_pass.as_mut().unwrap().unconfirmed = verdict.0.unconfirmed_timers.clone();
         let drains = verdict.0.drains.iter().map(|drain| (&drain.node, &drain.marks));

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::{Market, Packing, Sale, Stock};
-use crate::fit::{Layout, Slot};
 use crate::model::{PODS, Price, Spread};
 use crate::plan::scale_up::expander::Chooser;
 use crate::plan::scale_up::limits::Limits;
 use crate::plan::scale_up::mix::{self, Class, Load, Product};
 use crate::plan::seating::is_solitary;
+use crate::scheduling::{ClusterSnapshot, Slot};
 
 /// With more sizes of pod than this, near sizes are searched as one.
 const MOST_CLASSES: usize = 24;
@@ -39,16 +39,16 @@ type Score = (Vec<usize>, Price);
 
 impl<'s: 'a, 'a> Market<'_, 's, 'a> {
     /// Sells all that these supplies can. Going group by group is tried too, so the mix is never dearer.
-    pub(super) fn sell_cheapest(
+    pub(crate) fn sell_cheapest(
         &mut self,
         contenders: &[usize],
         sale: &mut Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         chooser: &Chooser,
         limits: &mut Limits,
     ) {
         let start = layout.checkpoint();
-        let attempt = |opening: &Opening, layout: &mut Layout<'a>| {
+        let attempt = |opening: &Opening, layout: &mut ClusterSnapshot<'a>| {
             layout.roll_back(start);
             let (mut market, mut sale, mut limits) = (self.clone(), sale.clone(), limits.clone());
             match opening {
@@ -156,7 +156,7 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         mix: &Mix,
         contenders: &[usize],
         sale: &mut Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         chooser: &Chooser,
         limits: &mut Limits,
     ) {

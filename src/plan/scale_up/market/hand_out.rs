@@ -2,20 +2,20 @@
 //! time, so several ways of packing are tried.
 
 use super::{Market, Sale};
-use crate::fit::Layout;
 use crate::plan::scale_up::expander::Chooser;
 use crate::plan::scale_up::limits::Limits;
+use crate::scheduling::ClusterSnapshot;
 
-type Way<'w, 'a> = &'w dyn Fn(&mut Layout<'a>) -> Option<Sale>;
+type Way<'w, 'a> = &'w dyn Fn(&mut ClusterSnapshot<'a>) -> Option<Sale>;
 
 impl<'s: 'a, 'a> Market<'_, 's, 'a> {
     /// `replay` makes the purchase again as if none of these nodes had been bought.
     pub fn hand_out(
         &self,
         sale: Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         chooser: &Chooser,
-        replay: impl Fn(&Sale, &mut Layout<'a>) -> Sale,
+        replay: impl Fn(&Sale, &mut ClusterSnapshot<'a>) -> Sale,
     ) -> Sale {
         if self.supplies.is_empty() {
             return sale;
@@ -45,7 +45,7 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         usable.sum::<usize>() == sale.nodes.len()
     }
 
-    fn serve_the_choosy_first(mut self, mut sale: Sale, layout: &mut Layout<'a>) -> Sale {
+    fn serve_the_choosy_first(mut self, mut sale: Sale, layout: &mut ClusterSnapshot<'a>) -> Sale {
         let sellers: Vec<usize> = (0..self.supplies.len()).collect();
         let mut batches: Vec<usize> = (0..self.demand.batches.len()).collect();
         batches.sort_by_cached_key(|batch| self.supplies.iter().filter(|supply| supply.takes[*batch]).count());

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::{Market, Packing, Sale, Stock};
-use crate::fit::{Layout, Slot};
 use crate::plan::scale_up::expander::Chooser;
 use crate::plan::scale_up::limits::Limits;
+use crate::scheduling::{ClusterSnapshot, Slot};
 
 #[derive(Default)]
 struct Approach {
@@ -18,7 +18,13 @@ struct Approach {
 }
 
 impl<'s: 'a, 'a> Market<'_, 's, 'a> {
-    pub fn purchase(&self, before: &Sale, layout: &mut Layout<'a>, chooser: &Chooser, limits: &mut Limits) -> Sale {
+    pub fn purchase(
+        &self,
+        before: &Sale,
+        layout: &mut ClusterSnapshot<'a>,
+        chooser: &Chooser,
+        limits: &mut Limits,
+    ) -> Sale {
         let (start, mut approach) = (layout.checkpoint(), Approach::default());
         loop {
             let (mut market, mut sale, mut left) = (self.clone(), before.clone(), limits.clone());
@@ -50,7 +56,7 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         &mut self,
         pioneers: &BTreeSet<(usize, Option<usize>)>,
         sale: &mut Sale,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
         limits: &mut Limits,
     ) {
         if pioneers.is_empty() {
@@ -66,7 +72,13 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
         sale.seat_everywhere(self.demand, layout);
     }
 
-    fn sell_by_priority(&mut self, sale: &mut Sale, layout: &mut Layout<'a>, chooser: &Chooser, limits: &mut Limits) {
+    fn sell_by_priority(
+        &mut self,
+        sale: &mut Sale,
+        layout: &mut ClusterSnapshot<'a>,
+        chooser: &Chooser,
+        limits: &mut Limits,
+    ) {
         let (demand, mut admitted) = (self.demand, 0);
         let everyone = std::mem::replace(&mut sale.waiting, vec![0; demand.batches.len()]);
         for tier in demand.batches.chunk_by(|a, b| a.sample().shape.priority == b.sample().shape.priority) {
@@ -88,7 +100,7 @@ impl<'s: 'a, 'a> Market<'_, 's, 'a> {
     }
 
     /// Whether pods were seated that their spread rule would refuse, now that all zones are there.
-    fn is_lopsided(&self, before: &Sale, after: &Sale, layout: &Layout<'a>) -> bool {
+    fn is_lopsided(&self, before: &Sale, after: &Sale, layout: &ClusterSnapshot<'a>) -> bool {
         served(before, after).any(|batch| layout.is_spread_unevenly(self.demand.batches[batch].sample()))
     }
 }

@@ -1,30 +1,30 @@
 //! Who has been given which seat so far.
 
-use crate::fit::{Layout, Seats, Slot};
 use crate::model::Pod;
 use crate::plan::scale_up::demand::Demand;
-use crate::plan::seating::{Usher, depends_on_neighbours};
+use crate::plan::seating::{FirstFitCursor, depends_on_neighbours};
+use crate::scheduling::{ClusterSnapshot, FirstFitIndex, Slot};
 
 #[derive(Clone)]
-pub(in crate::plan::scale_up) struct Sale {
+pub(crate) struct Sale {
     /// By batch: the seats of its first pods.
     pub seated: Vec<Vec<Slot>>,
     /// By batch: how many of its pods are still looking.
-    pub(super) waiting: Vec<usize>,
+    pub(crate) waiting: Vec<usize>,
     /// Every node that pods may be put on.
-    pub seats: Seats,
+    pub seats: FirstFitIndex,
     pub nodes: Vec<NewNode>,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::plan::scale_up) struct NewNode {
+pub(crate) struct NewNode {
     pub slot: Slot,
     pub group: usize,
-    pub(super) zone: Option<usize>,
+    pub(crate) zone: Option<usize>,
 }
 
 impl Sale {
-    pub fn new(demand: &Demand, seats: Seats) -> Self {
+    pub fn new(demand: &Demand, seats: FirstFitIndex) -> Self {
         let waiting = demand.batches.iter().map(|batch| batch.pods.len()).collect();
         Self { seated: vec![Vec::new(); demand.batches.len()], waiting, seats, nodes: Vec::new() }
     }
@@ -49,13 +49,13 @@ impl Sale {
         short.flat_map(|(batch, _)| &batch.pods).copied()
     }
 
-    pub fn seat_everywhere<'s: 'a, 'a>(&mut self, demand: &Demand<'s>, layout: &mut Layout<'a>) {
+    pub fn seat_everywhere<'s: 'a, 'a>(&mut self, demand: &Demand<'s>, layout: &mut ClusterSnapshot<'a>) {
         self.seat_batches(demand, 0..self.waiting.len(), layout);
         self.seat_the_sociable(demand, layout);
     }
 
     /// Pods with affinity or spread rules may fit a node that refused them before others were placed.
-    pub(super) fn seat_the_sociable<'s: 'a, 'a>(&mut self, demand: &Demand<'s>, layout: &mut Layout<'a>) {
+    pub(crate) fn seat_the_sociable<'s: 'a, 'a>(&mut self, demand: &Demand<'s>, layout: &mut ClusterSnapshot<'a>) {
         let sociable =
             |batch: &usize| self.waiting[*batch] > 0 && depends_on_neighbours(demand.batches[*batch].sample());
         let sociable: Vec<usize> = (0..self.waiting.len()).filter(sociable).collect();
@@ -67,9 +67,9 @@ impl Sale {
         &mut self,
         demand: &Demand<'s>,
         batches: impl Iterator<Item = usize>,
-        layout: &mut Layout<'a>,
+        layout: &mut ClusterSnapshot<'a>,
     ) -> bool {
-        let (mut usher, mut has_seated) = (Usher::default(), false);
+        let (mut usher, mut has_seated) = (FirstFitCursor::default(), false);
         for batch in batches.take(if self.seats.is_empty() { 0 } else { usize::MAX }) {
             for &pod in self.looking(demand, batch) {
                 let Some(slot) = usher.find(layout, &layout.query(pod), &mut self.seats) else { break };
@@ -81,16 +81,16 @@ impl Sale {
         has_seated
     }
 
-    pub(super) fn looking<'d, 's>(&self, demand: &'d Demand<'s>, batch: usize) -> &'d [&'s Pod] {
+    pub(crate) fn looking<'d, 's>(&self, demand: &'d Demand<'s>, batch: usize) -> &'d [&'s Pod] {
         &demand.batches[batch].pods[self.seated[batch].len()..][..self.waiting[batch]]
     }
 
-    pub(super) fn note(&mut self, batch: usize, slot: Slot) {
+    pub(crate) fn note(&mut self, batch: usize, slot: Slot) {
         self.seated[batch].push(slot);
         self.waiting[batch] -= 1;
     }
 
-    pub(super) fn still_looking(&self) -> usize {
+    pub(crate) fn still_looking(&self) -> usize {
         self.waiting.iter().sum()
     }
 }

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 
 use super::{NewNode, Supply};
-use crate::fit::{Layout, Origin, Query, Refusal, Slot};
 use crate::model::Pod;
 use crate::plan::scale_up::demand::Demand;
 use crate::plan::scale_up::limits::Limits;
 use crate::plan::template::Template;
+use crate::scheduling::{ClusterSnapshot, FilterFailure, Origin, PreFilterState, Slot};
 
 /// A group's share of one zone.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Zone {
+pub(crate) struct Zone {
     size: u32,
     /// The last of its new nodes.
     newest: Option<Slot>,
@@ -30,7 +30,7 @@ impl Zone {
 }
 
 /// A supply as one packing draws on it.
-pub(super) struct Stock<'m, 'a> {
+pub(crate) struct Stock<'m, 'a> {
     pub supply: &'m Supply<'a>,
     pub opened: u32,
     zones: Vec<Zone>,
@@ -46,11 +46,11 @@ impl<'m, 'a> Stock<'m, 'a> {
     }
 
     /// Whether a spread rule is sure to keep the pod off all its new nodes, opened or not.
-    pub fn is_crowded(&self, query: &Query<'a>, layout: &Layout<'a>) -> bool {
+    pub fn is_crowded(&self, query: &PreFilterState<'a>, layout: &ClusterSnapshot<'a>) -> bool {
         self.zones.iter().all(|zone| zone.newest.is_some_and(|slot| layout.is_crowded_around(query, slot)))
     }
 
-    pub fn open_for(&mut self, pod: &'a Pod, layout: &mut Layout<'a>, limits: &mut Limits) -> Option<NewNode> {
+    pub fn open_for(&mut self, pod: &'a Pod, layout: &mut ClusterSnapshot<'a>, limits: &mut Limits) -> Option<NewNode> {
         let template = self.has_more(limits).then_some(self.supply.template)?;
         // Providers fill the emptiest zone first.
         let mut zones = zone_choices(template);
@@ -60,7 +60,12 @@ impl<'m, 'a> Stock<'m, 'a> {
         Some(self.count_in(slot, zone, limits))
     }
 
-    pub fn open_in(&mut self, zone: Option<usize>, layout: &mut Layout<'a>, limits: &mut Limits) -> Option<NewNode> {
+    pub fn open_in(
+        &mut self,
+        zone: Option<usize>,
+        layout: &mut ClusterSnapshot<'a>,
+        limits: &mut Limits,
+    ) -> Option<NewNode> {
         self.has_more(limits).then(|| self.count_in(add_new_node(self.supply.template, zone, layout), zone, limits))
     }
 
@@ -76,23 +81,23 @@ impl<'m, 'a> Stock<'m, 'a> {
     }
 }
 
-pub(in crate::plan::scale_up) fn zone_choices(template: &Template) -> Vec<Option<usize>> {
+pub(crate) fn zone_choices(template: &Template) -> Vec<Option<usize>> {
     if template.zones.is_empty() { vec![None] } else { (0..template.zones.len()).map(Some).collect() }
 }
 
 /// Adds a node if the pod would fit it, and otherwise leaves the layout as it was.
-pub(in crate::plan::scale_up) fn try_new_node<'a>(
+pub(crate) fn try_new_node<'a>(
     template: &'a Template,
     zone: Option<usize>,
     pod: &'a Pod,
-    layout: &mut Layout<'a>,
-) -> Result<Slot, Refusal<'a>> {
+    layout: &mut ClusterSnapshot<'a>,
+) -> Result<Slot, FilterFailure<'a>> {
     let before = layout.checkpoint();
     let slot = add_new_node(template, zone, layout);
     layout.check(&layout.query(pod), slot).map(|()| slot).inspect_err(|_| layout.roll_back(before))
 }
 
-fn add_new_node<'a>(template: &'a Template, zone: Option<usize>, layout: &mut Layout<'a>) -> Slot {
+fn add_new_node<'a>(template: &'a Template, zone: Option<usize>, layout: &mut ClusterSnapshot<'a>) -> Slot {
     let node = template.instantiate(layout.node_count(), zone.map(|zone| template.zones[zone].0.as_str()));
     let slot = layout.add_node(Cow::Owned(node), Origin::Imagined);
     template.residents.iter().for_each(|pod| layout.place(pod, slot));
@@ -101,10 +106,10 @@ fn add_new_node<'a>(template: &'a Template, zone: Option<usize>, layout: &mut La
 }
 
 /// By batch: whether an empty node takes it now, or might once other pods have been placed.
-pub(in crate::plan::scale_up) fn could_ever_take<'s: 'a, 'a>(
+pub(crate) fn could_ever_take<'s: 'a, 'a>(
     template: &'a Template,
     demand: &Demand<'s>,
-    layout: &mut Layout<'a>,
+    layout: &mut ClusterSnapshot<'a>,
 ) -> Vec<bool> {
     let mut takes = vec![false; demand.batches.len()];
     for zone in zone_choices(template) {
@@ -112,7 +117,7 @@ pub(in crate::plan::scale_up) fn could_ever_take<'s: 'a, 'a>(
         let slot = add_new_node(template, zone, layout);
         for (takes, batch) in takes.iter_mut().zip(&demand.batches).filter(|(takes, _)| !**takes) {
             let answer = layout.check(&layout.query(batch.sample()), slot);
-            *takes = matches!(answer, Ok(()) | Err(Refusal::Skew { .. } | Refusal::Affinity(_)));
+            *takes = matches!(answer, Ok(()) | Err(FilterFailure::Skew { .. } | FilterFailure::Affinity(_)));
         }
         layout.roll_back(before);
     }

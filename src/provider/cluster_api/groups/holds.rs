@@ -1,7 +1,7 @@
 //! Why a group must be left alone, or may not shrink.
 
 use super::{Assembler, readable};
-use crate::cluster::wire::Metadata;
+use crate::kube::wire::Metadata;
 use crate::model::{Fact, Reason, Why, listed};
 use crate::provider::cluster_api::objects::{Cluster, Kind, Scalable};
 use crate::provider::cluster_api::revisions::revision;

@@ -1,0 +1,120 @@
+//! Why a pod waits, a node stays or a group stands still. The planner's own rules give the answers;
+//! here all of them are heard rather than the first, and each gets its remedy.
+
+mod advice;
+mod group;
+mod node;
+mod pod;
+mod shell;
+mod trials;
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use advice::{Advice, Adviser};
+pub use group::{GroupDetail, find_group};
+pub use node::NodeDetail;
+pub use pod::PodDetail;
+pub use shell::Shell;
+
+use crate::model::{Resources, Snapshot, Target, Why, quantity};
+use crate::plan::Plan;
+use crate::settings::{Layers, Settings};
+
+/// What a person asks about, as typed.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Question {
+    Pod(String),
+    Node(String),
+    Group(String),
+}
+
+impl FromStr for Question {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.split_once('/').filter(|(_, name)| !name.is_empty()).unwrap_or_default();
+        match kind.to_lowercase().as_str() {
+            "pod" | "pods" | "po" => Ok(Self::Pod(name.to_owned())),
+            "node" | "nodes" | "no" => Ok(Self::Node(name.to_owned())),
+            "group" | "groups" => Ok(Self::Group(name.to_owned())),
+            // A group's id as reports print it.
+            "machinedeployment" | "machinepool" | "machineset" if name.contains('/') => {
+                Ok(Self::Group(text.to_owned()))
+            }
+            _ => Err("write pod/NAMESPACE/NAME, node/NAME or group/NAME".into()),
+        }
+    }
+}
+
+/// The answer of `autoscale explain`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Explanation {
+    pub target: Target,
+    #[serde(flatten)]
+    pub verdict: Why,
+    /// All that stands in the way, the planner's deciding reason first.
+    pub blockers: Vec<Remark>,
+    #[serde(flatten)]
+    pub detail: Detail,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Detail {
+    Pod(PodDetail),
+    Node(NodeDetail),
+    Group(Box<GroupDetail>),
+}
+
+/// A fact, what it is about, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Remark {
+    pub target: Target,
+    #[serde(flatten)]
+    pub why: Why,
+    #[serde(flatten)]
+    pub advice: Advice,
+}
+
+/// A snapshot with its plan.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub plan: &'a Plan,
+    pub shell: &'a Shell,
+}
+
+impl Case<'_> {
+    fn remark(&self, target: Target, why: Why) -> Remark {
+        Adviser { snapshot: self.snapshot, shell: self.shell }.remark(target, why)
+    }
+}
+
+/// Fails when there is no such thing.
+pub fn explain(question: &Question, case: Case, layers: &Layers) -> Result<Explanation, String> {
+    match question {
+        Question::Pod(name) => pod::explain(name, case),
+        Question::Node(name) => node::explain(name, case),
+        Question::Group(name) => group::explain(name, case, layers),
+    }
+}
+
+fn quantities(resources: &Resources) -> BTreeMap<String, String> {
+    resources.iter().map(|(name, amount)| (name.to_owned(), quantity::display(name, amount))).collect()
+}
+
+/// Keeps the first of each, in order.
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -1,0 +1,112 @@
+//! Everything that keeps a node.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Case, Detail, Explanation, Remark, distinct, quantities, trials};
+use crate::model::{Pod, Price, Reason, Resources, Target, Timestamp, Why};
+use crate::plan::drain_rules::{DrainRules, Drainability};
+use crate::plan::{GroupFinding, NodeFinding, NodeReadiness};
+use crate::settings::suggestion;
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeDetail {
+    pub group: Option<String>,
+    pub standing: NodeReadiness,
+    pub cordoned: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hourly_price: Option<Price>,
+    pub unneeded_since: Option<Timestamp>,
+    /// It is being drained or deleted, or the next pass starts that.
+    pub is_going: bool,
+    pub requested: BTreeMap<String, String>,
+    pub allocatable: BTreeMap<String, String>,
+    /// The pods that a drain would evict, each as `namespace/name`.
+    pub pods_to_evict: Vec<String>,
+}
+
+pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
+    let Case { snapshot, settings, plan, .. } = case;
+    let found = snapshot.nodes.iter().find(|node| node.name == name);
+    let (node, finding) = found.zip(plan.nodes.iter().find(|finding| finding.name == name)).ok_or_else(|| {
+        format!("there is no node {name}{}", suggestion(name, snapshot.nodes.iter().map(|node| node.name.as_str())))
+    })?;
+    let rules = DrainRules::new(snapshot, settings);
+    let pods: Vec<&Pod> = snapshot.workloads.pods.iter().filter(|pod| pod.node() == Some(name)).collect();
+    // A pod that blocks the drain today meets its budget as soon as that is lifted.
+    let is_in_the_way = |fate: Drainability| fate.needs_eviction() || matches!(fate, Drainability::Blocks(_));
+    let to_evict: Vec<&Pod> = pods.iter().copied().filter(|pod| is_in_the_way(rules.fate(pod, snapshot.now))).collect();
+    let mut requested = Resources::default();
+    pods.iter().for_each(|pod| requested.add(&pod.shape.requests));
+
+    let is_going = finding.standing == NodeReadiness::Leaving || plan.drains.iter().any(|drain| drain.node == name);
+    let budgets = to_evict.iter().filter_map(|pod| spent_budget(pod, &rules, case));
+    let blockers = match is_going {
+        true => budgets.collect(),
+        false => blockers(finding, &pods, budgets.collect(), &rules, case),
+    };
+    Ok(Explanation {
+        target: Target::Node(name.to_owned()),
+        verdict: finding.why.clone(),
+        blockers,
+        detail: Detail::Node(NodeDetail {
+            group: finding.group.clone(),
+            standing: finding.standing,
+            cordoned: node.cordoned,
+            hourly_price: group_of(finding, case).and_then(|group| group.hourly_price),
+            unneeded_since: finding.unneeded_since,
+            is_going,
+            requested: quantities(&requested),
+            allocatable: quantities(&node.allocatable),
+            pods_to_evict: to_evict.iter().map(|pod| pod.id()).collect(),
+        }),
+    })
+}
+
+fn group_of<'a>(node: &NodeFinding, case: Case<'a>) -> Option<&'a GroupFinding> {
+    case.plan.groups.iter().find(|group| Some(&group.name) == node.group.as_ref())
+}
+
+fn blockers(finding: &NodeFinding, pods: &[&Pod], budgets: Vec<Remark>, rules: &DrainRules, case: Case) -> Vec<Remark> {
+    let mut heard = trials::remove_node(case.snapshot, case.settings, &finding.name);
+    // A timer that is not running has no end to name.
+    heard.retain(|why| why.reason != Reason::Unneeded || finding.unneeded_since.is_some());
+    let of_group = group_of(finding, case).and_then(|group| group.scale_down_blocked.clone());
+    let subject = |why: &Why| {
+        let is_cause = |pod: &&&Pod| matches!(rules.fate(pod, case.snapshot.now), Drainability::Blocks(own) | Drainability::Finishing(own) if own == *why);
+        let is_about_group = matches!(why.reason, Reason::AtMinimum | Reason::ForeignDeletionMark);
+        match (pods.iter().find(is_cause), &finding.group) {
+            (Some(pod), _) => Target::Pod(pod.id()),
+            (None, Some(id)) if is_about_group || Some(why) == of_group.as_ref() => Target::Group(id.clone()),
+            _ => Target::Node(finding.name.clone()),
+        }
+    };
+    let all = distinct([finding.why.clone()].into_iter().chain(heard).chain(of_group.clone()));
+    // The budgets are listed pod by pod, with their numbers.
+    let others = all.into_iter().filter(|why| why.reason != Reason::DisruptionBudget || budgets.is_empty());
+    let mut blockers: Vec<Remark> = others.map(|why| case.remark(subject(&why), why)).collect();
+    let position = if finding.why.reason == Reason::DisruptionBudget { 0 } else { blockers.len() };
+    blockers.splice(position..position, budgets);
+    blockers
+}
+
+fn spent_budget(pod: &Pod, rules: &DrainRules, case: Case) -> Option<Remark> {
+    let why = match rules.budget_to_charge(pod) {
+        Err(why) => why,
+        Ok(position) => {
+            let budget = Some(&case.snapshot.workloads.budgets[position?]);
+            let budget = budget.filter(|budget| budget.disruptions_allowed < 1)?;
+            let message = format!(
+                "the budget {}/{} allows 0 disruptions, and covers pod {}",
+                budget.namespace,
+                budget.name,
+                pod.id()
+            );
+            Why::new(Reason::DisruptionBudget, message)
+        }
+    };
+    Some(case.remark(Target::Pod(pod.id()), why))
+}

@@ -1,0 +1,4 @@
+//! `explain` and `unstick`: views of the planner that say why, and what would help.
+
+pub mod explain;
+pub mod unstick;

@@ -1,0 +1,198 @@
+//! The autoscalers themselves: our lock and CronJob, and a Cluster Autoscaler beside them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Diagnoser, Finding, Severity, Step};
+use crate::diagnose::explain::Advice;
+use crate::model::{CLOCK_SLACK, INSTALLATION, PassFailure, Reason, Span, Target, Timestamp, Why};
+use crate::settings::Settings;
+
+/// Long enough for a few passes in a row to have been missed.
+pub(super) const SILENCE: Span = Span::minutes(5);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Installation {
+    pub lock: Option<LockHold>,
+    /// Why the record of the last pass cannot be read.
+    pub record_fault: Option<String>,
+    /// Present while the latest pass is one that could not run to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<PassFailure>,
+    pub cron_job: Option<CronJob>,
+    /// Who holds Cluster Autoscaler's Lease, while it is live.
+    pub cluster_autoscaler: Option<String>,
+    /// Its Lease or its status could not be read, so it may be at work.
+    pub rival_is_unknown: bool,
+    /// By its name for the group: since when Cluster Autoscaler's status says that it is growing.
+    pub foreign_scale_ups: BTreeMap<String, Timestamp>,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LockHold {
+    pub holder: String,
+    pub renewed: Timestamp,
+    pub until: Timestamp,
+    pub revision: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CronJob {
+    pub schedule: String,
+    pub suspended: bool,
+    pub created: Timestamp,
+    pub unfinished_jobs: Vec<Job>,
+    /// The newest finished Job, if it failed.
+    pub failed_job: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Job {
+    pub name: String,
+    pub uid: String,
+    pub created: Timestamp,
+}
+
+impl Installation {
+    pub(super) fn may_have_rival(&self) -> bool {
+        self.cluster_autoscaler.is_some() || self.rival_is_unknown
+    }
+
+    /// Cluster Autoscaler knows an AKS pool by its scale set: `aks-POOL-HASH-vmss`, or `aksPOOL` on Windows.
+    pub(super) fn foreign_scale_up(&self, group: &str) -> Option<Timestamp> {
+        let group = group.to_lowercase();
+        let is_it =
+            |name: String| name == group || name == format!("aks{group}") || name.starts_with(&format!("aks-{group}-"));
+        self.foreign_scale_ups.iter().filter(|(name, _)| is_it(name.to_lowercase())).map(|(_, since)| *since).max()
+    }
+
+    /// A hold that nobody has renewed for longer than any pass runs, or that is dated in the future.
+    fn dead_hold(&self, now: Timestamp, settings: &Settings) -> Option<&LockHold> {
+        let longest = settings.timeout.max(settings.leader_elect_lease_duration).max(Span::minutes(1)).doubled();
+        let is_dead =
+            |hold: &&LockHold| hold.renewed > now + CLOCK_SLACK || now - hold.renewed > longest || now > hold.until;
+        self.lock.as_ref().filter(is_dead)
+    }
+}
+
+impl Diagnoser<'_> {
+    fn silence(&self) -> Span {
+        let runs_every_minute = self.installation.cron_job.as_ref().is_some_and(|cron| cron.schedule == "* * * * *");
+        if runs_every_minute { SILENCE } else { self.settings.max_pass_gap }
+    }
+
+    /// Whether to leave to Cluster Autoscaler what it may be about to do.
+    pub(super) fn yields_to_rival(&self) -> bool {
+        self.installation.may_have_rival() && !self.settings.ignore_cluster_autoscaler
+    }
+
+    /// Whether a pass can be expected to take up what the last one left.
+    pub(super) fn passes_run(&self) -> bool {
+        let is_held =
+            self.installation.lock.is_some() && self.installation.dead_hold(self.now, self.settings).is_none();
+        let is_recent = self.snapshot.last_pass.as_ref().is_some_and(|last| self.now - last.at <= self.silence());
+        let is_suspended = self.installation.cron_job.as_ref().is_some_and(|cron| cron.suspended);
+        is_held || (is_recent && !is_suspended)
+    }
+
+    pub(super) fn examine_installation(&self) -> Vec<Finding> {
+        let critical =
+            |reason, message: String| Finding::new(Severity::Critical, Target::Cluster, Why::new(reason, message));
+        let (installation, namespace) = (self.installation, &self.settings.namespace.0);
+        let mut findings = Vec::new();
+        if let Some(hold) = installation.dead_hold(self.now, self.settings) {
+            let LockHold { holder, renewed, until, .. } = hold;
+            let (severity, effect) = match self.now > *until {
+                true => (Severity::Note, "its hold has lapsed".into()),
+                false => (Severity::Critical, format!("it keeps every pass out until {until}")),
+            };
+            let message = format!(
+                "{holder} holds the Lease {namespace}/{INSTALLATION} and last renewed it at {renewed}; {effect}"
+            );
+            let finding = Finding { severity, ..critical(Reason::LockHolderDead, message) };
+            findings.push(finding.repaired_by("free the lock", Step::FreeLock(hold.clone())));
+        }
+        if let Some(cron) = &installation.cron_job {
+            if cron.suspended {
+                let finding =
+                    critical(Reason::CronJobSuspended, format!("the CronJob {namespace}/{INSTALLATION} is suspended"));
+                let by_hand = self.by_hand(&["patch", "cronjob", INSTALLATION, "-p", r#"{"spec":{"suspend":false}}"#]);
+                findings.push(if self.yields_to_rival() {
+                    let advice =
+                        Advice::new("Cluster Autoscaler has taken over; resume it only to switch", by_hand.command);
+                    Finding { severity: Severity::Note, ..finding }.advised(advice)
+                } else {
+                    finding.repaired_by("resume the CronJob", Step::ResumeCronJob).advised(by_hand)
+                });
+            }
+            let longest = SILENCE.max(self.settings.timeout.doubled());
+            for job in cron.unfinished_jobs.iter().filter(|job| self.now - job.created > longest) {
+                let message = format!("the Job {namespace}/{} began at {} and has not ended", job.name, job.created);
+                let repair = format!("delete the Job {}", job.name);
+                let finding =
+                    critical(Reason::CronJobWedged, message).repaired_by(repair, Step::DeleteJob(job.clone()));
+                findings.push(finding.advised(self.by_hand(&["delete", "job", &job.name])));
+            }
+        }
+        if !findings.iter().any(|finding| finding.severity == Severity::Critical) {
+            findings.extend(self.examine_silence());
+        }
+        if let Some(PassFailure { at, message }) = &installation.last_failure {
+            let finding = critical(Reason::PassFailed, format!("the last pass, at {at}, failed: {message}"));
+            let advice =
+                Advice::new("fix that cause; the next pass that succeeds clears this", self.shell.autoscale(&[]));
+            findings.push(finding.advised(advice));
+        }
+        let future = self.snapshot.last_pass.as_ref().filter(|last| last.at > self.now + CLOCK_SLACK);
+        let future = future.map(|last| format!("it is dated {}", last.at));
+        if let Some(fault) = installation.record_fault.clone().or(future) {
+            let why = Why::new(Reason::StateDamaged, format!("the record of the last pass is damaged ({fault})"));
+            let finding = Finding::new(Severity::Warning, Target::Cluster, why);
+            findings.push(finding.repaired_by("erase the record; timers start again", Step::ForgetLastPass));
+        }
+        let gaps = installation.gaps.iter().map(|gap| Why::new(Reason::IncompleteView, format!("not checked: {gap}")));
+        findings.extend(gaps.map(|why| Finding::new(Severity::Note, Target::Cluster, why)));
+        findings
+    }
+
+    /// For repairs that need more rights than a pass has.
+    fn by_hand(&self, words: &[&str]) -> Advice {
+        Advice { remedy: None, command: Some(self.kubectl(words)) }
+    }
+
+    fn kubectl(&self, words: &[&str]) -> String {
+        self.shell.kubectl(&[&["-n", &self.settings.namespace.0], words].concat())
+    }
+
+    /// Beside a live Cluster Autoscaler, passes stand back by design.
+    fn examine_silence(&self) -> Option<Finding> {
+        let cron = self.installation.cron_job.as_ref();
+        let is_new = cron.is_some_and(|cron| self.now - cron.created <= self.silence() && cron.failed_job.is_none());
+        if self.passes_run() || is_new || self.installation.cluster_autoscaler.is_some() {
+            return None;
+        }
+        let message = match &self.snapshot.last_pass {
+            Some(last) => format!("nothing scales this cluster: the last pass was at {}", last.at),
+            None => "nothing scales this cluster: no pass is on record".into(),
+        };
+        let advice = match cron.map(|cron| &cron.failed_job) {
+            Some(Some(job)) => {
+                Advice::new("see why the last Job failed", self.kubectl(&["logs", &format!("job/{job}")]))
+            }
+            Some(None) => {
+                Advice::new("see why no Job does its work", self.kubectl(&["describe", "cronjob", INSTALLATION]))
+            }
+            None => Advice::new("install the CronJob, or run a pass by hand", self.shell.autoscale(&[])),
+        };
+        let finding = Finding::new(Severity::Critical, Target::Cluster, Why::new(Reason::NoRecentPass, message));
+        Some(finding.advised(advice))
+    }
+}

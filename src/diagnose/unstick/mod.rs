@@ -1,0 +1,182 @@
+//! Finds what froze a cluster, and the repairs. The planner chooses them; only those that evict no pod
+//! and remove no node are kept.
+
+mod groups;
+mod installation;
+mod nodes;
+mod thaw;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use installation::{CronJob, Installation, Job, LockHold};
+
+use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
+use crate::model::{Change, Problem, Reason, Snapshot, Target, Timestamp, Why, counted};
+use crate::plan::{GroupAction, MarkAction, Plan};
+use crate::settings::Settings;
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Finding {
+    pub severity: Severity,
+    pub target: Target,
+    #[serde(flatten)]
+    pub why: Why,
+    /// What `unstick` does about it. Where this is null or fails, `remedy` and `command` are for a person.
+    pub repair: Option<String>,
+    #[serde(flatten)]
+    pub advice: Advice,
+    #[serde(skip)]
+    pub step: Option<Step>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    /// Scaling has stopped, for the cluster or for a group.
+    Critical,
+    /// Something is held back or wasted.
+    Warning,
+    /// It may be as it should be.
+    Note,
+}
+
+/// The write behind a repair. Several findings may share one.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Step {
+    Group(Box<GroupAction>),
+    Node(MarkAction),
+    FreeLock(LockHold),
+    ForgetLastPass,
+    ResumeCronJob,
+    DeleteJob(Job),
+}
+
+impl Finding {
+    fn new(severity: Severity, target: Target, why: Why) -> Self {
+        Self { severity, target, why, repair: None, advice: Advice::default(), step: None }
+    }
+
+    fn repaired_by(self, repair: impl Into<String>, step: Step) -> Self {
+        Self { repair: Some(repair.into()), step: Some(step), advice: Advice::default(), ..self }
+    }
+
+    fn advised(self, advice: Advice) -> Self {
+        Self { advice, ..self }
+    }
+
+    /// Whether agreeing to the one is agreeing to the other.
+    pub fn has_same_repair(&self, other: &Self) -> bool {
+        let change = |finding: &Self| match &finding.step {
+            Some(Step::Group(action)) => Some(action.change.clone()),
+            _ => None,
+        };
+        (&self.target, &self.repair, change(self)) == (&other.target, &other.repair, change(other))
+    }
+}
+
+/// What a person has asked of `unstick`.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// If any are given, only what concerns them is examined, and the lock that any repair needs.
+    pub groups: Vec<String>,
+    /// Nodes that have not joined count as overdue, whatever the settings say.
+    pub gives_up_waiting: bool,
+}
+
+/// The gravest first.
+pub fn examine(case: Case, installation: &Installation, scope: &Scope) -> Result<Vec<Finding>, String> {
+    let Case { snapshot, settings, plan, shell } = case;
+    let named = scope.groups.iter().map(|name| Ok(find_group(name, &plan.groups)?.name.clone()));
+    let named: Vec<String> = named.collect::<Result<_, String>>()?;
+    let examiner = Diagnoser { snapshot, settings, installation, shell, now: snapshot.now };
+    let thawed = examiner.thaw(plan, &named, scope);
+    let mut findings = [
+        examiner.examine_installation(),
+        examiner.examine_cluster(&thawed.plan),
+        examiner.examine_groups(&thawed),
+        examiner.examine_nodes(&thawed),
+        examiner.examine_pods(&thawed.plan),
+    ]
+    .concat();
+    findings.retain(|finding| match &finding.target {
+        _ if named.is_empty() => true,
+        Target::Group(id) => named.contains(id),
+        Target::Node(name) => {
+            plan.nodes.iter().any(|node| node.name == *name && node.group.as_ref().is_some_and(|id| named.contains(id)))
+        }
+        Target::Cluster | Target::Pod(_) => matches!(finding.step, Some(Step::FreeLock(_))),
+    });
+    // A cause reads better before the growth that makes up for it.
+    findings.sort_by_key(|finding| (finding.severity, finding.why.reason == Reason::PendingPods));
+    Ok(findings)
+}
+
+/// The repairs to groups and nodes, each once and in the order that a pass would keep.
+pub fn as_plan<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Plan {
+    let mut plan = Plan::default();
+    for finding in findings {
+        match &finding.step {
+            Some(Step::Group(action)) => plan.group_actions.push((**action).clone()),
+            Some(Step::Node(action)) => plan.mark_actions.push(action.clone()),
+            _ => {}
+        }
+    }
+    let order = |action: &GroupAction| (action.group.clone(), !matches!(action.change, Change::Unmark { .. }));
+    plan.group_actions.sort_by_key(order);
+    plan.group_actions.dedup_by_key(|action| order(action));
+    plan
+}
+
+struct Diagnoser<'a> {
+    snapshot: &'a Snapshot,
+    settings: &'a Settings,
+    installation: &'a Installation,
+    shell: &'a Shell,
+    now: Timestamp,
+}
+
+impl Diagnoser<'_> {
+    /// With the advice that `explain` would give.
+    fn finding(&self, severity: Severity, target: Target, why: Why) -> Finding {
+        let remark = Adviser { snapshot: self.snapshot, shell: self.shell }.remark(target, why);
+        Finding::new(severity, remark.target, remark.why).advised(remark.advice)
+    }
+
+    fn of_problem(&self, problem: &Problem) -> Finding {
+        let stops_scaling = matches!(
+            problem.why.reason,
+            Reason::GroupUnreadable
+                | Reason::OtherCluster
+                | Reason::Unhealthy
+                | Reason::IncompleteView
+                | Reason::StateTooNew
+                | Reason::UndoFailed
+        );
+        let severity = if stops_scaling { Severity::Critical } else { Severity::Warning };
+        self.finding(severity, problem.target.clone(), problem.why.clone())
+    }
+
+    fn examine_cluster(&self, plan: &Plan) -> Vec<Finding> {
+        let problems = plan.problems.iter().filter(|problem| problem.target == Target::Cluster);
+        let none = plan.groups.is_empty().then(|| {
+            self.finding(Severity::Critical, Target::Cluster, Why::new(Reason::NoGroups, "no node group was found"))
+        });
+        none.into_iter().chain(problems.map(|problem| self.of_problem(problem))).collect()
+    }
+
+    /// The pods that no repair helps.
+    fn examine_pods(&self, plan: &Plan) -> Vec<Finding> {
+        let stuck =
+            plan.pods.iter().filter(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
+        let findings = stuck.filter_map(|pods| {
+            let (first, others) = pods.pods.split_first()?;
+            let mut why = pods.why.clone();
+            if !others.is_empty() {
+                why.message += &format!("; the same goes for {}", counted(others.len(), "other pod"));
+            }
+            Some(self.finding(Severity::Warning, Target::Pod(first.clone()), why))
+        });
+        findings.collect()
+    }
+}

@@ -1,0 +1,51 @@
+//! Reading and writing Kubernetes.
+
+pub mod api;
+pub mod connect;
+pub mod framing;
+pub mod lease;
+mod live;
+pub mod publish;
+pub mod upstream_autoscaler;
+pub mod wire;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+pub use live::LiveCluster;
+
+use crate::model::{Node, Pod, PodRef, Span, Workloads};
+use crate::runtime::failure::Fallible;
+
+/// By node, then CSI driver.
+pub type VolumeLimits = BTreeMap<String, BTreeMap<String, u32>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    /// From the API server's cache: cheap, and perhaps a little behind.
+    Cached,
+    Consistent,
+}
+
+/// The workload cluster, real or simulated.
+#[async_trait(?Send)]
+pub trait Cluster {
+    /// Read consistently, because nodes carry remembered state.
+    async fn nodes(&self) -> Fallible<Vec<Node>>;
+
+    /// Fails only when the pods cannot be read. Any other missing list is a gap in the result.
+    async fn workloads(&self) -> Fallible<(Workloads, VolumeLimits)>;
+
+    async fn node(&self, name: &str) -> Fallible<Node>;
+
+    async fn pods_on(&self, nodes: &[&str], freshness: Freshness) -> Fallible<Vec<Pod>>;
+
+    /// Stores the node's taints, cordon and state, provided it is still at its revision.
+    async fn write_marks(&self, node: &Node) -> Fallible<Node>;
+
+    async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()>;
+
+    /// A dry run: gives the answer that [`Self::evict`] would, and evicts nothing.
+    async fn try_evict(&self, pod: &PodRef, grace: Span) -> Fallible<()>;
+}

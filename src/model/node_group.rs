@@ -1,0 +1,264 @@
+//! Node groups as every provider describes them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AzureName, Capabilities, GroupOptions, GroupState, Labels, RemovalMethod, Resources, SeenNode, Stored, Taint,
+    Timestamp, Why, is_default,
+};
+
+/// A group that was read in this pass. One that could not be read is a [`super::Problem`] instead.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeGroup {
+    /// Cluster Autoscaler's id for it, such as `MachineDeployment/default/web`.
+    pub id: String,
+    /// What a write is conditional on. Only the provider reads it.
+    pub revision: String,
+    pub min: u32,
+    pub max: u32,
+    /// The size asked of the provider.
+    #[serde(rename = "target")]
+    pub target_size: u32,
+    pub instances: Vec<Instance>,
+    pub removal_method: RemovalMethod,
+    /// An instance that is being deleted still counts toward the size, so no successor is made until it is gone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting_holds_replica: bool,
+    /// It counts even once the size has been lowered for it, so a scale-up must cover it before it adds an instance.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting_outlasts_size: bool,
+    pub definition: NodeTemplateSpec,
+    #[serde(skip_serializing_if = "is_default")]
+    pub options: GroupOptions,
+    /// Why it must be left wholly alone, such as a pause.
+    #[serde(skip_serializing_if = "is_default", with = "super::fact::in_hold")]
+    pub hold: Option<Why>,
+    /// Why it may shrink but not grow, such as a deletion that is still running.
+    #[serde(skip_serializing_if = "is_default")]
+    pub growth_hold: Option<Why>,
+    /// The cloud takes its machines away by itself, so its minimum is restored unasked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_spot: bool,
+    /// Why it may grow but not shrink, such as a rollout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shrink_hold: Option<Why>,
+    /// Why removals must wait a little, such as an operation that is still running. Timers go on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shrink_wait: Option<Why>,
+    /// The cloud accepted the open scale-up and then failed it, so what has no instance will not come.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scale_up_failure: Option<CloudError>,
+    /// The cloud has given up on the open deletion, so the instances that it left will not go by themselves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removal_failure: Option<CloudError>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: Stored<GroupState>,
+    /// For the commands that a person is given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub azure_name: Option<AzureName>,
+}
+
+impl NodeGroup {
+    pub fn capabilities(&self) -> Capabilities {
+        self.removal_method.capabilities()
+    }
+
+    pub fn instance(&self, id: &str) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.id == id)
+    }
+
+    pub fn instance_of(&self, node: &str) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.node.as_deref() == Some(node))
+    }
+
+    /// Whether its definition or a remembered node says how large a new node is.
+    pub fn knows_node_size(&self) -> bool {
+        let remembered = self.state.valid().and_then(|state| state.last_node.as_ref());
+        self.definition.has_size() || remembered.is_some_and(|node| self.definition.has_made(node))
+    }
+
+    /// Instances that are not being deleted.
+    pub fn live(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| instance.phase != InstancePhase::Deleting)
+    }
+
+    pub fn live_count(&self) -> u32 {
+        self.live().count() as u32
+    }
+
+    /// Instances beyond the target: the provider is about to remove that many.
+    pub fn surplus(&self) -> u32 {
+        self.live_count().saturating_sub(self.target_size)
+    }
+
+    /// The part of the target for which there is no instance.
+    pub fn placeholders(&self) -> u32 {
+        self.target_size.saturating_sub(self.live_count() + self.held_by_deleting())
+    }
+
+    /// The part of the target that instances which are being deleted still fill.
+    pub fn held_by_deleting(&self) -> u32 {
+        if !self.deleting_holds_replica {
+            return 0;
+        }
+        let mut unfilled = self.target_size.saturating_sub(self.live_count());
+        // Here a machine that a scale-down removed holds nothing, so what a scale-up has added since is free.
+        if !self.deleting_outlasts_size
+            && let Some(request) = self.state.valid().and_then(|state| state.scale_up)
+        {
+            let older = self.live().filter(|instance| instance.created.is_none_or(|created| created < request.at));
+            unfilled = unfilled.min(request.from.saturating_sub(older.count() as u32));
+        }
+        self.deleting_count().min(unfilled)
+    }
+
+    /// How far the target can rise before the provider makes an instance.
+    pub fn deleting_beyond_target(&self) -> u32 {
+        if !self.deleting_outlasts_size {
+            return 0;
+        }
+        self.deleting_count() - self.held_by_deleting()
+    }
+
+    /// The target that removes so many live instances. A lower target takes the deleting instances first.
+    pub fn target_without(&self, instances: u32) -> u32 {
+        self.target_size.saturating_sub(self.held_by_deleting() + instances)
+    }
+
+    /// A provider that picks its own victims knows nothing of the deleting instances, and would take others.
+    pub fn could_overshoot(&self) -> bool {
+        self.held_by_deleting() > 0 && self.instances.iter().any(|instance| instance.anonymous)
+    }
+
+    pub fn deleting_count(&self) -> u32 {
+        self.instances.len() as u32 - self.live_count()
+    }
+}
+
+/// A failure in the cloud's own words.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CloudError {
+    pub code: String,
+    pub message: String,
+}
+
+impl fmt::Display for CloudError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)
+    }
+}
+
+/// One machine of a group.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Instance {
+    pub id: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: String,
+    /// What Azure's delete request calls it. Kept only for one without a Node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub handle: Option<String>,
+    /// Its Node, if the cluster has one.
+    pub node: Option<String>,
+    /// What its Node is called, if it has none now and the provider knows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_name: Option<String>,
+    pub created: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub phase: InstancePhase,
+    pub joined: Joined,
+    /// It cannot be removed by name, only by lowering the size and letting the provider pick.
+    #[serde(skip_serializing_if = "is_default")]
+    pub anonymous: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mark: Option<DeletionMark>,
+    /// The provider's words on why it has no Node yet. It may still get one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provisioning_error: Option<CloudError>,
+    /// It was made from an older definition than the group has now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outdated: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum InstancePhase {
+    #[default]
+    Live,
+    /// Not running, and it will not start by itself: creation failed, or it was evicted or stopped.
+    Failed {
+        code: String,
+        message: String,
+    },
+    Deleting,
+}
+
+/// Whether the instance has ever had a Node, by the provider's own records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Joined {
+    Yes,
+    Never,
+    #[default]
+    Unknown,
+}
+
+/// Who marked the instance to go first when the size is next lowered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DeletionMark {
+    Ours,
+    Foreign,
+}
+
+/// What the group's own configuration says about the nodes it makes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTemplateSpec {
+    /// Changes whenever new nodes could differ from old ones.
+    pub digest: String,
+    pub capacity: Resources,
+    /// What the kubelet keeps from pods.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserved: Resources,
+    /// Labels it states. They outrank those of real nodes.
+    pub labels: Labels,
+    /// Likely labels. Those of real nodes outrank them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guessed_labels: Labels,
+    /// Absent when the definition is silent about taints.
+    pub taints: Option<Vec<Taint>>,
+    /// The keys of taints that a node has only while it starts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub startup_taints: Vec<String>,
+    /// The zones that the provider spreads new nodes over, when there are several.
+    #[serde(skip_serializing_if = "is_default")]
+    pub zones: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub volume_limits: BTreeMap<String, u32>,
+    /// What to set so that the group can grow from zero, when the capacity is unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remedy: String,
+}
+
+impl NodeTemplateSpec {
+    /// Whether new nodes are still made as that one was.
+    pub fn has_made(&self, node: &SeenNode) -> bool {
+        node.definition == self.digest
+    }
+
+    /// The plain digest may leave taints out, so that the last node's shape outlives a change of them.
+    pub fn digest_with_taints(&self) -> String {
+        let taints: Vec<String> = self.taints.iter().flatten().map(ToString::to_string).collect();
+        format!("{:016x}", super::digest(&format!("{} {}", self.digest, taints.join(","))))
+    }
+
+    pub fn has_size(&self) -> bool {
+        self.capacity.milli_cpu > 0 && self.capacity.memory > 0
+    }
+}

@@ -1,0 +1,53 @@
+//! Whether a pod is left a seat wherever the scheduler puts other pods first.
+
+use std::cmp::Reverse;
+
+use super::{ClusterSnapshot, FirstFitIndex, Slot, room};
+use crate::model::{PODS, Pod};
+
+impl<'a> ClusterSnapshot<'a> {
+    /// Yes if spoiling every seat that it fits would take more pods than there are. The search begins at `start`.
+    pub fn is_sure_of_a_seat(&self, pod: &'a Pod, others: &[&'a Pod], seats: &mut FirstFitIndex, start: usize) -> bool {
+        let (query, mut fitting) = (self.query(pod), Vec::new());
+        for mut among in [start..usize::MAX, 0..start] {
+            while fitting.len() <= others.len()
+                && let Some((position, slot)) = seats.first_fit(self, &query, among.clone())
+            {
+                fitting.push(slot);
+                among.start = position + 1;
+            }
+        }
+        if fitting.len() > others.len() {
+            return true;
+        }
+        let (rivals, rest): (Vec<&Pod>, Vec<&Pod>) = others.iter().partition(|other| self.could_clash(pod, other));
+        let mut sturdiness: Vec<usize> = fitting.into_iter().map(|slot| self.pods_to_spoil(pod, slot, &rest)).collect();
+        sturdiness.sort_unstable_by_key(|pods| Reverse(*pods));
+        // One rival is enough to spoil even the best seat.
+        sturdiness.into_iter().skip(rivals.len()).sum::<usize>() > rest.len()
+    }
+
+    /// Whether the other pod could keep this one off a node that has room for both.
+    fn could_clash(&self, pod: &Pod, other: &Pod) -> bool {
+        let both = |has: fn(&Pod) -> bool| has(pod) && has(other);
+        self.topology.could_repel(&other.shape, &pod.shape)
+            || both(|pod| !pod.shape.rules.host_ports.is_empty())
+            || both(|pod| !pod.claims.is_empty() || !pod.shape.rules.inline_disks.is_empty())
+    }
+
+    /// The fewest of `others` that leave too little room for the pod; one more than all, if they cannot.
+    fn pods_to_spoil(&self, pod: &Pod, slot: Slot, others: &[&Pod]) -> usize {
+        let host = &self.nodes[slot];
+        let harmless = |(resource, requested): (&str, i64)| {
+            let mut left = room::free(&host.node, &host.pods, resource) - requested;
+            let mut sizes: Vec<i64> = others.iter().map(|other| room::need(other, resource)).collect();
+            sizes.sort_unstable_by_key(|size| Reverse(*size));
+            let leaves_room = |size: &i64| {
+                left -= size;
+                left >= 0
+            };
+            sizes.into_iter().take_while(leaves_room).count()
+        };
+        pod.shape.requests.iter().chain([(PODS, 1)]).map(harmless).min().unwrap_or(0) + 1
+    }
+}

@@ -1,0 +1,177 @@
+//! An ordered list of nodes, in which the first that fits a pod is found without visiting the full ones.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::room::Room;
+use super::{ClusterSnapshot, PreFilterState, Slot};
+
+/// So many neighbours share one leaf of the tree.
+const BLOCK: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct FirstFitIndex {
+    /// By position. A closed seat keeps its place.
+    slots: Vec<Option<Slot>>,
+    positions: FxHashMap<Slot, usize>,
+    closed: usize,
+    /// A binary tree over the blocks, with its root at 1. No seat below an entry has more room than it
+    /// says. Placing a pod keeps that true, so an entry is only tightened when a search finds it too high.
+    most_room: Vec<Room>,
+}
+
+impl FirstFitIndex {
+    pub fn push(&mut self, slot: Slot) {
+        self.positions.insert(slot, self.slots.len());
+        self.slots.push(Some(slot));
+        if self.slots.len() > self.blocks() * BLOCK {
+            self.most_room = vec![Room::BOUNDLESS; (self.most_room.len() * 2).max(2)];
+        }
+        self.reopen(slot);
+    }
+
+    /// Whether it was open.
+    pub fn close(&mut self, slot: Slot) -> bool {
+        let was_open = self.positions.get(&slot).and_then(|position| self.slots[*position].take()).is_some();
+        self.closed += usize::from(was_open);
+        was_open
+    }
+
+    /// Also to be called for an open seat that pods have been taken off.
+    pub fn reopen(&mut self, slot: Slot) {
+        let Some(&position) = self.positions.get(&slot) else { return };
+        self.closed -= usize::from(self.slots[position].replace(slot).is_none());
+        let mut entry = self.blocks() + position / BLOCK;
+        while entry > 0 {
+            self.most_room[entry] = Room::BOUNDLESS;
+            entry /= 2;
+        }
+    }
+
+    /// The open seats.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Slot> {
+        self.slots.iter().flatten().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.closed
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The position that the next seat gets.
+    pub fn end(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The position and slot of the first seat among these positions that fits.
+    pub fn first_fit<'a>(
+        &mut self,
+        layout: &ClusterSnapshot<'a>,
+        query: &PreFilterState<'a>,
+        among: Range<usize>,
+    ) -> Option<(usize, Slot)> {
+        // The seat is usually close by.
+        let end = among.end.min(self.end());
+        let near = end.min((among.start + 1).next_multiple_of(BLOCK));
+        self.scan(layout, query, among.start..near)
+            .or_else(|| self.descend(layout, query, &(near..end), 1, 0..self.blocks() * BLOCK))
+    }
+
+    fn blocks(&self) -> usize {
+        self.most_room.len() / 2
+    }
+
+    fn scan<'a>(
+        &self,
+        layout: &ClusterSnapshot<'a>,
+        query: &PreFilterState<'a>,
+        mut among: Range<usize>,
+    ) -> Option<(usize, Slot)> {
+        among.find_map(|position| Some((position, self.slots[position].filter(|slot| layout.fits(query, *slot))?)))
+    }
+
+    /// `span` is the positions below `entry`.
+    fn descend<'a>(
+        &mut self,
+        layout: &ClusterSnapshot<'a>,
+        query: &PreFilterState<'a>,
+        among: &Range<usize>,
+        entry: usize,
+        span: Range<usize>,
+    ) -> Option<(usize, Slot)> {
+        let shared = span.start.max(among.start)..span.end.min(among.end);
+        if shared.is_empty() || !self.most_room[entry].covers(&query.demand) {
+            return None;
+        }
+        if span.len() == BLOCK {
+            return self.scan(layout, query, shared).or_else(|| {
+                let open = self.slots[span.start..].iter().take(BLOCK).flatten();
+                self.most_room[entry] = open.map(|slot| layout.free[*slot].usable()).fold(Room::NONE, Room::max);
+                None
+            });
+        }
+        let (middle, left, right) = (span.start.midpoint(span.end), 2 * entry, 2 * entry + 1);
+        let found = self
+            .descend(layout, query, among, left, span.start..middle)
+            .or_else(|| self.descend(layout, query, among, right, middle..span.end));
+        let on_the_right = if middle < self.end() { self.most_room[right] } else { Room::NONE };
+        self.most_room[entry] = self.most_room[left].max(on_the_right);
+        found
+    }
+}
+
+impl FromIterator<Slot> for FirstFitIndex {
+    fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
+        let mut seats = Self::default();
+        slots.into_iter().for_each(|slot| seats.push(slot));
+        seats
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::borrow::Cow;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::{Node, Pod, PodShape, Resources, Workloads};
+    use crate::scheduling::Origin;
+
+    #[test]
+    fn it_finds_what_trying_every_seat_finds() {
+        let (mut random, workloads) = (fastrand::Rng::with_seed(1), Workloads::default());
+        let mut size =
+            |most| Resources { milli_cpu: random.i64(0..most), memory: random.i64(0..most), pods: 9, ..<_>::default() };
+        let pod = |requests| Pod { shape: Arc::new(PodShape { requests, ..PodShape::default() }), ..Pod::default() };
+        let pods: Vec<Pod> = (0..5000).map(|_| pod(size(8))).collect();
+        let nodes: Vec<Node> = (0..200).map(|_| Node { allocatable: size(30), ..Node::default() }).collect();
+        let (mut layout, mut seats) = (ClusterSnapshot::new(&workloads, &pods), FirstFitIndex::default());
+        let (mut is_open, mut outcomes) = (Vec::new(), [0, 0]);
+        for pod in &pods {
+            match (random.u8(..20), random.usize(..=is_open.len())) {
+                (0, _) if is_open.len() < nodes.len() => {
+                    seats.push(layout.add_node(Cow::Borrowed(&nodes[is_open.len()]), Origin::Real));
+                    is_open.push(true);
+                }
+                (1, slot) if slot < is_open.len() => assert_eq!(seats.close(slot), std::mem::take(&mut is_open[slot])),
+                (2 | 3, slot) if slot < is_open.len() => {
+                    layout.clear(slot);
+                    seats.reopen(slot);
+                    is_open[slot] = true;
+                }
+                _ => {}
+            }
+            let (query, among) = (layout.query(pod), random.usize(..=is_open.len() / 2)..random.usize(..400));
+            let expected = among.clone().find(|slot| is_open.get(*slot) == Some(&true) && layout.fits(&query, *slot));
+            assert_eq!(seats.first_fit(&layout, &query, among), expected.map(|slot| (slot, slot)));
+            assert_eq!(seats.len(), is_open.iter().filter(|is_open| **is_open).count());
+            expected.into_iter().for_each(|slot| layout.place(pod, slot));
+            outcomes[usize::from(expected.is_some())] += 1;
+        }
+        assert!(outcomes.iter().all(|count| *count > 500), "{outcomes:?}");
+    }
+}

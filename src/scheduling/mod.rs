@@ -1,0 +1,268 @@
+//! Would the scheduler place this pod on this node, and if not, why.
+//!
+//! A [`ClusterSnapshot`] is the cluster's nodes with their pods. Every change to it can be rolled back, so a
+//! trial costs only what it touches.
+
+mod certainty;
+mod filter_failure;
+mod first_fit;
+mod node_rules;
+mod room;
+mod topology;
+mod volumes;
+
+use std::borrow::Cow;
+
+pub use filter_failure::FilterFailure;
+pub use first_fit::FirstFitIndex;
+pub use node_rules::admits;
+
+use crate::model::{Node, Pod, Workloads};
+use room::Room;
+use topology::{Neighbours, ProfileId, Topology};
+use volumes::{VolumeNeeds, Volumes};
+
+/// A node's position in a [`ClusterSnapshot`].
+pub type Slot = usize;
+
+pub struct ClusterSnapshot<'a> {
+    nodes: Vec<NodeInfo<'a>>,
+    /// Apart from `nodes`, so that scanning for room stays in the cache.
+    free: Vec<Room>,
+    topology: Topology<'a>,
+    volumes: Volumes<'a>,
+    journal: Vec<Undo<'a>>,
+}
+
+struct NodeInfo<'a> {
+    node: Cow<'a, Node>,
+    origin: Origin,
+    pods: Vec<&'a Pod>,
+    /// Their room is free to any pod that may preempt them and has no affinity to them.
+    expendable: Vec<&'a Pod>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Real,
+    /// Not bought or not registered yet.
+    Imagined,
+}
+
+enum Undo<'a> {
+    Added,
+    Placed(Slot),
+    Lifted(Slot, usize, &'a Pod),
+    Noted(Slot),
+    Dropped(Slot, Vec<&'a Pod>),
+    Replaced(Slot, Box<Cow<'a, Node>>),
+}
+
+/// A point to roll back to.
+#[derive(Debug, Clone, Copy)]
+pub struct Checkpoint(usize);
+
+/// What is worked out once for a pod and then checked against many nodes. Changing the layout
+/// outdates it.
+pub struct PreFilterState<'a> {
+    pub pod: &'a Pod,
+    demand: Room,
+    neighbours: Neighbours,
+    volumes: Result<VolumeNeeds<'a>, FilterFailure<'a>>,
+}
+
+/// Pods of one kind tend to be refused by the same nodes, though their shapes may differ.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Kind(ProfileId, i64, i64);
+
+impl<'a> ClusterSnapshot<'a> {
+    /// `pods` must include every pod that will ever be placed or asked about.
+    pub fn new(workloads: &'a Workloads, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        Self {
+            nodes: Vec::new(),
+            free: Vec::new(),
+            topology: Topology::new(workloads, pods),
+            volumes: Volumes::new(&workloads.storage),
+            journal: Vec::new(),
+        }
+    }
+
+    pub fn node(&self, slot: Slot) -> &Node {
+        &self.nodes[slot].node
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn pods(&self, slot: Slot) -> &[&'a Pod] {
+        &self.nodes[slot].pods
+    }
+
+    pub fn add_node(&mut self, node: Cow<'a, Node>, origin: Origin) -> Slot {
+        let slot = self.nodes.len();
+        self.topology.add_node(slot, &node);
+        self.free.push(Room::offered_by(&node));
+        self.nodes.push(NodeInfo { node, origin, pods: Vec::new(), expendable: Vec::new() });
+        self.journal.push(Undo::Added);
+        slot
+    }
+
+    /// Swaps in the same node with other taints or another cordon.
+    pub fn replace_node(&mut self, slot: Slot, node: Node) {
+        let before = self.swap_node(slot, Cow::Owned(node));
+        self.journal.push(Undo::Replaced(slot, Box::new(before)));
+    }
+
+    /// Puts the pod there whether or not it fits.
+    pub fn place(&mut self, pod: &'a Pod, slot: Slot) {
+        self.nodes[slot].pods.push(pod);
+        self.account(pod, slot, 1);
+        self.journal.push(Undo::Placed(slot));
+    }
+
+    /// Notes a pod that other pods may preempt. It meets their affinity, and repels none of them.
+    pub fn note_expendable(&mut self, pod: &'a Pod, slot: Slot) {
+        self.nodes[slot].expendable.push(pod);
+        self.topology.count_for_affinity(pod, slot, 1);
+        self.journal.push(Undo::Noted(slot));
+    }
+
+    /// Takes every pod off the node, and returns those that are not expendable.
+    pub fn clear(&mut self, slot: Slot) -> Vec<&'a Pod> {
+        let expendable = std::mem::take(&mut self.nodes[slot].expendable);
+        for pod in &expendable {
+            self.topology.count_for_affinity(pod, slot, -1);
+        }
+        self.journal.push(Undo::Dropped(slot, expendable));
+        let pods = std::mem::take(&mut self.nodes[slot].pods);
+        for (position, pod) in pods.iter().enumerate().rev() {
+            self.account(pod, slot, -1);
+            self.journal.push(Undo::Lifted(slot, position, pod));
+        }
+        pods
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.journal.len())
+    }
+
+    pub fn roll_back(&mut self, to: Checkpoint) {
+        while self.journal.len() > to.0 {
+            match self.journal.pop() {
+                Some(Undo::Added) => {
+                    self.nodes.pop();
+                    self.free.pop();
+                    self.topology.remove_node(self.nodes.len());
+                }
+                Some(Undo::Placed(slot)) => {
+                    if let Some(pod) = self.nodes[slot].pods.pop() {
+                        self.account(pod, slot, -1);
+                    }
+                }
+                Some(Undo::Lifted(slot, position, pod)) => {
+                    self.nodes[slot].pods.insert(position, pod);
+                    self.account(pod, slot, 1);
+                }
+                Some(Undo::Noted(slot)) => {
+                    if let Some(pod) = self.nodes[slot].expendable.pop() {
+                        self.topology.count_for_affinity(pod, slot, -1);
+                    }
+                }
+                Some(Undo::Dropped(slot, pods)) => {
+                    for pod in &pods {
+                        self.topology.count_for_affinity(pod, slot, 1);
+                    }
+                    self.nodes[slot].expendable = pods;
+                }
+                Some(Undo::Replaced(slot, node)) => drop(self.swap_node(slot, *node)),
+                None => {}
+            }
+        }
+    }
+
+    pub fn query(&self, pod: &'a Pod) -> PreFilterState<'a> {
+        PreFilterState {
+            pod,
+            demand: Room::needed_by(pod),
+            neighbours: self.topology.neighbours(&pod.shape),
+            volumes: self.volumes.needs(pod),
+        }
+    }
+
+    pub fn kind_of(&self, pod: &Pod) -> Kind {
+        Kind(self.topology.profile_id(&pod.shape), pod.shape.requests.milli_cpu, pod.shape.requests.memory)
+    }
+
+    /// The same answer as [`Self::check`], found faster where the answer is no.
+    pub fn fits(&self, query: &PreFilterState<'a>, slot: Slot) -> bool {
+        self.free[slot].covers(&query.demand)
+            && self.check_neighbours(query, slot).is_ok()
+            && self.check_node(query, slot).is_ok()
+            && self.check_volumes(query, slot).is_ok()
+    }
+
+    pub fn check(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        self.check_node(query, slot)?;
+        self.check_neighbours(query, slot)?;
+        self.check_volumes(query, slot)
+    }
+
+    /// Whether a spread rule keeps the pod off this node and off every other that differs only in its name.
+    pub fn is_crowded_around(&self, query: &PreFilterState<'a>, slot: Slot) -> bool {
+        matches!(self.check_neighbours(query, slot), Err(FilterFailure::Skew { rule, .. }) if rule.is_wider_than_a_host())
+    }
+
+    /// Whether the pods that one of its spread rules is about are more uneven over zones than it allows.
+    pub fn is_spread_unevenly(&self, pod: &Pod) -> bool {
+        self.topology.is_spread_unevenly(&pod.shape)
+    }
+
+    /// Whether the one is a pod that the other's required affinity asks for.
+    pub fn attracts(&self, one: &Pod, other: &Pod) -> bool {
+        self.topology.attracts(&one.shape, &other.shape)
+    }
+
+    fn check_neighbours(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        self.topology.check(&query.neighbours, slot)
+    }
+
+    fn check_node(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        let (host, shape) = (&self.nodes[slot], &*query.pod.shape);
+        if let Some(rule) = &shape.rules.unmodelled {
+            return Err(FilterFailure::NotSimulated(rule));
+        }
+        admits(&host.node, &shape.rules)?;
+        let mut free = self.free[slot];
+        if shape.never_preempts || !shape.rules.affinity.is_empty() {
+            for other in host.expendable.iter().filter(|other| shape.never_preempts || self.attracts(other, query.pod))
+            {
+                free.adjust(&Room::needed_by(other), -1);
+            }
+        }
+        free.check(&query.demand)?;
+        room::check_extended(&host.node, &host.pods, shape)?;
+        node_rules::check_ports(&host.pods, &shape.rules)?;
+        node_rules::check_disks(&host.pods, &shape.rules)
+    }
+
+    fn check_volumes(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        let (host, needs) = (&self.nodes[slot], query.volumes.as_ref().map_err(FilterFailure::clone)?);
+        self.volumes.check(needs, &host.node, host.origin, &host.pods)
+    }
+
+    fn account(&mut self, pod: &'a Pod, slot: Slot, sign: i32) {
+        self.free[slot].adjust(&Room::needed_by(pod), -i64::from(sign));
+        self.topology.count(pod, slot, sign);
+        self.volumes.count(pod, sign);
+    }
+
+    fn swap_node(&mut self, slot: Slot, node: Cow<'a, Node>) -> Cow<'a, Node> {
+        let host = &mut self.nodes[slot];
+        host.pods.iter().for_each(|pod| self.topology.count(pod, slot, -1));
+        self.topology.remove_node(slot);
+        self.topology.add_node(slot, &node);
+        host.pods.iter().for_each(|pod| self.topology.count(pod, slot, 1));
+        std::mem::replace(&mut host.node, node)
+    }
+}
