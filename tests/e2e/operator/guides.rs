@@ -25,13 +25,13 @@ fn the_migration_guide_leads_there_and_back() {
     stage.hold_lease("cluster-autoscaler");
     stage.capi.add(group("web", 1));
     kubelet::register(&stage.kube, "system", json!({}));
-    let config = save(stage, "config.yaml", &blocks("migration", "yaml")[0].replace("fleet", "default"));
+    let config = save(stage, "config.yaml", &blocks("differences", "yaml")[0].replace("fleet", "default"));
     let follow = |block: &String| {
         // No kubelet serves logs here.
         let block = block.replace("-n kube-system logs", "-n kube-system get pods");
         paste(stage, &block.replace("config.yaml", &config).replace("NAME", "web-1").into()).stdout
     };
-    let [carry_over, compare, switch, switch_back] = &blocks("migration", "sh")[..] else {
+    let [carry_over, compare, switch, switch_back] = &blocks("differences", "sh")[..] else {
         panic!("the guide has changed")
     };
     let replicas = || stage.kube.get(DEPLOYMENTS, "cluster-autoscaler").unwrap()["spec"]["replicas"].take();
