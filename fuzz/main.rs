@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../tests/offline/hostile/checks.rs"]
+#[path = "../tests/offline/input/checks.rs"]
 mod checks;
 
 use std::sync::LazyLock;

@@ -1,16 +1,17 @@
 //! The built binary against real etcd, kube-apiserver, kube-scheduler and kube-controller-manager.
+//! The folders mirror `src/`.
 
+mod apply;
 mod azure;
-mod behaviours;
-mod capacity;
-mod cluster_api;
-mod contract;
-mod drains;
-mod faults;
-mod load;
-mod machines;
-mod objects;
-mod operator;
+mod cli;
+mod crash;
+mod diagnose;
+mod jobs;
+mod kube;
+mod offline;
 mod oracle;
-mod round_trip;
+mod pass;
+mod plan;
+mod provider;
+mod publish;
 mod support;

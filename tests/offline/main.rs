@@ -1,15 +1,17 @@
-//! Tests that need no control plane.
+//! Tests that need no control plane. The folders mirror `src/`.
 
-mod capacity;
-mod cluster_api;
-mod command_line;
-mod differences;
-mod docs;
-mod hostile;
-mod monitoring;
-mod operator;
-mod planner;
-mod scenarios;
-mod seeded;
+mod cli;
+mod diagnose;
+mod input;
+mod kube;
+mod model;
+mod offline;
+mod plan;
+mod provider;
+mod publish;
+mod report;
+mod repository;
+mod settings;
+mod simulate;
+mod simulation;
 mod support;
-mod wire;

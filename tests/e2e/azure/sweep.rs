@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::site::Site;
 use super::stand_in::{Group, Supply, Trouble, group, pool};
-use crate::faults::sweep::{Knife, Scene, sweep};
+use crate::crash::sweep::{Knife, Scene, sweep};
 use crate::support::capi::Ledger;
 use crate::support::stage::{AT_ONCE, Stage};
 use crate::support::{kubelet, wait_until};

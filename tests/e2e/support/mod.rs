@@ -3,6 +3,7 @@
 #[path = "../../shared/binary.rs"]
 mod binary;
 pub mod capi;
+pub mod commands;
 pub mod control_plane;
 mod crds;
 pub mod etcd;

@@ -2,6 +2,7 @@
 
 #[path = "../../shared/binary.rs"]
 mod binary;
+pub mod commands;
 pub mod sketch;
 
 use std::io::Write;

@@ -1,0 +1,4 @@
+//! How actions are carried out.
+
+mod drains;
+mod late_writes;

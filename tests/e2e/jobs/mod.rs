@@ -1,0 +1,4 @@
+//! The manifests in `jobs/`, and the guides that use them.
+
+mod guides;
+mod installation;

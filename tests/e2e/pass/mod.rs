@@ -1,0 +1,7 @@
+//! A whole pass: its contract, lock, deadline and load on the API server.
+
+mod contract;
+mod deadlines;
+mod load;
+mod processes;
+mod round_trip;

@@ -1,0 +1,3 @@
+//! The providers. Azure's tests are in [`crate::azure`].
+
+mod cluster_api;

@@ -1,0 +1,4 @@
+//! `explain` and `unstick`, on files.
+
+mod advice;
+mod unstick;

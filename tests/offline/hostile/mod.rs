@@ -1,6 +1,0 @@
-//! Input that is untidy, damaged or meant to do harm.
-
-mod checks;
-mod files;
-mod parsers;
-mod stored;

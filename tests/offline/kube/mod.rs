@@ -1,0 +1,3 @@
+//! How Kubernetes objects are decoded.
+
+mod wire;

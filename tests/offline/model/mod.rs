@@ -1,0 +1,3 @@
+//! The state that is stored in the cluster.
+
+mod stored;

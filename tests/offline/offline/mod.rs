@@ -1,0 +1,3 @@
+//! Snapshots and saved plans.
+
+mod formats;

@@ -1,0 +1,21 @@
+//! The planner's decisions, one snapshot at a time.
+
+mod deleting_machines;
+mod expanders;
+mod flapping;
+mod gpus;
+mod headroom;
+mod health;
+mod limits;
+mod many_machines;
+mod node_templates;
+mod own_pod;
+mod pending_pods;
+mod price_optimum;
+mod prices;
+mod recovery;
+mod scale_down;
+mod schedules;
+mod silent_groups;
+mod unremovable_nodes;
+mod upstream_differences;

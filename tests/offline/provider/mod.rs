@@ -1,0 +1,3 @@
+//! The providers, on dumps.
+
+mod cluster_api;

@@ -1,0 +1,3 @@
+//! Events, metrics and the status ConfigMap.
+
+mod monitoring;

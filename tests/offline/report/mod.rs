@@ -1,0 +1,4 @@
+//! What the commands print.
+
+mod foreign_text;
+mod views;

@@ -1,0 +1,4 @@
+//! The docs and the other files that must keep in step with the source.
+
+mod dockerfile;
+pub mod docs;

@@ -1,0 +1,3 @@
+//! How settings are read and checked.
+
+mod groups;
