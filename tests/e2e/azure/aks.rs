@@ -5,9 +5,9 @@ use serde_json::json;
 use super::scale_sets::round_trip;
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{Group, Kind, Supply, group, pool};
+use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::http::Response;
 use crate::support::merged;
-use crate::support::stage::{AT_ONCE, only_in};
 
 const THROUGH_AKS: [&str; 2] = ["PUT web", r#"POST web/deleteMachines {"machineNames":["web-000000","web-000001"]}"#];
 

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{ERROR_MESSAGE, Group, Kind, Links, Supply, error, group, pool};
+use crate::support::cluster::AT_ONCE;
 use crate::support::kube::NODES;
 use crate::support::kubelet::{power_off, set_ready};
-use crate::support::stage::AT_ONCE;
 
 /// `a` was asked for five nodes, and Azure has done what it could. `b` could serve the rest.
 pub fn asked_for_five(a: Group, arrived: usize) -> Site {

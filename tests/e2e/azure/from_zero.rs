@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{Group, Kind, RESOURCE_GROUP, group, pool};
+use crate::support::cluster::{AT_ONCE, pod};
 use crate::support::kube::DAEMON_SETS;
-use crate::support::stage::{AT_ONCE, pod};
 use crate::support::{items, merged};
 
 const TEMPLATE: &str = "k8s.io_cluster-autoscaler_node-template_";

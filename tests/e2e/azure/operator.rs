@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::failures::asked_for_five;
 use super::site::Site;
 use super::stand_in::{Group, Supply, error, group, pool, throttled};
+use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::items;
 use crate::support::run::{Running, binary};
-use crate::support::stage::{AT_ONCE, only_in};
 
 /// `grows` has two pending pods and quota for one, `shrinks` has an empty node, and `broken` no scale set.
 fn work_to_do() -> Site {

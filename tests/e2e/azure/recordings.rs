@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{Group, Kind, RESOURCE_GROUP, Trouble, group, pool, with_header};
+use crate::support::cluster::AT_ONCE;
 use crate::support::http::Response;
-use crate::support::stage::AT_ONCE;
 use crate::support::{items, kubelet};
 
 fn recordings() -> Option<impl Fn(&str) -> Value> {

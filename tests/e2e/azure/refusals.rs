@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{Group, Trouble, error, group, pool, throttled, with_header};
+use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::http::Response;
 use crate::support::kube::CONFIG_MAPS;
 use crate::support::proxy::Fault;
-use crate::support::stage::{AT_ONCE, only_in};
 
 /// `a` and `b` can each serve the pending pods, and `a` is the first choice.
 fn two_candidates(pods: usize) -> Site {

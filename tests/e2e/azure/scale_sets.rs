@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{Group, Kind, Trouble, error, group};
+use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::kube::NODES;
-use crate::support::stage::{AT_ONCE, only_in};
 
 /// Grows from zero, and then gives up the two lowest ids. Returns the writes to Azure.
 pub fn round_trip(group: Group) -> Vec<String> {

@@ -15,10 +15,10 @@ use super::stand_in::{
     self, CLUSTER, CLUSTER_RESOURCE_GROUP, Cloud, Group, LOCATION, RESOURCE_GROUP, SUBSCRIPTION, World,
 };
 use crate::support::capi::{GROUP_STATE, Ledger};
+use crate::support::cluster::TestCluster;
 use crate::support::control_plane::ControlPlane;
 use crate::support::kube::CONFIG_MAPS;
 use crate::support::run::{Run, Running};
-use crate::support::stage::Stage;
 use crate::support::{items, merged, name};
 
 /// Apart from the other tests' plane, so that each overlay is tried with its own rights alone.
@@ -37,22 +37,22 @@ pub struct Site {
     /// The flags that select the groups.
     pub selection: &'static str,
     files: TempDir,
-    stage: Stage,
+    cluster: TestCluster,
 }
 
 impl Deref for Site {
-    type Target = Stage;
+    type Target = TestCluster;
 
-    fn deref(&self) -> &Stage {
-        &self.stage
+    fn deref(&self) -> &TestCluster {
+        &self.cluster
     }
 }
 
 impl Site {
     /// With any agent pool among the groups, azure.json names the managed cluster.
     pub fn with(groups: impl IntoIterator<Item = Group>) -> Self {
-        let stage = Stage::on(&PLANE, "v1beta2");
-        let mut world = World::new(&stage.kube);
+        let cluster = TestCluster::on(&PLANE, "v1beta2");
+        let mut world = World::new(&cluster.kube);
         groups.into_iter().for_each(|group| world.add(group));
         let mut config = json!({
             "subscriptionId": SUBSCRIPTION, "resourceGroup": RESOURCE_GROUP, "location": LOCATION,
@@ -63,7 +63,7 @@ impl Site {
         }
         let (cloud, files) = (Cloud::start(world), tempfile::tempdir().unwrap());
         let mut site =
-            Self { cloud, config, selection: "--node-group-auto-discovery=label:autoscale=on", files, stage };
+            Self { cloud, config, selection: "--node-group-auto-discovery=label:autoscale=on", files, cluster };
         site.config["aadFederatedTokenFile"] = json!(site.file("token", ASSERTION));
         site
     }
@@ -81,7 +81,7 @@ impl Site {
     /// The binary, with every address that it could turn to pointed at the stand-in, and no real `az` in reach.
     pub fn command(&self, flags: &str) -> Command {
         let config = merged(self.config.clone(), json!({ "resourceManagerEndpoint": self.cloud.endpoint() }));
-        let mut command = self.stage.command(&format!("{} {flags}", self.selection));
+        let mut command = self.cluster.command(&format!("{} {flags}", self.selection));
         command.env("AUTOSCALE_CLOUD_CONFIG", self.file("azure.json", config.to_string()));
         command.env("AZURE_AUTHORITY_HOST", self.cloud.authority());
         command.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", self.cloud.authority());

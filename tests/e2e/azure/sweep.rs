@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::site::Site;
 use super::stand_in::{Group, Supply, Trouble, group, pool};
-use crate::crash::sweep::{Knife, Scene, sweep};
+use crate::crash::sweep::{Interrupter, Scene, sweep};
 use crate::support::capi::Ledger;
-use crate::support::stage::{AT_ONCE, Stage};
+use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::{kubelet, wait_until};
 
 #[derive(Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub struct Ending {
 impl Scene for Site {
     type Ending = Ending;
 
-    fn stage(&self) -> &Stage {
+    fn cluster(&self) -> &TestCluster {
         self
     }
 
@@ -30,10 +30,10 @@ impl Scene for Site {
         self.command(AT_ONCE)
     }
 
-    fn arm(&self, knife: Knife) {
-        let for_azure = knife.clone();
+    fn watch_requests(&self, interrupter: Interrupter) {
+        let for_azure = interrupter.clone();
         self.cloud.meddle(move |request, _| for_azure.inspect(request).map(Trouble::Network));
-        self.proxy.meddle(move |request| knife.inspect(request));
+        self.proxy.meddle(move |request| interrupter.inspect(request));
     }
 
     fn settle(&self, minutes: u64) {

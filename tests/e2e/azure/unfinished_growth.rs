@@ -5,11 +5,11 @@ use serde_json::json;
 use super::site::{Site, finding};
 use super::stand_in::{ERROR_MESSAGE, Group, Kind, Leftover, Supply, Trouble, error, group, pool};
 use crate::support::capi::GROUP_STATE;
+use crate::support::cluster::AT_ONCE;
 use crate::support::http::{Request, Response};
 use crate::support::kube::CONFIG_MAPS;
 use crate::support::name;
 use crate::support::proxy::Fault;
-use crate::support::stage::AT_ONCE;
 
 const NO_ROOM: &str = "OverconstrainedAllocationRequest";
 

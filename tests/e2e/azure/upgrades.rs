@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::site::{Site, assert_says, finding};
 use super::stand_in::{NODE_IMAGE, World, pool};
+use crate::support::cluster::AT_ONCE;
 use crate::support::kube::NODES;
-use crate::support::stage::AT_ONCE;
 
 /// An empty node, and a pod that only another node could take.
 fn failed_pool() -> Site {

@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 use std::process::{Child, Stdio};
 
+use crate::support::cluster::TestCluster;
 use crate::support::commands::{paste, shell};
 use crate::support::kube::LEASES;
-use crate::support::stage::Stage;
 
 struct Terminal {
     child: Child,
@@ -13,8 +13,8 @@ struct Terminal {
 }
 
 impl Terminal {
-    fn start(stage: &Stage, command: &str) -> Self {
-        let mut script = shell(stage, &format!("exec script --quiet --return --command '{command}' /dev/null"));
+    fn start(cluster: &TestCluster, command: &str) -> Self {
+        let mut script = shell(cluster, &format!("exec script --quiet --return --command '{command}' /dev/null"));
         let child = script.env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         Self { child, screen: String::new() }
     }
@@ -44,65 +44,65 @@ impl Terminal {
 
 #[test]
 fn unstick_asks_and_makes_only_the_repairs_that_it_showed() {
-    let stage = Stage::with_work_to_do(2);
+    let cluster = TestCluster::with_work_to_do(2);
     let ask = |answer: &str, meanwhile: &dyn Fn()| {
-        let mut terminal = Terminal::start(&stage, "autoscale unstick");
+        let mut terminal = Terminal::start(&cluster, "autoscale unstick");
         terminal.await_text("[y/N]");
         meanwhile();
         terminal.answer(answer);
         terminal
     };
     assert!(ask("", &|| {}).exits(1).contains("grow it from 0 to 2"));
-    assert_eq!(stage.capi.size("grows"), 0);
+    assert_eq!(cluster.capi.size("grows"), 0);
 
     let screen = ask("y", &|| {
-        stage.scale("shop", 3);
-        stage.await_pods(0, 3);
+        cluster.scale("shop", 3);
+        cluster.await_pods(0, 3);
     });
     assert!(screen.exits(1).contains("not what you agreed to"));
-    assert_eq!(stage.capi.size("grows"), 0);
+    assert_eq!(cluster.capi.size("grows"), 0);
 
     assert!(ask("Yes", &|| {}).exits(0).contains("1 of 1 repair made"));
-    assert_eq!(stage.capi.size("grows"), 3);
+    assert_eq!(cluster.capi.size("grows"), 3);
 }
 
 #[test]
 fn a_terminal_gets_colour_unless_no_color_is_set() {
-    let stage = Stage::with_work_to_do(2);
+    let cluster = TestCluster::with_work_to_do(2);
     for command in ["status", "--dry-run", "explain group/grows", "unstick --dry-run"] {
-        assert!(Terminal::start(&stage, &format!("autoscale {command}")).exits(0).contains("\x1b["), "{command}");
-        let plain = Terminal::start(&stage, &format!("NO_COLOR=1 autoscale {command}")).exits(0);
+        assert!(Terminal::start(&cluster, &format!("autoscale {command}")).exits(0).contains("\x1b["), "{command}");
+        let plain = Terminal::start(&cluster, &format!("NO_COLOR=1 autoscale {command}")).exits(0);
         assert!(!plain.contains('\x1b') && plain.contains("grows"), "{plain}");
     }
 }
 
 #[test]
 fn a_long_wait_says_what_it_is_for() {
-    let stage = Stage::with_work_to_do(2);
-    stage.hold_lease("autoscale");
-    let mut terminal = Terminal::start(&stage, "autoscale unstick --yes");
+    let cluster = TestCluster::with_work_to_do(2);
+    cluster.hold_lease("autoscale");
+    let mut terminal = Terminal::start(&cluster, "autoscale unstick --yes");
     terminal.await_text("Waiting for another pass to finish");
-    stage.kube.delete(LEASES, "autoscale");
+    cluster.kube.delete(LEASES, "autoscale");
     assert!(terminal.exits(0).contains("done: grow it from 0 to 2"));
 }
 
 #[test]
 fn installed_under_a_kubectl_name_it_is_a_plug_in_and_speaks_as_one() {
-    let stage = Stage::with_work_to_do(2);
-    paste(&stage, &"ln -sf autoscale ~/bin/kubectl-node_scaler".into());
-    let help = paste(&stage, &"kubectl node-scaler explain -h".into()).stdout;
+    let cluster = TestCluster::with_work_to_do(2);
+    paste(&cluster, &"ln -sf autoscale ~/bin/kubectl-node_scaler".into());
+    let help = paste(&cluster, &"kubectl node-scaler explain -h".into()).stdout;
     assert!(
         help.contains("Usage: kubectl node-scaler explain") && help.contains("  kubectl node-scaler explain node/"),
         "{help}"
     );
 
-    stage.capi.annotate("grows", crate::support::capi::MAX_SIZE, "1");
-    let status = paste(&stage, &"kubectl node-scaler status --context test -o json".into()).report;
+    cluster.capi.annotate("grows", crate::support::capi::MAX_SIZE, "1");
+    let status = paste(&cluster, &"kubectl node-scaler status --context test -o json".into()).report;
     let unserved =
         crate::support::items(&status["attention"]).iter().find(|it| it["reason"] == "no-group-fits").unwrap();
     let command = &unserved["command"];
     assert!(command.as_str().unwrap().starts_with("kubectl node-scaler explain pod/default/shop-"), "{command}");
     assert!(
-        paste(&stage, command).stdout.contains("kubectl --context=test -n default annotate machinedeployment grows")
+        paste(&cluster, command).stdout.contains("kubectl --context=test -n default annotate machinedeployment grows")
     );
 }

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::sweep::{Scene, sweep};
 use crate::support::capi::{Group, Kind, Ledger, group};
+use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::kube::NODES;
-use crate::support::stage::{AT_ONCE, Stage};
 use crate::support::{items, kubelet, wait_until};
 
-struct Web(Stage);
+struct Web(TestCluster);
 
 #[derive(Debug, PartialEq)]
 struct Ending {
@@ -23,7 +23,7 @@ struct Ending {
 impl Scene for Web {
     type Ending = Ending;
 
-    fn stage(&self) -> &Stage {
+    fn cluster(&self) -> &TestCluster {
         &self.0
     }
 
@@ -47,12 +47,12 @@ impl Scene for Web {
     }
 
     fn ending(&self) -> Ending {
-        let (stage, capi) = (&self.0, &self.0.capi);
-        for node in stage.kube.list(NODES) {
+        let (cluster, capi) = (&self.0, &self.0.capi);
+        for node in cluster.kube.list(NODES) {
             let has_taint = items(&node["spec"]["taints"]).contains(&foreign_taint());
             assert!(has_taint && node["metadata"]["annotations"]["owner"] == "ops", "someone's mark is lost: {node}");
         }
-        let on_nodes = stage.node_names().into_iter().flat_map(|node| stage.marks(&node)).map(str::to_owned);
+        let on_nodes = cluster.node_names().into_iter().flat_map(|node| cluster.marks(&node)).map(str::to_owned);
         let open_requests = ["scaleUp", "removing"].into_iter().filter(|field| !capi.state("web")[field].is_null());
         // A cut may split a batch over two passes.
         let mut ledger = capi.ledger();
@@ -61,7 +61,7 @@ impl Scene for Web {
             size: capi.size("web"),
             ledger,
             marks: on_nodes.chain(capi.marked_machines()).chain(open_requests.map(str::to_owned)).collect(),
-            running_pods: stage.kube.list("/api/v1/pods?fieldSelector=status.phase=Running").len(),
+            running_pods: cluster.kube.list("/api/v1/pods?fieldSelector=status.phase=Running").len(),
         }
     }
 }
@@ -70,12 +70,12 @@ fn foreign_taint() -> Value {
     json!({ "key": "owner", "value": "ops", "effect": "PreferNoSchedule" })
 }
 
-fn scene(web: Group, prepare: impl FnOnce(&Stage)) -> Web {
-    let stage = Stage::new();
+fn scene(web: Group, prepare: impl FnOnce(&TestCluster)) -> Web {
+    let cluster = TestCluster::new();
     let theirs = json!({ "metadata": { "annotations": { "owner": "ops" } }, "spec": { "taints": [foreign_taint()] } });
-    stage.capi.add(Group { node: theirs, ..web });
-    prepare(&stage);
-    Web(stage)
+    cluster.capi.add(Group { node: theirs, ..web });
+    prepare(&cluster);
+    Web(cluster)
 }
 
 /// No pod is killed and no mark is left.
@@ -88,47 +88,47 @@ fn ending(size: u64, created: u32, deleted: &[&str], running_pods: usize) -> End
     Ending { size, ledger, marks: Vec::new(), running_pods }
 }
 
-fn occupy(stage: &Stage, node: &str) {
-    stage.bare_pod(node, "anchor", "3", json!({}));
-    stage.await_pods(1, 0);
+fn occupy(cluster: &TestCluster, node: &str) {
+    cluster.bare_pod(node, "anchor", "3", json!({}));
+    cluster.await_pods(1, 0);
 }
 
 #[test]
 fn a_scale_up_buys_once() {
-    let demand = |stage: &Stage| {
-        stage.deploy("shop", 3, "3", json!({}));
-        stage.await_pods(1, 2);
+    let demand = |cluster: &TestCluster| {
+        cluster.deploy("shop", 3, "3", json!({}));
+        cluster.await_pods(1, 2);
     };
     assert_eq!(sweep(|| scene(group("web", 1), demand)), ending(3, 3, &[], 3));
 }
 
 #[test]
 fn an_undo_takes_back_only_what_never_arrived() {
-    let overdue = |stage: &Stage| {
-        occupy(stage, "web-1");
-        stage.proxy.advance(20);
+    let overdue = |cluster: &TestCluster| {
+        occupy(cluster, "web-1");
+        cluster.proxy.advance(20);
     };
     assert_eq!(sweep(|| scene(Group { stock: 1, ..group("web", 3) }, overdue)), ending(1, 3, &["web-2", "web-3"], 1));
 }
 
 #[test]
 fn a_drain_moves_its_pod_and_removes_one_node() {
-    let half_used = |stage: &Stage| {
-        occupy(stage, "web-1");
-        stage.deploy_on("web-2", "shop", "500m", json!({}));
-        stage.await_pods(2, 0);
+    let half_used = |cluster: &TestCluster| {
+        occupy(cluster, "web-1");
+        cluster.deploy_on("web-2", "shop", "500m", json!({}));
+        cluster.await_pods(2, 0);
     };
     assert_eq!(sweep(|| scene(group("web", 2), half_used)), ending(1, 2, &["web-2"], 2));
 }
 
 #[test]
 fn a_batch_removal_takes_its_own_nodes_and_no_other() {
-    let swept = sweep(|| scene(group("web", 3), |stage| occupy(stage, "web-1")));
+    let swept = sweep(|| scene(group("web", 3), |cluster| occupy(cluster, "web-1")));
     assert_eq!(swept, ending(1, 3, &["web-2", "web-3"], 1));
 }
 
 #[test]
 fn a_pool_without_machines_is_lowered_once() {
     let pool = || Group { kind: Kind::PoolWithoutMachines, ..group("web", 2) };
-    assert_eq!(sweep(|| scene(pool(), |stage| occupy(stage, "web-2"))), ending(1, 2, &["web-1"], 1));
+    assert_eq!(sweep(|| scene(pool(), |cluster| occupy(cluster, "web-2"))), ending(1, 2, &["web-1"], 1));
 }

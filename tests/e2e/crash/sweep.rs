@@ -4,11 +4,11 @@ use std::fmt::Debug;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use crate::support::cluster::TestCluster;
 use crate::support::http::Request;
 use crate::support::kubelet;
 use crate::support::proxy::Fault;
 use crate::support::run::{Run, Running, signal};
-use crate::support::stage::Stage;
 
 /// So long that no renewal comes between the writes, and shorter than the time between passes.
 const LEASE: &str = "--leader-elect-lease-duration=150s";
@@ -20,13 +20,13 @@ pub trait Scene {
     /// Sizes, machines created and deleted, pods killed, and marks left behind.
     type Ending: Debug + PartialEq;
 
-    fn stage(&self) -> &Stage;
+    fn cluster(&self) -> &TestCluster;
 
     fn command(&self) -> Command;
 
-    /// Shows `knife` every request to every server that a pass writes to.
-    fn arm(&self, knife: Knife) {
-        self.stage().proxy.meddle(move |request| knife.inspect(request));
+    /// Shows `interrupter` every request to every server that a pass writes to.
+    fn watch_requests(&self, interrupter: Interrupter) {
+        self.cluster().proxy.meddle(move |request| interrupter.inspect(request));
     }
 
     /// Plays the provider until it has nothing left to do, waits for the pods, and lets `minutes` go by.
@@ -47,28 +47,28 @@ enum Cut {
 type Write = (String, usize);
 
 #[derive(Clone, Default)]
-pub struct Knife(Arc<Mutex<Blade>>);
+pub struct Interrupter(Arc<Mutex<Progress>>);
 
 #[derive(Default)]
-struct Blade {
+struct Progress {
     writes: Vec<Write>,
     aim: Option<(Write, Cut)>,
     is_killing: bool,
 }
 
-impl Knife {
+impl Interrupter {
     /// Answers only with [`Fault::Hang`] or [`Fault::LoseReply`].
     pub fn inspect(&self, request: &Request) -> Option<Fault> {
-        let mut blade = self.0.lock().unwrap();
-        if blade.is_killing {
+        let mut progress = self.0.lock().unwrap();
+        if progress.is_killing {
             return Some(Fault::Hang);
         }
         let name = name_of_write(request)?;
-        let write = (name.clone(), blade.writes.iter().filter(|(earlier, _)| *earlier == name).count());
-        blade.writes.push(write.clone());
-        let (_, cut) = blade.aim.take_if(|(aim, _)| *aim == write)?;
-        blade.is_killing = cut == Cut::KillBefore;
-        Some(if blade.is_killing { Fault::Hang } else { Fault::LoseReply })
+        let write = (name.clone(), progress.writes.iter().filter(|(earlier, _)| *earlier == name).count());
+        progress.writes.push(write.clone());
+        let (_, cut) = progress.aim.take_if(|(aim, _)| *aim == write)?;
+        progress.is_killing = cut == Cut::KillBefore;
+        Some(if progress.is_killing { Fault::Hang } else { Fault::LoseReply })
     }
 }
 
@@ -81,15 +81,15 @@ fn name_of_write(request: &Request) -> Option<String> {
 
 /// Returns the clean run's ending, for the caller to judge. `build` must make the same scene each time.
 pub fn sweep<S: Scene>(build: impl Fn() -> S) -> S::Ending {
-    let (scene, knife) = (build(), Knife::default());
-    scene.arm(knife.clone());
+    let (scene, interrupter) = (build(), Interrupter::default());
+    scene.watch_requests(interrupter.clone());
     let mut writes = Vec::new();
     for passes in 1.. {
         assert!(passes <= MOST_PASSES, "the clean run does not come to rest");
-        if pass(&scene, &knife).exits(0).actions().is_empty() {
+        if pass(&scene, &interrupter).exits(0).actions().is_empty() {
             break;
         }
-        writes = knife.0.lock().unwrap().writes.clone();
+        writes = interrupter.0.lock().unwrap().writes.clone();
     }
     let expected = scene.ending();
     drop(scene);
@@ -107,12 +107,13 @@ pub fn sweep<S: Scene>(build: impl Fn() -> S) -> S::Ending {
 }
 
 fn recover_from<S: Scene>(scene: &S, write: &Write, cut: Cut, expected: &S::Ending) {
-    let knife = Knife(Arc::new(Mutex::new(Blade { aim: Some((write.clone(), cut)), ..Blade::default() })));
-    scene.arm(knife.clone());
+    let interrupter =
+        Interrupter(Arc::new(Mutex::new(Progress { aim: Some((write.clone(), cut)), ..Progress::default() })));
+    scene.watch_requests(interrupter.clone());
     let mut story = Vec::new();
     for _ in 0..MOST_PASSES {
-        let was_cut = knife.0.lock().unwrap().aim.is_none();
-        let run = pass(scene, &knife);
+        let was_cut = interrupter.0.lock().unwrap().aim.is_none();
+        let run = pass(scene, &interrupter);
         story.push((run.code, run.actions(), run.errors()));
         if was_cut && run.code == Some(0) && run.actions().is_empty() && scene.ending() == *expected {
             return;
@@ -122,16 +123,16 @@ fn recover_from<S: Scene>(scene: &S, write: &Write, cut: Cut, expected: &S::Endi
     panic!("{cut:?} at {write:?} never happened, or the passes do not come to rest: {story:#?}");
 }
 
-fn pass(scene: &impl Scene, knife: &Knife) -> Run {
+fn pass(scene: &impl Scene, interrupter: &Interrupter) -> Run {
     let running = Running::start(scene.command().arg(LEASE));
     let mut process = Some(running.id());
     let run = running.finish(|| {
-        kubelet::tick(&scene.stage().kube);
-        if let Some(process) = process.take_if(|_| knife.0.lock().unwrap().is_killing) {
+        kubelet::tick(&scene.cluster().kube);
+        if let Some(process) = process.take_if(|_| interrupter.0.lock().unwrap().is_killing) {
             signal(process, "KILL");
         }
     });
-    knife.0.lock().unwrap().is_killing = false;
+    interrupter.0.lock().unwrap().is_killing = false;
     scene.settle(MINUTES_BETWEEN_PASSES);
     run
 }

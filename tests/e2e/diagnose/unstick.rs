@@ -3,80 +3,80 @@
 use serde_json::json;
 
 use crate::support::capi::{Group, group};
+use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::commands::findings;
 use crate::support::kube::LEASES;
-use crate::support::stage::{AT_ONCE, Stage};
 
 #[test]
 fn without_a_terminal_or_a_yes_it_only_shows_its_findings() {
-    let stage = Stage::with_work_to_do(2);
-    stage.hold_lease("cluster-autoscaler");
-    stage.proxy.advance(6);
-    let run = stage.run("unstick").exits(2);
+    let cluster = TestCluster::with_work_to_do(2);
+    cluster.hold_lease("cluster-autoscaler");
+    cluster.proxy.advance(6);
+    let run = cluster.run("unstick").exits(2);
     assert_eq!(
         (findings(&run.report["findings"]), run.writes().len()),
         (vec!["critical pending-pods grows".into()], 0)
     );
     assert!(run.stderr.contains("pass --yes or --dry-run"), "{}", run.stderr);
-    stage.run("unstick --dry-run --detailed-exit-code").exits(3);
+    cluster.run("unstick --dry-run --detailed-exit-code").exits(3);
 }
 
 #[test]
 fn it_leaves_removals_timers_and_headroom_to_the_passes_and_is_no_pass_itself() {
-    let stage = Stage::with_work_to_do(2);
-    stage.store_settings("groups:\n  - {match: shrinks, headroom: {nodes: 3}}\n");
-    stage.capi.add(group("idle", 1));
-    stage.run(&format!("unstick --yes {AT_ONCE}")).exits(0);
+    let cluster = TestCluster::with_work_to_do(2);
+    cluster.store_settings("groups:\n  - {match: shrinks, headroom: {nodes: 3}}\n");
+    cluster.capi.add(group("idle", 1));
+    cluster.run(&format!("unstick --yes {AT_ONCE}")).exits(0);
 
-    assert_eq!(["grows", "shrinks", "idle"].map(|group| stage.capi.size(group)), [2, 1, 1]);
-    assert_eq!(stage.marks("idle-1"), [""; 0]);
-    let lease = stage.kube.get(LEASES, "autoscale").unwrap();
+    assert_eq!(["grows", "shrinks", "idle"].map(|group| cluster.capi.size(group)), [2, 1, 1]);
+    assert_eq!(cluster.marks("idle-1"), [""; 0]);
+    let lease = cluster.kube.get(LEASES, "autoscale").unwrap();
     assert!(lease["metadata"]["annotations"].is_null() && lease["spec"]["holderIdentity"].is_null(), "{lease}");
 }
 
 #[test]
 fn with_a_group_named_only_that_group_changes_and_it_takes_the_pods() {
-    let stage = Stage::new();
+    let cluster = TestCluster::new();
     let groups = [group("a", 0), group("b", 0), Group { stock: 0, ..group("dead", 1) }];
-    groups.into_iter().for_each(|group| stage.capi.add(group));
-    stage.deploy("shop", 1, "3", json!({}));
-    stage.await_pods(0, 1);
-    stage.proxy.advance(16);
+    groups.into_iter().for_each(|group| cluster.capi.add(group));
+    cluster.deploy("shop", 1, "3", json!({}));
+    cluster.await_pods(0, 1);
+    cluster.proxy.advance(16);
 
-    let run = stage.run("unstick --yes --group b").exits(0);
+    let run = cluster.run("unstick --yes --group b").exits(0);
     assert_eq!(findings(&run.report["findings"]), ["critical pending-pods b done"]);
-    assert_eq!(["a", "b", "dead"].map(|group| stage.capi.size(group)), [0, 1, 1]);
-    assert!(stage.run("unstick --yes --group deed").exits(2).stderr.contains("did you mean dead?"));
+    assert_eq!(["a", "b", "dead"].map(|group| cluster.capi.size(group)), [0, 1, 1]);
+    assert!(cluster.run("unstick --yes --group deed").exits(2).stderr.contains("did you mean dead?"));
 }
 
 #[test]
 fn it_waits_for_a_running_pass_and_never_takes_its_lock() {
-    let stage = Stage::with_work_to_do(2);
-    stage.hold_lease("autoscale");
-    let run = stage.run("unstick --yes --timeout=8s").exits(1);
+    let cluster = TestCluster::with_work_to_do(2);
+    cluster.hold_lease("autoscale");
+    let run = cluster.run("unstick --yes --timeout=8s").exits(1);
     assert!(run.stderr.contains("another pass (someone)") && run.writes().is_empty(), "{}", run.stderr);
 
-    let (kube, looks) = (stage.kube.clone(), std::sync::atomic::AtomicU32::new(0));
-    stage.proxy.meddle(move |request| {
+    let (kube, looks) = (cluster.kube.clone(), std::sync::atomic::AtomicU32::new(0));
+    cluster.proxy.meddle(move |request| {
         if request.is("GET", "/leases/autoscale") && looks.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 3 {
             kube.delete(LEASES, "autoscale");
         }
         None
     });
-    stage.run("unstick --yes").exits(0);
-    assert_eq!(stage.capi.size("grows"), 2);
+    cluster.run("unstick --yes").exits(0);
+    assert_eq!(cluster.capi.size("grows"), 2);
 }
 
 #[test]
 fn new_pods_are_left_to_a_cluster_autoscaler_that_is_live_or_cannot_be_seen() {
-    let stage = Stage::with_work_to_do(2);
-    stage.proxy.refuse("GET", "/leases/cluster-autoscaler", 403);
-    assert_eq!(stage.run("unstick --yes").exits(0).writes().len(), 0);
+    let cluster = TestCluster::with_work_to_do(2);
+    cluster.proxy.refuse("GET", "/leases/cluster-autoscaler", 403);
+    assert_eq!(cluster.run("unstick --yes").exits(0).writes().len(), 0);
 
-    stage.proxy.behave();
-    stage.hold_lease("cluster-autoscaler");
-    let run = stage.run("unstick --yes").exits(0);
+    cluster.proxy.behave();
+    cluster.hold_lease("cluster-autoscaler");
+    let run = cluster.run("unstick --yes").exits(0);
     assert_eq!((findings(&run.report["findings"]), run.writes().len()), (vec!["note pending-pods grows".into()], 0));
-    stage.run("unstick --yes --ignore-cluster-autoscaler").exits(0);
-    assert_eq!(stage.capi.size("grows"), 2);
+    cluster.run("unstick --yes --ignore-cluster-autoscaler").exits(0);
+    assert_eq!(cluster.capi.size("grows"), 2);
 }

@@ -8,11 +8,11 @@ use std::sync::{LazyLock, Mutex};
 use serde_json::{Value, json};
 
 use crate::support::capi::group;
+use crate::support::cluster::{TestCluster, bound_pod};
 use crate::support::commands::{paste, save, shell};
 use crate::support::control_plane::{ControlPlane, program};
 use crate::support::kube::LEASES;
 use crate::support::run::Running;
-use crate::support::stage::{Stage, bound_pod};
 use crate::support::{items, kubelet, name, wait_until};
 
 const CRON_JOBS: &str = "/apis/batch/v1/namespaces/kube-system/cronjobs";
@@ -29,11 +29,11 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
 });
 
 /// Uninstalls whatever the test installed.
-pub struct Installed(pub Stage);
+pub struct Installed(pub TestCluster);
 
 impl Installed {
     pub fn by(script: &str) -> Self {
-        let installed = Self(Stage::on(&PLANE, "v1beta2"));
+        let installed = Self(TestCluster::on(&PLANE, "v1beta2"));
         assert_eq!(paste(&installed.0, &script.into()).stderr, "", "the server has warnings");
         installed
     }
@@ -72,29 +72,29 @@ fn the_chart_and_the_kustomizations_render_the_same_objects() {
 
 #[test]
 fn the_pods_pass_the_restricted_level_and_start_on_a_full_cluster() {
-    let Installed(stage) = &Installed::by("kubectl apply -k jobs");
-    let (status, refusal) = stage.kube.request("POST", PODS, Some(&bound_pod("", "plain", "", json!({})))).unwrap();
+    let Installed(cluster) = &Installed::by("kubectl apply -k jobs");
+    let (status, refusal) = cluster.kube.request("POST", PODS, Some(&bound_pod("", "plain", "", json!({})))).unwrap();
     assert!(status == 403 && refusal["message"].as_str().unwrap().contains("restricted"), "{refusal}");
 
-    stage.bare_pod("only", "hog", "4", json!({}));
-    kubelet::register(&stage.kube, "only", json!({}));
-    stage.plane.kubectl(&["-n", "kube-system", "create", "job", "by-hand", "--from=cronjob/autoscale"]);
-    stage.plane.kubectl(&["apply", "--kustomize", "jobs/unstick"]);
+    cluster.bare_pod("only", "hog", "4", json!({}));
+    kubelet::register(&cluster.kube, "only", json!({}));
+    cluster.plane.kubectl(&["-n", "kube-system", "create", "job", "by-hand", "--from=cronjob/autoscale"]);
+    cluster.plane.kubectl(&["apply", "--kustomize", "jobs/unstick"]);
     wait_until("both pods run", || {
-        kubelet::tick(&stage.kube);
-        let running = stage.kube.list(&format!("{PODS}?fieldSelector=status.phase=Running"));
+        kubelet::tick(&cluster.kube);
+        let running = cluster.kube.list(&format!("{PODS}?fieldSelector=status.phase=Running"));
         ["by-hand", "autoscale-unstick"].iter().all(|job| running.iter().any(|pod| name(pod).starts_with(job)))
     });
-    stage.plane.kubectl(&["delete", "--kustomize", "jobs/unstick"]);
+    cluster.plane.kubectl(&["delete", "--kustomize", "jobs/unstick"]);
 }
 
 #[test]
 fn a_pod_on_a_dead_node_wedges_forbid_for_good_and_not_the_shipped_policy() {
-    let Installed(stage) = &Installed::by(
+    let Installed(cluster) = &Installed::by(
         r#"kubectl kustomize jobs | sed 's/^  schedule:.*/  schedule: 0 0 29 2 */' | kubectl apply -f -"#,
     );
-    let patch = |name: &str, patch: Value| stage.kube.patch(CRON_JOBS, name, patch).unwrap();
-    let shipped = stage.kube.get(CRON_JOBS, "autoscale").unwrap()["spec"]["concurrencyPolicy"].take();
+    let patch = |name: &str, patch: Value| cluster.kube.patch(CRON_JOBS, name, patch).unwrap();
+    let shipped = cluster.kube.get(CRON_JOBS, "autoscale").unwrap()["spec"]["concurrencyPolicy"].take();
     let ago = |minutes| jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes);
     let mut pokes = 0;
     // Rather than wait for the clock, this makes the controller find a run that it has missed.
@@ -102,27 +102,27 @@ fn a_pod_on_a_dead_node_wedges_forbid_for_good_and_not_the_shipped_policy() {
         patch("autoscale", json!({ "spec": { "schedule": ago(minutes_ago).strftime("%M * * * *").to_string() } }));
         wait_until("the controller has dealt with the run", || {
             pokes += 1;
-            stage.kube.annotate(CRON_JOBS, "autoscale", "poke", pokes.to_string());
+            cluster.kube.annotate(CRON_JOBS, "autoscale", "poke", pokes.to_string());
             is_done()
         });
     };
     // No kubelet ever confirms that a pod on this node has stopped.
-    kubelet::register(&stage.kube, "dead", json!({}));
+    kubelet::register(&cluster.kube, "dead", json!({}));
     let template = json!({ "spec": { "activeDeadlineSeconds": 3, "template": { "spec": { "nodeName": "dead" } } } });
     let spec = json!({ "concurrencyPolicy": "Forbid", "timeZone": "UTC", "startingDeadlineSeconds": null, "jobTemplate": template });
     patch("autoscale/status", json!({ "status": { "lastScheduleTime": ago(30).strftime("%FT%TZ").to_string() } }));
     patch("autoscale", json!({ "spec": spec }));
-    miss_a_run(20, &|| !stage.kube.list(JOBS).is_empty());
+    miss_a_run(20, &|| !cluster.kube.list(JOBS).is_empty());
     wait_until("the Job is past its deadline", || {
-        let conditions = stage.kube.list(JOBS)[0]["status"]["conditions"].take();
+        let conditions = cluster.kube.list(JOBS)[0]["status"]["conditions"].take();
         items(&conditions).iter().any(|condition| condition["reason"] == "DeadlineExceeded")
     });
-    let jobs = || stage.kube.list(JOBS).iter().map(|job| name(job).to_owned()).collect::<Vec<_>>();
+    let jobs = || cluster.kube.list(JOBS).iter().map(|job| name(job).to_owned()).collect::<Vec<_>>();
     let stuck = jobs();
 
-    miss_a_run(10, &|| !stage.kube.list("/api/v1/events?fieldSelector=reason=JobAlreadyActive").is_empty());
+    miss_a_run(10, &|| !cluster.kube.list("/api/v1/events?fieldSelector=reason=JobAlreadyActive").is_empty());
     assert_eq!(jobs(), stuck);
-    assert!(stage.kube.list(PODS)[0]["metadata"]["deletionTimestamp"].is_string());
+    assert!(cluster.kube.list(PODS)[0]["metadata"]["deletionTimestamp"].is_string());
 
     patch("autoscale", json!({ "spec": { "concurrencyPolicy": shipped } }));
     wait_until("the next Job has taken its place", || jobs().len() == 1 && jobs() != stuck);
@@ -140,23 +140,24 @@ fn chart_with_work() -> Installed {
     installed
 }
 
-fn token(stage: &Stage) -> String {
-    stage.plane.kubectl(&["-n", "scaling", "create", "token", "autoscale"]).0
+fn token(cluster: &TestCluster) -> String {
+    cluster.plane.kubectl(&["-n", "scaling", "create", "token", "autoscale"]).0
 }
 
 #[test]
 fn real_helm_installs_the_chart_and_its_account_can_run_a_pass() {
-    let Installed(stage) = &chart_with_work();
-    let account = stage.plane.kubeconfig("chart", &stage.plane.url, token(stage).trim());
+    let Installed(cluster) = &chart_with_work();
+    let account = cluster.plane.kubeconfig("chart", &cluster.plane.url, token(cluster).trim());
     let flags = format!("--namespace=scaling --kubeconfig={}", account.display());
-    stage.hold_lease("cluster-autoscaler");
-    assert_eq!(stage.run(&flags).exits(0).report["cause"]["reason"], "cluster-autoscaler-running");
-    stage.kube.delete(LEASES, "cluster-autoscaler");
-    assert_eq!(stage.run(&flags).cleanly().actions(), ["scale-up web 0->2 done"]);
+    cluster.hold_lease("cluster-autoscaler");
+    assert_eq!(cluster.run(&flags).exits(0).report["cause"]["reason"], "cluster-autoscaler-running");
+    cluster.kube.delete(LEASES, "cluster-autoscaler");
+    assert_eq!(cluster.run(&flags).cleanly().actions(), ["scale-up web 0->2 done"]);
 
     let on_azure = "--set provider=azure,azure.tenantId=t,azure.clientId=c";
-    paste(stage, &format!("helm upgrade autoscale jobs/chart -n scaling --reuse-values {on_azure}").into());
-    let typo = stage.finish(Running::start(&mut shell(stage, "helm template jobs/chart --set setings.expander=price")));
+    paste(cluster, &format!("helm upgrade autoscale jobs/chart -n scaling --reuse-values {on_azure}").into());
+    let typo =
+        cluster.finish(Running::start(&mut shell(cluster, "helm template jobs/chart --set setings.expander=price")));
     assert!(typo.exits(1).stderr.contains("setings"));
 }
 
@@ -167,16 +168,16 @@ fn in_a_pod_it_signs_in_with_the_mounted_token() {
         // Past the test harness, which hides the output of a test that passes.
         return writeln!(std::io::stderr(), "NOT RUN: the in-cluster test needs `{UNSHARE}`").unwrap();
     }
-    let Installed(stage) = &chart_with_work();
-    save(stage, "token", &token(stage));
+    let Installed(cluster) = &chart_with_work();
+    save(cluster, "token", &token(cluster));
     // In a mount namespace of its own, with the files and variables that a kubelet provides.
     let script = format!(
         "{UNSHARE} sh -ec 'mount -t tmpfs none /var/run; to=/var/run/secrets/kubernetes.io/serviceaccount; mkdir -p $to
          cp ~/token $to; cp ~/certs/apiserver.crt $to/ca.crt; printf scaling > $to/namespace; exec autoscale -o json'"
     );
-    let (host, port) = stage.plane.url.trim_start_matches("https://").split_once(':').unwrap();
+    let (host, port) = cluster.plane.url.trim_start_matches("https://").split_once(':').unwrap();
     let variables =
         [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port), ("AUTOSCALE_NAMESPACE", "scaling")];
-    let run = stage.finish(Running::start(shell(stage, &script).env_remove("KUBECONFIG").envs(variables)));
+    let run = cluster.finish(Running::start(shell(cluster, &script).env_remove("KUBECONFIG").envs(variables)));
     assert_eq!(run.cleanly().actions(), ["scale-up web 0->2 done"]);
 }

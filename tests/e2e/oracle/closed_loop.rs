@@ -8,18 +8,18 @@ use std::time::{Duration, Instant};
 use autoscale::model::{HOSTNAME_LABEL, ZONE_LABEL};
 use serde_json::{Value, json};
 
-use super::dice::Dice;
 use super::nodes::ZONES;
+use super::random::Random;
 use super::seeds;
 use crate::support::capi::{Group, group};
+use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::kube::PODS;
-use crate::support::stage::{AT_ONCE, Stage};
 use crate::support::{items, kubelet, merged, name, wait_until};
 
 const MOST_PASSES: usize = 10;
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-pub fn add_group(stage: &Stage, name: &'static str, zone: &str, size: u64, taint: Option<&str>) {
+pub fn add_group(cluster: &TestCluster, name: &'static str, zone: &str, size: u64, taint: Option<&str>) {
     let annotations = json!({
         "capacity.cluster-autoscaler.kubernetes.io/labels": format!("group={name},{ZONE_LABEL}={zone}"),
         "capacity.cluster-autoscaler.kubernetes.io/taints": taint.map(|key| format!("{key}=yes:NoSchedule")),
@@ -27,7 +27,7 @@ pub fn add_group(stage: &Stage, name: &'static str, zone: &str, size: u64, taint
     let taints = taint.map(|key| json!([{ "key": key, "value": "yes", "effect": "NoSchedule" }]));
     let node = json!({ "metadata": { "labels": { ZONE_LABEL: zone } }, "spec": { "taints": taints } });
     let object = json!({ "metadata": { "annotations": annotations } });
-    stage.capi.add(Group { max: 30, object, node, ..group(name, size) });
+    cluster.capi.add(Group { max: 30, object, node, ..group(name, size) });
 }
 
 /// A hard spread rule for the pods of one Deployment.
@@ -36,12 +36,12 @@ pub fn spread_over(key: &str, app: &str, max_skew: u64) -> Value {
 }
 
 /// One rule about hosts and one about zones, in any pairing that enough nodes can satisfy.
-fn template(dice: &Dice, serial: u64) -> Value {
+fn template(random: &Random, serial: u64) -> Value {
     let selector = |serial: u64| json!({ "matchLabels": { "app": format!("app-{serial}") } });
     let term = |kind: &str, key: &str, serial| json!({ "affinity": { kind: { REQUIRED: [{ "topologyKey": key, "labelSelector": selector(serial) }] } } });
-    let spread = |key: &str| spread_over(key, &format!("app-{serial}"), dice.roll(1..=2));
+    let spread = |key: &str| spread_over(key, &format!("app-{serial}"), random.number(1..=2));
     let mut spreads = Vec::new();
-    let on_hosts = match dice.roll(0..=4) {
+    let on_hosts = match random.number(0..=4) {
         0 => term("podAntiAffinity", HOSTNAME_LABEL, serial),
         1 => {
             spreads.push(spread(HOSTNAME_LABEL));
@@ -49,13 +49,13 @@ fn template(dice: &Dice, serial: u64) -> Value {
         }
         _ => json!({}),
     };
-    let on_zones = match dice.roll(0..=6) {
+    let on_zones = match random.number(0..=6) {
         0 | 1 => {
             spreads.push(spread(ZONE_LABEL));
             json!({})
         }
-        2 => json!({ "nodeSelector": { ZONE_LABEL: dice.pick(&ZONES) } }),
-        3 => term("podAffinity", ZONE_LABEL, dice.roll(0..=serial)),
+        2 => json!({ "nodeSelector": { ZONE_LABEL: random.pick(&ZONES) } }),
+        3 => term("podAffinity", ZONE_LABEL, random.number(0..=serial)),
         4 => json!({ "nodeSelector": { "group": "batch" }, "tolerations": [{ "key": "batch", "operator": "Exists" }] }),
         _ => json!({}),
     };
@@ -63,17 +63,17 @@ fn template(dice: &Dice, serial: u64) -> Value {
 }
 
 /// Waits until the scheduler has placed all that it can of so many pods, and returns how many it could not.
-pub fn settle(stage: &Stage, wanted: u64) -> usize {
+pub fn settle(cluster: &TestCluster, wanted: u64) -> usize {
     let (mut pending, mut since, mut are_refusals_fresh) = (0, Instant::now(), false);
     wait_until("the scheduler has nothing left to do", || {
-        kubelet::tick(&stage.kube);
-        let pods = stage.kube.list("/api/v1/pods?resourceVersion=0");
+        kubelet::tick(&cluster.kube);
+        let pods = cluster.kube.list("/api/v1/pods?resourceVersion=0");
         let is_refused =
             |pod: &&Value| items(&pod["status"]["conditions"]).iter().any(|it| it["reason"] == "Unschedulable");
         let is_running =
             |pod: &&Value| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
         pending = pods.iter().filter(is_refused).count();
-        let total = wanted as usize + stage.node_names().len();
+        let total = wanted as usize + cluster.node_names().len();
         if pods.len() != total || pending + pods.iter().filter(is_running).count() != total {
             return false;
         }
@@ -82,7 +82,7 @@ pub fn settle(stage: &Stage, wanted: u64) -> usize {
         // A refusal may date from before the newest node. If we see room, the scheduler must come to see it too.
         // It may also have bound a pod since the list was read.
         let are_all_stuck = || {
-            let run = stage.run("--dry-run").cleanly();
+            let run = cluster.run("--dry-run").cleanly();
             let findings = items(&run.report["pendingPods"]);
             let stuck = findings.iter().filter(|it| it["reason"] != "fits-existing-node");
             // Under a spread rule, room on a node that exists may open only once the planned nodes are there.
@@ -93,7 +93,7 @@ pub fn settle(stage: &Stage, wanted: u64) -> usize {
         let is_settled = pending == 0 || are_all_stuck();
         // It can take minutes to look at a refused pod again, but looks at a new one at once.
         if !is_settled && since.elapsed() > Duration::from_secs(5) {
-            pods.iter().filter(is_refused).for_each(|pod| stage.kube.delete(PODS, name(pod)));
+            pods.iter().filter(is_refused).for_each(|pod| cluster.kube.delete(PODS, name(pod)));
             (since, are_refusals_fresh) = (Instant::now(), true);
         }
         is_settled
@@ -102,18 +102,18 @@ pub fn settle(stage: &Stage, wanted: u64) -> usize {
 }
 
 /// Runs passes until one has nothing to do, and returns how many pods each of the others left pending.
-fn converge(stage: &Stage, flags: &str, wanted: u64) -> Vec<usize> {
-    let (mut pending, mut history) = (vec![settle(stage, wanted)], Vec::new());
+fn converge(cluster: &TestCluster, flags: &str, wanted: u64) -> Vec<usize> {
+    let (mut pending, mut history) = (vec![settle(cluster, wanted)], Vec::new());
     loop {
-        let run = stage.run(flags).cleanly();
+        let run = cluster.run(flags).cleanly();
         history.push(run.actions());
         if run.actions().is_empty() {
             assert_eq!(pending.last(), Some(&0), "pods stay pending after {history:#?}\n{}", run.stdout);
             return pending.split_off(1);
         }
         assert!(history.len() < MOST_PASSES, "it does not come to rest: {history:#?}\n{}", run.stdout);
-        stage.capi.reconcile();
-        pending.push(settle(stage, wanted));
+        cluster.capi.reconcile();
+        pending.push(settle(cluster, wanted));
     }
 }
 
@@ -123,33 +123,35 @@ fn the_scheduler_places_every_pod_after_growing_and_after_shrinking() {
         "| Seed | Pods | Nodes | Pending after each growing pass | Pods | Nodes | Pending after each shrinking pass |"
     );
     for seed in seeds("LOOP_SEEDS", 0..2) {
-        let (dice, stage) = (Dice::new(seed), Stage::new());
-        ZONES.into_iter().for_each(|zone| add_group(&stage, zone, zone, dice.roll(0..=1), None));
-        add_group(&stage, "batch", dice.pick(&ZONES), 0, Some("batch"));
+        let (random, cluster) = (Random::new(seed), TestCluster::new());
+        ZONES.into_iter().for_each(|zone| add_group(&cluster, zone, zone, random.number(0..=1), None));
+        add_group(&cluster, "batch", random.pick(&ZONES), 0, Some("batch"));
         let template_of_agent = merged(
-            crate::support::stage::pod("agent", "200m"),
+            crate::support::cluster::pod("agent", "200m"),
             json!({ "spec": { "tolerations": [{ "operator": "Exists" }] } }),
         );
         let agent = json!({ "selector": { "matchLabels": { "app": "agent" } }, "template": template_of_agent });
-        stage.kube.create(crate::support::kube::DAEMON_SETS, json!({ "metadata": { "name": "agent" }, "spec": agent }));
-        let sizes = dice.repeat(3..=5, || dice.roll(2..=7));
+        cluster
+            .kube
+            .create(crate::support::kube::DAEMON_SETS, json!({ "metadata": { "name": "agent" }, "spec": agent }));
+        let sizes = random.repeat(3..=5, || random.number(2..=7));
         for (serial, replicas) in (0..).zip(&sizes) {
-            let cpu = format!("{}m", dice.roll(2..=20) * 100);
-            stage.deploy(&format!("app-{serial}"), *replicas as u32, &cpu, template(&dice, serial));
+            let cpu = format!("{}m", random.number(2..=20) * 100);
+            cluster.deploy(&format!("app-{serial}"), *replicas as u32, &cpu, template(&random, serial));
         }
         let many: u64 = sizes.iter().sum();
-        let growing = converge(&stage, "--scale-down-enabled=false", many);
-        let most_nodes = stage.node_names().len();
+        let growing = converge(&cluster, "--scale-down-enabled=false", many);
+        let most_nodes = cluster.node_names().len();
 
-        let sizes: Vec<u64> = sizes.iter().map(|size| dice.roll(1..=size.div_ceil(2))).collect();
-        (0..).zip(&sizes).for_each(|(serial, size): (u64, _)| stage.scale(&format!("app-{serial}"), *size as u32));
+        let sizes: Vec<u64> = sizes.iter().map(|size| random.number(1..=size.div_ceil(2))).collect();
+        (0..).zip(&sizes).for_each(|(serial, size): (u64, _)| cluster.scale(&format!("app-{serial}"), *size as u32));
         let few: u64 = sizes.iter().sum();
         let eager = format!("{AT_ONCE} --scale-down-utilization-threshold=0.8 --max-drain-parallelism=3");
-        let shrinking = converge(&stage, &eager, few);
+        let shrinking = converge(&cluster, &eager, few);
         println!(
             "| {seed} | {many} | {most_nodes} | {growing:?} | {few} | {} | {shrinking:?} |",
-            stage.node_names().len()
+            cluster.node_names().len()
         );
-        assert_eq!(stage.capi.ledger().killed_pods, [""; 0]);
+        assert_eq!(cluster.capi.ledger().killed_pods, [""; 0]);
     }
 }

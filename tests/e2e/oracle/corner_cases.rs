@@ -3,14 +3,14 @@
 use autoscale::model::{HOSTNAME_LABEL, ZONE_LABEL};
 use serde_json::{Value, json};
 
-use super::judge::{Hearing, NAMESPACES};
 use super::sample::{ATTACHMENTS, CLAIMS, CLASSES, CSI_NODES, DELETED, Sample, VOLUMES};
+use super::scheduler::{LoadedSample, NAMESPACES};
 use super::storage::{
     AZURE, BY_HAND, LIMITED, UNLIMITED, attachment, azure_disk, azure_uri, bound_claim, claim, class, csi, csi_node,
     mount, volume,
 };
 use crate::support::kube::NODES;
-use crate::support::{merged, stage};
+use crate::support::{cluster, merged};
 
 const FITS: &str = "it fits";
 
@@ -32,11 +32,11 @@ impl Cases {
     }
 
     fn resident(&mut self, name: &str, spec: Value) {
-        self.sample.add_pod(stage::bound_pod("here", name, "", json!({ "spec": spec })));
+        self.sample.add_pod(cluster::bound_pod("here", name, "", json!({ "spec": spec })));
     }
 
     fn probe(&mut self, name: &str, spec: Value, answer: &str) {
-        self.sample.add_pod(merged(stage::pod(name, ""), json!({ "metadata": { "name": name }, "spec": spec })));
+        self.sample.add_pod(merged(cluster::pod(name, ""), json!({ "metadata": { "name": name }, "spec": spec })));
         self.expected.push((name.into(), answer.into()));
     }
 
@@ -48,10 +48,10 @@ impl Cases {
     }
 
     fn judge(mut self) {
-        let hearing = Hearing::of(&self.sample);
-        let (rulings, mut answers) = (hearing.rulings(), Vec::new());
-        hearing.our_answers(|pod, node, ours| {
-            assert_eq!(ours.is_ok(), rulings[pod].fits.contains(node), "{pod} on {node}: {}", rulings[pod].message);
+        let loaded = LoadedSample::of(&self.sample);
+        let (theirs, mut answers) = (loaded.scheduler_answers(), Vec::new());
+        loaded.our_answers(|pod, node, ours| {
+            assert_eq!(ours.is_ok(), theirs[pod].fits.contains(node), "{pod} on {node}: {}", theirs[pod].message);
             let words = ours.map_or_else(|refusal| refusal.to_string(), |()| FITS.into());
             answers.extend((node == "here").then(|| (pod.to_owned(), words)));
         });
@@ -126,13 +126,15 @@ fn a_namespace_selector_that_goes_by_absence_is_read_as_this_version_reads_it() 
         spec
     };
     let in_team = json!({ "metadata": { "namespace": NAMESPACES[0].0 } });
-    cases.sample.add_pod(stage::bound_pod("here", "db", "", in_team.clone()));
+    cases.sample.add_pod(cluster::bound_pod("here", "db", "", in_team.clone()));
     cases.probe("follower", outside_teams("podAffinity", "db"), FITS);
     let refusal = format!("it avoids 1 pod with app=db in the same {ZONE_LABEL}");
     cases.probe("avoider", outside_teams("podAntiAffinity", "db"), &refusal);
     // The selector of a pod that already runs is read as documented.
     cases.resident("hermit", outside_teams("podAntiAffinity", "guest"));
-    cases.sample.add_pod(merged(merged(stage::pod("guest", ""), in_team), json!({ "metadata": { "name": "guest" } })));
+    cases
+        .sample
+        .add_pod(merged(merged(cluster::pod("guest", ""), in_team), json!({ "metadata": { "name": "guest" } })));
     cases.expected.push(("guest".into(), FITS.into()));
     cases.judge();
 }

@@ -10,17 +10,17 @@ use super::closed_loop::{add_group, spread_over};
 use super::sample::{CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, VOLUMES};
 use super::storage::{AZURE, azure_disk, azure_uri, bound_claim, claim, class, csi, csi_node, mount, volume};
 use crate::support::capi::{Group, group};
+use crate::support::cluster::{AT_ONCE, TestCluster, pod};
 use crate::support::kube::{DAEMON_SETS, NODES, PODS};
-use crate::support::stage::{AT_ONCE, Stage, pod};
 use crate::support::{etcd, items, merged, name, wait_until};
 
 /// Takes the storage objects away afterwards, which other tests do not expect.
-struct StorageStage(Stage);
+struct StorageStage(TestCluster);
 
 impl Deref for StorageStage {
-    type Target = Stage;
+    type Target = TestCluster;
 
-    fn deref(&self) -> &Stage {
+    fn deref(&self) -> &TestCluster {
         &self.0
     }
 }
@@ -38,100 +38,100 @@ fn with_claim(name: &str) -> Value {
 
 #[test]
 fn a_new_node_offers_its_allocatable_less_its_daemon_sets() {
-    let stage = Stage::new();
+    let cluster = TestCluster::new();
     let reserving = json!({ "status": { "allocatable": { "cpu": "3500m", "memory": "15Gi", "pods": "110" } } });
-    stage.capi.add(Group { node: reserving, ..group("running", 1) });
-    stage.capi.add(group("at-zero", 0));
+    cluster.capi.add(Group { node: reserving, ..group("running", 1) });
+    cluster.capi.add(group("at-zero", 0));
     let mut template = pod("agent", "");
     template["spec"]["containers"][0]["resources"] = json!({ "limits": { "cpu": "1200m" } });
     let spec = json!({ "selector": { "matchLabels": { "app": "agent" } }, "template": template });
-    stage.kube.create(DAEMON_SETS, json!({ "metadata": { "name": "agent" }, "spec": spec }));
+    cluster.kube.create(DAEMON_SETS, json!({ "metadata": { "name": "agent" }, "spec": spec }));
     // The node has room for either, so the agent must be first.
-    stage.await_pods(1, 0);
-    stage.deploy("big", 1, "3", json!({}));
-    stage.await_pods(1, 1);
+    cluster.await_pods(1, 0);
+    cluster.deploy("big", 1, "3", json!({}));
+    cluster.await_pods(1, 1);
 
-    let run = stage.run("--scale-down-enabled=false").cleanly();
+    let run = cluster.run("--scale-down-enabled=false").cleanly();
     assert_eq!(run.actions(), [""; 0]);
     let answers: Vec<&Value> =
         items(&run.report["pendingPods"][0]["groups"]).iter().map(|group| &group["message"]).collect();
     assert_eq!(answers, ["it needs 3 cpu and 2800m is free", "it needs 3 cpu and 2300m is free"]);
 
-    stage.capi.add(Group { node: json!({ "status": { "capacity": { "cpu": "8" } } }), ..group("large", 0) });
-    stage.capi.set_template_status("large", json!({ "capacity": { "cpu": "8", "memory": "16Gi" } }));
-    assert_eq!(stage.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up large 0->1 done"]);
-    stage.capi.reconcile();
-    stage.await_pods(3, 0);
+    cluster.capi.add(Group { node: json!({ "status": { "capacity": { "cpu": "8" } } }), ..group("large", 0) });
+    cluster.capi.set_template_status("large", json!({ "capacity": { "cpu": "8", "memory": "16Gi" } }));
+    assert_eq!(cluster.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up large 0->1 done"]);
+    cluster.capi.reconcile();
+    cluster.await_pods(3, 0);
 }
 
 /// A pending pod whose disk is in the west, by this topology key.
-fn deploy_with_western_disk(stage: &Stage, name: &str, key: &str) {
+fn deploy_with_western_disk(cluster: &TestCluster, name: &str, key: &str) {
     let term = json!({ "matchExpressions": [{ "key": key, "operator": "In", "values": ["west"] }] });
     let affinity = json!({ "spec": { "nodeAffinity": { "required": { "nodeSelectorTerms": [term] } } } });
-    stage.kube.create(VOLUMES, merged(volume(name, csi(AZURE, name)), affinity));
-    stage.kube.create(CLAIMS, bound_claim(name));
-    stage.deploy(name, 1, "3", with_claim(name));
+    cluster.kube.create(VOLUMES, merged(volume(name, csi(AZURE, name)), affinity));
+    cluster.kube.create(CLAIMS, bound_claim(name));
+    cluster.deploy(name, 1, "3", with_claim(name));
 }
 
 #[test]
 fn only_the_group_in_the_zone_of_the_disk_grows_from_zero() {
     const DRIVERS_ZONE: &str = "topology.disk.csi.azure.com/zone";
-    let stage = StorageStage(Stage::new());
+    let cluster = StorageStage(TestCluster::new());
     for (zone, size) in [("east", 1), ("north", 0), ("west", 0)] {
-        add_group(&stage, zone, zone, size, None);
+        add_group(&cluster, zone, zone, size, None);
     }
     // The disk driver labels each node that it starts on. No group's definition says so.
     let start_driver = |node, zone| {
-        stage.kube.patch(NODES, node, json!({ "metadata": { "labels": { DRIVERS_ZONE: zone } } })).unwrap();
+        cluster.kube.patch(NODES, node, json!({ "metadata": { "labels": { DRIVERS_ZONE: zone } } })).unwrap();
     };
     start_driver("east-1", "east");
-    deploy_with_western_disk(&stage, "by-zone", ZONE_LABEL);
-    deploy_with_western_disk(&stage, "by-driver", DRIVERS_ZONE);
-    stage.await_pods(0, 2);
+    deploy_with_western_disk(&cluster, "by-zone", ZONE_LABEL);
+    deploy_with_western_disk(&cluster, "by-driver", DRIVERS_ZONE);
+    cluster.await_pods(0, 2);
 
-    assert_eq!(stage.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up west 0->2 done"]);
-    stage.capi.reconcile();
-    assert_eq!(stage.run("--scale-down-enabled=false").cleanly().actions(), [""; 0], "the driver is still starting");
+    assert_eq!(cluster.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up west 0->2 done"]);
+    cluster.capi.reconcile();
+    assert_eq!(cluster.run("--scale-down-enabled=false").cleanly().actions(), [""; 0], "the driver is still starting");
     ["west-1", "west-2"].into_iter().for_each(|node| start_driver(node, "west"));
-    stage.await_pods(2, 0);
+    cluster.await_pods(2, 0);
 }
 
 #[test]
 fn a_group_that_spans_zones_cannot_promise_the_zone_of_the_disk() {
-    let stage = StorageStage(Stage::new());
-    stage.capi.add(group("web", 2));
+    let cluster = StorageStage(TestCluster::new());
+    cluster.capi.add(group("web", 2));
     for (node, zone) in [("web-1", "east"), ("web-2", "west")] {
-        stage.kube.patch(NODES, node, json!({ "metadata": { "labels": { ZONE_LABEL: zone } } })).unwrap();
+        cluster.kube.patch(NODES, node, json!({ "metadata": { "labels": { ZONE_LABEL: zone } } })).unwrap();
     }
-    stage.bare_pod("web-2", "lodger", "3", json!({}));
-    deploy_with_western_disk(&stage, "db", ZONE_LABEL);
-    stage.await_pods(1, 1);
+    cluster.bare_pod("web-2", "lodger", "3", json!({}));
+    deploy_with_western_disk(&cluster, "db", ZONE_LABEL);
+    cluster.await_pods(1, 1);
 
-    let run = stage.run("--scale-down-enabled=false").cleanly();
+    let run = cluster.run("--scale-down-enabled=false").cleanly();
     assert_eq!(run.actions(), ["scale-up web 2->3 done"]);
     assert!(run.stdout.contains("the zone of a new node cannot be guaranteed"), "{}", run.stdout);
 }
 
 /// Three idle nodes, each with one replica of a Deployment that spreads over hosts.
-fn spread_over_three_hosts(taints_policy: &str) -> Stage {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 3));
+fn spread_over_three_hosts(taints_policy: &str) -> TestCluster {
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 3));
     let rule = merged(spread_over(HOSTNAME_LABEL, "shop", 1), json!({ "nodeTaintsPolicy": taints_policy }));
-    stage.deploy("shop", 3, "100m", json!({ "spec": { "topologySpreadConstraints": [rule] } }));
+    cluster.deploy("shop", 3, "100m", json!({ "spec": { "topologySpreadConstraints": [rule] } }));
     wait_until("each node runs one replica", || {
-        stage.await_pods(3, 0);
+        cluster.await_pods(3, 0);
         // The scheduler may start before it has heard of every node.
-        let (pods, mut hosts) = (stage.kube.list(PODS), BTreeSet::new());
+        let (pods, mut hosts) = (cluster.kube.list(PODS), BTreeSet::new());
         let crowding = pods.iter().filter(|pod| !hosts.insert(pod["spec"]["nodeName"].as_str()));
-        crowding.map(|pod| stage.kube.delete(PODS, name(pod))).count() == 0
+        crowding.map(|pod| cluster.kube.delete(PODS, name(pod))).count() == 0
     });
-    stage
+    cluster
 }
 
 #[test]
 fn a_node_that_would_still_count_for_spread_while_draining_stays() {
-    let stage = spread_over_three_hosts("Ignore");
-    let run = stage.run(AT_ONCE).cleanly();
+    let cluster = spread_over_three_hosts("Ignore");
+    let run = cluster.run(AT_ONCE).cleanly();
     assert_eq!(run.actions(), [""; 0]);
     for finding in items(&run.report["nodes"]) {
         assert_eq!(finding["reason"], "no-room-elsewhere");
@@ -141,60 +141,60 @@ fn a_node_that_would_still_count_for_spread_while_draining_stays() {
 
 #[test]
 fn a_node_goes_when_spread_honours_its_taint_and_is_not_bought_back() {
-    let stage = spread_over_three_hosts("Honor");
+    let cluster = spread_over_three_hosts("Honor");
     for nodes_left in [2, 1] {
-        stage.run(AT_ONCE).cleanly();
-        stage.await_pods(3, 0);
-        stage.capi.reconcile();
-        assert_eq!(stage.node_names().len(), nodes_left);
+        cluster.run(AT_ONCE).cleanly();
+        cluster.await_pods(3, 0);
+        cluster.capi.reconcile();
+        assert_eq!(cluster.node_names().len(), nodes_left);
     }
-    assert_eq!(stage.run(AT_ONCE).cleanly().actions(), [""; 0]);
-    assert_eq!((stage.capi.ledger().created.len(), stage.capi.ledger().killed_pods), (3, vec![]));
+    assert_eq!(cluster.run(AT_ONCE).cleanly().actions(), [""; 0]);
+    assert_eq!((cluster.capi.ledger().created.len(), cluster.capi.ledger().killed_pods), (3, vec![]));
 }
 
 #[test]
 fn a_node_whose_attachments_are_used_up_is_full() {
-    let stage = StorageStage(Stage::new());
-    stage.capi.add(group("web", 1));
-    stage.kube.create(CSI_NODES, csi_node("web-1", &[(AZURE, Some(2))]));
+    let cluster = StorageStage(TestCluster::new());
+    cluster.capi.add(group("web", 1));
+    cluster.kube.create(CSI_NODES, csi_node("web-1", &[(AZURE, Some(2))]));
     let disks = [("old", azure_disk("old")), ("new", csi(AZURE, &azure_uri("new"))), ("third", csi(AZURE, "third"))];
     for (name, source) in disks {
-        stage.kube.create(VOLUMES, volume(name, source));
-        stage.kube.create(CLAIMS, bound_claim(name));
+        cluster.kube.create(VOLUMES, volume(name, source));
+        cluster.kube.create(CLAIMS, bound_claim(name));
     }
-    ["old", "new"].into_iter().for_each(|name| stage.bare_pod("web-1", name, "100m", with_claim(name)));
-    stage.await_pods(2, 0);
-    stage.deploy("third", 1, "100m", with_claim("third"));
-    stage.await_pods(2, 1);
+    ["old", "new"].into_iter().for_each(|name| cluster.bare_pod("web-1", name, "100m", with_claim(name)));
+    cluster.await_pods(2, 0);
+    cluster.deploy("third", 1, "100m", with_claim("third"));
+    cluster.await_pods(2, 1);
 
-    assert_eq!(stage.run("").cleanly().actions(), ["scale-up web 1->2 done"]);
-    stage.capi.reconcile();
-    stage.kube.create(CSI_NODES, csi_node("web-2", &[(AZURE, Some(2))]));
-    stage.await_pods(3, 0);
+    assert_eq!(cluster.run("").cleanly().actions(), ["scale-up web 1->2 done"]);
+    cluster.capi.reconcile();
+    cluster.kube.create(CSI_NODES, csi_node("web-2", &[(AZURE, Some(2))]));
+    cluster.await_pods(3, 0);
 }
 
 #[test]
 fn a_node_that_does_not_exist_yet_needs_no_capacity_record() {
     const DRIVER: &str = "local.example.com";
-    let stage = StorageStage(Stage::new());
+    let cluster = StorageStage(TestCluster::new());
     let publish = |node: &str, capacity: &str| {
         let nodes = json!({ "matchLabels": { HOSTNAME_LABEL: node } });
         let record = json!({ "metadata": { "name": node }, "storageClassName": "local", "nodeTopology": nodes, "capacity": capacity });
-        stage.kube.create(CAPACITIES, record);
+        cluster.kube.create(CAPACITIES, record);
     };
-    stage.capi.add(group("web", 1));
-    stage.kube.create(CSI_DRIVERS, json!({ "metadata": { "name": DRIVER }, "spec": { "storageCapacity": true } }));
-    stage.kube.create(CLASSES, class("local", DRIVER));
+    cluster.capi.add(group("web", 1));
+    cluster.kube.create(CSI_DRIVERS, json!({ "metadata": { "name": DRIVER }, "spec": { "storageCapacity": true } }));
+    cluster.kube.create(CLASSES, class("local", DRIVER));
     publish("web-1", "500Mi");
-    stage.kube.create(CLAIMS, claim("data", "local"));
-    stage.deploy("db", 1, "100m", with_claim("data"));
-    stage.await_pods(0, 1);
+    cluster.kube.create(CLAIMS, claim("data", "local"));
+    cluster.deploy("db", 1, "100m", with_claim("data"));
+    cluster.await_pods(0, 1);
 
-    assert_eq!(stage.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up web 1->2 done"]);
-    stage.capi.reconcile();
+    assert_eq!(cluster.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up web 1->2 done"]);
+    cluster.capi.reconcile();
     publish("web-2", "100Gi");
     wait_until("the scheduler asks for the volume on the new node", || {
-        stage.kube.get(CLAIMS, "data").unwrap()["metadata"]["annotations"]["volume.kubernetes.io/selected-node"]
+        cluster.kube.get(CLAIMS, "data").unwrap()["metadata"]["annotations"]["volume.kubernetes.io/selected-node"]
             == "web-2"
     });
 }
@@ -202,10 +202,10 @@ fn a_node_that_does_not_exist_yet_needs_no_capacity_record() {
 #[test]
 fn a_pod_with_a_resource_claim_is_reported_buys_no_node_and_keeps_its_own() {
     const DEVICE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
-    let stage = Stage::new();
-    stage.capi.add(group("web", 2));
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 2));
     let request = json!({ "name": "gpu", "exactly": { "deviceClassName": "gpu" } });
-    stage.kube.create(
+    cluster.kube.create(
         DEVICE_CLAIMS,
         json!({ "metadata": { "name": "gpu" }, "spec": { "devices": { "requests": [request] } } }),
     );
@@ -213,13 +213,15 @@ fn a_pod_with_a_resource_claim_is_reported_buys_no_node_and_keeps_its_own() {
         "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" } },
         "spec": { "resourceClaims": [{ "name": "gpu", "resourceClaimName": "gpu" }] },
     });
-    stage.bare_pod("web-1", "trainer", "100m", claiming.clone());
-    stage.bare_pod("web-2", "anchor", "100m", json!({}));
-    stage.kube.create(PODS, merged(merged(pod("waiter", "4"), claiming), json!({ "metadata": { "name": "waiter" } })));
-    stage.await_pods(2, 1);
+    cluster.bare_pod("web-1", "trainer", "100m", claiming.clone());
+    cluster.bare_pod("web-2", "anchor", "100m", json!({}));
+    cluster
+        .kube
+        .create(PODS, merged(merged(pod("waiter", "4"), claiming), json!({ "metadata": { "name": "waiter" } })));
+    cluster.await_pods(2, 1);
 
-    let run = stage.run(AT_ONCE).cleanly();
-    stage.kube.delete(DEVICE_CLAIMS, "gpu");
+    let run = cluster.run(AT_ONCE).cleanly();
+    cluster.kube.delete(DEVICE_CLAIMS, "gpu");
     assert_eq!((run.actions(), run.node_reason("web-1")), (vec![], "not-simulated"));
     let finding = &run.report["pendingPods"][0];
     assert_eq!((&finding["pods"], &finding["reason"]), (&json!(["default/waiter"]), &json!("not-simulated")));

@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::dice::Dice;
-use super::judge::Hearing;
+use super::random::Random;
 use super::rules::Rule;
 use super::sample::Sample;
+use super::scheduler::LoadedSample;
 use super::{nodes, pods, seeds, storage};
+use crate::support::cluster;
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::stage;
 
 const PROBES: usize = 120;
 
 fn generate(seed: u64) -> Sample {
-    let (dice, mut sample) = (Dice::new(seed), Sample::default());
-    nodes::add(&dice, &mut sample);
-    let claims = storage::add(&dice, &mut sample);
-    pods::add_residents(&dice, &claims, &mut sample);
-    pods::add_probes(&dice, &claims, PROBES, &mut sample);
+    let (random, mut sample) = (Random::new(seed), Sample::default());
+    nodes::add(&random, &mut sample);
+    let claims = storage::add(&random, &mut sample);
+    pods::add_residents(&random, &claims, &mut sample);
+    pods::add_probes(&random, &claims, PROBES, &mut sample);
     sample
 }
 
@@ -37,15 +37,15 @@ fn the_scheduler_gives_the_same_answers() {
     let (mut total, mut disagreements) = (Tally::default(), 0);
     for seed in seeds.clone() {
         let sample = generate(seed);
-        let hearing = Hearing::of(&sample);
-        let (rulings, mut shown) = (hearing.rulings(), String::new());
-        assert_eq!(rulings.len(), PROBES);
-        hearing.our_answers(|pod, node, ours| {
-            if ours.is_ok() != rulings[pod].fits.contains(node) {
+        let loaded = LoadedSample::of(&sample);
+        let (answers, mut shown) = (loaded.scheduler_answers(), String::new());
+        assert_eq!(answers.len(), PROBES);
+        loaded.our_answers(|pod, node, ours| {
+            if ours.is_ok() != answers[pod].fits.contains(node) {
                 disagreements += 1;
                 if std::mem::replace(&mut shown, pod.to_owned()) != pod {
                     let ours = ours.map_or_else(|refusal| refusal.to_string(), |()| "it fits".into());
-                    println!("seed {seed}, {pod} on {node}: we say {ours}; the scheduler: {}", rulings[pod].message);
+                    println!("seed {seed}, {pod} on {node}: we say {ours}; the scheduler: {}", answers[pod].message);
                     println!("  {}\n  {}", sample.object(pod), sample.object(node));
                 }
                 return;
@@ -77,7 +77,7 @@ fn the_scheduler_gives_the_same_answers() {
 
 /// The kinds that a pass reads and that the scheduler has no use for.
 fn add_workload_objects(sample: &mut Sample) {
-    let (labels, mut template) = (json!({ "app": "web" }), stage::pod("web", "1"));
+    let (labels, mut template) = (json!({ "app": "web" }), cluster::pod("web", "1"));
     let selector = json!({ "matchLabels": labels });
     let mut add = |group: &str, plural: &str, spec| {
         let object = json!({ "metadata": { "name": "web" }, "spec": spec });
@@ -101,9 +101,9 @@ fn add_workload_objects(sample: &mut Sample) {
 fn json_and_protobuf_give_the_same_snapshot() {
     let mut sample = generate(1000);
     add_workload_objects(&mut sample);
-    let hearing = Hearing::of(&sample);
-    let proxy = Proxy::start(&hearing.plane().admin);
-    let from_protobuf = hearing.read(None);
+    let loaded = LoadedSample::of(&sample);
+    let proxy = Proxy::start(&loaded.plane().admin);
+    let from_protobuf = loaded.read(None);
     let (_, workloads) = &from_protobuf;
     assert!(workloads.pods.len() > PROBES && workloads.storage.volumes.len() > 20);
     assert_eq!((workloads.controllers.len(), workloads.daemon_sets.len(), workloads.budgets.len()), (4, 1, 1));
@@ -117,6 +117,6 @@ fn json_and_protobuf_give_the_same_snapshot() {
     ];
     for meddler in meddlers {
         proxy.meddle(meddler);
-        assert_eq!(hearing.read(Some(&proxy.url())), from_protobuf);
+        assert_eq!(loaded.read(Some(&proxy.url())), from_protobuf);
     }
 }

@@ -2,15 +2,15 @@
 
 mod closed_loop;
 mod corner_cases;
-mod dice;
 mod field_cases;
 mod generated;
-mod judge;
 mod nodes;
 mod one_pass;
 mod pods;
+mod random;
 mod rules;
 mod sample;
+mod scheduler;
 mod storage;
 
 /// The seeds to run: a few in CI, or the range in this variable, written like `0..50`.

@@ -3,7 +3,7 @@
 use autoscale::model::{HOSTNAME_LABEL, LEGACY_ZONE_LABEL, REGION_LABEL, ZONE_LABEL};
 use serde_json::{Value, json};
 
-use super::dice::Dice;
+use super::random::Random;
 use super::rules::Rule;
 use super::sample::Sample;
 use crate::support::kube::NODES;
@@ -22,23 +22,23 @@ const LABELS: [(&str, &[&str]); 4] = [
     ("generation", &["1", "2", "03", "10", "new"]),
 ];
 
-pub fn add(dice: &Dice, sample: &mut Sample) {
+pub fn add(random: &Random, sample: &mut Sample) {
     for name in NAMES {
         // Host names are usually, but need not be, the node's name and unique.
-        let mut labels = json!({ HOSTNAME_LABEL: dice.mostly(20, if dice.one_in(20) { NAMES[0] } else { name }) });
-        LABELS.iter().for_each(|(key, values)| labels[key] = dice.mostly(8, dice.pick(values)));
-        labels[REGION_LABEL] = dice.sometimes(2, dice.pick(&["earth", "earth", "moon"]));
-        labels[LEGACY_ZONE_LABEL] = dice.sometimes(5, dice.pick(&ZONES));
-        let taint = |key| json!({ "key": key, "value": dice.pick(&TAINT_VALUES), "effect": dice.pick(&EFFECTS) });
-        let taints = TAINT_KEYS.map(|key| dice.sometimes(6, taint(key)));
-        let (is_cordoned, is_small) = (dice.one_in(10), dice.one_in(5));
+        let mut labels = json!({ HOSTNAME_LABEL: random.mostly(20, if random.one_in(20) { NAMES[0] } else { name }) });
+        LABELS.iter().for_each(|(key, values)| labels[key] = random.mostly(8, random.pick(values)));
+        labels[REGION_LABEL] = random.sometimes(2, random.pick(&["earth", "earth", "moon"]));
+        labels[LEGACY_ZONE_LABEL] = random.sometimes(5, random.pick(&ZONES));
+        let taint = |key| json!({ "key": key, "value": random.pick(&TAINT_VALUES), "effect": random.pick(&EFFECTS) });
+        let taints = TAINT_KEYS.map(|key| random.sometimes(6, taint(key)));
+        let (is_cordoned, is_small) = (random.one_in(10), random.one_in(5));
         let allocatable = json!({
-            "cpu": dice.cpu(8..=24),
-            "memory": dice.bytes(10..=30),
-            "pods": if is_small { dice.roll(2..=6) } else { 110 }.to_string(),
-            "ephemeral-storage": dice.mostly(6, dice.bytes(5..=20)),
-            "hugepages-2Mi": dice.sometimes(2, format!("{}Mi", dice.roll(0..=6) * 2)),
-            GPU: dice.mostly(3, dice.roll(0..=4).to_string()),
+            "cpu": random.cpu(8..=24),
+            "memory": random.bytes(10..=30),
+            "pods": if is_small { random.number(2..=6) } else { 110 }.to_string(),
+            "ephemeral-storage": random.mostly(6, random.bytes(5..=20)),
+            "hugepages-2Mi": random.sometimes(2, format!("{}Mi", random.number(0..=6) * 2)),
+            GPU: random.mostly(3, random.number(0..=4).to_string()),
         });
         let node = json!({
             "metadata": { "name": name, "labels": labels },
@@ -51,38 +51,37 @@ pub fn add(dice: &Dice, sample: &mut Sample) {
     }
 }
 
-pub fn labels(dice: &Dice) -> Value {
-    dice.some(&LABELS).into_iter().map(|(key, values)| (key, dice.pick(values))).collect()
+pub fn labels(random: &Random) -> Value {
+    random.some(&LABELS).into_iter().map(|(key, values)| (key, random.pick(values))).collect()
 }
 
 /// For a pod's node affinity or a volume's.
-pub fn selector(dice: &Dice) -> Value {
+pub fn selector(random: &Random) -> Value {
     let expression = || {
-        let (key, values) = dice.pick(&LABELS);
-        match dice.pick(&["In", "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) {
-            operator @ ("In" | "NotIn") => json!({ "key": key, "operator": operator, "values": dice.some(values) }),
+        let (key, values) = random.pick(&LABELS);
+        match random.pick(&["In", "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) {
+            operator @ ("In" | "NotIn") => json!({ "key": key, "operator": operator, "values": random.some(values) }),
             operator @ ("Gt" | "Lt") => {
-                json!({ "key": "generation", "operator": operator, "values": [dice.pick(LABELS[3].1)] })
+                json!({ "key": "generation", "operator": operator, "values": [random.pick(LABELS[3].1)] })
             }
             operator => json!({ "key": key, "operator": operator }),
         }
     };
     let term = || {
-        let field =
-            json!({ "key": "metadata.name", "operator": dice.pick(&["In", "NotIn"]), "values": [dice.pick(&NAMES)] });
-        json!({ "matchExpressions": dice.mostly(6, dice.repeat(1..=2, expression)), "matchFields": dice.sometimes(4, vec![field]) })
+        let field = json!({ "key": "metadata.name", "operator": random.pick(&["In", "NotIn"]), "values": [random.pick(&NAMES)] });
+        json!({ "matchExpressions": random.mostly(6, random.repeat(1..=2, expression)), "matchFields": random.sometimes(4, vec![field]) })
     };
-    json!({ "nodeSelectorTerms": dice.repeat(1..=2, term) })
+    json!({ "nodeSelectorTerms": random.repeat(1..=2, term) })
 }
 
-pub fn toleration(dice: &Dice) -> Value {
-    let (key, effect) = (dice.pick(&TAINT_KEYS), dice.sometimes(2, dice.pick(&EFFECTS)));
-    match dice.roll(0..=6) {
+pub fn toleration(random: &Random) -> Value {
+    let (key, effect) = (random.pick(&TAINT_KEYS), random.sometimes(2, random.pick(&EFFECTS)));
+    match random.number(0..=6) {
         0 => json!({ "operator": "Exists", "effect": effect }),
         1 => json!({ "key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": effect }),
         2 | 3 => json!({ "key": key, "operator": "Exists", "effect": effect }),
         _ => {
-            json!({ "key": key, "operator": dice.sometimes(2, "Equal"), "value": dice.pick(&TAINT_VALUES), "effect": effect })
+            json!({ "key": key, "operator": random.sometimes(2, "Equal"), "value": random.pick(&TAINT_VALUES), "effect": effect })
         }
     }
 }

@@ -3,11 +3,11 @@
 use autoscale::model::{HOSTNAME_LABEL, ZONE_LABEL};
 use serde_json::{Value, json};
 
-use super::dice::Dice;
-use super::judge::{NAMESPACES, RUNTIME_CLASSES};
 use super::nodes::{self, GPU};
+use super::random::Random;
 use super::rules::Rule;
 use super::sample::{DELETED, Sample};
+use super::scheduler::{NAMESPACES, RUNTIME_CLASSES};
 use super::storage::{self, Claims};
 use crate::support::merged;
 
@@ -32,24 +32,24 @@ const OF_RESIDENTS: [Rule; 14] = [
     Rule::PodAffinity,
 ];
 
-pub fn add_residents(dice: &Dice, claims: &Claims, sample: &mut Sample) {
-    for serial in 0..dice.roll(20..=36) {
-        let mut draft = Draft::new(dice, claims, &format!("resident-{serial}"));
-        let node = dice.pick(&nodes::NAMES);
+pub fn add_residents(random: &Random, claims: &Claims, sample: &mut Sample) {
+    for serial in 0..random.number(20..=36) {
+        let mut draft = Draft::new(random, claims, &format!("resident-{serial}"));
+        let node = random.pick(&nodes::NAMES);
         draft.pod["spec"]["nodeName"] = node.into();
-        let mut rules = dice.some(&OF_RESIDENTS);
+        let mut rules = random.some(&OF_RESIDENTS);
         // Containers must be there before the whole pod is sized.
         rules.sort_by_key(|rule| *rule == Rule::PodLevelResources);
         rules.into_iter().for_each(|rule| draft.apply(rule));
-        if dice.one_in(10) {
+        if random.one_in(10) {
             let term =
-                draft.term(dice.pick(&[Rule::PodAntiAffinity, Rule::NamespaceSelectors, Rule::AffinityLabelKeys]));
+                draft.term(random.pick(&[Rule::PodAntiAffinity, Rule::NamespaceSelectors, Rule::AffinityLabelKeys]));
             draft.require("podAntiAffinity", term);
             sample.note(node, Rule::AntiAffinityOfOthers);
         }
-        match dice.roll(0..=11) {
+        match random.number(0..=11) {
             0 => draft.pod["metadata"]["deletionTimestamp"] = DELETED.into(),
-            1 => draft.pod["status"] = json!({ "phase": dice.pick(&["Succeeded", "Failed"]) }),
+            1 => draft.pod["status"] = json!({ "phase": random.pick(&["Succeeded", "Failed"]) }),
             2 | 3 => {
                 draft.apply(Rule::InPlaceResize);
                 sample.note(node, Rule::InPlaceResize);
@@ -61,25 +61,25 @@ pub fn add_residents(dice: &Dice, claims: &Claims, sample: &mut Sample) {
 }
 
 /// Each rule leads in turn, mixed with up to two others.
-pub fn add_probes(dice: &Dice, claims: &Claims, count: usize, sample: &mut Sample) {
+pub fn add_probes(random: &Random, claims: &Claims, count: usize, sample: &mut Sample) {
     let of_pods: Vec<Rule> = Rule::ALL.iter().copied().filter(|rule| !rule.is_of_node()).collect();
     for (serial, lead) in of_pods.iter().cycle().take(count).enumerate() {
         let name = format!("probe-{serial}");
-        let mut rules = [vec![*lead], dice.repeat(0..=2, || dice.pick(&of_pods))].concat();
+        let mut rules = [vec![*lead], random.repeat(0..=2, || random.pick(&of_pods))].concat();
         rules.sort_unstable();
         rules.dedup();
-        let mut draft = Draft::new(dice, claims, &name);
+        let mut draft = Draft::new(random, claims, &name);
         rules.iter().for_each(|rule| draft.apply(*rule));
         sample.add_pod(draft.pod);
         if rules.contains(&Rule::EphemeralVolumes) {
-            storage::add_ephemeral_claim(dice, &name, sample);
+            storage::add_ephemeral_claim(random, &name, sample);
         }
         sample.rules.insert(name, rules);
     }
 }
 
 struct Draft<'a> {
-    dice: &'a Dice,
+    random: &'a Random,
     claims: &'a Claims,
     pod: Value,
 }
@@ -92,55 +92,54 @@ fn push(list: &mut Value, item: Value) {
 }
 
 impl<'a> Draft<'a> {
-    fn new(dice: &'a Dice, claims: &'a Claims, name: &str) -> Self {
-        let labels =
-            json!({ "app": dice.mostly(10, dice.pick(&APPS)), "version": dice.mostly(5, dice.pick(&["1", "2"])) });
-        let namespace = if dice.one_in(4) { dice.pick(&NAMESPACES).0 } else { "default" };
+    fn new(random: &'a Random, claims: &'a Claims, name: &str) -> Self {
+        let labels = json!({ "app": random.mostly(10, random.pick(&APPS)), "version": random.mostly(5, random.pick(&["1", "2"])) });
+        let namespace = if random.one_in(4) { random.pick(&NAMESPACES).0 } else { "default" };
         let pod = json!({
             "metadata": { "name": name, "namespace": namespace, "labels": labels },
             "spec": { "containers": [{ "name": "main", "image": "none" }] },
         });
-        Self { dice, claims, pod }
+        Self { random, claims, pod }
     }
 
     fn apply(&mut self, rule: Rule) {
-        let dice = self.dice;
+        let random = self.random;
         match rule {
-            Rule::Requests => (0..dice.roll(1..=3)).for_each(|_| self.add_container("containers", self.sized(4))),
+            Rule::Requests => (0..random.number(1..=3)).for_each(|_| self.add_container("containers", self.sized(4))),
             Rule::InitContainers => {
-                (0..dice.roll(1..=2)).for_each(|_| self.add_container("initContainers", self.sized(12)))
+                (0..random.number(1..=2)).for_each(|_| self.add_container("initContainers", self.sized(12)))
             }
             Rule::Sidecars => {
-                for is_sidecar in [dice.one_in(2), true, dice.one_in(2)] {
+                for is_sidecar in [random.one_in(2), true, random.one_in(2)] {
                     let policy = json!({ "restartPolicy": is_sidecar.then_some("Always") });
                     self.add_container("initContainers", merged(self.sized(if is_sidecar { 3 } else { 8 }), policy));
                 }
             }
-            Rule::Overhead => self.pod["spec"]["runtimeClassName"] = dice.pick(&RUNTIME_CLASSES).0.into(),
+            Rule::Overhead => self.pod["spec"]["runtimeClassName"] = random.pick(&RUNTIME_CLASSES).0.into(),
             Rule::PodLevelResources => self.size_whole_pod(),
             Rule::InPlaceResize => self.resize(),
             Rule::ExtendedResources => {
-                let (name, amount) = dice.pick(&[(GPU, "1"), (GPU, "2"), (GPU, "0"), ("hugepages-2Mi", "4Mi")]);
+                let (name, amount) = random.pick(&[(GPU, "1"), (GPU, "2"), (GPU, "0"), ("hugepages-2Mi", "4Mi")]);
                 let limits = json!({ name: amount, "cpu": "0" });
                 self.add_container(
-                    dice.pick(&["containers", "initContainers"]),
+                    random.pick(&["containers", "initContainers"]),
                     json!({ "resources": { "limits": limits } }),
                 );
             }
             Rule::EphemeralStorage => {
-                let requests = json!({ "ephemeral-storage": dice.bytes(1..=10) });
+                let requests = json!({ "ephemeral-storage": random.bytes(1..=10) });
                 self.add_container("containers", json!({ "resources": { "requests": requests } }));
             }
-            Rule::NodeSelector => self.pod["spec"]["nodeSelector"] = nodes::labels(dice),
-            Rule::NodeAffinity => self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = nodes::selector(dice),
-            Rule::Taints => self.pod["spec"]["tolerations"] = dice.repeat(1..=2, || nodes::toleration(dice)).into(),
+            Rule::NodeSelector => self.pod["spec"]["nodeSelector"] = nodes::labels(random),
+            Rule::NodeAffinity => self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = nodes::selector(random),
+            Rule::Taints => self.pod["spec"]["tolerations"] = random.repeat(1..=2, || nodes::toleration(random)).into(),
             Rule::HostPorts => self.open_port(),
-            Rule::PodAffinity => (0..dice.roll(1..=2)).for_each(|_| self.require("podAffinity", self.term(rule))),
+            Rule::PodAffinity => (0..random.number(1..=2)).for_each(|_| self.require("podAffinity", self.term(rule))),
             Rule::PodAntiAffinity => {
-                (0..dice.roll(1..=2)).for_each(|_| self.require("podAntiAffinity", self.term(rule)))
+                (0..random.number(1..=2)).for_each(|_| self.require("podAntiAffinity", self.term(rule)))
             }
             Rule::NamespaceSelectors | Rule::AffinityLabelKeys => {
-                self.require(dice.pick(&["podAffinity", "podAntiAffinity"]), self.term(rule));
+                self.require(random.pick(&["podAffinity", "podAntiAffinity"]), self.term(rule));
             }
             Rule::Spread
             | Rule::SpreadMinDomains
@@ -150,7 +149,7 @@ impl<'a> Draft<'a> {
             Rule::PodCount | Rule::Cordon | Rule::AntiAffinityOfOthers => unreachable!("{rule:?} is not a pod's"),
             _ => {
                 self.pod["metadata"]["namespace"] = "default".into();
-                for (position, source) in self.claims.volumes(dice, rule).into_iter().enumerate() {
+                for (position, source) in self.claims.volumes(random, rule).into_iter().enumerate() {
                     let name = format!("{rule:?}-{position}").to_lowercase();
                     push(&mut self.pod["spec"]["volumes"], merged(source, json!({ "name": name })));
                 }
@@ -159,10 +158,9 @@ impl<'a> Draft<'a> {
     }
 
     fn sized(&self, most: u64) -> Value {
-        let dice = self.dice;
-        let amounts =
-            json!({ "cpu": dice.mostly(4, dice.cpu(0..=most)), "memory": dice.mostly(4, dice.bytes(0..=most)) });
-        json!({ "resources": { if dice.one_in(4) { "limits" } else { "requests" }: amounts } })
+        let random = self.random;
+        let amounts = json!({ "cpu": random.mostly(4, random.cpu(0..=most)), "memory": random.mostly(4, random.bytes(0..=most)) });
+        json!({ "resources": { if random.one_in(4) { "limits" } else { "requests" }: amounts } })
     }
 
     fn add_container(&mut self, list: &str, fields: Value) {
@@ -187,36 +185,37 @@ impl<'a> Draft<'a> {
     }
 
     fn resize(&mut self) {
-        let dice = self.dice;
-        let amounts = || json!({ "cpu": dice.mostly(4, dice.cpu(0..=5)), "memory": dice.mostly(4, dice.bytes(0..=5)) });
+        let random = self.random;
+        let amounts =
+            || json!({ "cpu": random.mostly(4, random.cpu(0..=5)), "memory": random.mostly(4, random.bytes(0..=5)) });
         let statuses = |list: &str| -> Value {
             let status = |container: &Value| {
-                let resources = dice.mostly(4, json!({ "requests": amounts() }));
-                json!({ "name": container["name"], "resources": resources, "allocatedResources": dice.mostly(3, amounts()) })
+                let resources = random.mostly(4, json!({ "requests": amounts() }));
+                json!({ "name": container["name"], "resources": resources, "allocatedResources": random.mostly(3, amounts()) })
             };
             crate::support::items(&self.pod["spec"][list]).iter().map(status).collect()
         };
         let pending =
-            json!({ "type": "PodResizePending", "status": "True", "reason": dice.pick(&["Infeasible", "Deferred"]) });
+            json!({ "type": "PodResizePending", "status": "True", "reason": random.pick(&["Infeasible", "Deferred"]) });
         self.pod["status"] = json!({
             "phase": "Running",
-            "conditions": [dice.mostly(3, pending)],
+            "conditions": [random.mostly(3, pending)],
             "containerStatuses": statuses("containers"),
             "initContainerStatuses": statuses("initContainers"),
         });
     }
 
     fn open_port(&mut self) {
-        let dice = self.dice;
-        let (number, is_on_host_network) = (dice.pick(&[80, 80, 443]), dice.one_in(5));
+        let random = self.random;
+        let (number, is_on_host_network) = (random.pick(&[80, 80, 443]), random.one_in(5));
         let port = json!({
             "containerPort": number,
-            "hostPort": if is_on_host_network { Value::Null } else { dice.mostly(8, number) },
-            "protocol": dice.sometimes(3, dice.pick(&["TCP", "UDP", "SCTP"])),
-            "hostIP": dice.sometimes(2, dice.pick(&["0.0.0.0", "127.0.0.1", "127.0.0.2", "::"])),
+            "hostPort": if is_on_host_network { Value::Null } else { random.mostly(8, number) },
+            "protocol": random.sometimes(3, random.pick(&["TCP", "UDP", "SCTP"])),
+            "hostIP": random.sometimes(2, random.pick(&["0.0.0.0", "127.0.0.1", "127.0.0.2", "::"])),
         });
         self.pod["spec"]["hostNetwork"] = is_on_host_network.into();
-        match dice.roll(0..=5) {
+        match random.number(0..=5) {
             0 => self.add_container("initContainers", json!({ "ports": [port] })),
             1 => self.add_container("initContainers", json!({ "ports": [port], "restartPolicy": "Always" })),
             _ => self.add_container("containers", json!({ "ports": [port] })),
@@ -224,29 +223,29 @@ impl<'a> Draft<'a> {
     }
 
     fn pod_selector(&self) -> Value {
-        let dice = self.dice;
+        let random = self.random;
         let expression = |operator, values| json!({ "matchExpressions": [{ "key": "app", "operator": operator, "values": values }] });
-        match dice.roll(0..=15) {
+        match random.number(0..=15) {
             0 => Value::Null,
             1 => json!({}),
-            2 => expression(dice.pick(&["Exists", "DoesNotExist"]), Value::Null),
-            3..=5 => expression(dice.pick(&["In", "NotIn"]), dice.some(&APPS).into()),
-            6..=9 => json!({ "matchLabels": { "app": dice.pick(&APPS) } }),
+            2 => expression(random.pick(&["Exists", "DoesNotExist"]), Value::Null),
+            3..=5 => expression(random.pick(&["In", "NotIn"]), random.some(&APPS).into()),
+            6..=9 => json!({ "matchLabels": { "app": random.pick(&APPS) } }),
             _ => json!({ "matchLabels": { "app": self.pod["metadata"]["labels"]["app"] } }),
         }
     }
 
     fn term(&self, rule: Rule) -> Value {
-        let dice = self.dice;
-        let mut term = json!({ "topologyKey": dice.pick(&TOPOLOGY_KEYS), "labelSelector": self.pod_selector() });
+        let random = self.random;
+        let mut term = json!({ "topologyKey": random.pick(&TOPOLOGY_KEYS), "labelSelector": self.pod_selector() });
         if rule == Rule::NamespaceSelectors {
-            let by_team = json!({ "matchLabels": { "team": dice.pick(&NAMESPACES).1 } });
+            let by_team = json!({ "matchLabels": { "team": random.pick(&NAMESPACES).1 } });
             let others = json!({ "matchExpressions": [{ "key": "team", "operator": "DoesNotExist" }] });
-            term["namespaceSelector"] = dice.mostly(4, dice.pick(&[json!({}), by_team, others]));
-            term["namespaces"] = dice.sometimes(2, dice.some(&["default", NAMESPACES[0].0, "absent"]));
+            term["namespaceSelector"] = random.mostly(4, random.pick(&[json!({}), by_team, others]));
+            term["namespaces"] = random.sometimes(2, random.some(&["default", NAMESPACES[0].0, "absent"]));
         }
         if rule == Rule::AffinityLabelKeys && !term["labelSelector"].is_null() {
-            term[dice.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["version"]);
+            term[random.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["version"]);
         }
         term
     }
@@ -256,28 +255,28 @@ impl<'a> Draft<'a> {
     }
 
     fn spread(&mut self, rule: Rule) {
-        let (dice, key) = (self.dice, self.dice.pick(&TOPOLOGY_KEYS));
+        let (random, key) = (self.random, self.random.pick(&TOPOLOGY_KEYS));
         let constraints = self.pod["spec"]["topologySpreadConstraints"].as_array_mut();
         // The API allows one constraint for each key, so a second rule goes into the first one's.
         let earlier =
             constraints.and_then(|all| Some(all.remove(all.iter().position(|one| one["topologyKey"] == key)?)));
         let mut constraint = earlier.unwrap_or_else(|| {
-            let mode = if rule == Rule::Spread && dice.one_in(6) { "ScheduleAnyway" } else { "DoNotSchedule" };
-            json!({ "topologyKey": key, "maxSkew": dice.pick(&[1, 1, 2]), "whenUnsatisfiable": mode, "labelSelector": self.pod_selector() })
+            let mode = if rule == Rule::Spread && random.one_in(6) { "ScheduleAnyway" } else { "DoNotSchedule" };
+            json!({ "topologyKey": key, "maxSkew": random.pick(&[1, 1, 2]), "whenUnsatisfiable": mode, "labelSelector": self.pod_selector() })
         });
         match rule {
             Rule::SpreadMinDomains => {
                 constraint["whenUnsatisfiable"] = "DoNotSchedule".into();
-                constraint["minDomains"] = dice.roll(2..=5).into();
+                constraint["minDomains"] = random.number(2..=5).into();
             }
             Rule::SpreadAffinityPolicy => {
-                constraint["nodeAffinityPolicy"] = dice.mostly(3, dice.pick(&["Honor", "Ignore"]));
-                let (key, value) = dice.pick(&[(ZONE_LABEL, "east"), ("disk", "hdd"), ("rack", "r1")]);
+                constraint["nodeAffinityPolicy"] = random.mostly(3, random.pick(&["Honor", "Ignore"]));
+                let (key, value) = random.pick(&[(ZONE_LABEL, "east"), ("disk", "hdd"), ("rack", "r1")]);
                 let term = json!({ "matchExpressions": [{ "key": key, "operator": "NotIn", "values": [value] }] });
                 self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = json!({ "nodeSelectorTerms": [term] });
             }
             Rule::SpreadTaintsPolicy => {
-                constraint["nodeTaintsPolicy"] = dice.pick(&["Honor", "Honor", "Ignore"]).into()
+                constraint["nodeTaintsPolicy"] = random.pick(&["Honor", "Honor", "Ignore"]).into()
             }
             Rule::SpreadLabelKeys if !constraint["labelSelector"].is_null() => {
                 constraint["matchLabelKeys"] = json!(["version", "absent"]);

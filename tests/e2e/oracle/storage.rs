@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use autoscale::model::{LEGACY_ZONE_LABEL, REGION_LABEL, ZONE_LABEL};
 use serde_json::{Value, json};
 
-use super::dice::Dice;
 use super::nodes::{self, ZONES};
+use super::random::Random;
 use super::rules::Rule;
 use super::sample::{ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, DELETED, Sample, VOLUMES};
 use crate::support::merged;
@@ -19,29 +19,29 @@ const TRACKED: &str = "tracked.example.com";
 const MIGRATED: &str = "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/cinder,kubernetes.io/gce-pd";
 
 /// Adds what the claim of this name needs and returns it, or null if it is to be missing.
-type MakeClaim = fn(&Dice, &str, &mut Sample) -> Value;
+type MakeClaim = fn(&Random, &str, &mut Sample) -> Value;
 
 /// The names of the claims made for each rule.
 pub struct Claims(BTreeMap<Rule, Vec<String>>);
 
 impl Claims {
     /// Sources for a pod's volumes.
-    pub fn volumes(&self, dice: &Dice, rule: Rule) -> Vec<Value> {
-        let id = dice.pick(&["a", "b"]);
+    pub fn volumes(&self, random: &Random, rule: Rule) -> Vec<Value> {
+        let id = random.pick(&["a", "b"]);
         match rule {
             Rule::EphemeralVolumes => {
                 vec![json!({ "ephemeral": { "volumeClaimTemplate": { "spec": claim("", "plain")["spec"] } } })]
             }
-            Rule::InlineDisks => vec![dice.pick(&[
-                azure_disk(dice.pick(&["a", "attachlimits-0"])),
-                json!({ "awsElasticBlockStore": { "volumeID": format!("vol-{id}"), "readOnly": dice.one_in(2) } }),
-                json!({ "gcePersistentDisk": { "pdName": id, "readOnly": dice.one_in(2) } }),
+            Rule::InlineDisks => vec![random.pick(&[
+                azure_disk(random.pick(&["a", "attachlimits-0"])),
+                json!({ "awsElasticBlockStore": { "volumeID": format!("vol-{id}"), "readOnly": random.one_in(2) } }),
+                json!({ "gcePersistentDisk": { "pdName": id, "readOnly": random.one_in(2) } }),
                 json!({ "cinder": { "volumeID": id } }),
             ])],
             Rule::AttachLimits | Rule::StaticVolumes | Rule::StorageCapacity => {
-                dice.some(&self.0[&rule]).iter().map(|name| mount(name)).collect()
+                random.some(&self.0[&rule]).iter().map(|name| mount(name)).collect()
             }
-            _ => vec![mount(&dice.pick(&self.0[&rule]))],
+            _ => vec![mount(&random.pick(&self.0[&rule]))],
         }
     }
 }
@@ -96,8 +96,8 @@ pub fn attachment(volume: &str, driver: &str, node: &str) -> Value {
     json!({ "metadata": { "name": format!("{volume}-{node}") }, "spec": spec })
 }
 
-pub fn add(dice: &Dice, sample: &mut Sample) -> Claims {
-    add_drivers(dice, sample);
+pub fn add(random: &Random, sample: &mut Sample) -> Claims {
+    add_drivers(random, sample);
     let mut claims = BTreeMap::new();
     let kinds: [(Rule, usize, MakeClaim); 8] = [
         (Rule::VolumeNodeAffinity, 4, with_node_affinity),
@@ -112,7 +112,7 @@ pub fn add(dice: &Dice, sample: &mut Sample) -> Claims {
     for (rule, count, make) in kinds {
         let names: Vec<String> = (0..count).map(|serial| format!("{rule:?}-{serial}").to_lowercase()).collect();
         for name in &names {
-            let claim = make(dice, name, sample);
+            let claim = make(random, name, sample);
             (!claim.is_null()).then(|| sample.add(CLAIMS, claim));
         }
         claims.insert(rule, names);
@@ -121,115 +121,117 @@ pub fn add(dice: &Dice, sample: &mut Sample) -> Claims {
 }
 
 /// Plays the controller that makes a claim for a pod's ephemeral volume, which may lag or meet a namesake.
-pub fn add_ephemeral_claim(dice: &Dice, pod: &str, sample: &mut Sample) {
+pub fn add_ephemeral_claim(random: &Random, pod: &str, sample: &mut Sample) {
     let name = format!("{pod}-ephemeralvolumes-0");
-    let owner = json!({ "apiVersion": "v1", "kind": "Pod", "name": pod, "controller": true, "uid": dice.sometimes(8, "another") });
-    let mut claim = claim(&name, dice.pick(&["plain", "limited", "allowedtopologies-0"]));
-    claim["metadata"]["ownerReferences"] = dice.mostly(8, vec![owner]);
-    (!dice.one_in(8)).then(|| sample.add(CLAIMS, claim));
+    let owner = json!({ "apiVersion": "v1", "kind": "Pod", "name": pod, "controller": true, "uid": random.sometimes(8, "another") });
+    let mut claim = claim(&name, random.pick(&["plain", "limited", "allowedtopologies-0"]));
+    claim["metadata"]["ownerReferences"] = random.mostly(8, vec![owner]);
+    (!random.one_in(8)).then(|| sample.add(CLAIMS, claim));
 }
 
-fn add_drivers(dice: &Dice, sample: &mut Sample) {
+fn add_drivers(random: &Random, sample: &mut Sample) {
     sample.add(CLASSES, class("plain", UNLIMITED));
     sample.add(CLASSES, class("limited", LIMITED));
     sample.add(CLASSES, class("in-tree", "kubernetes.io/azure-disk"));
     sample.add(CLASSES, class("by-hand", BY_HAND));
     sample.add(CLASSES, merged(class("at-once", UNLIMITED), json!({ "volumeBindingMode": "Immediate" })));
-    sample.add(CSI_DRIVERS, json!({ "metadata": { "name": TRACKED }, "spec": { "storageCapacity": !dice.one_in(8) } }));
-    for node in nodes::NAMES.into_iter().filter(|_| !dice.one_in(8)) {
+    sample
+        .add(CSI_DRIVERS, json!({ "metadata": { "name": TRACKED }, "spec": { "storageCapacity": !random.one_in(8) } }));
+    for node in nodes::NAMES.into_iter().filter(|_| !random.one_in(8)) {
         let drivers = [LIMITED, AZURE, "ebs.csi.aws.com", "pd.csi.storage.gke.io", "cinder.csi.openstack.org"];
         sample.add(
             CSI_NODES,
-            csi_node(node, &drivers.map(|driver| (driver, (!dice.one_in(6)).then(|| dice.roll(0..=2))))),
+            csi_node(node, &drivers.map(|driver| (driver, (!random.one_in(6)).then(|| random.number(0..=2))))),
         );
     }
 }
 
-fn with_node_affinity(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
-    let affinity = json!({ "spec": { "nodeAffinity": { "required": nodes::selector(dice) } } });
+fn with_node_affinity(random: &Random, name: &str, sample: &mut Sample) -> Value {
+    let affinity = json!({ "spec": { "nodeAffinity": { "required": nodes::selector(random) } } });
     sample.add(VOLUMES, merged(volume(name, csi(UNLIMITED, name)), affinity));
     bound_claim(name)
 }
 
-fn with_zone(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
-    let zones = if dice.one_in(8) { "east____west".into() } else { dice.some(&ZONES).join("__") };
+fn with_zone(random: &Random, name: &str, sample: &mut Sample) -> Value {
+    let zones = if random.one_in(8) { "east____west".into() } else { random.some(&ZONES).join("__") };
     let labels =
-        json!({ dice.pick(&[ZONE_LABEL, LEGACY_ZONE_LABEL]): zones, REGION_LABEL: dice.sometimes(4, "earth") });
+        json!({ random.pick(&[ZONE_LABEL, LEGACY_ZONE_LABEL]): zones, REGION_LABEL: random.sometimes(4, "earth") });
     sample.add(VOLUMES, merged(volume(name, csi(UNLIMITED, name)), json!({ "metadata": { "labels": labels } })));
     bound_claim(name)
 }
 
-fn with_allowed_topologies(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
-    let zones = json!({ "key": ZONE_LABEL, "values": dice.some(&ZONES) });
+fn with_allowed_topologies(random: &Random, name: &str, sample: &mut Sample) -> Value {
+    let zones = json!({ "key": ZONE_LABEL, "values": random.some(&ZONES) });
     let disks = json!({ "key": "disk", "values": ["ssd"] });
     let racks = json!({ "matchLabelExpressions": [{ "key": "rack", "values": ["r1"] }] });
-    let terms = json!([{ "matchLabelExpressions": [zones, dice.sometimes(3, disks)] }, dice.sometimes(3, racks)]);
+    let terms = json!([{ "matchLabelExpressions": [zones, random.sometimes(3, disks)] }, random.sometimes(3, racks)]);
     sample.add(CLASSES, merged(class(name, UNLIMITED), json!({ "allowedTopologies": terms })));
     claim(name, name)
 }
 
-fn with_static_volumes(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
+fn with_static_volumes(random: &Random, name: &str, sample: &mut Sample) -> Value {
     let traits = || {
         json!({
-            "volumeMode": dice.sometimes(8, "Block"),
-            "volumeAttributesClassName": dice.sometimes(10, "fast"),
-            "accessModes": if dice.one_in(5) { json!(["ReadWriteOnce", "ReadOnlyMany"]) } else { json!(["ReadWriteOnce"]) },
+            "volumeMode": random.sometimes(8, "Block"),
+            "volumeAttributesClassName": random.sometimes(10, "fast"),
+            "accessModes": if random.one_in(5) { json!(["ReadWriteOnce", "ReadOnlyMany"]) } else { json!(["ReadWriteOnce"]) },
         })
     };
     for serial in 0..2 {
         let name_here = format!("{name}-{serial}");
         // Sizes differ, as the scheduler's choice between equals is not fixed.
         let mut made = merged(volume(&name_here, csi(UNLIMITED, &name_here)), json!({ "spec": traits() }));
-        made["spec"]["capacity"]["storage"] = format!("{}Ki", dice.roll(1 << 20..=5 << 20)).into();
-        let nodes = json!({ "key": "kubernetes.io/hostname", "operator": "In", "values": dice.some(&nodes::NAMES) });
-        let required = if dice.one_in(3) {
-            nodes::selector(dice)
+        made["spec"]["capacity"]["storage"] = format!("{}Ki", random.number(1 << 20..=5 << 20)).into();
+        let nodes = json!({ "key": "kubernetes.io/hostname", "operator": "In", "values": random.some(&nodes::NAMES) });
+        let required = if random.one_in(3) {
+            nodes::selector(random)
         } else {
             json!({ "nodeSelectorTerms": [{ "matchExpressions": [nodes] }] })
         };
-        let reservation = json!({ "namespace": "default", "name": name, "uid": dice.sometimes(2, "an-earlier-claim") });
+        let reservation =
+            json!({ "namespace": "default", "name": name, "uid": random.sometimes(2, "an-earlier-claim") });
         let details = json!({
-            "metadata": { "labels": { "tier": dice.pick(&["gold", "tin"]) }, "deletionTimestamp": dice.sometimes(10, DELETED) },
-            "spec": { "storageClassName": "by-hand", "nodeAffinity": { "required": required }, "claimRef": (serial == 0 && dice.one_in(3)).then_some(reservation) },
-            "status": { "phase": if dice.one_in(8) { "Released" } else { "Available" } },
+            "metadata": { "labels": { "tier": random.pick(&["gold", "tin"]) }, "deletionTimestamp": random.sometimes(10, DELETED) },
+            "spec": { "storageClassName": "by-hand", "nodeAffinity": { "required": required }, "claimRef": (serial == 0 && random.one_in(3)).then_some(reservation) },
+            "status": { "phase": if random.one_in(8) { "Released" } else { "Available" } },
         });
         sample.add(VOLUMES, merged(made, details));
     }
     let mut wants = traits();
-    wants["resources"] = json!({ "requests": { "storage": format!("{}Mi", dice.roll(500..=3000)) } });
-    wants["selector"] = dice.sometimes(5, json!({ "matchLabels": { "tier": "gold" } }));
+    wants["resources"] = json!({ "requests": { "storage": format!("{}Mi", random.number(500..=3000)) } });
+    wants["selector"] = random.sometimes(5, json!({ "matchLabels": { "tier": "gold" } }));
     merged(claim(name, "by-hand"), json!({ "spec": wants }))
 }
 
-fn with_capacity(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
+fn with_capacity(random: &Random, name: &str, sample: &mut Sample) -> Value {
     sample.add(CLASSES, class(name, TRACKED));
-    for serial in 0..dice.roll(1..=3) {
+    for serial in 0..random.number(1..=3) {
         let nodes =
-            if dice.one_in(8) { json!({}) } else { json!({ "matchLabels": { ZONE_LABEL: dice.pick(&ZONES) } }) };
+            if random.one_in(8) { json!({}) } else { json!({ "matchLabels": { ZONE_LABEL: random.pick(&ZONES) } }) };
         let record = json!({
             "metadata": { "name": format!("{name}-{serial}") },
             "storageClassName": name,
-            "nodeTopology": dice.mostly(8, nodes),
-            "capacity": dice.mostly(8, dice.bytes(3..=15)),
-            "maximumVolumeSize": dice.sometimes(3, dice.bytes(3..=8)),
+            "nodeTopology": random.mostly(8, nodes),
+            "capacity": random.mostly(8, random.bytes(3..=15)),
+            "maximumVolumeSize": random.sometimes(3, random.bytes(3..=8)),
         });
         sample.add(CAPACITIES, record);
     }
     claim(name, name)
 }
 
-fn in_odd_state(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
-    (!dice.one_in(5)).then(|| sample.add(VOLUMES, volume(name, csi(UNLIMITED, name))));
+fn in_odd_state(random: &Random, name: &str, sample: &mut Sample) -> Value {
+    (!random.one_in(5)).then(|| sample.add(VOLUMES, volume(name, csi(UNLIMITED, name))));
     let annotated = |class, key: &str, value: &str| {
         merged(claim(name, class), json!({ "metadata": { "annotations": { key: value } } }))
     };
-    match dice.roll(0..=9) {
+    match random.number(0..=9) {
         0 => Value::Null,
-        1 => claim(name, dice.pick(&["at-once", "absent", ""])),
+        1 => claim(name, random.pick(&["at-once", "absent", ""])),
         2 => merged(bound_claim(name), json!({ "metadata": { "deletionTimestamp": DELETED } })),
         3 => merged(bound_claim(name), json!({ "status": { "phase": "Lost" } })),
         4 => merged(claim(name, "plain"), json!({ "spec": { "volumeName": name } })),
-        5 | 6 => annotated("plain", "volume.kubernetes.io/selected-node", dice.pick(&nodes::NAMES)),
+        5 | 6 => annotated("plain", "volume.kubernetes.io/selected-node", random.pick(&nodes::NAMES)),
         7 => merged(
             annotated("", "volume.beta.kubernetes.io/storage-class", "plain"),
             json!({ "spec": { "storageClassName": null } }),
@@ -238,20 +240,20 @@ fn in_odd_state(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
     }
 }
 
-fn attachable(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
-    let (driver, source) = match dice.roll(0..=6) {
-        0 => return claim(name, dice.pick(&["limited", "in-tree"])),
-        1 => (AZURE, csi(AZURE, &azure_uri(dice.pick(&[name, "a"])))),
+fn attachable(random: &Random, name: &str, sample: &mut Sample) -> Value {
+    let (driver, source) = match random.number(0..=6) {
+        0 => return claim(name, random.pick(&["limited", "in-tree"])),
+        1 => (AZURE, csi(AZURE, &azure_uri(random.pick(&[name, "a"])))),
         2 | 3 => (AZURE, azure_disk(name)),
         _ => (LIMITED, csi(LIMITED, name)),
     };
     sample.add(VOLUMES, volume(name, source));
-    dice.one_in(2).then(|| sample.add(ATTACHMENTS, attachment(name, driver, dice.pick(&nodes::NAMES))));
+    random.one_in(2).then(|| sample.add(ATTACHMENTS, attachment(name, driver, random.pick(&nodes::NAMES))));
     bound_claim(name)
 }
 
-fn for_one_pod(dice: &Dice, name: &str, sample: &mut Sample) -> Value {
+fn for_one_pod(random: &Random, name: &str, sample: &mut Sample) -> Value {
     let single = json!({ "spec": { "accessModes": ["ReadWriteOncePod"] } });
     sample.add(VOLUMES, merged(volume(name, csi(UNLIMITED, name)), single.clone()));
-    merged(if dice.one_in(4) { claim(name, "plain") } else { bound_claim(name) }, single)
+    merged(if random.one_in(4) { claim(name, "plain") } else { bound_claim(name) }, single)
 }

@@ -9,20 +9,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use crate::support::capi::{Group, group};
+use crate::support::cluster::{AT_ONCE, TestCluster, only_in};
 use crate::support::http::{Answer, Server};
 use crate::support::proxy::Fault;
 use crate::support::run::{Running, binary, signal};
-use crate::support::stage::{AT_ONCE, Stage, only_in};
 use crate::support::{items, wait_until};
 
 /// No request times out while a test holds it.
 const PATIENT: &str = "--timeout=1h";
 
 /// Lets a request that matches wait for ever, and says when one does.
-fn hang(stage: &Stage, method: &'static str, path: &'static str) -> Arc<AtomicBool> {
+fn hang(cluster: &TestCluster, method: &'static str, path: &'static str) -> Arc<AtomicBool> {
     let has_come = Arc::new(AtomicBool::new(false));
     let flag = has_come.clone();
-    stage.proxy.meddle(move |request| {
+    cluster.proxy.meddle(move |request| {
         let matches = request.is(method, path);
         flag.fetch_or(matches, Ordering::SeqCst);
         matches.then_some(Fault::Hang)
@@ -30,67 +30,67 @@ fn hang(stage: &Stage, method: &'static str, path: &'static str) -> Arc<AtomicBo
     has_come
 }
 
-fn failed_pass_in_status(stage: &Stage) -> Option<Value> {
-    items(&stage.run("status").report["attention"]).iter().find(|it| it["reason"] == "pass-failed").cloned()
+fn failed_pass_in_status(cluster: &TestCluster) -> Option<Value> {
+    items(&cluster.run("status").report["attention"]).iter().find(|it| it["reason"] == "pass-failed").cloned()
 }
 
 #[test]
 fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
-    let stage = Stage::with_work_to_do(1);
+    let cluster = TestCluster::with_work_to_do(1);
     let folder = tempfile::tempdir().unwrap();
     let metrics = folder.path().join("autoscale.prom");
     for (method, path) in [("PATCH", "/grows"), ("GET", "/pods")] {
-        let has_come = hang(&stage, method, path);
-        let running = Running::start(&mut stage.command(&format!("{PATIENT} --metrics-file={}", metrics.display())));
+        let has_come = hang(&cluster, method, path);
+        let running = Running::start(&mut cluster.command(&format!("{PATIENT} --metrics-file={}", metrics.display())));
         wait_until("the request has come", || has_come.load(Ordering::SeqCst));
         signal(running.id(), "TERM");
-        assert_eq!(stage.finish(running).exits(1).report["status"], "failed");
+        assert_eq!(cluster.finish(running).exits(1).report["status"], "failed");
         assert!(std::fs::read_to_string(&metrics).unwrap().contains("\nautoscale_last_pass_succeeded 0\n"));
 
-        stage.proxy.behave();
-        let finding = failed_pass_in_status(&stage).unwrap();
+        cluster.proxy.behave();
+        let finding = failed_pass_in_status(&cluster).unwrap();
         let message = finding["message"].as_str().unwrap();
         assert!(message.ends_with("the pass was told to stop"), "{message}");
         assert_eq!(message.contains("grows was cut off"), method == "PATCH", "{message}");
     }
-    stage.run("").cleanly();
-    assert_eq!(failed_pass_in_status(&stage), None);
+    cluster.run("").cleanly();
+    assert_eq!(failed_pass_in_status(&cluster), None);
 }
 
 #[test]
 fn passes_with_no_time_to_go_on_with_a_drain_say_so() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 1));
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 1));
     let flags = format!("{AT_ONCE} --timeout=8s --node-delete-delay-after-taint=5s");
-    assert_eq!(stage.run(&flags).cleanly().actions()[0], "drain-node web-1 in-progress");
-    assert!(stage.run(&flags).exits(1).stderr.contains("raise --timeout"));
+    assert_eq!(cluster.run(&flags).cleanly().actions()[0], "drain-node web-1 in-progress");
+    assert!(cluster.run(&flags).exits(1).stderr.contains("raise --timeout"));
 }
 
 #[test]
 fn a_group_shrinks_while_other_groups_wait_for_an_undo_a_scale_up_and_an_eviction() {
-    let stage = Stage::new();
-    stage.capi.add(group("drains", 2));
-    stage.deploy_on("drains-1", "busy", "2500m", json!({}));
-    stage.deploy_on("drains-2", "small", "100m", only_in("drains"));
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("drains", 2));
+    cluster.deploy_on("drains-1", "busy", "2500m", json!({}));
+    cluster.deploy_on("drains-2", "small", "100m", only_in("drains"));
     [Group { stock: 0, ..group("stuck", 2) }, group("grows", 0), group("shrinks", 1)]
         .into_iter()
-        .for_each(|group| stage.capi.add(group));
-    stage.deploy("shop", 1, "3", only_in("grows"));
-    stage.await_pods(2, 1);
-    stage.proxy.advance(16);
-    stage.proxy.meddle(|request| {
+        .for_each(|group| cluster.capi.add(group));
+    cluster.deploy("shop", 1, "3", only_in("grows"));
+    cluster.await_pods(2, 1);
+    cluster.proxy.advance(16);
+    cluster.proxy.meddle(|request| {
         let is_slow = request.is("PATCH", "/machines/stuck") || request.is("PATCH", "/grows");
         (is_slow || request.is("POST", "/eviction")).then_some(Fault::Hang)
     });
 
-    let running = Running::start(&mut stage.command(&format!("{AT_ONCE} {PATIENT}")));
-    wait_until("the healthy group has shrunk", || stage.capi.size("shrinks") == 0);
+    let running = Running::start(&mut cluster.command(&format!("{AT_ONCE} {PATIENT}")));
+    wait_until("the healthy group has shrunk", || cluster.capi.size("shrinks") == 0);
     signal(running.id(), "TERM");
-    let actions = stage.finish(running).exits(1).actions();
+    let actions = cluster.finish(running).exits(1).actions();
     for expected in ["undo-scale-up stuck 2->0 failed", "scale-up grows 0->1 failed"] {
         assert!(actions.contains(&expected.to_owned()), "{actions:?}");
     }
-    assert!(stage.marks("drains-2").contains(&"deletion-taint"));
+    assert!(cluster.marks("drains-2").contains(&"deletion-taint"));
 }
 
 #[test]
@@ -132,8 +132,8 @@ fn exit_code(child: &mut Child) -> Option<i32> {
 
 #[test]
 fn an_output_that_nobody_reads_keeps_no_command_from_ending() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 1));
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 1));
     let mut readers = Vec::new();
     let mut start = |flags: &str| {
         let [stdout, stderr] = [(); 2].map(|()| {
@@ -141,10 +141,10 @@ fn an_output_that_nobody_reads_keeps_no_command_from_ending() {
             readers.push(reader);
             output
         });
-        stage.command(flags).stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().unwrap()
+        cluster.command(flags).stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().unwrap()
     };
     let mut pass = start(PATIENT);
-    wait_until("the pass has acted", || !stage.marks("web-1").is_empty());
+    wait_until("the pass has acted", || !cluster.marks("web-1").is_empty());
     signal(pass.id(), "TERM");
     let commands = ["", "--dry-run --v=5", "status", "unstick --dry-run"];
     let mut others = commands.map(|command| start(&format!("{command} --timeout=2s")));

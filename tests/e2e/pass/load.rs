@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::capi::{Group, group};
+use crate::support::cluster::TestCluster;
 use crate::support::run::Run;
-use crate::support::stage::Stage;
 
 /// Sorted, and without the Lease's renewals, which go by time.
 fn requests(run: &Run) -> Vec<String> {
@@ -20,14 +20,14 @@ fn requests(run: &Run) -> Vec<String> {
 
 /// How many such requests come at once. The first is held until the bound is reached, and the rest behind it.
 fn count_first_wave(
-    stage: &Stage,
+    cluster: &TestCluster,
     method: &'static str,
     path: &'static str,
     bound: usize,
 ) -> Arc<Mutex<Option<usize>>> {
     let (arrivals, first_wave) = (Arc::new((Mutex::new(0), Condvar::new())), Arc::new(Mutex::new(None)));
     let wave = first_wave.clone();
-    stage.proxy.meddle(move |request| {
+    cluster.proxy.meddle(move |request| {
         let (count, arrived) = &*arrivals;
         request.is(method, path).then_some(())?;
         *count.lock().unwrap() += 1;
@@ -44,13 +44,13 @@ fn count_first_wave(
 
 #[test]
 fn an_idle_pass_writes_only_the_lease_and_the_status_and_asks_the_same_of_a_larger_cluster() {
-    let stage = Stage::new();
-    stage.capi.add(Group { max: 20, ..group("web", 1) });
-    stage.deploy("shop", 3, "1200m", json!({}));
+    let cluster = TestCluster::new();
+    cluster.capi.add(Group { max: 20, ..group("web", 1) });
+    cluster.deploy("shop", 3, "1200m", json!({}));
     let idle_pass = |pods| {
-        stage.await_pods(pods, 0);
-        stage.run("").cleanly();
-        stage.run("").cleanly()
+        cluster.await_pods(pods, 0);
+        cluster.run("").cleanly();
+        cluster.run("").cleanly()
     };
     let small = idle_pass(3);
     let mut written: Vec<&str> = small.writes().iter().map(|write| write.path.rsplit('/').next().unwrap()).collect();
@@ -58,32 +58,32 @@ fn an_idle_pass_writes_only_the_lease_and_the_status_and_asks_the_same_of_a_larg
     written.dedup();
     assert_eq!(written, ["autoscale", "cluster-autoscaler-status"]);
 
-    stage.capi.patch("web", json!({ "spec": { "replicas": 12 } }));
-    stage.capi.reconcile();
-    stage.scale("shop", 36);
+    cluster.capi.patch("web", json!({ "spec": { "replicas": 12 } }));
+    cluster.capi.reconcile();
+    cluster.scale("shop", 36);
     assert_eq!(requests(&idle_pass(36)), requests(&small));
 }
 
 #[test]
 fn infrastructure_templates_are_read_a_few_at_a_time() {
     const BOUND: usize = 8;
-    let stage = Stage::new();
-    ["a", "b", "c", "d", "e", "f", "g", "h", "i"].into_iter().for_each(|name| stage.capi.add(group(name, 0)));
-    let first_wave = count_first_wave(&stage, "GET", "/testmachinetemplates/", BOUND);
+    let cluster = TestCluster::new();
+    ["a", "b", "c", "d", "e", "f", "g", "h", "i"].into_iter().for_each(|name| cluster.capi.add(group(name, 0)));
+    let first_wave = count_first_wave(&cluster, "GET", "/testmachinetemplates/", BOUND);
 
-    stage.run("--dry-run").cleanly();
+    cluster.run("--dry-run").cleanly();
     assert_eq!(*first_wave.lock().unwrap(), Some(BOUND));
 }
 
 #[test]
 fn many_pending_pods_get_few_events() {
-    let stage = Stage::new();
-    stage.capi.add(Group { max: 40, ..group("web", 0) });
-    stage.deploy("shop", 40, "1", json!({}));
-    stage.deploy("giant", 40, "64", json!({}));
-    stage.await_pods(0, 80);
+    let cluster = TestCluster::new();
+    cluster.capi.add(Group { max: 40, ..group("web", 0) });
+    cluster.deploy("shop", 40, "1", json!({}));
+    cluster.deploy("giant", 40, "64", json!({}));
+    cluster.await_pods(0, 80);
     let on_pods = || {
-        let run = stage.run("").cleanly();
+        let run = cluster.run("").cleanly();
         let events = run.requests.iter().filter(|request| request.is("POST", "/events"));
         events.filter(|event| event.json()["involvedObject"]["kind"] == "Pod").count()
     };
@@ -94,10 +94,10 @@ fn many_pending_pods_get_few_events() {
 #[test]
 fn independent_writes_go_side_by_side_within_a_bound() {
     const BOUND: usize = 16;
-    let stage = Stage::new();
-    stage.capi.add(Group { max: 40, ..group("web", 24) });
-    let first_wave = count_first_wave(&stage, "PATCH", "/nodes/", BOUND);
+    let cluster = TestCluster::new();
+    cluster.capi.add(Group { max: 40, ..group("web", 24) });
+    let first_wave = count_first_wave(&cluster, "PATCH", "/nodes/", BOUND);
 
-    let run = stage.run("").cleanly();
+    let run = cluster.run("").cleanly();
     assert_eq!((run.actions().len(), *first_wave.lock().unwrap()), (24, Some(BOUND)));
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::support::capi::group;
+use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::control_plane::ADMIN_TOKEN;
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::CONFIG_MAPS;
-use crate::support::stage::{AT_ONCE, Stage};
 
 const LAST_SUCCESS: &str = "autoscale_last_success_timestamp_seconds";
 
@@ -16,26 +16,26 @@ fn sample(page: &str, series: &str) -> Option<f64> {
     page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
-fn break_group(stage: &Stage) {
-    stage.capi.add(group("broken", 0));
-    stage.capi.patch("broken", json!({ "spec": { "replicas": null } }));
+fn break_group(cluster: &TestCluster) {
+    cluster.capi.add(group("broken", 0));
+    cluster.capi.patch("broken", json!({ "spec": { "replicas": null } }));
 }
 
 #[test]
 fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
-    let stage = Stage::with_work_to_do(2);
-    break_group(&stage);
+    let cluster = TestCluster::with_work_to_do(2);
+    break_group(&cluster);
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("autoscale.prom");
     let flags = format!("{AT_ONCE} --metrics-file={}", path.display());
-    stage.run(&format!("{flags} --dry-run")).exits(0);
+    cluster.run(&format!("{flags} --dry-run")).exits(0);
     assert!(!path.exists());
 
-    stage.run(&flags).exits(0);
-    stage.capi.reconcile();
-    stage.scale("shop", 3);
-    stage.await_pods(2, 1);
-    let time: jiff::Timestamp = stage.run(&flags).exits(0).report["time"].as_str().unwrap().parse().unwrap();
+    cluster.run(&flags).exits(0);
+    cluster.capi.reconcile();
+    cluster.scale("shop", 3);
+    cluster.await_pods(2, 1);
+    let time: jiff::Timestamp = cluster.run(&flags).exits(0).report["time"].as_str().unwrap().parse().unwrap();
     let page = std::fs::read_to_string(&path).unwrap();
     for (series, value) in [
         (LAST_SUCCESS, time.as_second() as f64),
@@ -55,9 +55,9 @@ fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
         assert!(page.contains(&format!("# TYPE {} ", name.as_str())), "the alerts use {}", name.as_str());
     }
 
-    stage.proxy.advance(1);
-    stage.proxy.refuse("GET", "/nodes", 403);
-    stage.run(&flags).exits(1);
+    cluster.proxy.advance(1);
+    cluster.proxy.refuse("GET", "/nodes", 403);
+    cluster.run(&flags).exits(1);
     let page = std::fs::read_to_string(&path).unwrap();
     assert_eq!(sample(&page, "autoscale_last_pass_succeeded"), Some(0.0));
     assert_eq!(sample(&page, LAST_SUCCESS), Some(time.as_second() as f64));
@@ -66,7 +66,7 @@ fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
 
 #[test]
 fn a_good_pass_replaces_what_the_pushgateway_has_and_a_failed_one_keeps_the_last_success() {
-    let stage = Stage::with_work_to_do(2);
+    let cluster = TestCluster::with_work_to_do(2);
     let pushes = Arc::<Mutex<Vec<Request>>>::default();
     let seen = pushes.clone();
     let gateway = Server::start(
@@ -77,9 +77,9 @@ fn a_good_pass_replaces_what_the_pushgateway_has_and_a_failed_one_keeps_the_last
         },
     );
     let flag = format!("--pushgateway-url=http://me:pw@{}/", gateway.address);
-    stage.run(&flag).cleanly();
-    stage.proxy.refuse("GET", "/nodes", 403);
-    stage.run(&flag).exits(1);
+    cluster.run(&flag).cleanly();
+    cluster.proxy.refuse("GET", "/nodes", 403);
+    cluster.run(&flag).exits(1);
 
     let pushes = pushes.lock().unwrap();
     let told = pushes.iter().map(|push| {
@@ -95,54 +95,56 @@ fn a_good_pass_replaces_what_the_pushgateway_has_and_a_failed_one_keeps_the_last
 
 #[test]
 fn metrics_that_cannot_be_delivered_are_an_error_of_a_pass_that_still_ran() {
-    let stage = Stage::with_work_to_do(2);
+    let cluster = TestCluster::with_work_to_do(2);
     let gateway = Server::start(|stream| stream, |_| Answer::Disconnect);
     let folder = tempfile::tempdir().unwrap();
     let flags =
         format!("--pushgateway-url=http://me:hush@{} --metrics-file={}", gateway.address, folder.path().display());
-    let run = stage.run(&flags).exits(0);
-    assert_eq!((run.errors(), stage.capi.size("grows")), (vec!["action-failed cluster".to_owned(); 2], 2));
+    let run = cluster.run(&flags).exits(0);
+    assert_eq!((run.errors(), cluster.capi.size("grows")), (vec!["action-failed cluster".to_owned(); 2], 2));
     assert!(!run.stdout.contains("hush") && !run.stderr.contains("hush"), "{}", run.stdout);
 }
 
 #[test]
 fn a_lasting_condition_is_announced_once_in_half_an_hour() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
-    break_group(&stage);
-    stage.deploy("huge", 2, "64", json!({}));
-    stage.await_pods(0, 2);
-    let announced = || ["NodeGroupUnreadable", "NotTriggerScaleUp"].map(|reason| stage.events(reason).len());
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
+    break_group(&cluster);
+    cluster.deploy("huge", 2, "64", json!({}));
+    cluster.await_pods(0, 2);
+    let announced = || ["NodeGroupUnreadable", "NotTriggerScaleUp"].map(|reason| cluster.events(reason).len());
 
     for _ in 0..3 {
-        stage.run("").exits(0);
+        cluster.run("").exits(0);
         assert_eq!(announced(), [1, 2]);
-        stage.proxy.advance(11);
+        cluster.proxy.advance(11);
     }
-    stage.run("").exits(0);
+    cluster.run("").exits(0);
     assert_eq!(announced(), [2, 4]);
-    stage.run("--record-duplicated-events").exits(0);
+    cluster.run("--record-duplicated-events").exits(0);
     assert_eq!(announced(), [3, 6]);
 }
 
 #[test]
 fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
-    let stage = Stage::with_work_to_do(2);
+    let cluster = TestCluster::with_work_to_do(2);
     let status = || -> Option<Value> {
-        let map = stage.kube.get(CONFIG_MAPS, "cluster-autoscaler-status")?;
+        let map = cluster.kube.get(CONFIG_MAPS, "cluster-autoscaler-status")?;
         assert!(map["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/last-updated"].is_string());
         Some(serde_saphyr::from_str(map["data"]["status"].as_str().unwrap()).unwrap())
     };
-    stage.run("--write-status-configmap=false").cleanly();
+    cluster.run("--write-status-configmap=false").cleanly();
     assert_eq!(status(), None);
-    assert_eq!(["ScaledUpGroup", "TriggeredScaleUp"].map(|reason| stage.events(reason).len()), [0, 2]);
+    assert_eq!(["ScaledUpGroup", "TriggeredScaleUp"].map(|reason| cluster.events(reason).len()), [0, 2]);
     // The shipped rules allow only the usual name.
-    let admin = stage.plane.kubeconfig("admin", &stage.plane.url, ADMIN_TOKEN);
-    stage.run(&format!("--status-config-map-name=autoscale-status-of-mine --kubeconfig={}", admin.display())).cleanly();
+    let admin = cluster.plane.kubeconfig("admin", &cluster.plane.url, ADMIN_TOKEN);
+    cluster
+        .run(&format!("--status-config-map-name=autoscale-status-of-mine --kubeconfig={}", admin.display()))
+        .cleanly();
     assert_eq!(status(), None);
-    assert!(stage.kube.get(CONFIG_MAPS, "autoscale-status-of-mine").unwrap()["data"]["status"].is_string());
+    assert!(cluster.kube.get(CONFIG_MAPS, "autoscale-status-of-mine").unwrap()["data"]["status"].is_string());
 
-    stage.run("").cleanly();
+    cluster.run("").cleanly();
     let first = status().unwrap();
     let (grows, shrinks) = (&first["nodeGroups"][0], &first["nodeGroups"][1]);
     assert_eq!(
@@ -158,23 +160,20 @@ fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
         (&json!("CandidatesPresent"), &json!(1))
     );
 
-    stage.capi.reconcile();
-    stage.await_pods(2, 0);
-    stage.proxy.advance(2);
-    let now = stage.run("").cleanly().report["time"].take();
-    let (cluster, earlier) = (&status().unwrap()["clusterWide"], &first["clusterWide"]);
-    assert_eq!(cluster["health"]["nodeCounts"]["registered"]["ready"], 3);
-    assert_eq!(cluster["health"]["lastTransitionTime"], earlier["health"]["lastTransitionTime"]);
-    assert_eq!(
-        (&cluster["scaleUp"]["status"], &cluster["scaleUp"]["lastTransitionTime"]),
-        (&json!("NoActivity"), &now)
-    );
+    cluster.capi.reconcile();
+    cluster.await_pods(2, 0);
+    cluster.proxy.advance(2);
+    let now = cluster.run("").cleanly().report["time"].take();
+    let (latest, earlier) = (&status().unwrap()["clusterWide"], &first["clusterWide"]);
+    assert_eq!(latest["health"]["nodeCounts"]["registered"]["ready"], 3);
+    assert_eq!(latest["health"]["lastTransitionTime"], earlier["health"]["lastTransitionTime"]);
+    assert_eq!((&latest["scaleUp"]["status"], &latest["scaleUp"]["lastTransitionTime"]), (&json!("NoActivity"), &now));
 }
 
 #[test]
 fn a_pass_with_bad_settings_reports_that_it_failed() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("autoscale.prom");
     let flags = format!("--metrics-file={}", path.display());
@@ -188,29 +187,30 @@ fn a_pass_with_bad_settings_reports_that_it_failed() {
         ("", "--pushgateway-url=nowhere".into()),
     ];
     for (stored, flag) in cases {
-        stage.run(&flags).cleanly();
-        stage.store_settings(stored);
-        stage.run(&format!("{flags} {flag} --dry-run")).exits(2);
+        cluster.run(&flags).cleanly();
+        cluster.store_settings(stored);
+        cluster.run(&format!("{flags} {flag} --dry-run")).exits(2);
         assert_eq!(metric("autoscale_last_pass_succeeded"), Some(1.0));
-        stage.run(&format!("{flags} {flag}")).exits(2);
+        cluster.run(&format!("{flags} {flag}")).exits(2);
         assert_eq!(metric("autoscale_last_pass_succeeded"), Some(0.0), "{stored}{flag}");
         assert!(metric(LAST_SUCCESS).is_some());
-        stage.store_settings("");
+        cluster.store_settings("");
     }
 }
 
 #[test]
 fn an_event_that_could_not_be_sent_is_sent_again_and_kubectl_describe_finds_it() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
-    break_group(&stage);
-    stage.proxy.refuse("POST", "/events", 403);
-    stage.run("").exits(0);
-    stage.proxy.behave();
-    stage.kube.delete(CONFIG_MAPS, "cluster-autoscaler-status");
-    stage.run("").exits(0);
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
+    break_group(&cluster);
+    cluster.proxy.refuse("POST", "/events", 403);
+    cluster.run("").exits(0);
+    cluster.proxy.behave();
+    cluster.kube.delete(CONFIG_MAPS, "cluster-autoscaler-status");
+    cluster.run("").exits(0);
 
-    let uid = stage.kube.get(CONFIG_MAPS, "cluster-autoscaler-status").unwrap()["metadata"]["uid"].take();
-    let events = stage.kube.list(&format!("/api/v1/events?fieldSelector=involvedObject.uid={}", uid.as_str().unwrap()));
+    let uid = cluster.kube.get(CONFIG_MAPS, "cluster-autoscaler-status").unwrap()["metadata"]["uid"].take();
+    let events =
+        cluster.kube.list(&format!("/api/v1/events?fieldSelector=involvedObject.uid={}", uid.as_str().unwrap()));
     assert_eq!(events.iter().map(|event| &event["reason"]).collect::<Vec<_>>(), ["NodeGroupUnreadable"]);
 }

@@ -4,14 +4,14 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::cluster::TestCluster;
 use super::control_plane::ADMIN_TOKEN;
 use super::items;
 use super::run::{Run, Running, binary};
-use super::stage::Stage;
 
 /// Returns the file's path.
-pub fn save(stage: &Stage, name: &str, text: &str) -> String {
-    let path = stage.plane.directory.join(name);
+pub fn save(cluster: &TestCluster, name: &str, text: &str) -> String {
+    let path = cluster.plane.directory.join(name);
     std::fs::write(&path, text).unwrap();
     path.display().to_string()
 }
@@ -37,8 +37,8 @@ pub fn findings(list: &Value) -> Vec<String> {
 }
 
 /// A shell as the admin, with `autoscale` and the control plane's programs on its PATH.
-pub fn shell(stage: &Stage, script: &str) -> Command {
-    let (folder, plane) = (stage.plane.directory.join("bin"), &stage.plane);
+pub fn shell(cluster: &TestCluster, script: &str) -> Command {
+    let (folder, plane) = (cluster.plane.directory.join("bin"), &cluster.plane);
     std::fs::create_dir_all(&folder).unwrap();
     if !folder.join("autoscale").exists() {
         std::os::unix::fs::symlink(binary().get_program(), folder.join("autoscale")).unwrap();
@@ -53,6 +53,6 @@ pub fn shell(stage: &Stage, script: &str) -> Command {
 
 /// Pastes a command that autoscale has printed.
 #[track_caller]
-pub fn paste(stage: &Stage, command: &Value) -> Run {
-    stage.finish(Running::start(&mut shell(stage, command.as_str().unwrap()))).exits(0)
+pub fn paste(cluster: &TestCluster, command: &Value) -> Run {
+    cluster.finish(Running::start(&mut shell(cluster, command.as_str().unwrap()))).exits(0)
 }

@@ -3,6 +3,7 @@
 #[path = "../../shared/binary.rs"]
 mod binary;
 pub mod capi;
+pub mod cluster;
 pub mod commands;
 pub mod control_plane;
 mod crds;
@@ -12,7 +13,6 @@ pub mod kube;
 pub mod kubelet;
 pub mod proxy;
 pub mod run;
-pub mod stage;
 
 use std::time::{Duration, Instant};
 

@@ -3,8 +3,8 @@
 use autoscale::model::NodeTemplateSpec;
 use serde_json::{Value, json};
 
+use crate::support::builder::{SMALL, SnapshotBuilder, pod_for};
 use crate::support::commands::{SNAPSHOT, fixture, group, json};
-use crate::support::sketch::{SMALL, Sketch, pod_for};
 
 /// The repairs to `web`, given one more machine that has no Node. Its others were made at 07:30.
 fn repairs(created: &str, joined: &str, flags: &str) -> Vec<Value> {
@@ -74,7 +74,7 @@ fn the_printed_deletion_spares_machines_that_are_still_booting() {
 
 #[test]
 fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     // A word of the sentence that the waiting pods are given.
     cluster.add_group("node", 0, SMALL).target_size = 1;
     cluster.add_group("web", 0, SMALL).target_size = 1;

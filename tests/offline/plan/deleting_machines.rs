@@ -2,11 +2,11 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// `web` has so many nodes, and the first is being deleted.
-fn with_deleting(nodes: u32) -> Sketch {
-    let mut cluster = Sketch::new();
+fn with_deleting(nodes: u32) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     let group = cluster.add_group("web", nodes, SMALL);
     group.deleting_holds_replica = true;
     group.deleting_outlasts_size = true;
@@ -64,7 +64,7 @@ fn taking_a_machine_back_lowers_the_size_far_enough_to_reach_it() {
 
 /// The minute in which `well` grows, while a health check replaces `web`'s machine every ten minutes.
 fn minute_of_fallback(min: u32, deletion_minutes: i64) -> Option<i64> {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     let web = cluster.add_group("web", 0, SMALL);
     web.deleting_holds_replica = true;
     (web.min, web.max, web.target_size) = (min, 1, 1);
@@ -94,7 +94,7 @@ fn the_shortage_is_timed_and_not_each_machine_of_a_health_check() {
 
 #[test]
 fn a_trickle_of_new_pods_does_not_put_the_timeout_off() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("pool", 0, SMALL);
     let timed_out = (0..60).find(|minute| {
         if minute % 10 == 0 {
@@ -109,7 +109,7 @@ fn a_trickle_of_new_pods_does_not_put_the_timeout_off() {
 
 #[test]
 fn a_group_that_is_always_growing_has_no_shortage_while_its_nodes_arrive() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL).max = 100;
     for minute in 0..40 {
         if minute >= 3 {
@@ -128,7 +128,7 @@ fn a_group_that_is_always_growing_has_no_shortage_while_its_nodes_arrive() {
 
 #[test]
 fn the_providers_error_is_shown_while_the_machine_is_awaited_and_when_it_is_given_up() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL).target_size = 1;
     let error = CloudError { code: "InstanceProvisionFailed".into(), message: "no such image".into() };
     cluster.add_machine("web", "dud").provisioning_error = Some(error);
@@ -142,7 +142,7 @@ fn the_providers_error_is_shown_while_the_machine_is_awaited_and_when_it_is_give
 
 #[test]
 fn our_own_marks_that_the_provider_has_yet_to_act_on_stop_no_timer() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 3, SMALL);
     cluster.pass("");
     let (now, group) = (cluster.0.now, cluster.group("web"));

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use autoscale::model::{PodShape, Reason, ZONE_LABEL};
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// Six pods: `snug` wastes least, `roomy` needs the fewest nodes, and `capped` cannot take them all.
-fn three_sizes() -> Sketch {
-    let mut cluster = Sketch::new();
+fn three_sizes() -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("capped", 0, "cpu=6,memory=32Gi").max = 1;
     cluster.add_group("roomy", 0, "cpu=32,memory=128Gi");
     cluster.add_group("snug", 0, "cpu=4,memory=8Gi");
@@ -73,8 +73,8 @@ fn one_pass_serves_pods_that_need_different_groups() {
 }
 
 /// One group for each zone. `a` has two full nodes, and seven more nodes are needed.
-fn three_zones() -> Sketch {
-    let mut cluster = Sketch::new();
+fn three_zones() -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     for (name, size) in [("a", 2), ("b", 0), ("c", 0)] {
         cluster.add_group(name, size, SMALL);
         cluster.label(name, "group", name);
@@ -133,7 +133,7 @@ fn a_similar_group_that_refuses_some_of_the_pods_gets_no_share() {
 #[test]
 fn a_second_pass_with_nothing_arrived_buys_nothing() {
     for seed in 0..300 {
-        let (mut random, mut cluster) = (fastrand::Rng::with_seed(seed), Sketch::new());
+        let (mut random, mut cluster) = (fastrand::Rng::with_seed(seed), SnapshotBuilder::new());
         for g in 0..random.u8(1..=3) {
             let node = format!("cpu={},memory={}Gi", 4 << random.u8(..3), 16 << random.u8(..3));
             cluster.add_group(&format!("g{g}"), 0, &node).max = random.u32(5..50);
@@ -154,7 +154,7 @@ fn a_second_pass_with_nothing_arrived_buys_nothing() {
 
 #[test]
 fn balancing_stays_within_a_priority() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     for name in ["high", "low"] {
         cluster.add_group(name, 1, SMALL);
         cluster.fill(name);
@@ -168,7 +168,7 @@ fn balancing_stays_within_a_priority() {
 
 #[test]
 fn a_twin_at_zero_is_balanced_though_only_its_definition_is_known() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a", 2, SMALL);
     for node in &mut cluster.0.nodes {
         node.labels.insert(autoscale::model::INSTANCE_TYPE_LABEL.into(), "m5.xlarge".into());
@@ -186,13 +186,14 @@ fn a_twin_at_zero_is_balanced_though_only_its_definition_is_known() {
 
 #[test]
 fn pods_that_must_share_a_host_get_one_that_holds_them_all() {
-    let leader_and_followers = |cluster: &mut Sketch| {
+    let leader_and_followers = |cluster: &mut SnapshotBuilder| {
         cluster.pending(1, pod("db", "cpu=2"));
         cluster.pending(2, beside("db", pod("cache", "cpu=2")));
     };
-    for add_pods in [|cluster: &mut Sketch| cluster.pending(3, beside("db", pod("db", "cpu=2"))), leader_and_followers]
+    for add_pods in
+        [|cluster: &mut SnapshotBuilder| cluster.pending(3, beside("db", pod("db", "cpu=2"))), leader_and_followers]
     {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         cluster.add_group("small", 0, SMALL);
         cluster.add_group("large", 0, "cpu=8,memory=32Gi");
         add_pods(&mut cluster);
@@ -203,7 +204,7 @@ fn pods_that_must_share_a_host_get_one_that_holds_them_all() {
 
 #[test]
 fn priorities_may_be_quoted_and_a_flaw_spoils_only_its_entry() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a", 0, SMALL);
     cluster.add_group("b", 0, SMALL);
     cluster.pending(1, pod("shop", "cpu=3"));
@@ -223,7 +224,7 @@ fn priorities_may_be_quoted_and_a_flaw_spoils_only_its_entry() {
 
 #[test]
 fn priorities_that_could_not_be_read_put_the_choice_off_but_not_for_ever() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a", 0, SMALL);
     cluster.add_group("b", 0, SMALL);
     cluster.0.workloads.priorities_error = Some("the request timed out".into());

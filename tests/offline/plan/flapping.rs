@@ -2,11 +2,11 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// `web-1` holds a large pod and a small one. Only `web-2` has room for the large one, and not for both.
-fn tight() -> Sketch {
-    let mut cluster = Sketch::new();
+fn tight() -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 3, "cpu=8,memory=32Gi");
     for (node, name, cpu) in [("web-1", "db", 3), ("web-1", "api", 1), ("web-2", "old", 5), ("web-3", "old", 7)] {
         cluster.running(node, pod(name, &format!("cpu={cpu}")));
@@ -14,7 +14,7 @@ fn tight() -> Sketch {
     cluster
 }
 
-fn remember_stranding(cluster: &mut Sketch) {
+fn remember_stranding(cluster: &mut SnapshotBuilder) {
     let now = cluster.0.now;
     cluster.state("web").stranded.insert("default/ReplicaSet/db".into(), now);
 }
@@ -72,8 +72,8 @@ fn and_no_other_node_is_drained_beside_it() {
 }
 
 /// The definition promises a label that the node, which came for the pod just now, lacks.
-fn let_down() -> Sketch {
-    let mut cluster = Sketch::new();
+fn let_down() -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL).definition.labels.insert("disk".into(), "ssd".into());
     cluster.node("web-1").created = cluster.0.now;
     cluster.pending(1, pod_for(("disk", "ssd"), "db", "cpu=1"));

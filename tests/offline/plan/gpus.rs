@@ -2,12 +2,12 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 const MIG: &str = "nvidia.com/mig-1g.10gb";
 
-fn labelled(nodes: u32, size: &str) -> Sketch {
-    let mut cluster = Sketch::new();
+fn labelled(nodes: u32, size: &str) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("gpu", nodes, size);
     cluster.label("gpu", "cluster-api/accelerator", "a100");
     cluster
@@ -46,7 +46,7 @@ fn where_gpus_are_never_a_resource_no_node_waits_for_one_and_cpu_decides_utilisa
 
 #[test]
 fn an_unused_gpu_is_waste_and_loses_every_tie() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("gpu", 0, &format!("{SMALL},nvidia.com/gpu=1"));
     cluster.add_group("workers", 0, "cpu=16,memory=64Gi");
     cluster.pending(1, pod("shop", "cpu=3"));

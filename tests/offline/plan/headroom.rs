@@ -2,15 +2,15 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 fn with(headroom: &str, more: &str) -> String {
     format!("{AT_ONCE}max-drain-parallelism: 10\ngroups: [{{match: web, headroom: {headroom}}}]\n{more}")
 }
 
 /// A `web` node for each number, with so many one-core pods on it.
-fn loaded(pods: &[usize]) -> Sketch {
-    let mut cluster = Sketch::new();
+fn loaded(pods: &[usize]) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     for count in pods {
         let node = cluster.add_node("web").name.clone();
@@ -84,7 +84,7 @@ fn headroom_stops_at_the_maximum_and_says_so() {
     assert_eq!((verdict.growth().as_str(), blocked.reason), ("web +1", Reason::AtMaximum));
 }
 
-fn with_batch_pods(mut cluster: Sketch, node: &str, count: usize) -> Sketch {
+fn with_batch_pods(mut cluster: SnapshotBuilder, node: &str, count: usize) -> SnapshotBuilder {
     cluster.add_group("batch", 0, node);
     cluster.pending(count, pod_for(("group", "batch"), "job", "cpu=4"));
     cluster

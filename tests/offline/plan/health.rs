@@ -2,11 +2,11 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// `sick` has ten full nodes, of which some are down. Each group has a pending pod of its own.
-fn outage(down: usize, healthy_nodes: u32) -> Sketch {
-    let mut cluster = Sketch::new();
+fn outage(down: usize, healthy_nodes: u32) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("sick", 10, SMALL);
     cluster.add_group("well", healthy_nodes, SMALL);
     cluster.0.nodes[..down].iter_mut().for_each(|node| node.condition = NodeCondition::Unready);
@@ -55,7 +55,7 @@ fn suspended_nodes_are_neither_ready_nor_unready() {
 
 #[test]
 fn a_cluster_with_no_ready_node_grows_unless_that_is_turned_off() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     cluster.pending(1, pod("web", "cpu=3"));
     assert_eq!(cluster.plan("").growth(), "web +1");
@@ -63,7 +63,7 @@ fn a_cluster_with_no_ready_node_grows_unless_that_is_turned_off() {
 }
 
 /// Each scale-up over so many minutes, with its minute, in a cloud where no node ever arrives.
-fn futile_attempts(cluster: &mut Sketch, minutes: i64, settings: &str) -> Vec<(i64, String)> {
+fn futile_attempts(cluster: &mut SnapshotBuilder, minutes: i64, settings: &str) -> Vec<(i64, String)> {
     let attempts = (0..minutes).map(|minute| (minute, (cluster.pass(settings).growth(), cluster.wait(1)).0));
     attempts.filter(|(_, growth)| !growth.is_empty()).collect()
 }
@@ -73,7 +73,7 @@ fn the_rest_doubles_up_to_its_limit_and_is_forgotten_in_time() {
     let minutes = |attempts: Vec<(i64, String)>| attempts.into_iter().map(|(minute, _)| minute).collect::<Vec<_>>();
     let settings = "max-node-provision-time: 1m\ninitial-node-group-backoff-duration: 2m\n\
         max-node-group-backoff-duration: 7m\nnode-group-backoff-reset-timeout: 20m";
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     cluster.pending(1, pod("web", "cpu=3"));
     assert_eq!(minutes(futile_attempts(&mut cluster, 27, settings)), [0, 3, 8, 16, 24]);
@@ -83,7 +83,7 @@ fn the_rest_doubles_up_to_its_limit_and_is_forgotten_in_time() {
 
 #[test]
 fn every_group_gets_its_turn_before_a_failed_one_is_tried_again() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     ["a", "b", "c"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
     cluster.0.workloads.priorities = Some("{3: [a], 2: [b], 1: [c]}".into());
     cluster.pending(1, pod("web", "cpu=3"));
@@ -97,7 +97,7 @@ fn a_dead_machine_at_the_minimum_is_replaced_unless_its_removal_is_forced() {
     for (phase, force) in
         [(InstancePhase::Live, "force-delete-unregistered-nodes"), (failed, "force-delete-failed-nodes")]
     {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         let created = Some(cluster.ago(60));
         let group = cluster.add_group("web", 1, SMALL);
         group.instances.push(Instance {
@@ -116,7 +116,7 @@ fn a_dead_machine_at_the_minimum_is_replaced_unless_its_removal_is_forced() {
 
 #[test]
 fn balancing_sends_no_pod_back_to_a_group_that_failed_it() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
     cluster.add_group("c", 1, SMALL);
     cluster.running("c-1", pod("old", "cpu=4"));
@@ -128,7 +128,7 @@ fn balancing_sends_no_pod_back_to_a_group_that_failed_it() {
 
 #[test]
 fn a_failing_groups_next_try_starts_no_cooldown_in_the_others() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("big", 0, "cpu=16,memory=64Gi");
     cluster.add_group("web", 1, SMALL);
     cluster.pending(1, pod("large", "cpu=12"));

@@ -2,11 +2,11 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// One full node of ours, one that is not ours, and pods for ten more.
-fn crowded() -> Sketch {
-    let mut cluster = Sketch::new();
+fn crowded() -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL);
     cluster.add_unmanaged_node("control", SMALL).cordoned = true;
     cluster.running("web-1", pod("old", "cpu=4"));
@@ -37,7 +37,7 @@ fn a_virtual_kubelet_counts_for_no_cores() {
 
 #[test]
 fn gpus_are_limited_by_type() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     for name in ["a100", "t4"] {
         cluster.add_group(name, 0, "cpu=4,memory=16Gi,nvidia.com/gpu=2");
         cluster.label(name, "cluster-api/accelerator", name);
@@ -55,7 +55,7 @@ fn one_pass_adds_at_most_its_share_and_the_next_goes_on() {
 
 #[test]
 fn the_most_important_pods_get_the_last_nodes() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL).max = 1;
     cluster.pending(1, pod("large", "cpu=4"));
     cluster.pending(2, autoscale::model::PodShape { priority: 100, ..pod("urgent", "cpu=2") });
@@ -66,7 +66,7 @@ fn the_most_important_pods_get_the_last_nodes() {
 
 #[test]
 fn minima_stop_removal_and_buy_nothing() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 5, SMALL);
     assert_eq!(cluster.plan(&format!("{AT_ONCE}cores-total: '12:100'")).drained().len(), 2);
     assert_eq!(cluster.plan(&format!("{AT_ONCE}memory-total: '60:1000'")).drained().len(), 1);
@@ -76,7 +76,7 @@ fn minima_stop_removal_and_buy_nothing() {
 
 #[test]
 fn a_group_below_its_minimum_grows_on_request_and_pods_count_on_those_nodes() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL).min = 3;
     assert_eq!(cluster.plan("").growth(), "");
     cluster.pending(1, pod("web", "cpu=3"));
@@ -86,7 +86,7 @@ fn a_group_below_its_minimum_grows_on_request_and_pods_count_on_those_nodes() {
 
 #[test]
 fn being_above_the_maximum_removes_no_busy_node() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL).max = 1;
     ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("web", "cpu=3")));
     let verdict = cluster.plan(AT_ONCE);
@@ -116,7 +116,7 @@ fn a_minimum_comes_before_pods_and_one_that_a_limit_blocks_is_reported() {
 
 #[test]
 fn the_most_important_pods_get_the_last_nodes_whatever_their_group() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
     cluster.pending(2, pod_for(("group", "a"), "low", "cpu=4"));
     cluster.pending(1, PodShape { priority: 1000, ..pod_for(("group", "b"), "urgent", "cpu=2") });
@@ -126,7 +126,7 @@ fn the_most_important_pods_get_the_last_nodes_whatever_their_group() {
 
 #[test]
 fn a_gpu_counts_before_its_driver_has_started() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a100", 0, "cpu=4,memory=16Gi,nvidia.com/gpu=1");
     cluster.label("a100", "cluster-api/accelerator", "a100");
     let (now, node) = (cluster.0.now, cluster.add_node("a100"));

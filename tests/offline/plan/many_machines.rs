@@ -2,10 +2,10 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
-fn stuck(machines: u32, joined: Joined) -> Sketch {
-    let mut cluster = Sketch::new();
+fn stuck(machines: u32, joined: Joined) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     let group = cluster.add_group("web", 0, SMALL);
     (group.max, group.target_size) = (5000, machines);
     for number in 0..machines {
@@ -15,7 +15,7 @@ fn stuck(machines: u32, joined: Joined) -> Sketch {
 }
 
 /// Plays passes in which the provider does as it is asked, until the group is empty. Returns their problems.
-fn take_all_back(cluster: &mut Sketch, most_passes: u32) -> Vec<Reason> {
+fn take_all_back(cluster: &mut SnapshotBuilder, most_passes: u32) -> Vec<Reason> {
     let mut problems = Vec::new();
     for _ in 0..most_passes {
         let verdict = cluster.pass("");
@@ -74,7 +74,7 @@ fn leftover_marks_are_lifted_in_slices() {
 
 #[test]
 fn one_removal_names_a_slice_of_the_drained_nodes() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 250, SMALL);
     let verdict = cluster.plan(&format!("{AT_ONCE}max-scale-down-parallelism: 1000"));
     assert_eq!((verdict.drained().len(), verdict.0.removals[0].nodes.len()), (250, MOST_INSTANCES_PER_CHANGE));
@@ -82,7 +82,7 @@ fn one_removal_names_a_slice_of_the_drained_nodes() {
 
 #[test]
 fn lists_that_only_refine_decisions_are_dropped_before_the_state_outgrows_its_annotation() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     let now = cluster.0.now;
     cluster.state("web").stranded = (0..400).map(|number| (format!("{number:0320}"), now)).collect();

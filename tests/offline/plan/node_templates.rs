@@ -4,32 +4,32 @@ use autoscale::diagnose::explain::{Case, Shell};
 use autoscale::diagnose::unstick::{Installation, Scope, examine};
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 const DRIVER_ZONE: &str = "topology.disk.example.com/zone";
 const DRIVER_NODE: &str = "disk.example.com/owner";
 
-fn full_group(nodes: u32) -> Sketch {
-    let mut cluster = Sketch::new();
+fn full_group(nodes: u32) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", nodes, SMALL);
     cluster.fill("web");
     cluster
 }
 
-fn label(cluster: &mut Sketch, nodes: std::ops::RangeInclusive<u32>, key: &str, value: &str) {
+fn label(cluster: &mut SnapshotBuilder, nodes: std::ops::RangeInclusive<u32>, key: &str, value: &str) {
     for number in nodes {
         cluster.node(&format!("web-{number}")).labels.insert(key.into(), value.replace('N', &number.to_string()));
     }
 }
 
-fn grows_for(cluster: &Sketch, shape: PodShape) -> bool {
+fn grows_for(cluster: &SnapshotBuilder, shape: PodShape) -> bool {
     let mut cluster = cluster.clone();
     cluster.pending(1, shape);
     !cluster.plan("").growth().is_empty()
 }
 
 /// Lets the group remember its nodes, and takes them away.
-fn empty(cluster: &mut Sketch) {
+fn empty(cluster: &mut SnapshotBuilder) {
     cluster.0.workloads.pods.clear();
     cluster.pass("");
     cluster.state("web").last_node = cluster.plan(AT_ONCE).0.removals[0].last_node.clone();
@@ -111,7 +111,7 @@ fn a_node_of_an_older_revision_does_not_outrank_the_definition() {
 
 #[test]
 fn a_daemon_set_counts_with_what_its_pods_request_in_any_group() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("small", 0, SMALL);
     cluster.add_group("large", 0, "cpu=8,memory=32Gi");
     cluster.0.workloads.daemon_sets.push(Pod { shape: daemon("agent", "").into(), ..Pod::default() });
@@ -151,7 +151,7 @@ fn a_shared_taint_is_still_remembered_once_the_group_has_shrunk_one_node_at_a_ti
 #[test]
 fn an_expendable_daemon_gives_up_its_room_but_meets_affinity() {
     let agent = PodShape { priority: -1000, ..daemon("agent", "cpu=2") };
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     cluster.0.workloads.daemon_sets.push(Pod { shape: agent.clone().into(), ..Pod::default() });
     assert!(grows_for(&cluster, pod("shop", "cpu=3")));
@@ -172,7 +172,7 @@ fn a_young_node_that_is_cordoned_or_has_a_start_up_taint_is_still_starting() {
         |node| node.taints.push("example.com/preparing:NoSchedule".parse().unwrap()),
     ];
     for hinder in hindrances {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         cluster.add_group("web", 1, SMALL).definition.startup_taints = vec!["example.com/preparing".into()];
         cluster.add_group("other", 0, SMALL);
         cluster.node("web-1").created = cluster.ago(8);
@@ -186,7 +186,7 @@ fn a_young_node_that_is_cordoned_or_has_a_start_up_taint_is_still_starting() {
 
 #[test]
 fn a_taint_on_nodes_that_are_starting_or_cordoned_is_not_the_groups() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     cluster.add_group("other", 0, "cpu=8,memory=32Gi");
     let now = cluster.0.now;

@@ -2,15 +2,15 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
-fn run_job(cluster: &mut Sketch, node: &str, shape: PodShape) {
+fn run_job(cluster: &mut SnapshotBuilder, node: &str, shape: PodShape) {
     cluster.0.workloads.own_pod = Some(cluster.running(node, shape).id());
 }
 
 /// The job has preempted the only pod of a node that it filled.
-fn preempted(job: PodShape, victim: PodShape) -> Sketch {
-    let mut cluster = Sketch::new();
+fn preempted(job: PodShape, victim: PodShape) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL);
     cluster.node("web-1").labels.insert("old".into(), "true".into());
     cluster.group("web").max = 1;
@@ -42,7 +42,7 @@ fn nothing_is_added_while_any_node_has_room_for_the_job() {
 fn the_last_room_for_the_job_keeps_a_node_wherever_the_job_runs() {
     for host in ["web-1", "web-2"] {
         for (requests, drained) in [("cpu=2", 0), ("cpu=1900m", 1)] {
-            let mut cluster = Sketch::new();
+            let mut cluster = SnapshotBuilder::new();
             cluster.add_group("web", 2, SMALL);
             cluster.running("web-1", pod("shop", requests));
             cluster.running("web-2", pod("shop", requests));

@@ -2,10 +2,10 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
-fn one_group(size: u32) -> Sketch {
-    let mut cluster = Sketch::new();
+fn one_group(size: u32) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", size, SMALL);
     cluster
 }
@@ -66,8 +66,8 @@ fn a_pod_waits_for_the_longer_of_the_flag_and_its_own_delay() {
 }
 
 /// A node that was bought for one pod has just turned ready.
-fn just_arrived(node: &str, requests: &str) -> Sketch {
-    let mut cluster = Sketch::new();
+fn just_arrived(node: &str, requests: &str) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, node);
     cluster.pending(1, pod("web", requests));
     assert_eq!(cluster.pass("").growth(), "web +1");
@@ -189,7 +189,7 @@ fn a_daemon_set_that_does_not_run_yet_is_counted_on_a_new_node() {
 
 #[test]
 fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("gpu", 2, "cpu=4,memory=16Gi,nvidia.com/gpu=1");
     let (created, broken) = (cluster.ago(60), cluster.node("gpu-2"));
     (broken.created, broken.capacity.extended, broken.allocatable.extended) = (created, [].into(), [].into());
@@ -206,7 +206,7 @@ fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
 
 #[test]
 fn a_working_node_is_not_waited_for_because_another_has_a_device() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     cluster.node("web-1").allocatable.set("example.com/dongle", 1);
     cluster.node("web-2").created = cluster.ago(5);
@@ -217,7 +217,7 @@ fn a_working_node_is_not_waited_for_because_another_has_a_device() {
 
 #[test]
 fn a_zone_that_starts_at_zero_gets_its_share_in_the_same_pass() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a", 1, SMALL).max = 4;
     cluster.add_group("b", 0, SMALL);
     ["a", "b"].into_iter().for_each(|zone| cluster.label(zone, ZONE_LABEL, zone));

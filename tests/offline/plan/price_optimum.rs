@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use autoscale::model::Reason;
 use autoscale::plan::CostFinding;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// Millicores and MiB.
 type Size = [i64; 2];
@@ -35,9 +35,9 @@ impl Case {
         Self { pods: pods.collect(), groups }
     }
 
-    fn sketch(&self) -> Sketch {
+    fn snapshot(&self) -> SnapshotBuilder {
         let size = |[cpu, memory]: Size| format!("cpu={cpu}m,memory={memory}Mi");
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         for (g, (node, price)) in self.groups.iter().enumerate() {
             let group = cluster.add_group(&format!("g{g}"), 0, &size(*node));
             group.options.set("hourlyprice", &(*price as f64 / 1000.0).to_string()).unwrap();
@@ -117,7 +117,7 @@ fn the_mix_is_near_the_optimum_never_above_one_group_and_bought_once() {
         let best_single = all.iter().filter_map(|g| case.exact(&[*g])).min().unwrap();
         let excess = |cost: i64| 100.0 * (cost - optimum) as f64 / optimum as f64;
 
-        let mut cluster = case.sketch();
+        let mut cluster = case.snapshot();
         waste_excess += excess(cost(&cluster.plan("")).unwrap());
         let bought = cost(&cluster.pass("expander: price")).unwrap();
         if !(optimum..=best_single).contains(&bought) {

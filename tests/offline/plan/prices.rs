@@ -3,7 +3,7 @@
 use autoscale::model::*;
 use autoscale::plan::CostFinding;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 const PRICES: &str = "groups: [{match: large, hourly-price: 0.7}, {match: small, hourly-price: 0.2}]\n";
 
@@ -12,8 +12,8 @@ fn by_price(more: &str) -> String {
 }
 
 /// A large node holds four times as many pods as a small one, at three and a half times the price.
-fn two_sizes(pods: usize) -> Sketch {
-    let mut cluster = Sketch::new();
+fn two_sizes(pods: usize) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("large", 0, "cpu=16,memory=64Gi");
     cluster.add_group("small", 0, SMALL);
     cluster.pending(pods, pod("web", "cpu=1,memory=2Gi"));
@@ -79,7 +79,7 @@ fn priority_before_price_narrows_the_mix() {
 #[test]
 fn of_equal_candidates_the_dearest_goes() {
     for (prices, victim) in [("[0.2, 0.7]", "b-1"), ("[0.7, 0.2]", "a-1")] {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         for (name, price) in ["a", "b"].into_iter().zip(serde_json::from_str::<Vec<f64>>(prices).unwrap()) {
             cluster.add_group(name, 1, SMALL).options.set("hourlyprice", &price.to_string()).unwrap();
             cluster.running(&format!("{name}-1"), pod("web", "cpu=1"));
@@ -93,7 +93,7 @@ fn of_equal_candidates_the_dearest_goes() {
 #[test]
 fn scale_down_keeps_zones_even_within_a_group_and_between_groups() {
     let zones = ["a", "b", "b", "c", "c", "c"];
-    let zones_left = |mut cluster: Sketch| {
+    let zones_left = |mut cluster: SnapshotBuilder| {
         cluster
             .0
             .nodes
@@ -104,7 +104,7 @@ fn scale_down_keeps_zones_even_within_a_group_and_between_groups() {
         let left = cluster.0.nodes.iter().filter(|node| !verdict.drained().contains(&node.name.as_str()));
         left.map(|node| node.labels[ZONE_LABEL].as_str()).collect::<String>()
     };
-    let (mut one, mut three) = (Sketch::new(), Sketch::new());
+    let (mut one, mut three) = (SnapshotBuilder::new(), SnapshotBuilder::new());
     one.add_group("web", 6, SMALL);
     [("a", 1), ("b", 2), ("c", 3)].into_iter().for_each(|(name, size)| _ = three.add_group(name, size, SMALL));
     assert_eq!([zones_left(one), zones_left(three)], ["abc", "abc"]);
@@ -118,7 +118,7 @@ fn choosing_by_price_with_no_price_at_all_is_reported_and_still_serves_the_pods(
 
 #[test]
 fn under_zone_spread_the_cheaper_size_is_bought_in_every_zone() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     for zone in ["a", "b", "c"] {
         for (kind, size, node) in [("large", 0, "cpu=16,memory=64Gi"), ("small", 1, "cpu=2,memory=8Gi")] {
             cluster.add_group(&format!("{kind}-{zone}"), size, node);

@@ -2,11 +2,11 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 #[test]
 fn taking_back_an_old_shortfall_leaves_a_newer_request_in_time() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     let group = cluster.add_group("web", 0, SMALL);
     (group.min, group.target_size) = (2, 2);
     cluster.state("web").shortfall = Some(Shortfall { count: 2, since: cluster.ago(60), overdue: true });
@@ -22,7 +22,7 @@ fn taking_back_an_old_shortfall_leaves_a_newer_request_in_time() {
 
 #[test]
 fn a_group_whose_machines_were_all_stopped_does_not_stand_still() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     let group = cluster.add_group("spot", 5, SMALL);
     group.removal_method = RemovalMethod::DeleteById;
     for instance in &mut group.instances {
@@ -33,7 +33,7 @@ fn a_group_whose_machines_were_all_stopped_does_not_stand_still() {
 
 #[test]
 fn machines_of_a_group_that_a_later_release_owns_are_waited_for_while_they_are_young() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("other", 0, SMALL);
     let (created, group) = (Some(cluster.0.now), cluster.add_group("web", 0, SMALL));
     group.instances.push(Instance { id: "booting".into(), created, joined: Joined::Never, ..Instance::default() });
@@ -46,7 +46,7 @@ fn machines_of_a_group_that_a_later_release_owns_are_waited_for_while_they_are_y
 
 #[test]
 fn a_node_whose_removal_may_have_been_requested_takes_no_pod_until_the_request_would_show() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL).removal_method = RemovalMethod::DeleteById;
     assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
     // The pass died between announcing the deletion and recording it on the group.
@@ -66,7 +66,7 @@ fn a_node_whose_removal_may_have_been_requested_takes_no_pod_until_the_request_w
 #[test]
 fn no_node_goes_while_a_lower_size_would_only_cancel_a_machine_that_is_owed() {
     for (method, drained) in [(RemovalMethod::MarkAndLower, vec![]), (RemovalMethod::DeleteById, vec!["web-1"])] {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         let group = cluster.add_group("web", 1, SMALL);
         (group.target_size, group.removal_method) = (2, method);
         assert_eq!(cluster.plan(AT_ONCE).drained(), drained, "{method:?}");

@@ -2,11 +2,11 @@
 
 use autoscale::model::*;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// A `web` node for each pod, beside a large node that is not ours and has room for all.
-fn one_pod_each(pods: impl IntoIterator<Item = PodShape>) -> Sketch {
-    let mut cluster = Sketch::new();
+fn one_pod_each(pods: impl IntoIterator<Item = PodShape>) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     cluster.add_unmanaged_node("spare", "cpu=64,memory=256Gi,nvidia.com/gpu=8");
     for shape in pods {
@@ -129,7 +129,7 @@ fn the_cordon_can_be_left_out() {
 
 #[test]
 fn soft_taints_are_rationed_and_every_timer_runs_regardless() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 5, SMALL);
     let tainted = [2, 2, 0].map(|most| {
         cluster.pass(&format!("max-bulk-soft-taint-count: {most}"));
@@ -164,7 +164,7 @@ fn cluster_autoscalers_soft_taint_is_trusted_as_a_timer_only_on_request() {
 #[test]
 fn cooldowns_are_global_unless_made_local_but_a_failure_holds_only_its_own_group() {
     let drained = |remember: fn(&mut GroupState) -> &mut Option<Timestamp>, settings: &str| {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 1, SMALL));
         *remember(cluster.state("a")) = Some(cluster.ago(2));
         cluster.plan(&format!("scale-down-unneeded-time: 0s\n{settings}")).drained().join(" ")

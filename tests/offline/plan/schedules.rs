@@ -2,7 +2,7 @@
 
 use autoscale::model::{NodeCondition, PodShape, Reason, Span, Timestamp};
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 fn with(schedules: &str) -> String {
     format!("{AT_ONCE}groups: [{{match: web, schedules: [{schedules}]}}]")
@@ -58,8 +58,8 @@ fn the_hour_that_spring_skips_never_comes_and_the_one_that_autumn_repeats_counts
     assert_eq!(in_berlin("01:00", "04:00", autumn), ["Sat 23:00-Sun 03:00"]);
 }
 
-fn web(size: u32) -> Sketch {
-    let mut cluster = Sketch::at("2026-01-05T12:00:00Z");
+fn web(size: u32) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::at("2026-01-05T12:00:00Z");
     cluster.add_group("web", size, SMALL);
     cluster
 }

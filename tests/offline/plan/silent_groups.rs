@@ -5,7 +5,7 @@ use autoscale::report::{ActionKind, Value};
 use autoscale::settings::Layers;
 use autoscale::simulate::{Scenario, Timeline, play};
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// Twelve pods that need a node each. `least-waste` likes `well` least.
 async fn behind(silent: usize, min: u32, more: &str) -> Timeline {
@@ -56,7 +56,7 @@ async fn silent_groups_that_keep_refilling_their_minimum_hold_no_pod() {
 
 #[test]
 fn every_group_gets_its_turn_though_a_limit_allows_one_trial_at_a_time() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     let names: Vec<String> = (10..26).map(|number| format!("g{number}")).collect();
     for name in &names {
         cluster.add_group(name, 0, SMALL);
@@ -72,7 +72,7 @@ fn every_group_gets_its_turn_though_a_limit_allows_one_trial_at_a_time() {
 
 #[test]
 fn a_group_that_fails_aloud_starts_no_trials() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     for name in ["a", "b", "c"] {
         cluster.add_group(name, 0, SMALL);
     }

@@ -4,11 +4,11 @@ use autoscale::diagnose::explain::{Case, Question, Shell, explain};
 use autoscale::model::*;
 use autoscale::settings::Layers;
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// Two idle nodes, and a bound volume for nodes with this label.
-fn with_volume(key: &str, value: &str) -> Sketch {
-    let mut cluster = Sketch::new();
+fn with_volume(key: &str, value: &str) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     cluster.node("web-1").labels.insert(key.into(), value.into());
     let term = NodeTerm { labels: Selector::from_labels([(key.into(), value.into())]), name: Vec::new() };
@@ -18,7 +18,7 @@ fn with_volume(key: &str, value: &str) -> Sketch {
     cluster
 }
 
-fn volume(cluster: &mut Sketch) -> &mut Volume {
+fn volume(cluster: &mut SnapshotBuilder) -> &mut Volume {
     cluster.0.workloads.storage.volumes.get_mut("pv").unwrap()
 }
 
@@ -41,7 +41,7 @@ fn a_volume_with_data_on_a_node_keeps_it_with_no_pod_there() {
 fn a_flag_or_an_annotation_gives_local_data_up_and_an_unused_volume_has_none() {
     let cluster = with_volume(HOSTNAME_LABEL, "web-1");
     assert_eq!(cluster.plan(&format!("{AT_ONCE}skip-nodes-with-local-storage: false")).drained().len(), 2);
-    let edits: [fn(&mut Sketch); 4] = [
+    let edits: [fn(&mut SnapshotBuilder); 4] = [
         |cluster| volume(cluster).safe_to_evict = true,
         |cluster| volume(cluster).available = true,
         |cluster| {
@@ -69,7 +69,7 @@ fn a_pool_that_picks_its_victim_does_not_shrink_while_any_node_has_data() {
 
 #[test]
 fn a_node_on_which_a_volume_is_being_made_stays() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     let claim = Pvc { selected_node: Some("web-1".into()), ..Pvc::default() };
     cluster.0.workloads.storage.claims.insert("default".into(), [("db".into(), claim)].into());
@@ -79,7 +79,7 @@ fn a_node_on_which_a_volume_is_being_made_stays() {
 
 #[test]
 fn a_timer_that_no_pass_confirmed_for_too_long_starts_again() {
-    let blind_spots: [fn(&mut Sketch); 4] = [
+    let blind_spots: [fn(&mut SnapshotBuilder); 4] = [
         |cluster| {
             let group = cluster.0.inventory.groups.remove(0);
             cluster.0.inventory.unreadable.push(Problem::group(&group.id, Reason::GroupUnreadable, "down"));
@@ -91,7 +91,7 @@ fn a_timer_that_no_pass_confirmed_for_too_long_starts_again() {
     ];
     for (number, blind) in blind_spots.into_iter().enumerate() {
         for (minutes, expected) in [(12, Reason::Empty), (60, Reason::Unneeded)] {
-            let mut cluster = Sketch::new();
+            let mut cluster = SnapshotBuilder::new();
             cluster.add_group("web", 1, SMALL);
             cluster.pass("");
             for _ in 0..minutes {
@@ -111,8 +111,8 @@ fn a_timer_that_no_pass_confirmed_for_too_long_starts_again() {
 }
 
 /// `web-1` is being drained, and its pod, whose grace period is a day, has until so many minutes from now.
-fn stopping_for(minutes: i64) -> Sketch {
-    let mut cluster = Sketch::new();
+fn stopping_for(minutes: i64) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     let eviction = EvictionTraits { grace_seconds: Some(86_400), ..EvictionTraits::default() };
     cluster.running("web-1", PodShape { eviction, ..pod("slow", "cpu=1") });
@@ -149,7 +149,7 @@ fn a_pod_that_someone_gave_a_day_to_stop_keeps_its_day_and_frees_the_drain_slot(
 #[test]
 fn a_spent_budget_keeps_the_node_of_an_expendable_pod_since_the_eviction_would_be_refused() {
     for (disruptions_allowed, expected) in [(0, Reason::DisruptionBudget), (1, Reason::Empty)] {
-        let mut cluster = Sketch::new();
+        let mut cluster = SnapshotBuilder::new();
         cluster.add_group("web", 1, SMALL);
         cluster.running("web-1", PodShape { priority: -1000, ..pod("filler", "cpu=4") });
         cluster.0.workloads.budgets.push(Pdb {
@@ -165,7 +165,7 @@ fn a_spent_budget_keeps_the_node_of_an_expendable_pod_since_the_eviction_would_b
 
 #[test]
 fn explain_names_a_cluster_minimum_and_headroom_behind_the_first_blocker() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL);
     cluster.node("web-1").scale_down_disabled = true;
     let yaml = "cores-total: '4:100'\ngroups: [{match: web, headroom: {nodes: 1}}]";

@@ -4,7 +4,7 @@ use autoscale::kube::wire;
 use autoscale::model::*;
 use serde_json::{Value, json};
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 #[test]
 fn a_refusal_counts_in_any_case_and_volume_names_are_trimmed() {
@@ -30,7 +30,7 @@ fn a_refusal_counts_in_any_case_and_volume_names_are_trimmed() {
 
 #[test]
 fn a_pod_whose_daemon_set_is_missing_keeps_no_node() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL);
     let owner = Some(Owner { kind: "DaemonSet".into(), name: "logs".into() });
     cluster.running("web-1", PodShape { role: Role::Daemon, owner, ..pod("logs", "cpu=10m") });
@@ -40,7 +40,7 @@ fn a_pod_whose_daemon_set_is_missing_keeps_no_node() {
 
 #[test]
 fn a_new_node_is_not_labelled_as_a_template() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     cluster.pending(1, pod_for(("cluster-autoscaler.kubernetes.io/template-node", "true"), "shop", "cpu=1"));
     assert_eq!(cluster.plan("").refusal("web").reason, Reason::NodeSelector);
@@ -48,7 +48,7 @@ fn a_new_node_is_not_labelled_as_a_template() {
 
 #[test]
 fn a_drain_is_given_up_after_the_eviction_time_that_is_set() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     cluster.running("web-1", pod("busy", "cpu=3"));
     cluster.running("web-2", pod("small", "cpu=100m"));

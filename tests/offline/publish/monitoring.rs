@@ -7,10 +7,10 @@ use autoscale::plan::{NodeStage, Plan};
 use autoscale::report::events::{self, Subject};
 use autoscale::report::{Action, ActionKind, Outcome, Report, Value, tally};
 
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 /// As if every action of the plan had gone through.
-fn carried_out(cluster: &Sketch, settings: &str) -> Report {
+fn carried_out(cluster: &SnapshotBuilder, settings: &str) -> Report {
     let plan = cluster.plan(settings).0;
     let done = |action: Action| {
         let evicted = if action.kind == ActionKind::DrainNode { action.pods.clone() } else { Vec::new() };
@@ -35,14 +35,14 @@ fn announced(report: &Report) -> Vec<String> {
 }
 
 /// `web-1` is busy.
-fn web(size: u32) -> Sketch {
-    let mut cluster = Sketch::new();
+fn web(size: u32) -> SnapshotBuilder {
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", size, SMALL);
     cluster.running("web-1", pod("busy", "cpu=3"));
     cluster
 }
 
-fn add_stray(cluster: &mut Sketch, phase: InstancePhase) {
+fn add_stray(cluster: &mut SnapshotBuilder, phase: InstancePhase) {
     let (created, group) = (Some(cluster.ago(60)), cluster.group("web"));
     group.instances.push(Instance { id: "stray".into(), created, phase, joined: Joined::Never, ..Instance::default() });
     group.target_size += 1;
@@ -50,7 +50,7 @@ fn add_stray(cluster: &mut Sketch, phase: InstancePhase) {
 
 #[test]
 fn each_thing_that_a_pass_does_or_finds_has_upstreams_event() {
-    type Case = (u32, fn(&mut Sketch), &'static str, &'static [&'static str]);
+    type Case = (u32, fn(&mut SnapshotBuilder), &'static str, &'static [&'static str]);
     let cases: [Case; 7] = [
         (
             2,

@@ -4,7 +4,7 @@ use autoscale::model::{GroupOptions, NodeGroup, Reason, Span};
 use autoscale::settings::Pattern;
 
 use crate::support::autoscale;
-use crate::support::sketch::*;
+use crate::support::builder::*;
 
 #[test]
 fn the_groups_own_option_outranks_the_last_matching_entry_which_outranks_the_flag() {
@@ -40,7 +40,7 @@ fn a_pattern_matches_names_as_it_would_with_all_of_unicode() {
 
 #[test]
 fn an_entry_that_matches_no_group_is_reported() {
-    let mut cluster = Sketch::new();
+    let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     assert_eq!(cluster.plan("groups: [{match: wbe, headroom: {nodes: 1}}]").problems(), [Reason::InvalidConfiguration]);
 }

@@ -2,8 +2,8 @@
 
 #[path = "../../shared/binary.rs"]
 mod binary;
+pub mod builder;
 pub mod commands;
-pub mod sketch;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::support::capi::manager::skips_under_real_controllers;
 use crate::support::capi::{DELETE_MACHINE, Group, Kind, group};
+use crate::support::cluster::{AT_ONCE, TestCluster, only_in};
 use crate::support::items;
 use crate::support::run::Run;
-use crate::support::stage::{AT_ONCE, Stage, only_in};
 
 const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
 
@@ -15,25 +15,29 @@ fn group_names(run: &Run) -> Vec<&str> {
 }
 
 /// A Deployment of one pod with these requests, and the rest of its spec merged in.
-fn deploy_needing(stage: &Stage, name: &str, resources: Value, spec: Value) {
+fn deploy_needing(cluster: &TestCluster, name: &str, resources: Value, spec: Value) {
     let container = json!({ "name": "main", "image": "none", "resources": { "limits": resources } });
     let spec = crate::support::merged(json!({ "containers": [container] }), spec);
-    stage.deploy(name, 1, "", json!({ "spec": spec }));
+    cluster.deploy(name, 1, "", json!({ "spec": spec }));
 }
 
 #[test]
 fn discovery_ands_the_parts_of_a_flag_and_ors_the_flags() {
-    let stage = Stage::new();
+    let cluster = TestCluster::new();
     for (name, kind, team) in
         [("a", Kind::Deployment, "red"), ("b", Kind::Set, "blue"), ("c", Kind::PoolWithMachines, "green")]
     {
-        stage.capi.add(Group { kind, object: json!({ "metadata": { "labels": { "team": team } } }), ..group(name, 0) });
+        cluster.capi.add(Group {
+            kind,
+            object: json!({ "metadata": { "labels": { "team": team } } }),
+            ..group(name, 0)
+        });
     }
-    stage.capi.add(Group { max: 0, ..group("off", 0) });
+    cluster.capi.add(Group { max: 0, ..group("off", 0) });
     let find = |filters: &[&str]| {
         let flags: String =
             filters.iter().map(|filter| format!(" --node-group-auto-discovery=clusterapi:{filter}")).collect();
-        stage.run(&format!("--dry-run{flags}"))
+        cluster.run(&format!("--dry-run{flags}"))
     };
 
     assert_eq!(
@@ -47,41 +51,42 @@ fn discovery_ands_the_parts_of_a_flag_and_ors_the_flags() {
 
 #[test]
 fn the_groups_of_another_workload_cluster_are_left_alone() {
-    let stage = Stage::new();
-    stage.capi.add(Group { min: 1, ..group("ours", 1) });
-    stage.capi.add(Group { object: json!({ "spec": { "clusterName": "other" } }), ..group("theirs", 1) });
-    stage.kube.delete(crate::support::kube::NODES, "theirs-1");
+    let cluster = TestCluster::new();
+    cluster.capi.add(Group { min: 1, ..group("ours", 1) });
+    cluster.capi.add(Group { object: json!({ "spec": { "clusterName": "other" } }), ..group("theirs", 1) });
+    cluster.kube.delete(crate::support::kube::NODES, "theirs-1");
     for _ in 0..3 {
-        assert_eq!(stage.run(AT_ONCE).exits(0).errors(), ["other-cluster theirs"]);
-        stage.proxy.advance(10);
+        assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["other-cluster theirs"]);
+        cluster.proxy.advance(10);
     }
-    assert_eq!(stage.capi.size("theirs"), 1);
+    assert_eq!(cluster.capi.size("theirs"), 1);
 }
 
 #[test]
 fn a_group_at_zero_grows_on_what_its_annotations_and_template_say() {
-    let stage = Stage::new();
-    ["arm", "gpu", "plain", "roomy", "windows"].into_iter().for_each(|name| stage.capi.add(group(name, 0)));
-    let describe = |name: &str, key: &str, value: &str| stage.capi.annotate(name, &format!("{CAPACITY}/{key}"), value);
-    stage.capi.set_template_status("arm", json!({ "nodeInfo": { "architecture": "arm64" } }));
-    stage.capi.set_template_status("windows", json!({ "nodeInfo": { "operatingSystem": "windows" } }));
+    let cluster = TestCluster::new();
+    ["arm", "gpu", "plain", "roomy", "windows"].into_iter().for_each(|name| cluster.capi.add(group(name, 0)));
+    let describe =
+        |name: &str, key: &str, value: &str| cluster.capi.annotate(name, &format!("{CAPACITY}/{key}"), value);
+    cluster.capi.set_template_status("arm", json!({ "nodeInfo": { "architecture": "arm64" } }));
+    cluster.capi.set_template_status("windows", json!({ "nodeInfo": { "operatingSystem": "windows" } }));
     describe("gpu", "gpu-count", "2");
     describe("gpu", "taints", "gpu=true:NoSchedule");
     describe("roomy", "ephemeral-disk", "200Gi");
     describe("roomy", "memory", "64Gi");
-    deploy_needing(&stage, "a", json!({}), json!({ "nodeSelector": { "kubernetes.io/arch": "arm64" } }));
-    deploy_needing(&stage, "b", json!({}), json!({ "nodeSelector": { "kubernetes.io/os": "windows" } }));
+    deploy_needing(&cluster, "a", json!({}), json!({ "nodeSelector": { "kubernetes.io/arch": "arm64" } }));
+    deploy_needing(&cluster, "b", json!({}), json!({ "nodeSelector": { "kubernetes.io/os": "windows" } }));
     deploy_needing(
-        &stage,
+        &cluster,
         "c",
         json!({ "nvidia.com/gpu": "2" }),
         json!({ "tolerations": [{ "key": "gpu", "operator": "Exists" }] }),
     );
-    deploy_needing(&stage, "d", json!({ "ephemeral-storage": "100Gi", "memory": "32Gi" }), json!({}));
-    deploy_needing(&stage, "intolerant", json!({ "nvidia.com/gpu": "1" }), json!({}));
-    stage.await_pods(0, 5);
+    deploy_needing(&cluster, "d", json!({ "ephemeral-storage": "100Gi", "memory": "32Gi" }), json!({}));
+    deploy_needing(&cluster, "intolerant", json!({ "nvidia.com/gpu": "1" }), json!({}));
+    cluster.await_pods(0, 5);
 
-    let run = stage.run("--dry-run").cleanly();
+    let run = cluster.run("--dry-run").cleanly();
     assert_eq!(
         run.actions(),
         ["scale-up arm 0->1", "scale-up gpu 0->1", "scale-up roomy 0->1", "scale-up windows 0->1"]
@@ -92,48 +97,48 @@ fn a_group_at_zero_grows_on_what_its_annotations_and_template_say() {
 
 #[test]
 fn the_last_real_node_is_remembered_until_the_definition_changes() {
-    let stage = Stage::new();
+    let cluster = TestCluster::new();
     let node = json!({
         "metadata": { "labels": { "disk": "fast" } },
         "spec": { "taints": [{ "key": "old", "effect": "NoSchedule" }] },
         "status": { "allocatable": { "cpu": "3", "memory": "14Gi", "pods": "110" } },
     });
-    stage.capi.add(Group { node, ..group("web", 1) });
-    stage.run(AT_ONCE).cleanly();
-    stage.capi.reconcile();
-    stage.deploy("shop", 2, "2", json!({ "spec": { "nodeSelector": { "disk": "fast" } } }));
-    stage.await_pods(0, 2);
+    cluster.capi.add(Group { node, ..group("web", 1) });
+    cluster.run(AT_ONCE).cleanly();
+    cluster.capi.reconcile();
+    cluster.deploy("shop", 2, "2", json!({ "spec": { "nodeSelector": { "disk": "fast" } } }));
+    cluster.await_pods(0, 2);
     assert_eq!(
-        stage.run("--dry-run").cleanly().actions(),
+        cluster.run("--dry-run").cleanly().actions(),
         ["scale-up web 0->2"],
         "3 CPUs each, the label, and no old taint"
     );
 
-    stage.capi.annotate("web", &format!("{CAPACITY}/cpu"), "8");
-    assert_eq!(stage.run("--dry-run").cleanly().actions(), [""; 0], "nothing says that new nodes have the label");
+    cluster.capi.annotate("web", &format!("{CAPACITY}/cpu"), "8");
+    assert_eq!(cluster.run("--dry-run").cleanly().actions(), [""; 0], "nothing says that new nodes have the label");
 }
 
 #[test]
 fn a_bad_capacity_annotation_is_named_and_buys_nothing() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
-    stage.capi.annotate("web", &format!("{CAPACITY}/memory"), "16GB");
-    stage.deploy("shop", 1, "1", json!({}));
-    stage.await_pods(0, 1);
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
+    cluster.capi.annotate("web", &format!("{CAPACITY}/memory"), "16GB");
+    cluster.deploy("shop", 1, "1", json!({}));
+    cluster.await_pods(0, 1);
 
-    let run = stage.run("").exits(0);
+    let run = cluster.run("").exits(0);
     assert_eq!(run.actions(), [""; 0]);
     assert!(run.stdout.contains(&format!(r#"{CAPACITY}/memory: \"16GB\" is not a quantity; write it like"#)));
 }
 
 #[test]
 fn a_groups_own_options_outrank_the_flags_and_a_bad_one_keeps_its_nodes() {
-    let stage = Stage::new();
-    ["eager", "mistyped", "usual"].into_iter().for_each(|name| stage.capi.add(group(name, 1)));
-    stage.capi.annotate("eager", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "0s");
-    stage.capi.annotate("mistyped", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "1d");
+    let cluster = TestCluster::new();
+    ["eager", "mistyped", "usual"].into_iter().for_each(|name| cluster.capi.add(group(name, 1)));
+    cluster.capi.annotate("eager", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "0s");
+    cluster.capi.annotate("mistyped", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "1d");
 
-    let run = stage.run("").exits(0);
+    let run = cluster.run("").exits(0);
     assert_eq!(
         run.actions(),
         ["mark-unneeded usual-1 done", "drain-node eager-1 done", "remove-nodes eager 1->0 done"]
@@ -143,51 +148,51 @@ fn a_groups_own_options_outrank_the_flags_and_a_bad_one_keeps_its_nodes() {
 
 #[test]
 fn a_paused_group_or_cluster_gets_no_write() {
-    let stage = Stage::new();
-    ["a", "b", "c"].into_iter().for_each(|name| stage.capi.add(group(name, 1)));
-    stage.capi.annotate("a", "cluster.x-k8s.io/paused", "");
-    stage.capi.patch("b", json!({ "spec": { "paused": true } }));
+    let cluster = TestCluster::new();
+    ["a", "b", "c"].into_iter().for_each(|name| cluster.capi.add(group(name, 1)));
+    cluster.capi.annotate("a", "cluster.x-k8s.io/paused", "");
+    cluster.capi.patch("b", json!({ "spec": { "paused": true } }));
     assert_eq!(
-        stage.run(&format!("{AT_ONCE} --dry-run")).cleanly().actions(),
+        cluster.run(&format!("{AT_ONCE} --dry-run")).cleanly().actions(),
         ["drain-node c-1", "remove-nodes c 1->0"]
     );
 
-    stage.kube.patch(&stage.capi.collection("Cluster"), "test", json!({ "spec": { "paused": true } }));
-    stage.deploy("big", 4, "3", only_in("a"));
-    stage.await_pods(1, 3);
-    let run = stage.run(AT_ONCE).cleanly();
+    cluster.kube.patch(&cluster.capi.collection("Cluster"), "test", json!({ "spec": { "paused": true } }));
+    cluster.deploy("big", 4, "3", only_in("a"));
+    cluster.await_pods(1, 3);
+    let run = cluster.run(AT_ONCE).cleanly();
     assert!(run.writes().iter().all(|request| !request.path.contains("x-k8s.io") && !request.path.contains("/nodes")));
     assert_eq!(["a-1", "b-1", "c-1"].map(|node| run.node_reason(node)), ["paused"; 3]);
 }
 
 #[test]
 fn a_rollout_stops_scale_down_but_not_scale_up() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 2));
-    stage.capi.start_rollout("web");
-    let run = stage.run(AT_ONCE).cleanly();
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 2));
+    cluster.capi.start_rollout("web");
+    let run = cluster.run(AT_ONCE).cleanly();
     assert_eq!((run.actions().len(), run.node_reason("web-1")), (0, "rollout"));
 
-    stage.deploy("shop", 4, "3", json!({}));
-    stage.await_pods(3, 1);
-    assert_eq!(stage.run("").cleanly().actions(), ["scale-up web 2->3 done"]);
+    cluster.deploy("shop", 4, "3", json!({}));
+    cluster.await_pods(3, 1);
+    assert_eq!(cluster.run("").cleanly().actions(), ["scale-up web 2->3 done"]);
 
-    stage.scale("shop", 0);
-    stage.await_pods(0, 0);
-    stage.capi.finish_rollout("web");
-    assert_eq!(stage.node_names(), ["web-3", "web-4", "web-5"]);
-    stage.run(AT_ONCE).cleanly();
-    assert_eq!(stage.capi.size("web"), 0);
+    cluster.scale("shop", 0);
+    cluster.await_pods(0, 0);
+    cluster.capi.finish_rollout("web");
+    assert_eq!(cluster.node_names(), ["web-3", "web-4", "web-5"]);
+    cluster.run(AT_ONCE).cleanly();
+    assert_eq!(cluster.capi.size("web"), 0);
 }
 
 #[test]
 fn a_pool_whose_size_is_managed_elsewhere_is_left_alone() {
-    let stage = Stage::new();
+    let cluster = TestCluster::new();
     let managed =
         json!({ "metadata": { "annotations": { "cluster.x-k8s.io/replicas-managed-by": "external-autoscaler" } } });
-    stage.capi.add(Group { kind: Kind::PoolWithoutMachines, object: managed, ..group("pool", 1) });
+    cluster.capi.add(Group { kind: Kind::PoolWithoutMachines, object: managed, ..group("pool", 1) });
 
-    let run = stage.run(AT_ONCE).exits(0);
+    let run = cluster.run(AT_ONCE).exits(0);
     assert_eq!((run.actions().len(), run.errors()), (0, vec!["other-owner pool".into()]));
 }
 
@@ -196,52 +201,52 @@ fn a_size_that_a_topology_owns_is_left_alone_and_the_field_is_named() {
     if skips_under_real_controllers("they refuse a topology that has no ClusterClass and control plane provider") {
         return;
     }
-    let stage = Stage::new();
+    let cluster = TestCluster::new();
     let labelled = json!({ "metadata": { "labels": { "topology.cluster.x-k8s.io/deployment-name": "md-0" } } });
-    stage.capi.add(Group { object: labelled, ..group("web", 1) });
+    cluster.capi.add(Group { object: labelled, ..group("web", 1) });
     let workers = json!({ "machineDeployments": [{ "class": "worker", "name": "md-0", "replicas": 1 }] });
     let topology = json!({ "classRef": { "name": "quick" }, "version": "v1.34.0", "workers": workers });
-    stage.kube.patch(&stage.capi.collection("Cluster"), "test", json!({ "spec": { "topology": topology } }));
+    cluster.kube.patch(&cluster.capi.collection("Cluster"), "test", json!({ "spec": { "topology": topology } }));
 
-    let run = stage.run(AT_ONCE).exits(0);
+    let run = cluster.run(AT_ONCE).exits(0);
     assert_eq!((run.actions().len(), run.errors()), (0, vec!["other-owner web".into()]));
     assert!(run.stdout.contains("unset spec.topology.workers.machineDeployments[md-0].replicas on Cluster test"));
 }
 
 #[test]
 fn someone_elses_deletion_mark_is_neither_lifted_nor_acted_on() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 2));
-    stage.deploy_on("web-1", "busy", "3", json!({}));
-    stage.kube.annotate(&stage.capi.collection("Machine"), &stage.capi.machine("web-1"), DELETE_MACHINE, "yes");
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 2));
+    cluster.deploy_on("web-1", "busy", "3", json!({}));
+    cluster.kube.annotate(&cluster.capi.collection("Machine"), &cluster.capi.machine("web-1"), DELETE_MACHINE, "yes");
 
-    assert_eq!(stage.run(AT_ONCE).cleanly().node_reason("web-2"), "foreign-deletion-mark");
-    assert_eq!((stage.capi.size("web"), stage.capi.marked_machines()), (2, vec!["web-1".into()]));
+    assert_eq!(cluster.run(AT_ONCE).cleanly().node_reason("web-2"), "foreign-deletion-mark");
+    assert_eq!((cluster.capi.size("web"), cluster.capi.marked_machines()), (2, vec!["web-1".into()]));
 }
 
 #[test]
 fn a_resize_by_someone_else_is_planned_on_rather_than_overwritten() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
-    stage.deploy("shop", 2, "3", json!({}));
-    stage.await_pods(0, 2);
-    let (kube, groups) = (stage.kube.clone(), stage.capi.collection("MachineDeployment"));
-    stage.proxy.before("PATCH", "/machinedeployments/web", move || {
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
+    cluster.deploy("shop", 2, "3", json!({}));
+    cluster.await_pods(0, 2);
+    let (kube, groups) = (cluster.kube.clone(), cluster.capi.collection("MachineDeployment"));
+    cluster.proxy.before("PATCH", "/machinedeployments/web", move || {
         kube.patch(&groups, "web", json!({ "spec": { "replicas": 7 } }));
     });
 
-    assert_eq!(stage.run("").cleanly().actions(), ["scale-up web 0->2 skipped"]);
-    assert_eq!(stage.capi.size("web"), 7);
+    assert_eq!(cluster.run("").cleanly().actions(), ["scale-up web 0->2 skipped"]);
+    assert_eq!(cluster.capi.size("web"), 7);
 }
 
 /// What the chart's deployment template gives for `cloudProvider: clusterapi` in each of its modes.
 #[test]
 fn the_arguments_of_cluster_autoscalers_helm_chart_run_unchanged() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
-    stage.deploy("shop", 1, "3", json!({}));
-    stage.await_pods(0, 1);
-    let path = stage.plane.kubeconfig("chart", &stage.proxy.url(), crate::support::control_plane::AUTOSCALE_TOKEN);
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
+    cluster.deploy("shop", 1, "3", json!({}));
+    cluster.await_pods(0, 1);
+    let path = cluster.plane.kubeconfig("chart", &cluster.proxy.url(), crate::support::control_plane::AUTOSCALE_TOKEN);
     let (workload, management) =
         (format!("--kubeconfig={}", path.display()), format!("--cloud-config={}", path.display()));
     let common = "--cloud-provider=clusterapi --namespace=kube-system \
@@ -249,20 +254,20 @@ fn the_arguments_of_cluster_autoscalers_helm_chart_run_unchanged() {
         --logtostderr=true --stderrthreshold=info --v=4 --dry-run";
 
     for mode in ["", &workload, &management, &format!("{workload} {management}")] {
-        assert_eq!(stage.run(&format!("{common} {mode}")).cleanly().actions(), ["scale-up web 0->1"], "{mode}");
+        assert_eq!(cluster.run(&format!("{common} {mode}")).cleanly().actions(), ["scale-up web 0->1"], "{mode}");
     }
-    let outside_a_pod = stage.run(&format!("{common} {workload} --clusterapi-cloud-config-authoritative")).exits(2);
+    let outside_a_pod = cluster.run(&format!("{common} {workload} --clusterapi-cloud-config-authoritative")).exits(2);
     assert!(outside_a_pod.stderr.contains("this is no pod"), "{}", outside_a_pod.stderr);
 }
 
 #[test]
 fn cluster_autoscalers_variables_pick_the_api_and_the_default_architecture() {
-    let stage = Stage::new();
-    stage.capi.add(group("web", 0));
-    stage.deploy("shop", 1, "3", json!({ "spec": { "nodeSelector": { "kubernetes.io/arch": "arm64" } } }));
-    stage.await_pods(0, 1);
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 0));
+    cluster.deploy("shop", 1, "3", json!({ "spec": { "nodeSelector": { "kubernetes.io/arch": "arm64" } } }));
+    cluster.await_pods(0, 1);
     let with = |name: &str, value: &str| {
-        stage.finish(crate::support::run::Running::start(stage.command("--dry-run").env(name, value)))
+        cluster.finish(crate::support::run::Running::start(cluster.command("--dry-run").env(name, value)))
     };
 
     assert_eq!(with("CAPI_SCALE_ZERO_DEFAULT_ARCH", "arm64").actions(), ["scale-up web 0->1"]);

@@ -3,27 +3,27 @@
 use serde_json::json;
 
 use crate::support::capi::{Group, Kind, group};
+use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::kube::{NODES, PODS};
-use crate::support::stage::{AT_ONCE, Stage};
 
 /// Two nodes, of which the provider would pick `pool-1`. The other one than `spare` is busy.
-fn pool_with_spare(kind: Kind, spare: &str) -> Stage {
-    let stage = Stage::new();
-    stage.capi.add(Group { kind, ..group("pool", 2) });
-    stage.deploy_on(if spare == "pool-1" { "pool-2" } else { "pool-1" }, "busy", "3", json!({}));
-    stage.deploy_on(spare, "small", "100m", json!({}));
-    stage.await_pods(2, 0);
-    stage
+fn pool_with_spare(kind: Kind, spare: &str) -> TestCluster {
+    let cluster = TestCluster::new();
+    cluster.capi.add(Group { kind, ..group("pool", 2) });
+    cluster.deploy_on(if spare == "pool-1" { "pool-2" } else { "pool-1" }, "busy", "3", json!({}));
+    cluster.deploy_on(spare, "small", "100m", json!({}));
+    cluster.await_pods(2, 0);
+    cluster
 }
 
 #[test]
 fn the_size_is_lowered_exactly_once_and_after_the_drain() {
-    let stage = pool_with_spare(Kind::PoolWithoutMachines, "pool-1");
-    let removal = &stage.run(&format!("{AT_ONCE} --dry-run")).cleanly().report["actions"][2];
+    let cluster = pool_with_spare(Kind::PoolWithoutMachines, "pool-1");
+    let removal = &cluster.run(&format!("{AT_ONCE} --dry-run")).cleanly().report["actions"][2];
     assert_eq!(removal["providerPicksVictim"], true);
     assert!(removal["message"].as_str().unwrap().contains("the provider picks the victim"));
 
-    let run = stage.run(AT_ONCE).cleanly();
+    let run = cluster.run(AT_ONCE).cleanly();
     assert_eq!(run.actions(), ["drain-node pool-1 done", "remove-nodes pool 2->1 done"]);
     let eviction = run.requests.iter().position(|request| request.is("POST", "/eviction")).unwrap();
     let lowering = run.requests.iter().position(|request| request.json()["spec"]["replicas"] == 1).unwrap();
@@ -31,102 +31,102 @@ fn the_size_is_lowered_exactly_once_and_after_the_drain() {
 
     // The provider is slow, and the node is still there.
     for _ in 0..2 {
-        assert_eq!(stage.run(AT_ONCE).cleanly().actions(), [""; 0]);
-        stage.proxy.advance(5);
+        assert_eq!(cluster.run(AT_ONCE).cleanly().actions(), [""; 0]);
+        cluster.proxy.advance(5);
     }
-    stage.capi.reconcile();
-    stage.run(AT_ONCE).cleanly();
-    let ledger = stage.capi.ledger();
-    assert_eq!((stage.capi.size("pool"), ledger.deleted, ledger.killed_pods), (1, vec!["pool-1".into()], vec![]));
+    cluster.capi.reconcile();
+    cluster.run(AT_ONCE).cleanly();
+    let ledger = cluster.capi.ledger();
+    assert_eq!((cluster.capi.size("pool"), ledger.deleted, ledger.killed_pods), (1, vec!["pool-1".into()], vec![]));
 }
 
 #[test]
 fn with_a_machine_that_machine_is_marked() {
-    let stage = pool_with_spare(Kind::PoolWithMachines, "pool-2");
-    let run = stage.run(AT_ONCE).cleanly();
+    let cluster = pool_with_spare(Kind::PoolWithMachines, "pool-2");
+    let run = cluster.run(AT_ONCE).cleanly();
     assert!(!run.stdout.contains("providerPicksVictim"));
-    assert_eq!((stage.capi.size("pool"), stage.capi.marked_machines()), (1, vec!["pool-2".into()]));
+    assert_eq!((cluster.capi.size("pool"), cluster.capi.marked_machines()), (1, vec!["pool-2".into()]));
 }
 
 #[test]
 fn a_pool_that_is_not_known_to_obey_the_mark_keeps_its_size_while_a_node_is_protected() {
-    let stage = pool_with_spare(Kind::PoolThatIgnoresMarks, "pool-2");
+    let cluster = pool_with_spare(Kind::PoolThatIgnoresMarks, "pool-2");
     let opt_out = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-    stage.kube.annotate(NODES, "pool-1", opt_out, "true");
-    assert_eq!(stage.run(AT_ONCE).cleanly().node_reason("pool-2"), "protected-peer");
+    cluster.kube.annotate(NODES, "pool-1", opt_out, "true");
+    assert_eq!(cluster.run(AT_ONCE).cleanly().node_reason("pool-2"), "protected-peer");
 
-    stage.kube.annotate(NODES, "pool-1", opt_out, "false");
-    assert!(stage.run(AT_ONCE).cleanly().stdout.contains("providerPicksVictim"));
-    assert_eq!(stage.capi.marked_machines(), ["pool-2"], "it might obey");
-    stage.capi.reconcile();
-    assert!(stage.run(AT_ONCE).exits(0).stdout.contains("the provider removed pool-1 instead of pool-2"));
-    assert_eq!((stage.marks("pool-2"), stage.capi.marked_machines()), (vec![], vec![]));
+    cluster.kube.annotate(NODES, "pool-1", opt_out, "false");
+    assert!(cluster.run(AT_ONCE).cleanly().stdout.contains("providerPicksVictim"));
+    assert_eq!(cluster.capi.marked_machines(), ["pool-2"], "it might obey");
+    cluster.capi.reconcile();
+    assert!(cluster.run(AT_ONCE).exits(0).stdout.contains("the provider removed pool-1 instead of pool-2"));
+    assert_eq!((cluster.marks("pool-2"), cluster.capi.marked_machines()), (vec![], vec![]));
 }
 
 #[test]
 fn a_node_that_the_pool_no_longer_lists_costs_it_no_replica() {
-    let stage = pool_with_spare(Kind::PoolWithoutMachines, "pool-1");
-    let (kube, pools) = (stage.kube.clone(), stage.capi.collection("MachinePool"));
-    stage.proxy.before("POST", "/eviction", move || {
+    let cluster = pool_with_spare(Kind::PoolWithoutMachines, "pool-1");
+    let (kube, pools) = (cluster.kube.clone(), cluster.capi.collection("MachinePool"));
+    cluster.proxy.before("POST", "/eviction", move || {
         kube.patch(&pools, "pool", json!({ "spec": { "providerIDList": ["test:///pool-2", "test:///pool-3"] } }));
     });
 
-    assert_eq!(stage.run(AT_ONCE).exits(0).errors(), ["machine-missing pool-1"]);
-    assert_eq!((stage.capi.size("pool"), stage.marks("pool-1")), (2, vec![]));
+    assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["machine-missing pool-1"]);
+    assert_eq!((cluster.capi.size("pool"), cluster.marks("pool-1")), (2, vec![]));
 }
 
 #[test]
 fn for_other_kinds_a_missing_machine_is_an_error_for_that_node_alone() {
-    let stage = Stage::new();
-    [group("other", 1), group("web", 2)].into_iter().for_each(|group| stage.capi.add(group));
-    stage.capi.lose_machine("web-1");
+    let cluster = TestCluster::new();
+    [group("other", 1), group("web", 2)].into_iter().for_each(|group| cluster.capi.add(group));
+    cluster.capi.lose_machine("web-1");
 
-    assert_eq!(stage.run(AT_ONCE).exits(0).errors(), ["machine-missing web-1"]);
-    assert_eq!((stage.capi.size("web"), stage.capi.size("other"), stage.marks("web-1")), (2, 0, vec![]));
+    assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["machine-missing web-1"]);
+    assert_eq!((cluster.capi.size("web"), cluster.capi.size("other"), cluster.marks("web-1")), (2, 0, vec![]));
 }
 
 #[test]
 fn it_holds_back_while_another_node_of_the_pool_is_protected() {
-    let stage = pool_with_spare(Kind::PoolWithoutMachines, "pool-2");
+    let cluster = pool_with_spare(Kind::PoolWithoutMachines, "pool-2");
     let holds_back = || {
-        assert_eq!(stage.run(AT_ONCE).cleanly().node_reason("pool-2"), "protected-peer");
-        assert_eq!(stage.capi.size("pool"), 2);
+        assert_eq!(cluster.run(AT_ONCE).cleanly().node_reason("pool-2"), "protected-peer");
+        assert_eq!(cluster.capi.size("pool"), 2);
     };
     let opt_out = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-    stage.kube.annotate(NODES, "pool-1", opt_out, "true");
+    cluster.kube.annotate(NODES, "pool-1", opt_out, "true");
     holds_back();
 
-    stage.kube.annotate(NODES, "pool-1", opt_out, "false");
+    cluster.kube.annotate(NODES, "pool-1", opt_out, "false");
     let pinned =
         json!({ "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } } });
-    stage.bare_pod("pool-1", "pinned", "", pinned);
-    stage.await_pods(3, 0);
+    cluster.bare_pod("pool-1", "pinned", "", pinned);
+    cluster.await_pods(3, 0);
     holds_back();
 
-    stage.kube.delete(PODS, "pinned");
-    stage.await_pods(2, 0);
-    let kube = stage.kube.clone();
-    stage.proxy.before("POST", "/eviction", move || kube.annotate(NODES, "pool-1", opt_out, "true"));
-    stage.run(AT_ONCE).cleanly();
-    assert_eq!(stage.capi.size("pool"), 2, "protection that comes during the drain counts too");
+    cluster.kube.delete(PODS, "pinned");
+    cluster.await_pods(2, 0);
+    let kube = cluster.kube.clone();
+    cluster.proxy.before("POST", "/eviction", move || kube.annotate(NODES, "pool-1", opt_out, "true"));
+    cluster.run(AT_ONCE).cleanly();
+    assert_eq!(cluster.capi.size("pool"), 2, "protection that comes during the drain counts too");
 }
 
 #[test]
 fn if_another_node_went_the_drained_one_returns_to_service_and_the_pool_backs_off() {
-    let stage = pool_with_spare(Kind::PoolWithoutMachines, "pool-2");
-    stage.run(AT_ONCE).cleanly();
-    stage.capi.reconcile();
-    stage.await_pods(0, 2);
+    let cluster = pool_with_spare(Kind::PoolWithoutMachines, "pool-2");
+    cluster.run(AT_ONCE).cleanly();
+    cluster.capi.reconcile();
+    cluster.await_pods(0, 2);
 
-    let run = stage.run(AT_ONCE).exits(0);
+    let run = cluster.run(AT_ONCE).exits(0);
     assert_eq!(
         (run.errors(), run.actions()),
         (vec!["wrong-node-removed pool".into()], vec!["return-to-service pool-2 done".into()])
     );
     assert!(run.stdout.contains("the provider removed pool-1 instead of pool-2"));
-    assert_eq!(stage.marks("pool-2"), [""; 0]);
+    assert_eq!(cluster.marks("pool-2"), [""; 0]);
 
-    ["busy", "small"].iter().for_each(|name| stage.scale(name, 0));
-    stage.await_pods(0, 0);
-    assert_eq!(stage.run(AT_ONCE).cleanly().node_reason("pool-2"), "backoff");
+    ["busy", "small"].iter().for_each(|name| cluster.scale(name, 0));
+    cluster.await_pods(0, 0);
+    assert_eq!(cluster.run(AT_ONCE).cleanly().node_reason("pool-2"), "backoff");
 }

@@ -25,25 +25,25 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
     Mutex::new(plane)
 });
 
-pub struct Stage {
+pub struct TestCluster {
     pub kube: Kube,
     pub proxy: Proxy,
     pub capi: Capi,
     pub plane: MutexGuard<'static, ControlPlane>,
 }
 
-impl Stage {
+impl TestCluster {
     pub fn new() -> Self {
         Self::with_version("v1beta2")
     }
 
     /// `grows` has pending pods that need a node each, and `shrinks` an empty node.
     pub fn with_work_to_do(pending_pods: u32) -> Self {
-        let stage = Self::new();
-        [group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| stage.capi.add(group));
-        stage.deploy("shop", pending_pods, "3", only_in("grows"));
-        stage.await_pods(0, pending_pods as usize);
-        stage
+        let cluster = Self::new();
+        [group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| cluster.capi.add(group));
+        cluster.deploy("shop", pending_pods, "3", only_in("grows"));
+        cluster.await_pods(0, pending_pods as usize);
+        cluster
     }
 
     pub fn with_version(version: &'static str) -> Self {

@@ -54,14 +54,14 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
 });
 
 /// A sample that is in the API server.
-pub struct Hearing(MutexGuard<'static, ControlPlane>);
+pub struct LoadedSample(MutexGuard<'static, ControlPlane>);
 
-pub struct Ruling {
+pub struct SchedulerAnswer {
     pub fits: BTreeSet<String>,
     pub message: String,
 }
 
-impl Hearing {
+impl LoadedSample {
     pub fn of(sample: &Sample) -> Self {
         let plane = PLANE.lock().unwrap_or_else(PoisonError::into_inner);
         KINDS.iter().for_each(|(_, kind)| etcd::delete_all(&plane, kind));
@@ -77,7 +77,7 @@ impl Hearing {
     }
 
     /// By pod. A scheduler is started for each sample, since one that runs cannot say when it has caught up.
-    pub fn rulings(&self) -> BTreeMap<String, Ruling> {
+    pub fn scheduler_answers(&self) -> BTreeMap<String, SchedulerAnswer> {
         let (plane, extender) = (&self.0, Server::start(|stream| stream, refuse_by_name));
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -91,14 +91,14 @@ impl Hearing {
         std::fs::write(&path, config.to_string()).unwrap();
         let _scheduler =
             Running::start(Command::new(program("kube-scheduler")).arg("--secure-port=0").arg("--config").arg(path));
-        let mut rulings = None;
+        let mut answers = None;
         wait_until("the scheduler has judged every probe", || {
             std::thread::sleep(std::time::Duration::from_millis(400));
             let probes = plane.admin.list("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=");
-            rulings = probes.iter().map(|pod| Some((name(pod).to_owned(), ruling(pod)?))).collect();
-            rulings.is_some()
+            answers = probes.iter().map(|pod| Some((name(pod).to_owned(), answer_in_status(pod)?))).collect();
+            answers.is_some()
         });
-        rulings.unwrap()
+        answers.unwrap()
     }
 
     /// The cluster as a pass reads it from `server`, or else straight from the API server.
@@ -154,9 +154,9 @@ fn refuse_by_name(request: Request) -> Answer {
     Answer::Respond(Response::json(200, &json!({ "NodeNames": [], "FailedAndUnresolvableNodes": refused })))
 }
 
-fn ruling(pod: &Value) -> Option<Ruling> {
+fn answer_in_status(pod: &Value) -> Option<SchedulerAnswer> {
     let scheduled = items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "PodScheduled")?;
     let message = scheduled["message"].as_str()?.to_owned();
     let fits = message.split('<').skip(1).filter_map(|rest| Some(rest.split_once('>')?.0.to_owned())).collect();
-    Some(Ruling { fits, message })
+    Some(SchedulerAnswer { fits, message })
 }

@@ -1,27 +1,27 @@
-//! Seeded chance.
+//! Seeded random values.
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-pub struct Dice(RefCell<fastrand::Rng>);
+pub struct Random(RefCell<fastrand::Rng>);
 
-impl Dice {
+impl Random {
     pub fn new(seed: u64) -> Self {
         Self(RefCell::new(fastrand::Rng::with_seed(seed)))
     }
 
-    pub fn roll(&self, range: RangeInclusive<u64>) -> u64 {
+    pub fn number(&self, range: RangeInclusive<u64>) -> u64 {
         self.0.borrow_mut().u64(range)
     }
 
     pub fn one_in(&self, times: u64) -> bool {
-        self.roll(1..=times) == 1
+        self.number(1..=times) == 1
     }
 
     pub fn pick<T: Clone>(&self, options: &[T]) -> T {
-        options[self.roll(1..=options.len() as u64) as usize - 1].clone()
+        options[self.number(1..=options.len() as u64) as usize - 1].clone()
     }
 
     /// One or two different options.
@@ -32,7 +32,7 @@ impl Dice {
     }
 
     pub fn repeat<T>(&self, times: RangeInclusive<u64>, mut make: impl FnMut() -> T) -> Vec<T> {
-        (0..self.roll(times)).map(|_| make()).collect()
+        (0..self.number(times)).map(|_| make()).collect()
     }
 
     /// Otherwise null, which leaves the field out.
@@ -46,8 +46,8 @@ impl Dice {
 
     /// Quarters of a CPU in any spelling. Coarse steps make exact fits common.
     pub fn cpu(&self, quarters: RangeInclusive<u64>) -> String {
-        let millis = self.roll(quarters) * 250;
-        match self.roll(0..=6) {
+        let millis = self.number(quarters) * 250;
+        match self.number(0..=6) {
             0 => format!("{}", millis as f64 / 1000.0),
             1 => format!("{millis}e-3"),
             2 => format!("{millis}000u"),
@@ -58,8 +58,8 @@ impl Dice {
 
     /// Fifths of a GiB, most of which are no whole number of bytes, or about that much in other units.
     pub fn bytes(&self, fifths: RangeInclusive<u64>) -> String {
-        let fifths = self.roll(fifths);
-        match self.roll(0..=11) {
+        let fifths = self.number(fifths);
+        match self.number(0..=11) {
             0 => format!("{}M", fifths * 215),
             1 => format!("{}e6", fifths * 215),
             2 => format!("{}Ki", (fifths << 20) / 5),

@@ -12,7 +12,7 @@ pub const AT_ONCE: &str = "scale-down-unneeded-time: 0s\nscale-down-delay-after-
 pub const SMALL: &str = "cpu=4,memory=16Gi";
 
 #[derive(Clone)]
-pub struct Sketch(pub Snapshot);
+pub struct SnapshotBuilder(pub Snapshot);
 
 /// From text like `cpu=4,memory=16Gi`.
 pub fn resources(text: &str) -> Resources {
@@ -72,7 +72,7 @@ pub fn settings(yaml: &str) -> Settings {
     layers.settings().unwrap()
 }
 
-impl Sketch {
+impl SnapshotBuilder {
     pub fn new() -> Self {
         Self::at("2026-01-05T12:00:00Z")
     }
