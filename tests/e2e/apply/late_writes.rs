@@ -18,12 +18,12 @@ fn one_empty_node() -> TestCluster {
 }
 
 /// Runs a pass whose first patch of that path is held back, and returns that patch.
-fn run_holding_back(cluster: &TestCluster, path: &'static str) -> Value {
+fn run_holding_back(cluster: &TestCluster, path: String) -> Value {
     let held = Arc::new(Mutex::new(None));
     let slot = held.clone();
     cluster.proxy.meddle(move |request| {
         let mut slot = slot.lock().unwrap();
-        (slot.is_none() && request.is("PATCH", path)).then(|| {
+        (slot.is_none() && request.is("PATCH", &path)).then(|| {
             *slot = serde_json::from_slice(&request.body).ok();
             Fault::LoseRequest
         })
@@ -34,7 +34,7 @@ fn run_holding_back(cluster: &TestCluster, path: &'static str) -> Value {
 
 fn leave_a_mark(cluster: &TestCluster) {
     let leftover = json!({ "metadata": { "annotations": { DELETE_MACHINE: "autoscale 2026-01-05T08:00:00Z" } } });
-    cluster.kube.patch(&cluster.capi.collection("Machine"), "web-2", leftover).unwrap();
+    cluster.kube.patch(&cluster.capi.collection("Machine"), &cluster.capi.machine("web-2"), leftover).unwrap();
 }
 
 /// The server's answer to a patch of the group that arrives only now.
@@ -49,12 +49,13 @@ fn deliver(cluster: &TestCluster, patch: &Value) -> u16 {
 #[test]
 fn a_late_request_to_lift_a_mark_cannot_change_the_victim() {
     let cluster = one_empty_node();
+    let machine = cluster.capi.machine("web-2");
     let machines = cluster.capi.collection("Machine");
     leave_a_mark(&cluster);
 
-    let lift = run_holding_back(&cluster, "/machines/web-2");
+    let lift = run_holding_back(&cluster, format!("/machines/{machine}"));
     assert_eq!((&lift["metadata"]["annotations"][DELETE_MACHINE], cluster.capi.size("web")), (&Value::Null, 1));
-    assert_eq!(cluster.kube.request("PATCH", &format!("{machines}/web-2"), Some(&lift)).unwrap().0, 409);
+    assert_eq!(cluster.kube.request("PATCH", &format!("{machines}/{machine}"), Some(&lift)).unwrap().0, 409);
     cluster.capi.reconcile();
     assert_eq!(cluster.capi.ledger().deleted, ["web-2"]);
 }
@@ -62,10 +63,11 @@ fn a_late_request_to_lift_a_mark_cannot_change_the_victim() {
 #[test]
 fn a_node_whose_mark_may_still_land_takes_no_pods() {
     let cluster = one_empty_node();
-    let mark = run_holding_back(&cluster, "/machines/web-2");
+    let machine = cluster.capi.machine("web-2");
+    let mark = run_holding_back(&cluster, format!("/machines/{machine}"));
     assert!(cluster.marks("web-2").contains(&"deletion-taint"));
 
-    cluster.kube.patch(&cluster.capi.collection("Machine"), "web-2", mark).unwrap();
+    cluster.kube.patch(&cluster.capi.collection("Machine"), &machine, mark).unwrap();
     cluster.proxy.advance(4);
     cluster.run(AT_ONCE).cleanly();
     cluster.capi.reconcile();
@@ -98,7 +100,7 @@ fn an_undo_that_was_given_up_on_cannot_land_even_if_nothing_else_has_changed() {
     cluster.bare_pod("web-1", "anchor", "3", json!({}));
     cluster.await_pods(1, 0);
 
-    let lowering = run_holding_back(&cluster, "/machinedeployments/web");
+    let lowering = run_holding_back(&cluster, "/machinedeployments/web".into());
     assert_eq!((&lowering["spec"]["replicas"], cluster.capi.marked_machines().len()), (&json!(1), 0));
     assert_eq!(deliver(&cluster, &lowering), 409);
 }

@@ -124,10 +124,11 @@ fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answe
 fn forward(upstream: &Kube, request: &Request) -> Response {
     let mut outgoing =
         upstream.client.request(request.method.parse().unwrap(), format!("{}{}", upstream.url, request.path));
-    for (name, value) in
-        request.headers.iter().filter(|(name, _)| ["accept", "authorization", "content-type"].contains(&name.as_str()))
-    {
-        outgoing = outgoing.header(name, value);
+    // The server names a write's field manager after the user agent.
+    for name in ["accept", "authorization", "content-type", "user-agent"] {
+        if let Some(value) = request.header(name) {
+            outgoing = outgoing.header(name, value);
+        }
     }
     let reply = outgoing.body(request.body.clone()).send().unwrap();
     let content_type = reply
