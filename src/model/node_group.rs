@@ -55,6 +55,9 @@ pub struct NodeGroup {
     /// The cloud has given up on the open deletion, so the instances that it left will not go by themselves.
     #[serde(skip_serializing_if = "is_default")]
     pub removal_failure: Option<CloudError>,
+    /// The cloud is still working on the open deletion, so its instances may go even if they look live.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removal_is_running: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub state: Stored<GroupState>,
     /// For the commands that a person is given.

@@ -20,6 +20,7 @@ impl Recovery<'_, '_> {
         if let Some(&asked_at) = self.view.state.removing.values().min() {
             match group.removal_method {
                 RemovalMethod::MarkAndLower if group.surplus() == 0 => self.admit_wrong_victim(),
+                RemovalMethod::DeleteById if group.removal_is_running => self.wait_for_provider(asked_at),
                 RemovalMethod::DeleteById if group.removal_failure.is_some() => self.admit_lost_request(),
                 RemovalMethod::DeleteById if self.now - asked_at >= DELETION_SHOWS_WITHIN => self.admit_lost_request(),
                 _ => self.wait_for_provider(asked_at),

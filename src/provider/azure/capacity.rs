@@ -1,5 +1,6 @@
 //! How large a group is, by its capacity, AKS's count and its VMs, which need not agree.
 
+use super::Azure;
 use super::discovery::Backing;
 use super::read::Reading;
 use super::size_rules::{self, Growth};
@@ -57,8 +58,11 @@ impl Reading {
         let pool = self.source.backing.pool()?;
         self.sizes.iter().find(|size| {
             let tally = pool.properties.virtual_machine_nodes_status.iter().find(|own| own.size.is(&size.size));
-            let untallied = if pool.properties.provisioning_state.is("Failed") { 0 } else { size.count };
-            size.count != size.listed() && tally.map_or(untallied, |tally| tally.count) > size.listed()
+            match tally {
+                Some(tally) if tally.count != size.count => size.count != size.listed() && tally.count > size.listed(),
+                // A tally that equals the count may only repeat it, so it does not prove that the VMs exist.
+                _ => size.count > size.listed() && !self.has_unfilled_capacity(),
+            }
         })
     }
 
@@ -89,22 +93,33 @@ impl Reading {
         }
     }
 
-    /// How much of the scale set's capacity Azure has given up filling. Nothing while an operation runs on it.
-    pub(super) fn find_unfilled(&self, state: &GroupState) -> Option<u32> {
-        let set_state = &self.source.backing.set()?.properties.provisioning_state;
-        if set_state.is_busy() {
-            return None;
-        }
-        let gap = self.capacity().saturating_sub(self.vms.len() as u32);
-        let has_failed = set_state.is_unfinished() || self.source.backing.state().is_unfinished();
-        Some(size_rules::unfilled_capacity(gap, has_failed, self.record.unfilled, state))
-    }
-
     pub(super) fn unfilled_to_store(&self) -> u32 {
         self.unfilled.unwrap_or(self.record.unfilled)
     }
 
-    fn has_unfilled_capacity(&self) -> bool {
+    pub(super) fn has_unfilled_capacity(&self) -> bool {
         self.unfilled.is_some_and(|count| count > 0)
+    }
+}
+
+impl Azure {
+    /// How many of the VMs that were asked for Azure has given up creating. Unknown while an operation runs.
+    pub(super) fn find_unfilled(&self, reading: &Reading, state: &GroupState) -> Option<u32> {
+        let backing = &reading.source.backing;
+        let own_state = backing.set().map_or(backing.state(), |set| &set.properties.provisioning_state);
+        if own_state.is_busy() {
+            return None;
+        }
+        let has_failed = own_state.is_unfinished() || backing.state().is_unfinished();
+        let Backing::VmPool(pool, _) = backing else {
+            let gap = reading.capacity().saturating_sub(reading.vms.len() as u32);
+            return Some(size_rules::unfilled_capacity(gap, has_failed, reading.record.unfilled, state));
+        };
+        // The gap of one size bears on all sizes of the pool, whose own ConfigMaps may never be written.
+        let gap = reading.sizes.iter().map(|size| size.count.saturating_sub(size.listed())).sum();
+        let remembered = reading.record.unfilled.max(self.memory.unfilled(&pool.name));
+        let unfilled = size_rules::unfilled_capacity(gap, has_failed, remembered, state);
+        self.memory.set_unfilled(&pool.name, unfilled);
+        Some(unfilled)
     }
 }

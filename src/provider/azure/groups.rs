@@ -41,6 +41,7 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> (NodeGroup, Vec<
         definition: definition::of(reading, &template, context),
         options: template.options.clone(),
         is_spot: source.backing.is_spot(),
+        removal_is_running: reading.deletion_is_running,
         state: reading.record.state(),
         azure_name: azure_name(&source.backing, context.place),
         ..NodeGroup::default()

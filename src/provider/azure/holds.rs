@@ -7,7 +7,7 @@ use super::read::Reading;
 use super::selection::Bounds;
 use super::size_rules::Growth;
 use super::{tags, upgrade};
-use crate::model::{Instance, InstancePhase, Joined, NodeGroup, Reason, Span, Stored, Why, counted, listed};
+use crate::model::{InstancePhase, Joined, NodeGroup, Reason, Span, Stored, Why, counted, listed};
 
 /// A VM this old has had its chance to join.
 const ESTABLISHED: Span = Span::minutes(15);
@@ -67,7 +67,7 @@ pub(super) fn follow_pool(
         group.shrink_hold = Some(why.clone());
         faults.push(why);
     } else {
-        compare_counts(group, reading, faults);
+        compare_counts(group, reading, context, faults);
     }
     if context.is_cluster_upgrading {
         // AKS would refuse the deletion, after the drain.
@@ -75,7 +75,7 @@ pub(super) fn follow_pool(
     }
 }
 
-fn compare_counts(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why>) {
+fn compare_counts(group: &mut NodeGroup, reading: &Reading, context: &Context, faults: &mut Vec<Why>) {
     let mismatch = |count: u32, actual: u32, consequence: &str| {
         let actual = counted(actual, "VM");
         Why::new(Reason::SizeMismatch, format!("AKS records a count of {count} but the pool has {actual}{consequence}"))
@@ -89,7 +89,9 @@ fn compare_counts(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why
     }
     let (Some(count), actual) = (reading.pool_count(), reading.shown_target()) else { return };
     // What a failed scale-up leaves needs nobody's attention: the next scale-up states the count anew.
-    if count < actual || (count > actual && !reading.has_failed()) {
+    let is_too_low = count < actual.saturating_sub(context.nodes.failed_unregistered_count(reading));
+    let is_too_high = count > actual && !reading.has_failed() && !reading.has_unfilled_capacity();
+    if is_too_low || is_too_high {
         faults.push(mismatch(count, actual, ", and may go back to that count until the next scale-up corrects it"));
     }
 }
@@ -113,10 +115,12 @@ pub(super) fn wait_until_settled(group: &mut NodeGroup, reading: &Reading, conte
     } else if !deleting.is_empty() {
         // Another write would preempt the deletion.
         pause_writes(group, &Why::new(Reason::Settling, format!("Azure is deleting {}", listed(deleting))));
+    } else if reading.deletion_is_running {
+        pause_writes(group, &Why::new(Reason::Settling, "Azure is still working on the last deletion"));
     } else if is_busy && !is_growing && group.placeholders() > 0 {
         group.growth_hold.get_or_insert(Why::new(Reason::Settling, "its capacity has not caught up with its VMs"));
     } else if reading.relies_on_the_list() {
-        let unlisted = context.nodes.unlisted(reading, context.place);
+        let unlisted = context.nodes.unlisted(reading, context.place, context.now);
         if !unlisted.is_empty() {
             let names = listed(unlisted.iter().map(|node| &node.name));
             let message =
@@ -146,10 +150,12 @@ pub(super) fn guard_nodes(
         faults.push(why);
     }
     // With the wrong kubeconfig, every VM of a healthy group looks like one that never joined.
-    let is_evicted = |vm: &Instance| group.is_spot && vm.phase != InstancePhase::Live;
-    let mut once_run = group.live().filter(|vm| vm.joined != Joined::Never && !is_evicted(vm));
-    let is_established = once_run.any(|vm| vm.created.is_none_or(|created| context.now - created >= ESTABLISHED));
-    drop(once_run);
+    let is_established = reading.vms.iter().zip(&group.instances).any(|(vm, instance)| {
+        let is_evicted = group.is_spot && instance.phase != InstancePhase::Live;
+        let may_be_a_node = vm.is_running() || (instance.joined != Joined::Never && !is_evicted);
+        let is_old = instance.created.is_none_or(|created| context.now - created >= ESTABLISHED);
+        may_be_a_node && is_old && !vm.is_deleting()
+    });
     // A node resource group belongs to one AKS cluster.
     let is_of_this_cluster = reading.source.backing.pool().is_some() && context.nodes.has_node_in(context.place);
     let has_nodes = is_of_this_cluster || group.instances.iter().any(|instance| instance.node.is_some());

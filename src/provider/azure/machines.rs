@@ -5,12 +5,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::config::Place;
 use super::discovery::Backing;
 use super::labels;
-use super::objects::Vm;
+use super::objects::{ScaleSet, Vm};
 use super::read::Reading;
 use crate::model::{CloudError, Instance, InstancePhase, Joined, Node, NodeCondition, Span, Timestamp};
 
-/// A failure this soon after a VM was made is a failure to make it.
+/// Only a VM younger than this can be known never to have joined. An older one may have been a node for months,
+/// of this cluster or another, while Azure still shows the failure from its first hour.
 const CREATION: Span = Span::minutes(60);
+/// The node controller adds this taint when a kubelet stops reporting.
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// A Node that has been unreachable for this long is no sign that its VM exists.
+const STALE_AFTER: Span = Span::minutes(15);
 /// The beginnings of the codes that leave a VM running, but not set up as a node.
 const SETUP_FAILURES: [&str; 2] = ["vmextensionprovisioning", "osprovisioning"];
 
@@ -39,6 +44,7 @@ pub(super) fn link_of(node: &Node) -> Node {
             .into_iter()
             .filter_map(label)
             .collect(),
+        taints: node.taints.iter().filter(|taint| taint.key == UNREACHABLE).cloned().collect(),
         state: node.state.clone(),
         ..Node::default()
     }
@@ -78,8 +84,8 @@ impl<'a> NodeIndex<'a> {
         self.node(vm).is_some_and(|node| node.condition == NodeCondition::Ready)
     }
 
-    /// The group's Nodes whose VMs the list lacks, apart from those that we had deleted.
-    pub fn unlisted(&self, reading: &Reading, place: &Place) -> Vec<&'a Node> {
+    /// The group's Nodes whose VMs the list lacks, apart from those that we had deleted and those that are stale.
+    pub fn unlisted(&self, reading: &Reading, place: &Place, now: Timestamp) -> Vec<&'a Node> {
         let Place { subscription, resource_group, .. } = place;
         let compute = id_key(&format!(
             "subscriptions/{subscription}/resourceGroups/{resource_group}/providers/Microsoft.Compute/virtualMachines"
@@ -95,25 +101,41 @@ impl<'a> NodeIndex<'a> {
         };
         let sizes = reading.sizes.iter().flat_map(|size| &size.ids).cloned();
         let listed: FxHashSet<String> = reading.vms.iter().map(|vm| id_key(&vm.id)).chain(sizes).collect();
-        let claims = self.by_vm.iter().filter(|(id, _)| id.starts_with(&prefix) && !listed.contains(*id));
+        let is_flexible = reading.source.backing.set().is_some_and(ScaleSet::is_flexible);
+        // A Flexible set names its VMs SET_SUFFIX, so `gpu_big_1a2b` belongs to `gpu_big` and not to `gpu`.
+        let has_own_name =
+            |id: &str| id.strip_prefix(&prefix).is_some_and(|suffix| !(is_flexible && suffix.contains('_')));
+        let claims = self.by_vm.iter().filter(|(id, _)| has_own_name(id) && !listed.contains(*id));
         let mut nodes: Vec<&Node> = claims.flat_map(|(_, nodes)| nodes).copied().collect();
-        nodes.retain(|node| is_member(node) && !node.is_handed_over());
+        nodes.retain(|node| is_member(node) && !node.is_handed_over() && !is_stale(node, now));
         nodes.sort_by_key(|node| &node.name);
         nodes
     }
 
+    /// Whether the VM has a Node, or is on record as having had one.
+    pub fn has_joined(&self, vm: &Vm, reading: &Reading) -> bool {
+        self.node(vm).is_some() || reading.joined.contains(&vm.name)
+    }
+
+    /// How many VMs Azure marks as failed that are not known to have had a Node.
+    pub fn failed_unregistered_count(&self, reading: &Reading) -> u32 {
+        let failed = reading.vms.iter().filter(|vm| vm.has_failed());
+        failed.filter(|vm| !self.has_joined(vm, reading)).count() as u32
+    }
+
     pub fn instance(&self, vm: &Vm, reading: &Reading, now: Timestamp) -> Instance {
         let (node, created) = (self.node(vm), vm.properties.time_created.0);
-        let has_joined = node.is_some() || reading.joined.contains(&vm.name);
-        let failed_at = vm.failure().map(|(_, status)| status.time.0.unwrap_or(now));
-        let failed_when_new = created.zip(failed_at).is_some_and(|(created, failed_at)| failed_at - created < CREATION);
-        let phase = phase(vm, self.is_ready(vm), failed_when_new && !has_joined);
+        let has_joined = self.has_joined(vm, reading);
+        let is_new = created.is_some_and(|created| now - created < CREATION);
+        let failed_when_new = is_new && vm.has_failed();
+        let error = reading.error_of(vm, has_joined);
+        let phase = phase(vm, error.as_ref(), self.is_ready(vm), failed_when_new && !has_joined);
         let joined = match phase {
             _ if has_joined => Joined::Yes,
             InstancePhase::Failed { .. } if failed_when_new => Joined::Never,
             // It has run, so its disks may hold a node's data.
             InstancePhase::Failed { .. } => Joined::Yes,
-            _ if vm.properties.provisioning_state.is("Creating") => Joined::Never,
+            _ if vm.properties.provisioning_state.is("Creating") && (is_new || created.is_none()) => Joined::Never,
             _ => Joined::Unknown,
         };
         let may_still_join = node.is_none() && phase == InstancePhase::Live;
@@ -125,14 +147,14 @@ impl<'a> NodeIndex<'a> {
             created,
             phase,
             joined,
-            provisioning_error: if may_still_join { last_error(vm) } else { None },
+            provisioning_error: if may_still_join { error } else { None },
             ..Instance::default()
         }
     }
 }
 
 /// `Failed` describes only the last operation, so the power state decides, unless the VM was never set up.
-fn phase(vm: &Vm, has_ready_node: bool, never_served: bool) -> InstancePhase {
+fn phase(vm: &Vm, error: Option<&CloudError>, has_ready_node: bool, never_served: bool) -> InstancePhase {
     let state = &vm.properties.provisioning_state;
     if vm.is_deleting() {
         return InstancePhase::Deleting;
@@ -147,23 +169,22 @@ fn phase(vm: &Vm, has_ready_node: bool, never_served: bool) -> InstancePhase {
         // A VM that was never allocated has no power state.
         None => state.is("Failed") && !has_ready_node,
     };
-    let error = last_error(vm);
-    let code = error.as_ref().map(|error| error.code.to_lowercase()).unwrap_or_default();
+    let code = error.map(|error| error.code.to_lowercase()).unwrap_or_default();
     let is_not_set_up = never_served && SETUP_FAILURES.iter().any(|start| code.starts_with(start));
     if !is_off && !is_not_set_up {
         return InstancePhase::Live;
     }
-    let (code, message) = match &error {
+    let (code, message) = match error {
         Some(error) => (error.code.as_str(), error.message.as_str()),
-        None if state.is("Failed") => ("ProvisioningFailed", "Azure gives no reason"),
+        None if state.is("Failed") => ("ProvisioningFailed", "see Azure's activity log"),
         None if power.as_deref() == Some("stopped") => ("Stopped", "the VM was stopped"),
         None => ("Deallocated", "the VM was evicted or deallocated"),
     };
     InstancePhase::Failed { code: code.to_owned(), message: message.to_owned() }
 }
 
-fn last_error(vm: &Vm) -> Option<CloudError> {
-    let (code, status) = vm.failure()?;
-    let code = if code.is_empty() { "ProvisioningFailed" } else { code };
-    Some(CloudError { code: code.to_owned(), message: status.message.clone() })
+fn is_stale(node: &Node, now: Timestamp) -> bool {
+    let unreachable = node.taints.iter().filter(|taint| taint.key == UNREACHABLE);
+    let since = unreachable.filter_map(|taint| taint.time_added).max();
+    node.condition != NodeCondition::Ready && since.is_some_and(|since| now - since >= STALE_AFTER)
 }

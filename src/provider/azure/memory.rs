@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::discovery::Source;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
 use crate::model::{
@@ -38,6 +39,9 @@ pub(super) struct Records {
     /// By group: the VMs that got a Node although Azure marks them as failed.
     #[serde(skip_serializing_if = "is_default")]
     pub joined: BTreeMap<String, BTreeSet<String>>,
+    /// By VirtualMachines pool: how far a failed scale-up left its counts above its VMs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfilled: BTreeMap<String, u32>,
     /// By group: what it is waiting for.
     #[serde(skip_serializing_if = "is_default")]
     pub waits: BTreeMap<String, WaitRecord>,
@@ -243,9 +247,20 @@ impl Memory {
         put(&mut self.records.borrow_mut().joined, group, (!vms.is_empty()).then_some(vms));
     }
 
-    /// Drops what has no time of its own to lapse by, for the groups that are gone.
-    pub fn keep_only(&self, groups: &[NodeGroup]) {
-        self.records.borrow_mut().joined.retain(|id, _| groups.iter().any(|group| group.id == *id));
+    pub fn unfilled(&self, pool: &str) -> u32 {
+        self.records.borrow().unfilled.get(pool).copied().unwrap_or(0)
+    }
+
+    pub fn set_unfilled(&self, pool: &str, count: u32) {
+        put(&mut self.records.borrow_mut().unfilled, pool, (count > 0).then_some(count));
+    }
+
+    /// Drops the records that have no expiry time, unless they are about one of these groups.
+    pub fn keep_only(&self, groups: &[Source]) {
+        let mut records = self.records.borrow_mut();
+        records.joined.retain(|id, _| groups.iter().any(|group| group.id == *id));
+        let pools = || groups.iter().filter_map(|group| group.backing.pool());
+        records.unfilled.retain(|name, _| pools().any(|pool| pool.name == *name));
     }
 }
 

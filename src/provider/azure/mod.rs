@@ -200,7 +200,7 @@ impl Provider for Azure {
         }
         inventory.problems.extend(self.memory.time_waits(&inventory.groups, self.now()));
         if inventory.unreadable.is_empty() {
-            self.memory.keep_only(&inventory.groups);
+            self.memory.keep_only(&found.sources);
         }
         Ok(inventory)
     }

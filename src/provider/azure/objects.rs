@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::tags::Tags;
 use crate::json::{NullItems, without_nulls};
-use crate::model::Timestamp;
+use crate::model::{CloudError, Timestamp};
 
 /// One item of a list.
 pub(super) type Entry<T> = Result<T, Odd>;
@@ -232,6 +232,26 @@ impl Vm {
 
     pub fn failure(&self) -> Option<(&str, &Status)> {
         self.properties.instance_view.as_ref()?.failure()
+    }
+
+    /// Its last operation failed. It may well be running.
+    pub fn has_failed(&self) -> bool {
+        self.properties.provisioning_state.is("Failed") || self.failure().is_some()
+    }
+
+    /// Why its last operation failed, if its own status says.
+    pub fn error(&self) -> Option<CloudError> {
+        let (code, status) = self.failure()?;
+        if code.is_empty() && status.message.is_empty() {
+            return None;
+        }
+        let code = if code.is_empty() { "ProvisioningFailed" } else { code };
+        Some(CloudError { code: code.to_owned(), message: status.message.clone() })
+    }
+
+    pub fn is_running(&self) -> bool {
+        let power = self.properties.instance_view.as_ref().and_then(|view| view.status("PowerState"));
+        power.is_some_and(|(power, _)| power.eq_ignore_ascii_case("running"))
     }
 
     /// Empty if Azure does not say.

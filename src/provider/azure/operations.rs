@@ -2,11 +2,12 @@
 
 use super::Azure;
 use super::discovery::Backing;
-use super::memory::{DeletionRecord, DeletionStage, OperationRecord};
+use super::machines::NodeIndex;
+use super::memory::{DeletionStage, OperationRecord};
 use super::objects::{ErrorDetail, InstanceView, Vm};
 use super::read::Reading;
 use super::size_rules::{self, Answer, Evidence, Growth, LANDS_WITHIN, Outcome};
-use crate::model::{CloudError, GroupState, ScaleUpRequest, Timestamp};
+use crate::model::{CLOCK_SLACK, CloudError, GroupState, ScaleUpRequest, Timestamp};
 
 #[derive(Debug, Clone)]
 pub(super) struct DeletionFailure {
@@ -14,6 +15,34 @@ pub(super) struct DeletionFailure {
     pub error: CloudError,
     /// It is the request that the group's state still waits for.
     pub is_awaited: bool,
+}
+
+/// The failure of a scale-up whose VMs exist.
+#[derive(Debug, Clone)]
+pub(super) struct CreationFailure {
+    /// When the scale-up was requested, if that is known.
+    requested_at: Option<Timestamp>,
+    error: CloudError,
+}
+
+impl Reading {
+    /// The VM's own error, or else that of the scale-up which created it.
+    pub(super) fn error_of(&self, vm: &Vm, has_joined: bool) -> Option<CloudError> {
+        if let Some(error) = vm.error() {
+            return Some(error);
+        }
+        let failure = self.creation_failure.as_ref()?;
+        (!has_joined && self.may_share_failure(vm, failure.requested_at)).then(|| failure.error.clone())
+    }
+
+    fn may_share_failure(&self, vm: &Vm, requested_at: Option<Timestamp>) -> bool {
+        let is_older = requested_at.zip(vm.properties.time_created.0).is_some_and(|(at, made)| made + CLOCK_SLACK < at);
+        if is_older || vm.is_deleting() || vm.error().is_some() {
+            return false;
+        }
+        // Where some VMs are marked as failed, the others are merely booting.
+        vm.has_failed() || (requested_at.is_some() && self.has_failed() && !self.vms.iter().any(Vm::has_failed))
+    }
 }
 
 impl Azure {
@@ -46,6 +75,28 @@ impl Azure {
         }
     }
 
+    /// Asks the operation, and failing that the resource, but only if a VM without a Node needs the answer.
+    pub(super) async fn find_creation_failure(
+        &self,
+        reading: &Reading,
+        state: &GroupState,
+        nodes: &NodeIndex<'_>,
+    ) -> Option<CreationFailure> {
+        let operation = self.memory.operation(&reading.source.id);
+        let requested_at = operation.as_ref().map(|known| known.at).or(state.scale_up.map(|request| request.at));
+        let mut unregistered = reading.vms.iter().filter(|vm| !nodes.has_joined(vm, reading));
+        if !unregistered.any(|vm| reading.may_share_failure(vm, requested_at)) {
+            return None;
+        }
+        let link = operation.map(|known| known.link).unwrap_or_default();
+        let error = match self.arm.outcome(&link).await {
+            Some(Outcome::Failed(error)) => error,
+            None if reading.has_failed() => self.last_error(&reading.source.backing).await,
+            Some(Outcome::Running | Outcome::Succeeded) | None => return None,
+        };
+        Some(CreationFailure { requested_at, error })
+    }
+
     /// Why the resource's last operation failed, for when that operation's link is unknown or has lapsed.
     async fn last_error(&self, backing: &Backing) -> CloudError {
         if let Some(error) = backing.pool().and_then(|pool| pool.properties.status.provisioning_error.as_ref()) {
@@ -62,45 +113,52 @@ impl Azure {
         self.arm.words(&error)
     }
 
-    /// A deletion that failed is told of for as long as it leaves a VM, even while it is tried again.
-    pub(super) async fn follow_deletion(&self, reading: &Reading, state: &GroupState) -> Option<DeletionFailure> {
-        let id = &reading.source.id;
-        let mut record = self.memory.deletion(id)?;
+    /// Brings the record of the last deletion up to date. Returns whether Azure is still working on it.
+    pub(super) async fn follow_deletion(&self, reading: &Reading, state: &GroupState) -> bool {
+        let (id, resource_state) = (&reading.source.id, reading.source.backing.state());
+        // This needs no record, so it also covers a pass that was killed just after its request.
+        let pool_is_deleting = resource_state.is("DeletingMachines") && !state.removing.is_empty();
+        let Some(mut record) = self.memory.deletion(id) else { return pool_is_deleting };
         let left: Vec<&Vm> = reading.vms.iter().filter(|vm| record.vms.contains(&vm.name)).collect();
         if left.is_empty() {
             self.memory.set_deletion(id, None);
-            return None;
+            return pool_is_deleting;
         }
-        let staying: Vec<&Vm> = left.iter().copied().filter(|vm| !vm.is_deleting()).collect();
-        if let Some(error) = self.new_deletion_error(&record, &staying).await {
+        if left.iter().all(|vm| vm.is_deleting()) {
+            return pool_is_deleting;
+        }
+        let error_on_a_vm = left.iter().filter(|vm| !vm.is_deleting()).find_map(|vm| failure_since(vm, record.at));
+        let outcome = match &record.stage {
+            DeletionStage::Accepted { link, .. } => match self.arm.outcome(link).await {
+                Some(outcome) => Some(outcome),
+                None if error_on_a_vm.is_none() && resource_state.is_busy() => Some(Outcome::Running),
+                None => error_on_a_vm.map(Outcome::Failed),
+            },
+            DeletionStage::Unanswered { error } if self.now() - record.at >= LANDS_WITHIN && !pool_is_deleting => {
+                Some(Outcome::Failed(error_on_a_vm.unwrap_or_else(|| error.clone())))
+            }
+            DeletionStage::Unanswered { .. } | DeletionStage::Failed { .. } => None,
+        };
+        let is_running = pool_is_deleting || outcome == Some(Outcome::Running);
+        if let Some(Outcome::Failed(error)) = outcome {
             record.stage = DeletionStage::Failed { error };
-            self.memory.set_deletion(id, Some(record.clone()));
+            self.memory.set_deletion(id, Some(record));
         }
-        let was_asked_for = |vm: &&Vm| state.removing.get(&vm.name).is_some_and(|asked_at| *asked_at <= record.at);
+        is_running
+    }
+
+    /// A failed deletion is reported for as long as one of its VMs is left, even while it is retried.
+    pub(super) fn deletion_failure(&self, reading: &Reading, state: &GroupState) -> Option<DeletionFailure> {
+        let record = self.memory.deletion(&reading.source.id)?;
+        let left: Vec<&Vm> = reading.vms.iter().filter(|vm| record.vms.contains(&vm.name)).collect();
+        let is_awaited =
+            |vm: &&Vm| !vm.is_deleting() && state.removing.get(&vm.name).is_some_and(|asked_at| *asked_at <= record.at);
         let (error, is_awaited) = match &record.stage {
-            DeletionStage::Failed { error } => (error, staying.iter().any(was_asked_for)),
+            DeletionStage::Failed { error } => (error, left.iter().any(is_awaited)),
             DeletionStage::Accepted { earlier_error, .. } => (earlier_error.as_ref()?, false),
             DeletionStage::Unanswered { .. } => return None,
         };
         Some(DeletionFailure { vms: left.iter().map(|vm| vm.name.clone()).collect(), error: error.clone(), is_awaited })
-    }
-
-    async fn new_deletion_error(&self, record: &DeletionRecord, staying: &[&Vm]) -> Option<CloudError> {
-        if staying.is_empty() {
-            return None;
-        }
-        let on_a_vm = staying.iter().find_map(|vm| failure_since(vm, record.at));
-        match &record.stage {
-            DeletionStage::Accepted { link, .. } => match self.arm.outcome(link).await {
-                Some(Outcome::Failed(error)) => Some(error),
-                Some(Outcome::Running | Outcome::Succeeded) => None,
-                None => on_a_vm,
-            },
-            DeletionStage::Unanswered { error } if self.now() - record.at >= LANDS_WITHIN => {
-                Some(on_a_vm.unwrap_or_else(|| error.clone()))
-            }
-            DeletionStage::Unanswered { .. } | DeletionStage::Failed { .. } => None,
-        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::config::ManagedCluster;
 use super::discovery::{self, Backing, Listing, Source};
 use super::machines::{NodeIndex, id_key};
 use super::objects::{AgentPool, Cluster, Entry, ManualScale, ScaleSet, Vm};
-use super::operations::DeletionFailure;
+use super::operations::{CreationFailure, DeletionFailure};
 use super::paths::Path;
 use super::size_rules::Growth;
 use super::store::{Record, map_name};
@@ -31,7 +31,11 @@ pub(super) struct Reading {
     pub joined: BTreeSet<String>,
     pub unfilled: Option<u32>,
     pub growth: Growth,
+    /// Why the last scale-up failed, if it left VMs that do not say so themselves.
+    pub creation_failure: Option<CreationFailure>,
     pub deletion_failure: Option<DeletionFailure>,
+    /// Azure is still working on a deletion, although its VMs may not show that yet.
+    pub deletion_is_running: bool,
 }
 
 /// The resource group's VMs, listed once for all VirtualMachines pools.
@@ -132,11 +136,15 @@ impl Azure {
             record,
             unfilled: None,
             growth: Growth::AsShown,
+            creation_failure: None,
             deletion_failure: None,
+            deletion_is_running: false,
         };
-        reading.unfilled = reading.find_unfilled(&state);
+        reading.unfilled = self.find_unfilled(&reading, &state);
         reading.growth = self.follow_growth(&reading, &state).await;
-        reading.deletion_failure = self.follow_deletion(&reading, &state).await;
+        reading.creation_failure = self.find_creation_failure(&reading, &state, nodes).await;
+        reading.deletion_is_running = self.follow_deletion(&reading, &state).await;
+        reading.deletion_failure = self.deletion_failure(&reading, &state);
         self.readings.borrow_mut().insert(reading.source.id.clone(), reading.clone());
         Ok(reading)
     }
@@ -144,7 +152,7 @@ impl Azure {
     /// Once such a VM has lost its Node, nothing else would tell it from one that never had any.
     fn note_joined(&self, group: &str, vms: &[Vm], nodes: &NodeIndex) -> BTreeSet<String> {
         let known = self.memory.joined(group);
-        let failed = vms.iter().filter(|vm| vm.properties.provisioning_state.is("Failed") || vm.failure().is_some());
+        let failed = vms.iter().filter(|vm| vm.has_failed());
         let joined = failed.filter(|vm| nodes.node(vm).is_some() || known.contains(&vm.name));
         let joined: BTreeSet<String> = joined.map(|vm| vm.name.clone()).collect();
         self.memory.set_joined(group, joined.clone());

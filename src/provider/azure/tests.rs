@@ -157,6 +157,7 @@ fn version_1_of_the_stored_formats_stays_readable() {
     }
     check::<Records>("azure-records-v1");
     check::<Records>("azure-records-v1-later-fields");
+    check::<Records>("azure-records-v1-unfilled");
     check::<store::Sent>("azure-request-v1");
     check::<store::Unfilled>("azure-unfilled-v1");
     assert_eq!(store::map_name(&place("Nodes"), "Pool/Standard_D4"), "autoscale-group-pool-standard-d4-04fbbafb");

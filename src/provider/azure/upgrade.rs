@@ -44,7 +44,9 @@ pub(super) fn sign_of_stopped_upgrade(pool: &AgentPool, reading: &Reading, nodes
             return Some(format!("{} runs the image {own}, not {image}", node.name));
         }
     }
-    let has_surge = reading.pool_count().is_some_and(|count| count < reading.shown_target());
+    // A failed scale-up may put the count back and leave its failed VMs, which are no surge nodes.
+    let working = reading.shown_target().saturating_sub(nodes.failed_unregistered_count(reading));
+    let has_surge = reading.pool_count().is_some_and(|count| count < working);
     // A deletion that failed may leave the same numbers.
     (has_surge && reading.deletion_failure.is_none()).then(|| "it has more VMs than its count".into())
 }

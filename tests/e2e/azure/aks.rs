@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::scale_sets::round_trip;
 use super::site::{Site, assert_says, finding};
-use super::stand_in::{Group, Kind, Supply, group, pool};
+use super::stand_in::{Group, Kind, NodesStatus, Supply, group, pool};
 use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::http::Response;
 use crate::support::merged;
@@ -219,9 +219,9 @@ fn a_count_that_differs_from_the_scale_set_is_reported_and_growth_starts_from_th
 
 #[test]
 fn a_pool_whose_vms_are_not_all_listed_does_not_grow() {
-    let tally = json!({ "virtualMachineNodesStatus": [{ "size": "Standard_D4s_v5", "count": 3 }] });
-    for pool in [tally, json!({})] {
-        let site = Site::with([Group { kind: Kind::VmPool("web"), pool, ..group("web", 3) }]);
+    for nodes_status in [NodesStatus::Vms, NodesStatus::Absent] {
+        let site = Site::with([Group { kind: Kind::VmPool("web"), ..group("web", 3) }]);
+        site.cloud.world().nodes_status = nodes_status;
         site.deploy("shop", 4, "3", json!({}));
         site.await_pods(3, 1);
         let vms = site.cloud.world().fleet("web").as_vms(false);

@@ -316,3 +316,74 @@ fn a_deletion_that_never_ends_is_reported() {
     site.cloud.reconcile();
     site.run("").cleanly();
 }
+
+#[test]
+fn an_old_vm_with_a_failure_from_its_first_hour_is_given_time_to_register_again() {
+    let site = Site::with([Group { min: 1, ..group("web", 2) }]);
+    {
+        let mut world = site.cloud.world();
+        let vm = world.fleet("web").vm(1);
+        vm.state = "Failed";
+        vm.failure = Some(("VMExtensionProvisioningError", vm.created.clone()));
+    }
+    site.kube.delete(NODES, "web-000001");
+    assert_eq!(site.run("--scale-down-enabled=false").exits(0).actions(), [""; 0]);
+    assert_eq!(site.cloud.take_writes(), [""; 0]);
+}
+
+#[test]
+fn a_node_stays_drained_while_the_operation_that_deletes_it_is_running() {
+    for (web, has_link) in [(group("web", 1), true), (group("web", 1), false), (pool("web", 1), true)] {
+        let site = Site::with([web]);
+        site.run(AT_ONCE).cleanly();
+        site.cloud.world().fleet("web").vm(0).state = "Succeeded";
+        site.cloud.take_requests();
+        if !has_link {
+            site.cloud.reply("GET", "/operations/", error(404, "NotFound", "The operation has lapsed."));
+        }
+        site.advance(5);
+
+        assert_eq!(site.run("--scale-down-enabled=false").cleanly().actions(), [""; 0]);
+        assert!(site.marks("web-000000").contains(&"deletion-taint"));
+        assert!(site.state("web")["removing"].is_object());
+        assert_eq!(site.cloud.take_writes(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_vm_that_states_no_reason_gets_that_of_the_scale_up_which_created_it() {
+    for (a, has_link) in [(group("a", 0), true), (pool("a", 0), false)] {
+        let site = Site::with([Group { supply: Supply::Broken("InternalOperationError"), ..a }]);
+        site.deploy("shop", 1, "3", json!({}));
+        site.await_pods(0, 1);
+        site.run("").cleanly();
+        site.cloud.reconcile();
+        if !has_link {
+            site.cloud.reply("GET", "/operations/", error(404, "NotFound", "The operation has lapsed."));
+        }
+        for (state, power, reported) in
+            [("Succeeded", Some("running"), "provisioning-error a"), ("Failed", None, "instances-failed a")]
+        {
+            let mut world = site.cloud.world();
+            let vm = world.fleet("a").vm(0);
+            vm.state = state;
+            vm.power = power;
+            vm.failure = None;
+            drop(world);
+
+            let run = site.run("").exits(0);
+            assert_eq!(run.errors(), [reported]);
+            assert_says(&run, &format!("InternalOperationError: {ERROR_MESSAGE}"));
+        }
+    }
+}
+
+#[test]
+fn the_failed_vms_of_a_pool_whose_count_was_put_back_are_not_taken_for_surge_nodes() {
+    let site = asked_for_five(Group { supply: Supply::Allocating(2), ..pool("a", 0) }, 2);
+    site.cloud.world().pool("a").properties["count"] = 2.into();
+
+    let run = site.run("").exits(0);
+    assert_eq!(run.actions(), FALLS_BACK);
+    assert_eq!(run.errors(), ["instances-failed a"]);
+}

@@ -213,3 +213,23 @@ fn the_vms_of_another_cluster_are_never_taken_for_ones_that_failed_to_join() {
     }
     assert_eq!(site.cloud.take_writes(), [""; 0]);
 }
+
+#[test]
+fn a_running_vm_of_another_cluster_is_kept_whatever_happened_in_its_first_hour() {
+    for (state, is_spot, age_in_minutes) in
+        [("Failed", false, 90 * 24 * 60), ("Failed", true, 20), ("Creating", false, 90 * 24 * 60)]
+    {
+        let site = Site::with([Group { is_spot, ..group("web", 1) }]);
+        {
+            let mut world = site.cloud.world();
+            let created = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(age_in_minutes)).to_string();
+            let vm = world.fleet("web").vm(0);
+            vm.state = state;
+            vm.failure = Some(("VMExtensionProvisioningError", created.clone()));
+            vm.created = created;
+        }
+        site.kube.delete_all(NODES);
+        assert_eq!(site.run("").errors(), ["other-cluster web"], "{state}, {age_in_minutes} minutes old");
+        assert_eq!(site.cloud.take_writes(), [""; 0]);
+    }
+}

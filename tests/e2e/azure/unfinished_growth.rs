@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::site::{Site, finding};
-use super::stand_in::{ERROR_MESSAGE, Group, Kind, Leftover, Supply, Trouble, error, group, pool};
+use super::stand_in::{ERROR_MESSAGE, Group, Kind, Leftover, NodesStatus, Supply, Trouble, error, group, pool};
 use crate::support::capi::GROUP_STATE;
 use crate::support::cluster::AT_ONCE;
 use crate::support::http::{Request, Response};
-use crate::support::kube::CONFIG_MAPS;
+use crate::support::kube::{CONFIG_MAPS, NODES};
+use crate::support::kubelet::set_ready;
 use crate::support::name;
 use crate::support::proxy::Fault;
 
@@ -126,6 +127,72 @@ fn a_list_that_lacks_a_registered_node_is_no_ground_for_a_lower_capacity() {
     let blocked = finding(&site.run("").exits(0), "a")["scaleUpBlocked"]["message"].to_string();
     assert!(blocked.contains("Azure lists no VM for a-000001, a-000002"), "{blocked}");
     assert_eq!(site.cloud.take_writes(), [""; 0]);
+}
+
+#[test]
+fn a_node_without_a_vm_stops_holding_a_scale_up_once_it_is_stale() {
+    let site = Site::with([group("a", 2)]);
+    site.cloud.world().fleet("a").vms.truncate(1);
+    site.cloud.world().fleet("a").state = "Failed";
+    set_ready(&site.kube, "a-000001", false);
+    let now = jiff::Timestamp::now().to_string();
+    let taints = ["NoSchedule", "NoExecute"]
+        .map(|effect| json!({ "key": "node.kubernetes.io/unreachable", "effect": effect, "timeAdded": now }));
+    site.kube.patch(NODES, "a-000001", json!({ "spec": { "taints": taints } })).unwrap();
+    site.deploy("shop", 2, "3", json!({}));
+    site.await_pods(1, 1);
+
+    assert_eq!(finding(&site.run("").exits(0), "a")["scaleUpBlocked"]["reason"], "settling");
+    site.advance(16);
+    site.run("").exits(0);
+    assert_eq!(asked_for(&site), [2]);
+}
+
+#[test]
+fn the_nodes_of_a_flexible_set_do_not_hold_another_whose_name_theirs_begin_with() {
+    let flexible = |name, size| Group { kind: Kind::Flexible, ..group(name, size) };
+    let site = Site::with([flexible("gpu", 0), Group { max: 1, ..flexible("big", 1) }]);
+    let mut node = site.kube.list(NODES).remove(0);
+    let id = node["spec"]["providerID"].as_str().unwrap().replace("/big_f0", "/gpu_big_f0");
+    node["spec"] = json!({ "providerID": id, "unschedulable": true });
+    node["metadata"] = json!({ "name": "of-gpu-big" });
+    site.kube.create(NODES, node);
+    site.cloud.world().fleet("gpu").capacity = 2;
+    site.cloud.world().fleet("gpu").state = "Failed";
+    site.deploy("shop", 2, "3", json!({}));
+    site.await_pods(1, 1);
+
+    assert_eq!(site.run("").exits(0).actions(), ["scale-up gpu 0->1 done"]);
+}
+
+#[test]
+fn a_count_that_outlasts_the_failed_state_holds_no_size_of_the_pool() {
+    for (nodes_status, deletion_resets_count) in [
+        (NodesStatus::Absent, false),
+        (NodesStatus::Vms, false),
+        (NodesStatus::RequestedCount, false),
+        (NodesStatus::RequestedCount, true),
+    ] {
+        let of_size = |name, vm_size, size| Group { kind: Kind::VmPool("mixed"), vm_size, ..group(name, size) };
+        let mut site = Site::with([of_size("small", "Standard_D4s_v5", 1), of_size("big", "Standard_D8s_v5", 0)]);
+        site.selection = "--nodes=0:5:mixed/Standard_D4s_v5 --nodes=0:5:mixed/Standard_D8s_v5";
+        site.cloud.world().nodes_status = nodes_status;
+        site.cloud.world().deletion_resets_count = deletion_resets_count;
+        {
+            let mut world = site.cloud.world();
+            world.fleet("small").capacity = 3;
+            world.pool("mixed").properties["virtualMachinesProfile"]["scale"]["manual"][0]["count"] = 3.into();
+            world.pool("mixed").state = "Failed";
+        }
+        site.run(AT_ONCE).cleanly();
+        site.cloud.reconcile();
+        site.deploy("shop", 1, "7", json!({}));
+        site.await_pods(0, 1);
+
+        assert_eq!(site.run("").cleanly().actions(), ["scale-up Standard_D8s_v5 0->1 done"], "{nodes_status:?}");
+        site.settle(1, 0);
+        assert_eq!(site.node_names(), ["big-000000"]);
+    }
 }
 
 #[test]

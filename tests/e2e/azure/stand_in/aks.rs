@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fleet::{Group, Kind};
-use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, ERROR_MESSAGE, Leftover, SUBSCRIPTION, World, with_header};
+use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, ERROR_MESSAGE, Leftover, NodesStatus, SUBSCRIPTION, World, with_header};
 use crate::support::http::{Request, Response};
 use crate::support::{items, merged};
 
@@ -59,7 +59,7 @@ impl Pool {
         }
     }
 
-    pub(super) fn describe(&self, name: &str) -> Value {
+    fn describe(&self, name: &str) -> Value {
         let cluster =
             format!("{CLUSTER_RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}");
         // The current version is the goal from the moment an upgrade starts.
@@ -102,6 +102,24 @@ impl World {
         (0..self.fleets.len()).filter(|f| self.fleets[*f].group.pool_name() == Some(pool)).collect()
     }
 
+    pub(super) fn describe_pool(&self, name: &str) -> Value {
+        let pool = &self.pools[name];
+        let mut described = pool.describe(name);
+        if pool.properties["type"] == "VirtualMachines" && self.nodes_status != NodesStatus::Absent {
+            let status = |f: usize| {
+                let fleet = &self.fleets[f];
+                let count = match self.nodes_status {
+                    NodesStatus::RequestedCount => count_of(&pool.properties, &fleet.group),
+                    _ => fleet.vms.len() as u64,
+                };
+                json!({ "size": fleet.group.vm_size, "count": count })
+            };
+            described["properties"]["virtualMachineNodesStatus"] =
+                self.fleets_of(name).into_iter().map(status).collect();
+        }
+        described
+    }
+
     pub(super) fn put_pool(&mut self, name: &str, request: &Request) -> Result<Response, Response> {
         let (pool, properties) = (&self.pools[name], request.json()["properties"].take());
         if request.header("if-match").is_some_and(|etag| etag != format!("tag-{}", pool.etag)) {
@@ -119,9 +137,8 @@ impl World {
             self.check_quota(f, count).map_err(|message| refusal(400, "ErrCode_InsufficientVCPUQuota", &message))?;
         }
         let link = self.occupy(name, "Scaling");
-        let pool = self.pools.get_mut(name).unwrap();
-        pool.properties = properties;
-        Ok(with_header(Response::json(200, &pool.describe(name)), "azure-asyncoperation", &link))
+        self.pool(name).properties = properties;
+        Ok(with_header(Response::json(200, &self.describe_pool(name)), "azure-asyncoperation", &link))
     }
 
     pub(super) fn delete_machines(&mut self, name: &str, request: &Request) -> Result<Response, Response> {
@@ -169,7 +186,9 @@ impl World {
             let Some(operation) = pool.operation.take() else { continue };
             let was_deleting = pool.state == "DeletingMachines";
             for fleet in self.fleets.iter().filter(|fleet| fleet.group.pool_name() == Some(name)) {
-                if was_deleting || self.leftover == Leftover::Nothing {
+                if was_deleting && !self.deletion_resets_count {
+                    pool.set_count(&fleet.group, fleet.capacity);
+                } else if was_deleting || self.leftover == Leftover::Nothing {
                     pool.set_count(&fleet.group, fleet.vms.len() as u64);
                 }
                 if fleet.is_deleting == was_deleting {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 pub use aks::NODE_IMAGE;
 pub use fleet::{Group, Kind, Supply, group, pool};
-pub use world::{Leftover, Links, World};
+pub use world::{Leftover, Links, NodesStatus, World};
 
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::proxy::Fault;

@@ -96,11 +96,11 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
             return one(&json!({ "name": CLUSTER, "properties": merged(properties, world.cluster.clone()) }));
         }
         ("GET", ["managedclusters", CLUSTER, "agentpools"]) => {
-            world.pools.iter().map(|(name, pool)| pool.describe(name)).collect()
+            world.pools.keys().map(|name| world.describe_pool(name)).collect()
         }
         (method, ["managedclusters", CLUSTER, "agentpools", name, rest @ ..]) if world.pools.contains_key(name) => {
             return match (method, rest) {
-                ("GET", []) => one(&world.pools[name].describe(name)),
+                ("GET", []) => one(&world.describe_pool(name)),
                 ("PUT", []) => world.put_pool(name, request),
                 ("POST", ["deletemachines"]) => world.delete_machines(name, request),
                 _ => Err(not_found()),

@@ -23,6 +23,14 @@ pub enum Leftover {
     CountAndCapacity,
 }
 
+/// What a VirtualMachines pool's `virtualMachineNodesStatus` counts. No source settles it for a failed scale-up.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum NodesStatus {
+    Absent,
+    Vms,
+    RequestedCount,
+}
+
 /// Where an accepted deletion names its outcome. AKS's spec has only the second, and its recordings both.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Links {
@@ -38,6 +46,9 @@ pub struct World {
     pub page_size: usize,
     pub leftover: Leftover,
     pub links: Links,
+    pub nodes_status: NodesStatus,
+    /// Otherwise a deletion lowers a pool's count by the VMs that it deleted, and leaves any gap.
+    pub deletion_resets_count: bool,
     /// Recordings show that for a PUT, but none for a PATCH.
     pub patch_obeys_if_match: bool,
     /// Merged into the managed cluster's properties.
@@ -68,6 +79,8 @@ impl World {
             page_size: 2,
             leftover: Leftover::CountAndCapacity,
             links: Links::Both,
+            nodes_status: NodesStatus::Vms,
+            deletion_resets_count: true,
             patch_obeys_if_match: true,
             cluster: json!({}),
             restrictions: BTreeMap::new(),
