@@ -1,21 +1,20 @@
-//! Taints nodes, looks at them again, and evicts their pods for as long as that makes headway.
+//! Taints nodes, reads them again, and evicts their pods for as long as that makes headway.
 
 use std::collections::BTreeSet;
 
 use super::groups::WriteError;
-use super::{Applier, concurrently};
+use super::{Applied, Applier, Outcome, PlannedAction, concurrently};
 use crate::kube::Freshness;
 use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, Timestamp, listed};
 use crate::plan::drain_rules::Drainability;
 use crate::plan::{Drain, NodeRemoval, NodeStage, recheck};
-use crate::report::{Action, Outcome};
 use crate::runtime::failure::{Failure, FailureKind, optional};
 
 const POLL_INTERVAL: Span = Span::seconds(1);
 /// A longer delay is counted from the date of the taint, since it may not fit in one pass.
 const SHORTEST_SETTLING: Span = Span::seconds(5);
 /// With no pod leaving for this long, the drain is left to the next pass.
-const PATIENCE: Span = Span::seconds(12);
+const LONGEST_STALL: Span = Span::seconds(12);
 
 pub(super) struct Progress<'p> {
     pub drain: &'p Drain,
@@ -49,7 +48,7 @@ pub(super) enum Stage {
 }
 
 impl Progress<'_> {
-    pub fn into_action(self) -> Action {
+    pub fn into_applied(self) -> Applied {
         let outcome = match self.stage {
             Stage::Drained => Outcome::Done,
             Stage::Over(outcome) => outcome,
@@ -57,7 +56,12 @@ impl Progress<'_> {
                 Outcome::InProgress(self.obstacle.unwrap_or_else(|| "the next pass continues it".into()))
             }
         };
-        Action { evicted: self.evicted, failure: self.failure, ..Action::from(self.drain).with(outcome) }
+        Applied {
+            action: PlannedAction::Drain(self.drain.clone()),
+            outcome,
+            evicted: self.evicted,
+            failure: self.failure,
+        }
     }
 
     /// This pass has tainted the node or seen its pods, so an end to the pass only pauses the drain.
@@ -65,8 +69,8 @@ impl Progress<'_> {
         self.drain.before != NodeStage::Draining || !self.pods.is_empty()
     }
 
-    pub fn stop(&mut self, setback: WriteError) {
-        match setback {
+    pub fn stop(&mut self, error: WriteError) {
+        match error {
             WriteError::Stale(what_moved) => self.stage = Stage::Over(Outcome::Skipped(what_moved)),
             WriteError::Failed(failure) => {
                 self.stage = Stage::Over(failure.clone().into());
@@ -77,7 +81,7 @@ impl Progress<'_> {
 }
 
 impl Applier<'_> {
-    /// The drains of one group.
+    /// Runs the drains of one group.
     pub(super) async fn run_drains<'p>(
         &self,
         drains: &[&'p Drain],
@@ -89,12 +93,13 @@ impl Applier<'_> {
             return all;
         }
 
-        self.look(&mut all, Freshness::Consistent).await;
+        self.reread(&mut all, Freshness::Consistent).await;
         for progress in &mut all {
             progress.awaited_daemons = self.daemons_to_await(progress);
         }
         let mut was_busy = false;
-        let (mut last_count, mut last_headway) = (usize::MAX, clock.now());
+        let mut last_count = usize::MAX;
+        let mut last_headway = clock.now();
         loop {
             let mut busy: Vec<&mut Progress> = all
                 .iter_mut()
@@ -111,15 +116,15 @@ impl Applier<'_> {
                 break;
             }
             concurrently(busy.iter_mut(), async |progress| self.evict_next(progress).await).await;
-            if clock.time_to_spare() < POLL_INTERVAL || clock.now() - last_headway > PATIENCE {
+            if clock.time_to_spare() < POLL_INTERVAL || clock.now() - last_headway > LONGEST_STALL {
                 break;
             }
             was_busy = true;
             clock.sleep(POLL_INTERVAL).await;
-            self.look(&mut all, Freshness::Cached).await;
+            self.reread(&mut all, Freshness::Cached).await;
         }
         if was_busy {
-            self.look(&mut all, Freshness::Consistent).await;
+            self.reread(&mut all, Freshness::Consistent).await;
         }
         for progress in all.iter_mut().filter(|progress| progress.stage == Stage::Draining) {
             let names = listed(self.remaining(progress).into_iter().map(Pod::id));
@@ -158,12 +163,13 @@ impl Applier<'_> {
         };
         match self.set_marks(&progress.node, &drain.marks, |node| recheck::check_node(node, self.env.settings)).await {
             Ok(node) => progress.node = node,
-            Err(setback) => progress.stop(setback),
+            Err(error) => progress.stop(error),
         }
         progress
     }
 
-    /// The scheduler may have chosen a node before it saw the taint. False if the drains must wait for a later pass.
+    /// Waits, because the scheduler may have chosen a node before it saw the taint. Returns false if the drains must
+    /// wait for a later pass.
     async fn let_taints_settle(&self, all: &mut [Progress<'_>]) -> bool {
         let clock = self.env.clock;
         let delay = self.env.settings.node_delete_delay_after_taint;
@@ -192,7 +198,7 @@ impl Applier<'_> {
     }
 
     /// Reads the draining nodes' pods again, and calls off each drain that may not go on.
-    async fn look(&self, all: &mut [Progress<'_>], freshness: Freshness) {
+    async fn reread(&self, all: &mut [Progress<'_>], freshness: Freshness) {
         let active: Vec<&mut Progress> = all.iter_mut().filter(|progress| progress.stage == Stage::Draining).collect();
         let names: Vec<&str> = active.iter().map(|progress| progress.drain.node.as_str()).collect();
         let pods = self.env.cluster.pods_on(&names, freshness).await;
@@ -203,7 +209,7 @@ impl Applier<'_> {
                 Err(failure) => Err(failure.clone()),
             };
             match seen {
-                // Without a look nothing more may be done. The marks stay for the next pass.
+                // Without a fresh read nothing more may be done. The marks stay for the next pass.
                 Err(failure) if failure.is_cut_off() && progress.has_begun() => {
                     progress.stage = Stage::Over(Outcome::InProgress(failure.message))
                 }

@@ -85,7 +85,7 @@ impl Applier<'_> {
                 continue;
             };
             match failure.kind {
-                // It has gone, or its name now belongs to another pod, which the next look finds.
+                // It has gone, or its name now belongs to another pod, which the next read finds.
                 FailureKind::NotFound | FailureKind::Conflict => {}
                 FailureKind::Refused => refused.push((pod, failure)),
                 FailureKind::NamespaceTerminating => {

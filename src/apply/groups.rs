@@ -2,9 +2,7 @@
 
 use super::unanswered::may_pass;
 use super::{ATTEMPTS, Applier, Closure, is_scale_up};
-use crate::model::{
-    Change, DeletionMark, GroupState, InstancePhase, Node, NodeGroup, Reason, RemovalMethod, Stored, Why,
-};
+use crate::model::{Change, DeletionMark, GroupState, InstancePhase, Node, NodeGroup, Reason, Stored, Why};
 use crate::plan::{GroupAction, backoff, recheck};
 use crate::runtime::failure::{Failure, FailureKind};
 
@@ -62,12 +60,12 @@ impl Applier<'_> {
             fallback.backoff =
                 Some(backoff::after_failure(fallback.backoff.as_ref(), code, message, now, self.env.settings));
         }
-        let aftermath = self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
-        if aftermath == WriteOutcome::Landed {
+        let outcome = self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
+        if outcome == WriteOutcome::Landed {
             return Ok(());
         }
-        // While the nodes may be coming after all, buying them elsewhere could buy them twice.
-        let goes_elsewhere = is_scale_up(action) && gives_up && aftermath == WriteOutcome::Void;
+        // While the nodes may be coming after all, scaling up another group could add them twice.
+        let goes_elsewhere = is_scale_up(action) && gives_up && outcome == WriteOutcome::Void;
         let closure = if goes_elsewhere && is_throttled {
             Closure::Held(Why::new(Reason::Throttled, &failure.message))
         } else if goes_elsewhere || !is_scale_up(action) {
@@ -82,7 +80,8 @@ impl Applier<'_> {
         Err(failure.into())
     }
 
-    /// The write that the marks were set for may still be on its way, and without them would take any machine.
+    /// Lifts deletion marks, after a write that fences off the one they were set for. That one may still be on its
+    /// way, and without the marks would take any machine.
     async fn unmark(&self, action: &GroupAction, planned: &NodeGroup, nodes: &[Node]) -> Result<(), WriteError> {
         self.write_as_planned(planned, &Change::Remember, &action.state.fenced(planned), nodes).await?;
         self.write_as_planned(&self.group(&action.group), &action.change, &action.state, nodes).await
@@ -99,11 +98,13 @@ impl Applier<'_> {
         let mut attempt = 0;
         loop {
             attempt += 1;
-            let group = match (is_destructive, attempt) {
-                (false, 1) => planned.clone(),
-                (false, _) => self.env.provider.refresh(&planned.id, nodes).await?,
+            let group = match change {
                 // A machine may have joined since the nodes were listed.
-                (true, _) => self.env.provider.refresh(&planned.id, &self.env.cluster.nodes().await?).await?,
+                Change::Shrink { .. } | Change::Replace { .. } => {
+                    self.env.provider.refresh(&planned.id, &self.env.cluster.nodes().await?).await?
+                }
+                _ if attempt == 1 => planned.clone(),
+                _ => self.env.provider.refresh(&planned.id, nodes).await?,
             };
             check_unchanged(planned, &group).map_err(WriteError::Stale)?;
             if let (Change::Grow { .. }, Some(why)) = (change, &group.growth_hold) {
@@ -129,7 +130,7 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Looks whether the write landed after all. If not, stores `fallback` and lifts the marks it left.
+    /// Checks whether the write landed after all. If not, stores `fallback` and lifts the marks it left.
     pub(super) async fn recover_from(
         &self,
         failure: &Failure,
@@ -148,8 +149,7 @@ impl Applier<'_> {
             return WriteOutcome::Landed;
         }
         // A cloud may show a deletion late, so the record of it must stay for the next pass to judge.
-        let may_show_late =
-            is_doubtful && group.removal_method == RemovalMethod::DeleteById && !change.instances().is_empty();
+        let may_show_late = is_doubtful && group.capabilities().deletes_by_id && !change.instances().is_empty();
         let is_off_limits = group.hold.is_some() || matches!(group.state, Stored::Newer(_));
         if may_show_late || is_off_limits || group.target_size != planned.target_size {
             return if_unseen;
@@ -166,7 +166,7 @@ impl Applier<'_> {
             return if matches!(change, Change::Grow { .. }) { WriteOutcome::Void } else { WriteOutcome::Unknown };
         }
         // A cloud's request is not fenced by our record, so only the next pass can tell.
-        if failure.kind == FailureKind::OutcomeUnknown && group.removal_method == RemovalMethod::DeleteById {
+        if failure.kind == FailureKind::OutcomeUnknown && group.capabilities().deletes_by_id {
             return WriteOutcome::Unknown;
         }
         let marked = change
@@ -188,15 +188,15 @@ impl Applier<'_> {
 fn has_landed(group: &NodeGroup, planned: &NodeGroup, change: &Change, state: &GroupState) -> bool {
     let is_going = |id: &String| group.instance(id).is_none_or(|instance| instance.phase == InstancePhase::Deleting);
     let is_recorded = group.state.valid() == Some(state);
-    match (change, group.removal_method) {
-        (Change::Replace { instances }, _) | (Change::Shrink { instances, .. }, RemovalMethod::DeleteById) => {
-            is_recorded && instances.iter().all(is_going)
-        }
-        _ => is_recorded && group.target_size == change.size_after(planned.target_size),
-    }
+    let is_shown = match change {
+        Change::Replace { instances } => instances.iter().all(is_going),
+        Change::Shrink { instances, .. } if group.capabilities().deletes_by_id => instances.iter().all(is_going),
+        _ => group.target_size == change.size_after(planned.target_size),
+    };
+    is_recorded && is_shown
 }
 
-/// The facts that every action on a group was planned on.
+/// Checks the facts that every action on a group was planned on.
 pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<(), String> {
     if let Some(why) = &fresh.hold {
         Err(why.message.clone())
@@ -211,7 +211,7 @@ pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<
     }
 }
 
-/// That what is to be taken back has still not arrived.
+/// Checks that what is to be taken back has still not arrived.
 fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -> Result<(), String> {
     if let Some(why) = fresh.shrink_hold.as_ref().or(fresh.shrink_wait.as_ref()) {
         return Err(why.message.clone());

@@ -6,7 +6,7 @@ use crate::model::{Marks, Node, Why};
 use crate::runtime::failure::{FailureKind, optional};
 
 impl Applier<'_> {
-    /// `check` is asked about the very revision that the write is conditional on.
+    /// Writes the marks, reading the node again after a conflict. `check` is asked about the very revision that the write is conditional on.
     pub(super) async fn set_marks(
         &self,
         known: &Node,
@@ -14,11 +14,15 @@ impl Applier<'_> {
         check: impl Fn(&Node) -> Result<(), Why>,
     ) -> Result<Node, WriteError> {
         let gone = || WriteError::Stale("the node is gone".into());
-        let (mut node, mut marks, mut attempt) = (known.clone(), marks.clone(), 0);
+        let mut node = known.clone();
+        let mut marks = marks.clone();
+        let mut attempt = 0;
         loop {
             attempt += 1;
             check(&node).map_err(|why| WriteError::Stale(why.message))?;
-            if let Some(removal) = marks.state.removal.as_mut().filter(|_| node.removal().is_none()) {
+            if node.removal().is_none()
+                && let Some(removal) = &mut marks.state.removal
+            {
                 // Someone may have cordoned it since the plan was made, and that cordon is theirs.
                 removal.cordoned &= !node.cordoned;
             }

@@ -5,6 +5,7 @@ mod drains;
 mod evictions;
 mod groups;
 mod marks;
+mod outcome;
 mod removals;
 mod unanswered;
 mod work;
@@ -22,10 +23,10 @@ use crate::model::{Change, GroupState, Node, NodeGroup, Problem, Snapshot, Why};
 use crate::plan::drain_rules::DrainRules;
 use crate::plan::{GroupAction, Plan};
 use crate::provider::Provider;
-use crate::report::{Action, Outcome};
 use crate::runtime::clock::Clock;
 use crate::settings::Settings;
 use groups::WriteError;
+pub use outcome::{Applied, Outcome, PlannedAction, Results};
 pub use unanswered::still_unanswered;
 use work::GroupWork;
 
@@ -66,7 +67,7 @@ pub struct Applier<'a> {
 pub enum Closure {
     /// With the state that should have been stored for it.
     Refused(Box<GroupState>),
-    /// Unable to grow, through no fault of its own.
+    /// Unable to scale up, through no fault of its own.
     Held(Why),
     /// As it is: its pods wait for the next pass.
     Postponed,
@@ -79,13 +80,6 @@ struct Limits {
     undos: Semaphore,
     marks: Semaphore,
     removals: Semaphore,
-}
-
-/// What came of the actions.
-#[derive(Default)]
-pub struct Log {
-    pub actions: Vec<Action>,
-    pub problems: Vec<Problem>,
 }
 
 impl<'a> Applier<'a> {
@@ -107,8 +101,8 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// The plan's actions with their results, in the plan's order.
-    pub async fn run(&self) -> Vec<Action> {
+    /// Carries out the plan. Returns its actions with their outcomes, in the plan's order.
+    pub async fn run(&self) -> Vec<Applied> {
         let by_group = work::by_group(self.plan, self.snapshot);
         let done = join_all(by_group.iter().map(|work| self.run_group(work))).await;
         work::in_order_of(self.plan, done.into_iter().flatten().collect())
@@ -122,7 +116,7 @@ impl<'a> Applier<'a> {
     }
 
     /// Carries out only the scale-ups of a later plan, which has seen the first one's other work half done.
-    pub async fn scale_up_instead(&self, later: &Plan, snapshot: &Snapshot) -> Vec<Action> {
+    pub async fn scale_up_instead(&self, later: &Plan, snapshot: &Snapshot) -> Vec<Applied> {
         let is_busy = |id: &String| {
             let mut own = self.plan.group_actions.iter().chain(&later.group_actions).filter(|it| it.group == *id);
             own.any(|action| !matches!(action.change, Change::Grow { .. } | Change::Remember))
@@ -134,19 +128,17 @@ impl<'a> Applier<'a> {
             }
         }
         concurrently(due, async |(action, planned)| {
-            ended(action.into(), self.change_group(action, planned, &snapshot.nodes).await)
+            PlannedAction::of_group(action).ended(self.change_group(action, planned, &snapshot.nodes).await)
         })
         .await
     }
 
-    pub fn into_log(self, actions: Vec<Action>) -> Log {
-        let mut problems = self.problems.into_inner();
-        problems.extend(actions.iter().filter_map(Action::problem));
-        Log { actions, problems }
+    pub fn into_results(self, actions: Vec<Applied>) -> Results {
+        Results { actions, problems: self.problems.into_inner() }
     }
 
-    /// The group's own writes come first. Its timers are written beside its removals.
-    async fn run_group(&self, work: &GroupWork<'a>) -> Vec<Action> {
+    /// Does one group's share. The group's own writes come first. Its timers are written beside its removals.
+    async fn run_group(&self, work: &GroupWork<'a>) -> Vec<Applied> {
         let mut done = Vec::new();
         let mut planned = work.group.cloned();
         let mut is_stale = false;
@@ -162,13 +154,13 @@ impl<'a> Applier<'a> {
                 self.open_scale_ups.send_modify(|open| *open -= 1);
             }
             is_stale |= matches!(result, Err(WriteError::Stale(_)));
-            done.push(ended(action.into(), result));
+            done.push(PlannedAction::of_group(action).ended(result));
             planned = Some(self.group(&action.group));
         }
 
         let marking = concurrently(&work.marks, async |&action| {
             let marked = self.set_marks(self.nodes[action.node.as_str()], &action.marks, |_| Ok(()));
-            ended(action.into(), limited(&self.limits.marks, marked).await.map(drop))
+            PlannedAction::Mark(action.clone()).ended(limited(&self.limits.marks, marked).await.map(drop))
         });
         let removing = async {
             match &planned {
@@ -182,14 +174,14 @@ impl<'a> Applier<'a> {
         done
     }
 
-    async fn remove_nodes(&self, planned: &NodeGroup, work: &GroupWork<'a>) -> Vec<Action> {
+    async fn remove_nodes(&self, planned: &NodeGroup, work: &GroupWork<'a>) -> Vec<Applied> {
         let mut drains = self.run_drains(&work.drains, work.removal).await;
         let mut removed = None;
         if let Some(removal) = work.removal {
             removed = Some(limited(&self.limits.removals, self.remove_drained(planned, removal, &mut drains)).await);
         }
         self.note_failed_drains(&planned.id, &drains).await;
-        drains.into_iter().map(drains::Progress::into_action).chain(removed).collect()
+        drains.into_iter().map(drains::Progress::into_applied).chain(removed).collect()
     }
 
     fn group(&self, id: &str) -> NodeGroup {
@@ -197,16 +189,15 @@ impl<'a> Applier<'a> {
     }
 }
 
-fn is_scale_up(action: &GroupAction) -> bool {
-    matches!(action.change, Change::Grow { .. })
+/// Carries out a plan as it stands. Unlike a pass, it does not plan again after a refusal.
+pub async fn carry_out(env: Environment<'_>, plan: &Plan, snapshot: &Snapshot) -> Results {
+    let applier = Applier::new(env, plan, snapshot);
+    let actions = applier.run().await;
+    applier.into_results(actions)
 }
 
-fn ended(action: Action, result: Result<(), WriteError>) -> Action {
-    match result {
-        Ok(()) => action.with(Outcome::Done),
-        Err(WriteError::Stale(what_moved)) => action.with(Outcome::Skipped(what_moved)),
-        Err(WriteError::Failed(failure)) => action.stopped_by(failure),
-    }
+fn is_scale_up(action: &GroupAction) -> bool {
+    matches!(action.change, Change::Grow { .. })
 }
 
 async fn limited<T>(limit: &Semaphore, work: impl Future<Output = T>) -> T {
@@ -215,7 +206,7 @@ async fn limited<T>(limit: &Semaphore, work: impl Future<Output = T>) -> T {
     work.await
 }
 
-/// Results keep the order of the items.
+/// Works on several items at once. The results keep the order of the items.
 async fn concurrently<T, R>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
     // Unordered, so that one slow request does not hold up the queue behind it.
     let work = &work;

@@ -2,13 +2,12 @@
 
 use super::drains::{Progress, Stage};
 use super::groups::{WriteError, WriteOutcome, check_unchanged};
-use super::{ATTEMPTS, Applier, concurrently, ended};
+use super::{ATTEMPTS, Applied, Applier, Outcome, PlannedAction, concurrently};
 use crate::kube::Freshness;
 use crate::model::{
     Change, GroupState, InstancePhase, Node, NodeGroup, PastDrain, Pod, Problem, Reason, RemovalPhase, Timestamp,
 };
 use crate::plan::{NodeRemoval, recheck};
-use crate::report::{Action, Outcome};
 use crate::runtime::failure::FailureKind;
 
 impl Applier<'_> {
@@ -17,7 +16,7 @@ impl Applier<'_> {
         planned: &NodeGroup,
         removal: &NodeRemoval,
         all: &mut [Progress<'_>],
-    ) -> Action {
+    ) -> Applied {
         let mut batch: Vec<&mut Progress> =
             all.iter_mut().filter(|progress| progress.stage == Stage::Drained && progress.is_to_go).collect();
         let result = self.remove_batch(planned, removal, &mut batch).await;
@@ -25,10 +24,10 @@ impl Applier<'_> {
         if result.is_ok() {
             removal.retain(|node| batch.iter().any(|progress| progress.drain.node == *node));
         }
-        ended(Action::from(&removal), result)
+        PlannedAction::Removal(Box::new(removal)).ended(result)
     }
 
-    /// Nodes that may not go after all are dropped from `batch`.
+    /// Removes the nodes in one write. Those that may not go after all are dropped from `batch`.
     async fn remove_batch(
         &self,
         planned: &NodeGroup,
@@ -41,7 +40,7 @@ impl Applier<'_> {
         while !batch.is_empty() {
             attempt += 1;
             let group = self.env.provider.refresh(&removal.group, nodes).await?;
-            self.drop_strangers(&group, batch).await;
+            self.drop_non_members(&group, batch).await;
             self.check_removal(planned, &group, batch).await?;
             if attempt == 1 {
                 self.announce_deletion(batch).await;
@@ -103,14 +102,14 @@ impl Applier<'_> {
             }
             match self.set_marks(&progress.node, &marks, |_| Ok(())).await {
                 Ok(_) => progress.stage = Stage::Over(Outcome::InProgress(waiting)),
-                Err(setback) => progress.stop(setback),
+                Err(error) => progress.stop(error),
             }
         }
         batch.retain(|progress| progress.stage == Stage::Drained);
     }
 
-    /// Only a node that the group lists right now may be paid for with its size.
-    async fn drop_strangers(&self, group: &NodeGroup, batch: &mut Vec<&mut Progress<'_>>) {
+    /// Drops the nodes that the group no longer lists: lowering its size for one of them would remove another.
+    async fn drop_non_members(&self, group: &NodeGroup, batch: &mut Vec<&mut Progress<'_>>) {
         for progress in batch.iter_mut() {
             let name = &progress.drain.node;
             match group.instance_of(name) {
@@ -155,13 +154,14 @@ impl Applier<'_> {
     }
 
     /// Records on each node that its machine may vanish from now on. The write is conditional, so it
-    /// also proves that nobody has protected or untainted the node since the last look.
+    /// also proves that nobody has protected or untainted the node since it was last read.
     async fn announce_deletion(&self, batch: &mut Vec<&mut Progress<'_>>) {
         let (now, settings) = (self.env.clock.now(), self.env.settings);
         concurrently(batch.iter_mut(), async |progress| {
             let mut marks = progress.node.marks();
             if let Some(removal) = &mut marks.state.removal {
-                (removal.phase, removal.progress_at) = (RemovalPhase::Deleting, now);
+                removal.phase = RemovalPhase::Deleting;
+                removal.progress_at = now;
             }
             let check = |node: &Node| recheck::check_drain(progress.drain, node, &[], &self.rules, now, settings);
             match self.set_marks(&progress.node, &marks, check).await {
@@ -170,7 +170,7 @@ impl Applier<'_> {
                     self.evict_daemons(progress).await;
                 }
                 Err(WriteError::Stale(what_moved)) => self.call_off(progress, Outcome::Skipped(what_moved)).await,
-                Err(setback) => progress.stop(setback),
+                Err(error) => progress.stop(error),
             }
         })
         .await;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::Applier;
+use super::{Applied, Applier, Outcome, PlannedAction, is_scale_up};
 use crate::model::{Span, Timestamp};
-use crate::report::{Action, ActionKind, Outcome};
 use crate::runtime::failure::{Failure, FailureKind};
 
 /// With a pass every minute, the third to fail gives up on the group.
 const LASTING_AFTER: Span = Span::seconds(90);
-/// A group that nobody has tried to grow again starts afresh after this long.
+/// A group that nobody has tried to scale up again starts afresh after this long.
 const FORGOTTEN_AFTER: Span = Span::minutes(30);
 
 /// A conflict that outlasts every attempt comes of busy controllers.
@@ -24,19 +23,22 @@ impl Applier<'_> {
     }
 }
 
-/// What the record of this pass is to hold, given that of the last one.
+/// Brings the last pass's list of groups with unanswered scale-ups up to date.
 pub fn still_unanswered(
     earlier: &BTreeMap<String, Timestamp>,
-    actions: &[Action],
+    actions: &[Applied],
     now: Timestamp,
 ) -> BTreeMap<String, Timestamp> {
     let mut unanswered = earlier.clone();
     unanswered.retain(|_, since| *since <= now && now - *since < FORGOTTEN_AFTER);
-    for action in actions.iter().filter(|action| action.kind == ActionKind::ScaleUp) {
-        let Some(group) = &action.group else { continue };
-        if action.result == Some(Outcome::Done) {
+    for applied in actions {
+        let group = match &applied.action {
+            PlannedAction::Group(action) if is_scale_up(action) => &action.group,
+            _ => continue,
+        };
+        if applied.outcome == Outcome::Done {
             unanswered.remove(group);
-        } else if action.failure.as_ref().is_some_and(may_pass) {
+        } else if applied.failure.as_ref().is_some_and(may_pass) {
             unanswered.insert(group.clone(), earlier.get(group).map_or(now, |since| now.min(*since)));
         }
     }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::is_scale_up;
-use crate::model::{NodeGroup, Snapshot, Target};
+use super::{Applied, Outcome, PlannedAction, is_scale_up};
+use crate::model::{NodeGroup, Snapshot};
 use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, Plan};
-use crate::report::{Action, ActionKind, Outcome};
 
 #[derive(Default)]
 pub(super) struct GroupWork<'a> {
@@ -18,13 +17,14 @@ pub(super) struct GroupWork<'a> {
 }
 
 impl GroupWork<'_> {
-    pub fn skip_removals(&self, why: &str) -> Vec<Action> {
-        let planned = self.drains.iter().map(|drain| Action::from(*drain)).chain(self.removal.map(Action::from));
-        planned.map(|action| action.with(Outcome::Skipped(why.into()))).collect()
+    pub fn skip_removals(&self, why: &str) -> Vec<Applied> {
+        let drains = self.drains.iter().map(|&drain| PlannedAction::Drain(drain.clone()));
+        let removal = self.removal.map(|removal| PlannedAction::Removal(Box::new(removal.clone())));
+        drains.chain(removal).map(|action| action.with(Outcome::Skipped(why.into()))).collect()
     }
 }
 
-/// Groups that grow come first.
+/// Splits the plan by group. Groups that scale up come first.
 pub(super) fn by_group<'a>(plan: &'a Plan, snapshot: &'a Snapshot) -> Vec<GroupWork<'a>> {
     let mut shares: BTreeMap<Option<&str>, GroupWork> = BTreeMap::new();
     for action in &plan.group_actions {
@@ -61,20 +61,19 @@ enum Step {
     Removal,
 }
 
-pub(super) fn in_order_of(plan: &Plan, mut done: Vec<Action>) -> Vec<Action> {
+pub(super) fn in_order_of(plan: &Plan, mut done: Vec<Applied>) -> Vec<Applied> {
     let changes = plan.group_actions.iter().map(|action| (Step::Change, action.group.as_str()));
     let marks = plan.mark_actions.iter().map(|action| (Step::Mark, action.node.as_str()));
     let drains = plan.drains.iter().map(|drain| (Step::Drain, drain.node.as_str()));
     let removals = plan.removals.iter().map(|removal| (Step::Removal, removal.group.as_str()));
     let positions: BTreeMap<(Step, &str), usize> =
         changes.chain(marks).chain(drains).chain(removals).zip(0..).collect();
-    done.sort_by_cached_key(|action| {
-        let key = match (&action.target, action.kind) {
-            (Target::Group(id), ActionKind::RemoveNodes) => (Step::Removal, id.as_str()),
-            (Target::Group(id), _) => (Step::Change, id.as_str()),
-            (Target::Node(name), ActionKind::DrainNode) => (Step::Drain, name.as_str()),
-            (Target::Node(name), _) => (Step::Mark, name.as_str()),
-            _ => return None,
+    done.sort_by_cached_key(|applied| {
+        let key = match &applied.action {
+            PlannedAction::Group(action) => (Step::Change, action.group.as_str()),
+            PlannedAction::Mark(action) => (Step::Mark, action.node.as_str()),
+            PlannedAction::Drain(drain) => (Step::Drain, drain.node.as_str()),
+            PlannedAction::Removal(removal) => (Step::Removal, removal.group.as_str()),
         };
         positions.get(&key).copied()
     });

@@ -8,6 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use super::commands::{self, Command};
 use crate::diagnose::explain::Question;
+use crate::pass::view::Files;
 use crate::report::style::inert;
 use crate::settings::{Arity, Flag, Value};
 
@@ -41,24 +42,18 @@ pub struct Invocation {
     pub program: String,
     pub command: Command,
     pub flags: Vec<(&'static Flag, Vec<String>)>,
-    pub from: Vec<PathBuf>,
-    pub with: Vec<PathBuf>,
+    pub files: Files,
 }
 
 impl Invocation {
-    /// Whether it plans on something other than the cluster as it is.
-    pub fn has_files(&self) -> bool {
-        !self.from.is_empty() || !self.with.is_empty()
-    }
-
     fn check(&self, name: &str) -> Result<(), String> {
         let takes_with = matches!(self.command, Command::Reconcile | Command::Status | Command::Explain(_));
         let takes_from = takes_with || matches!(self.command, Command::Unstick(_) | Command::Snapshot);
         let names_namespace = self.flags.iter().any(|(flag, _)| flag.name == "namespace");
         match &self.command {
-            _ if !takes_from && !self.from.is_empty() => Err(format!("{name} does not take --from")),
-            _ if !takes_with && !self.with.is_empty() => Err(format!("{name} does not take --with")),
-            Command::Unstick(options) if options.yes && self.has_files() => {
+            _ if !takes_from && !self.files.from.is_empty() => Err(format!("{name} does not take --from")),
+            _ if !takes_with && !self.files.with.is_empty() => Err(format!("{name} does not take --with")),
+            Command::Unstick(options) if options.yes && !self.files.is_empty() => {
                 Err("a file cannot be repaired; drop --from or --yes".into())
             }
             // kubectl's habit would silently plan under the wrong settings.
@@ -141,7 +136,12 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Invocation, clap::Error> {
     let flags = Flag::all().filter_map(|flag| Some((flag, matches.get_many::<String>(flag.name)?.cloned().collect())));
     let paths = |id| matches.get_many(id).into_iter().flatten().cloned().collect();
     let command = Command::read(name, matches).map_err(invalid)?;
-    let invocation = Invocation { program, command, flags: flags.collect(), from: paths("from"), with: paths("with") };
+    let invocation = Invocation {
+        program,
+        command,
+        flags: flags.collect(),
+        files: Files { from: paths("from"), with: paths("with") },
+    };
     invocation.check(name).map_err(invalid)?;
     Ok(invocation)
 }

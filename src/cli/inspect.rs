@@ -1,16 +1,16 @@
-//! The commands that only look: `status`, `explain` and `snapshot`.
+//! The commands that only read: `status`, `explain` and `snapshot`.
 
-use super::view::{Depth, View};
 use super::{Call, Error, output};
 use crate::diagnose::explain::{self, Question};
 use crate::diagnose::unstick;
 use crate::offline::recording::Recording;
+use crate::pass::view::{Depth, View};
 use crate::report::explanation::Answer;
 use crate::report::overview::Overview;
 use crate::settings::Output;
 
 pub(super) async fn status(call: &Call) -> Result<u8, Error> {
-    let mut view = View::take(call, Depth::Installation).await?;
+    let mut view = call.view(Depth::Installation).await?;
     let shell = call.shell(&view.settings);
     let attention =
         unstick::examine(view.case(&shell), &view.installation, &unstick::Scope::default()).map_err(Error::Failed)?;
@@ -20,7 +20,7 @@ pub(super) async fn status(call: &Call) -> Result<u8, Error> {
 }
 
 pub(super) async fn explain(call: &Call, question: &Question) -> Result<u8, Error> {
-    let view = View::take(call, Depth::Everything).await?;
+    let view = call.view(Depth::Everything).await?;
     let shell = call.shell(&view.settings);
     let explanation = explain::explain(question, view.case(&shell), &view.layers).map_err(Error::Failed)?;
     let answer = Answer::new(view.snapshot.now, explanation);
@@ -29,8 +29,7 @@ pub(super) async fn explain(call: &Call, question: &Question) -> Result<u8, Erro
 }
 
 pub(super) async fn snapshot(call: &Call) -> Result<u8, Error> {
-    let View { snapshot, installation, cluster_uid, layers, settings, .. } =
-        View::take(call, Depth::Everything).await?;
+    let View { snapshot, installation, cluster_uid, layers, settings, .. } = call.view(Depth::Everything).await?;
     let recording = Recording::new(snapshot, installation, cluster_uid, &settings.namespace.0, &layers);
     let format = if settings.output == Output::Text { Output::Json } else { settings.output };
     output::print(&recording, format, String::new)?;

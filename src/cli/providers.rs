@@ -26,7 +26,9 @@ pub(super) async fn choose(
     match settings.cloud_provider.unwrap_or_else(|| detect(settings, has_azure_config)) {
         ProviderName::ClusterApi => {
             let options = cluster_api::Options::new(settings, variables).map_err(Error::Usage)?;
-            Ok(Box::new(ClusterApi::new(connect::management(settings, workload).await?, options)))
+            let is_in_cluster = settings.clusterapi_cloud_config_authoritative;
+            let management = connect::management(settings.cloud_config.as_deref(), is_in_cluster, workload).await?;
+            Ok(Box::new(ClusterApi::new(management, options)))
         }
         ProviderName::Azure => {
             let (name, text) =

@@ -39,8 +39,8 @@ impl Watchdog {
         Ok(Self(orders))
     }
 
-    pub fn enforce_deadline_of(&self, gate: &PassContext) {
-        self.0.send_modify(|orders| orders.deadline = Some(gate.deadline() + OVERRUN));
+    pub fn enforce_deadline_of(&self, context: &PassContext) {
+        self.0.send_modify(|orders| orders.deadline = Some(context.deadline() + OVERRUN));
     }
 
     /// For as long as a person is being asked.

@@ -1,4 +1,4 @@
-//! Requests to one API server: bounded, gated, and with errors that name the remedy.
+//! Requests to one API server: bounded in time, writing only under the lock, and with errors that name the remedy.
 
 mod path;
 mod refusal;
@@ -11,6 +11,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, DATE};
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -32,7 +33,7 @@ pub struct Api {
     client: kube::Client,
     /// Host and port, for messages.
     server: String,
-    gate: Rc<PassContext>,
+    context: Rc<PassContext>,
     role: ServerRole,
 }
 
@@ -44,12 +45,12 @@ pub enum ServerRole {
 }
 
 impl Api {
-    pub fn new(client: kube::Client, server: String, gate: Rc<PassContext>, role: ServerRole) -> Self {
-        Self { client, server, gate, role }
+    pub fn new(client: kube::Client, server: String, context: Rc<PassContext>, role: ServerRole) -> Self {
+        Self { client, server, context, role }
     }
 
-    pub fn gate(&self) -> &Rc<PassContext> {
-        &self.gate
+    pub fn context(&self) -> &Rc<PassContext> {
+        &self.context
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &Path) -> Fallible<T> {
@@ -81,14 +82,14 @@ impl Api {
         &self,
         path: &Path,
         freshness: Freshness,
-        patience: TimeoutClass,
+        class: TimeoutClass,
         convert: impl Fn(W) -> Option<T>,
     ) -> Fallible<Vec<T>>
     where
         W: prost::Message + Default + DeserializeOwned,
     {
         let what = path.describe("list");
-        self.pages(path, freshness, patience, async |page: &Path, items: &mut Vec<T>| {
+        self.pages(path, freshness, class, async |page: &Path, items: &mut Vec<T>| {
             let response = match self.fetch(&what, page, PROTOBUF_OR_JSON).await {
                 Err(failure) if ["406", "NotAcceptable", "415"].contains(&failure.code.as_str()) => {
                     self.fetch(&what, page, JSON).await
@@ -120,16 +121,16 @@ impl Api {
         .await
     }
 
-    pub async fn create<T: DeserializeOwned>(&self, path: &Path, object: &Value) -> Fallible<T> {
-        self.write("create", Method::POST, path, JSON, object).await
+    pub async fn create<T: DeserializeOwned>(&self, path: &Path, object: &impl Serialize) -> Fallible<T> {
+        self.write("create", Method::POST, path, JSON, &encode(object)?).await
     }
 
     pub async fn patch<T: DeserializeOwned>(&self, path: &Path, patch: &Value) -> Fallible<T> {
         self.write("patch", Method::PATCH, path, MERGE_PATCH, patch).await
     }
 
-    pub async fn delete(&self, path: &Path, options: &Value) -> Fallible<Value> {
-        self.write("delete", Method::DELETE, path, JSON, options).await
+    pub async fn delete(&self, path: &Path, options: &impl Serialize) -> Fallible<Value> {
+        self.write("delete", Method::DELETE, path, JSON, &encode(options)?).await
     }
 
     /// Sent once, for a caller whose patch holds the time and must be made anew for each attempt.
@@ -138,8 +139,8 @@ impl Api {
     }
 
     /// Like [`Self::patch_once`].
-    pub(super) async fn create_once<T: DeserializeOwned>(&self, path: &Path, object: &Value) -> Fallible<T> {
-        self.write_once(&path.describe("create"), Method::POST, path, (JSON, object), &Cell::default()).await
+    pub(super) async fn create_once<T: DeserializeOwned>(&self, path: &Path, object: &impl Serialize) -> Fallible<T> {
+        self.write_once(&path.describe("create"), Method::POST, path, (JSON, &encode(object)?), &Cell::default()).await
     }
 
     /// Repeated after a 429 or a server error, which is safe as every write is conditional or harmless twice.
@@ -166,7 +167,7 @@ impl Api {
             result
         };
         let is_passing = |failure: &Failure| was_answered.get() && failure.is_transient();
-        let result = self.gate.with_retries(TimeoutClass::Short, is_passing, attempt).await;
+        let result = self.context.with_retries(TimeoutClass::Short, is_passing, attempt).await;
         // An attempt that met a server error may have landed, whatever became of the later ones.
         result.map_err(|last| match doubt.take() {
             Some(_) if last.is_cut_off() => Failure::cut_off(last.message),
@@ -186,14 +187,14 @@ impl Api {
     ) -> Fallible<T> {
         // The Lease is how a permit is won.
         if path.plural != LEASES {
-            self.gate.check_permit(what)?;
+            self.context.check_permit(what)?;
         }
         let request = async {
             let response = self.exchange(what, method, path, JSON, Some(body)).await?;
             was_answered.set(!response.status().is_success());
             self.json(what, self.check_status(what, response).await?).await
         };
-        self.gate.bound(what, TimeoutClass::Short, request).await
+        self.context.bound(what, TimeoutClass::Short, request).await
     }
 
     /// Follows continue tokens. A failure starts the whole list again, so a part is never taken for it.
@@ -201,10 +202,10 @@ impl Api {
         &self,
         path: &Path,
         freshness: Freshness,
-        patience: TimeoutClass,
+        class: TimeoutClass,
         read_page: impl AsyncFn(&Path, &mut Vec<T>) -> Fallible<Option<String>>,
     ) -> Fallible<Vec<T>> {
-        self.read(&path.describe("list"), patience, async || {
+        self.read(&path.describe("list"), class, async || {
             let mut items = Vec::new();
             let page =
                 if freshness == Freshness::Cached { path.clone().query("resourceVersion", "0") } else { path.clone() };
@@ -218,10 +219,10 @@ impl Api {
         .await
     }
 
-    async fn read<T>(&self, what: &str, patience: TimeoutClass, attempt: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
+    async fn read<T>(&self, what: &str, class: TimeoutClass, attempt: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
         // After a timeout the server has had its wait.
         let is_passing = |failure: &Failure| failure.is_transient() && failure.code != "Timeout";
-        self.gate.read_with_retries(what, patience, is_passing, attempt).await
+        self.context.read_with_retries(what, class, is_passing, attempt).await
     }
 
     async fn fetch(&self, what: &str, path: &Path, accept: &str) -> Fallible<Response<Body>> {
@@ -247,8 +248,10 @@ impl Api {
         let response = self.client.send(request).await.map_err(|error| self.unreachable(what, &error))?;
         tracing::debug!(%method, uri = path.uri(), status = response.status().as_u16(), "request");
         let date = response.headers().get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
-        if let Some(date) = date.filter(|_| self.role == ServerRole::Workload) {
-            self.gate.note_server_time(date);
+        if self.role == ServerRole::Workload
+            && let Some(date) = date
+        {
+            self.context.note_server_time(date);
         }
         Ok(response)
     }
@@ -315,6 +318,11 @@ impl Api {
 
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn encode(object: &impl Serialize) -> Fallible<Value> {
+    serde_json::to_value(object)
+        .map_err(|error| Failure::new(FailureKind::Refused, format!("cannot encode a request: {error}")))
 }
 
 fn garbled(what: &str, error: &str) -> Failure {

@@ -4,156 +4,168 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use k8s_openapi::api::coordination::v1::{self as coordination, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, Path};
-use crate::diagnose::unstick::LockHold;
-use crate::model::{CLOCK_SLACK, Format, INSTALLATION, PassFailure, PassRecord, Reason, Span, Stored, Timestamp, Why};
+use super::wire::api_time;
+use crate::model::{
+    CLOCK_SLACK, Format, INSTALLATION, LockHold, PassFailure, PassRecord, Reason, Span, Stored, Timestamp, Why,
+};
 use crate::runtime::clock::Clock;
 use crate::runtime::context::{Permit, TimeoutClass};
 use crate::runtime::failure::{Failure, FailureKind, Fallible, optional};
-use crate::settings::Settings;
-
-const API_VERSION: &str = "coordination.k8s.io/v1";
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Lease {
-    metadata: Metadata,
-    spec: Spec,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    resource_version: String,
-    annotations: BTreeMap<String, String>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    holder_identity: String,
-    lease_duration_seconds: i64,
-    acquire_time: Option<Timestamp>,
-    renew_time: Option<Timestamp>,
-}
+#[serde(transparent)]
+pub struct Lease(coordination::Lease);
 
 impl Lease {
+    /// Reads the record of the last pass.
     pub fn record(&self) -> Stored<PassRecord> {
-        Stored::decode(self.metadata.annotations.get(PassRecord::ANNOTATION).map(String::as_str))
+        self.stored()
     }
 
-    /// Set while the latest pass is one that failed.
+    /// Says why the latest pass failed, if it did.
     pub fn failure(&self) -> Option<PassFailure> {
-        Stored::decode(self.metadata.annotations.get(PassFailure::ANNOTATION).map(String::as_str)).valid().cloned()
+        self.stored().valid().cloned()
     }
 
-    /// Whether or not it has lapsed.
+    /// Says who holds the Lease, whether or not the hold has lapsed.
     pub fn hold(&self) -> Option<LockHold> {
-        let renewed = self.spec.renew_time.or(self.spec.acquire_time)?;
+        let spec = self.0.spec.as_ref()?;
+        let renewed = timestamp(spec.renew_time.as_ref().or(spec.acquire_time.as_ref())?);
         Some(LockHold {
-            holder: Some(self.spec.holder_identity.clone()).filter(|holder| !holder.is_empty())?,
+            holder: self.holder()?.to_owned(),
             renewed,
-            until: renewed + Span::seconds(self.spec.lease_duration_seconds),
-            revision: self.metadata.resource_version.clone(),
+            until: renewed + Span::seconds(spec.lease_duration_seconds.unwrap_or(0).into()),
+            revision: self.resource_version(),
         })
     }
 
     pub(super) fn live_hold(&self, now: Timestamp) -> Option<LockHold> {
         self.hold().filter(|hold| now <= hold.until)
     }
+
+    fn holder(&self) -> Option<&str> {
+        self.0.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    }
+
+    fn renewed(&self) -> Option<Timestamp> {
+        self.0.spec.as_ref()?.renew_time.as_ref().map(timestamp)
+    }
+
+    fn resource_version(&self) -> String {
+        self.0.metadata.resource_version.clone().unwrap_or_default()
+    }
+
+    fn stored<T: Format>(&self) -> Stored<T> {
+        let text = self.0.metadata.annotations.as_ref().and_then(|annotations| annotations.get(T::ANNOTATION));
+        Stored::decode(text.map(String::as_str))
+    }
 }
 
 pub(super) fn leases(namespace: &str) -> Path {
-    Path::new(API_VERSION, "leases").within(namespace)
+    Path::of::<coordination::Lease>().within(namespace)
 }
 
-pub fn path(settings: &Settings) -> Path {
-    leases(&settings.namespace.0).named(INSTALLATION)
-}
-
-pub async fn read(api: &Api, settings: &Settings) -> Fallible<Option<Lease>> {
-    optional(api.get(&path(settings)).await)
+pub async fn read(api: &Api, namespace: &str, name: &str) -> Fallible<Option<Lease>> {
+    optional(api.get(&leases(namespace).named(name)).await)
 }
 
 /// Annotations to set on the Lease, or to remove.
 type Notes = BTreeMap<&'static str, Option<String>>;
 
+/// What came of asking for the lock.
+pub enum Turn {
+    Ours {
+        last_pass: Option<PassRecord>,
+    },
+    /// Another pass has the lock.
+    Theirs(Why),
+}
+
 pub struct Lock<'a> {
     api: &'a Api,
+    namespace: &'a str,
     path: Path,
     identity: String,
     duration: Duration,
     /// Until the Lease would lapse without a renewal.
     hold: Cell<Permit>,
+    /// As last read or written.
     lease: RefCell<Lease>,
 }
 
 impl<'a> Lock<'a> {
-    /// The lock, or why another pass has it.
-    pub async fn acquire(
-        api: &'a Api,
-        settings: &Settings,
-        current: Option<Lease>,
-        identity: String,
-    ) -> Fallible<Result<Self, Why>> {
-        let namespace = &settings.namespace.0;
-        let duration = Duration::from_secs(settings.leader_elect_lease_duration.to_duration().as_secs());
-        let lock = Self {
+    /// Makes a lock that is not held yet.
+    pub fn new(api: &'a Api, namespace: &'a str, duration: Span, identity: String) -> Self {
+        Self {
             api,
-            path: path(settings),
+            namespace,
+            path: leases(namespace).named(INSTALLATION),
             identity,
-            duration,
-            hold: Cell::new(Permit::from_now(duration)),
-            lease: RefCell::new(current.clone().unwrap_or_default()),
-        };
-        let now = api.gate().now();
-        if let Some(LockHold { holder, until, .. }) = current.as_ref().and_then(|lease| lease.live_hold(now)) {
-            if current.as_ref().is_some_and(|lease| lease.spec.renew_time > Some(now + CLOCK_SLACK)) {
-                // Dated in the future, it would never lapse. If this write loses, someone else has mended it.
-                let _ = lock.update(json!({ "renewTime": micro_time(now) }), &Notes::new()).await;
+            duration: Duration::from_secs(duration.to_duration().as_secs()),
+            hold: Cell::new(Permit::from_now(Duration::ZERO)),
+            lease: RefCell::default(),
+        }
+    }
+
+    /// Takes the lock, unless another pass has it.
+    pub async fn acquire(&self) -> Fallible<Turn> {
+        let namespace = self.namespace;
+        let found = read(self.api, namespace, INSTALLATION).await?;
+        let exists = found.is_some();
+        let current = found.unwrap_or_default();
+        self.lease.replace(current.clone());
+        let now = self.api.context().now();
+        if let Some(LockHold { holder, until, .. }) = current.live_hold(now) {
+            if current.renewed() > Some(now + CLOCK_SLACK) {
+                // Dated in the future, it would never lapse. If this write loses, someone else has fixed it.
+                let _ = self.update(renewal_at(now), &Notes::new()).await;
             }
-            return Ok(Err(Why::new(
-                Reason::Locked,
-                format!(
-                    "another pass ({holder}) holds the Lease {namespace}/{INSTALLATION} until {until} at the latest"
-                ),
-            )));
+            let message = format!(
+                "another pass ({holder}) holds the Lease {namespace}/{INSTALLATION} until {until} at the latest"
+            );
+            return Ok(Turn::Theirs(Why::new(Reason::Locked, message)));
         }
 
-        let attempt = async || lock.take(namespace, current.is_some()).await;
-        let written = api.gate().with_retries(TimeoutClass::Long, Failure::is_transient, attempt).await;
-        match written {
-            Err(failure) if failure.kind == FailureKind::Conflict => Ok(Err(Why::new(
+        let attempt = async || self.take(exists).await;
+        match self.api.context().with_retries(TimeoutClass::Long, Failure::is_transient, attempt).await {
+            Ok(()) => Ok(Turn::Ours { last_pass: current.record().valid().cloned() }),
+            Err(failure) if failure.kind == FailureKind::Conflict => Ok(Turn::Theirs(Why::new(
                 Reason::Locked,
                 format!("another pass took the Lease {namespace}/{INSTALLATION} first"),
             ))),
             Err(failure) => Err(failure),
-            Ok(()) => Ok(Ok(lock)),
         }
     }
 
-    async fn take(&self, namespace: &str, exists: bool) -> Fallible<()> {
+    async fn take(&self, exists: bool) -> Fallible<()> {
         let permit = self.permit();
         let hold = Permit::from_now(self.duration);
-        let now = micro_time(self.api.gate().now());
-        let spec = json!({
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": self.duration.as_secs(),
-            "acquireTime": now,
-            "renewTime": now,
-        });
-        let written = if exists {
-            self.update(spec.clone(), &Notes::new()).await
-        } else {
-            let object = json!({ "apiVersion": API_VERSION, "kind": "Lease", "metadata": { "name": INSTALLATION }, "spec": spec });
-            self.api.create_once(&leases(namespace), &object).await.map(|lease| *self.lease.borrow_mut() = lease)
+        let now = MicroTime(api_time(self.api.context().now()));
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(self.duration.as_secs().try_into().unwrap_or(i32::MAX)),
+            acquire_time: Some(now.clone()),
+            renew_time: Some(now),
+            ..LeaseSpec::default()
         };
-        self.repeat_if_own(written, spec, &Notes::new()).await?;
-        self.api.gate().set_permit(Some(permit));
+        let written =
+            if exists { self.update(json!(spec), &Notes::new()).await } else { self.create(spec.clone()).await };
+        self.repeat_if_own(written, json!(spec), &Notes::new()).await?;
+        self.api.context().set_permit(Some(permit));
         self.hold.set(hold);
+        Ok(())
+    }
+
+    async fn create(&self, spec: LeaseSpec) -> Fallible<()> {
+        let metadata = ObjectMeta { name: Some(INSTALLATION.into()), ..ObjectMeta::default() };
+        let lease = coordination::Lease { metadata, spec: Some(spec) };
+        self.lease.replace(self.api.create_once(&leases(self.namespace), &lease).await?);
         Ok(())
     }
 
@@ -174,31 +186,31 @@ impl<'a> Lock<'a> {
                 Err(failure) => failure.retry_after.unwrap_or_default().to_duration().max(self.duration / 16),
             };
         }
-        self.api.gate().set_permit(None);
+        self.api.context().set_permit(None);
         std::future::pending().await
     }
 
     async fn renew(&self) -> Fallible<()> {
         let permit = self.permit();
         let hold = Permit::from_now(self.duration);
-        let spec = json!({ "renewTime": micro_time(self.api.gate().now()) });
+        let spec = renewal_at(self.api.context().now());
         // One renewal that hangs must leave time for another.
         let notes = Notes::new();
         let renewal = tokio::time::timeout(self.duration / 4, self.update_own(spec, &notes)).await;
         renewal
             .unwrap_or_else(|_| Err(Failure::new(FailureKind::OutcomeUnknown, "cannot renew the Lease: no answer")))?;
-        self.api.gate().set_permit(Some(permit));
+        self.api.context().set_permit(Some(permit));
         self.hold.set(hold);
         Ok(())
     }
 
-    /// Leaves what the Lease remembers of passes as it is.
-    pub async fn release(self) -> Fallible<()> {
+    /// Frees the lock, and leaves what the Lease remembers of passes as it is.
+    pub async fn release(&self) -> Fallible<()> {
         self.release_with(&Notes::new()).await
     }
 
-    /// A pass that made no plan has no `record`, and the earlier one stays.
-    pub async fn release_after_pass(self, record: Option<&PassRecord>, failure: Option<&PassFailure>) -> Fallible<()> {
+    /// Frees the lock and records the pass, in one write. A pass that made no plan has no `record`, and the earlier one stays.
+    pub async fn release_after_pass(&self, record: Option<&PassRecord>, failure: Option<&PassFailure>) -> Fallible<()> {
         let mut notes = Notes::from([(PassFailure::ANNOTATION, failure.map(Format::encode))]);
         let is_newer = matches!(self.lease.borrow().record(), Stored::Newer(_));
         if let Some(record) = record
@@ -210,9 +222,9 @@ impl<'a> Lock<'a> {
     }
 
     async fn release_with(&self, notes: &Notes) -> Fallible<()> {
-        self.api.gate().set_permit(None);
+        self.api.context().set_permit(None);
         let attempt = async || self.update_own(json!({ "holderIdentity": null }), notes).await;
-        match self.api.gate().with_retries(TimeoutClass::Short, Failure::is_transient, attempt).await {
+        match self.api.context().with_retries(TimeoutClass::Short, Failure::is_transient, attempt).await {
             // An attempt whose reply was lost has released it.
             Err(failure) if failure.kind == FailureKind::Conflict && self.is_free().await => Ok(()),
             result => result,
@@ -238,7 +250,7 @@ impl<'a> Lock<'a> {
         match written {
             Err(failure) if failure.kind == FailureKind::Conflict => {
                 let lease: Lease = self.api.get(&self.path).await?;
-                if lease.spec.holder_identity != self.identity {
+                if lease.holder() != Some(&self.identity) {
                     return Err(failure);
                 }
                 self.lease.replace(lease);
@@ -248,14 +260,19 @@ impl<'a> Lock<'a> {
         }
     }
 
+    /// Patches the Lease, provided it is as last seen. Plain JSON, because only a null removes a field.
     async fn update(&self, spec: Value, notes: &Notes) -> Fallible<()> {
-        let revision = self.lease.borrow().metadata.resource_version.clone();
+        let revision = self.lease.borrow().resource_version();
         let patch = json!({ "metadata": { "resourceVersion": revision, "annotations": notes }, "spec": spec });
         self.lease.replace(self.api.patch_once(&self.path, &patch).await?);
         Ok(())
     }
 }
 
-fn micro_time(time: Timestamp) -> String {
-    format!("{:.6}", time.to_jiff())
+fn renewal_at(now: Timestamp) -> Value {
+    json!(LeaseSpec { renew_time: Some(MicroTime(api_time(now))), ..LeaseSpec::default() })
+}
+
+fn timestamp(time: &MicroTime) -> Timestamp {
+    Timestamp::from_unix(time.0.as_second())
 }

@@ -1,9 +1,12 @@
 //! The workload cluster behind a real API server.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, join, stream};
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
@@ -15,7 +18,6 @@ use crate::model::{
 };
 use crate::runtime::context::TimeoutClass;
 use crate::runtime::failure::{FailureKind, Fallible};
-use crate::settings::{Expander, Settings};
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const CONCURRENT_READS: usize = 8;
@@ -23,31 +25,35 @@ const MOST_NODES_ASKED_SINGLY: usize = 100;
 
 pub struct LiveCluster<'a> {
     pub api: &'a Api,
-    pub settings: &'a Settings,
+    /// Where to read the priority expander's ConfigMap, if it is needed.
+    pub priorities_namespace: Option<&'a str>,
+    /// `namespace/name`, when this process runs in a pod.
     pub own_pod: Option<String>,
 }
 
 /// Reads the lists that a pass can do without, noting those that fail.
 struct SideLists<'a> {
     api: &'a Api,
-    gaps: RefCell<Vec<Problem>>,
+    /// By the list's plural, so that their order does not depend on which reply came first.
+    gaps: RefCell<BTreeMap<&'static str, Problem>>,
 }
 
 impl SideLists<'_> {
-    async fn read<W, T, C>(&self, api_version: &str, plural: &str, convert: impl Fn(W) -> Option<T>) -> C
+    async fn read<W, T, C>(&self, api_version: &str, plural: &'static str, convert: impl Fn(W) -> Option<T>) -> C
     where
         W: prost::Message + Default + DeserializeOwned,
         C: FromIterator<T>,
     {
         let items =
             self.api.list(&Path::new(api_version, plural), Freshness::Cached, TimeoutClass::Long, convert).await;
-        let note_gap = |failure| {
-            self.gaps
-                .borrow_mut()
-                .push(Problem::cluster(Reason::IncompleteView, format!("no node is removed: {failure}")));
-            Vec::new()
-        };
-        items.unwrap_or_else(note_gap).into_iter().collect()
+        match items {
+            Ok(items) => items.into_iter().collect(),
+            Err(failure) => {
+                let gap = Problem::cluster(Reason::IncompleteView, format!("no node is removed: {failure}"));
+                self.gaps.borrow_mut().insert(plural, gap);
+                C::from_iter([])
+            }
+        }
     }
 
     async fn storage(&self) -> Storage {
@@ -108,10 +114,8 @@ impl LiveCluster<'_> {
     }
 
     async fn priorities(&self) -> Fallible<Option<String>> {
-        if !self.settings.expander.0.contains(&Expander::Priority) {
-            return Ok(None);
-        }
-        let map = self.api.config_map(&self.settings.namespace.0, PRIORITY_CONFIG_MAP).await?;
+        let Some(namespace) = self.priorities_namespace else { return Ok(None) };
+        let map = self.api.config_map(namespace, PRIORITY_CONFIG_MAP).await?;
         Ok(map.and_then(|mut map| map.data.remove("priorities")))
     }
 }
@@ -150,9 +154,7 @@ impl Cluster for LiveCluster<'_> {
             side.read(STORAGE, "csinodes", wire::CsiNode::into_model),
             self.priorities(),
         );
-        let mut gaps = side.gaps.take();
-        gaps.sort_by(|a, b| a.why.message.cmp(&b.why.message));
-        let (own_pod, pods) = (self.own_pod.clone(), pods?);
+        let pods = pods?;
         Ok((
             Workloads {
                 has_lax_namespace_selectors: self.has_lax_namespace_selectors(&pods).await,
@@ -164,8 +166,8 @@ impl Cluster for LiveCluster<'_> {
                 storage,
                 priorities_error: priorities.as_ref().err().map(|failure| failure.message.clone()),
                 priorities: priorities.unwrap_or_default(),
-                own_pod,
-                gaps,
+                own_pod: self.own_pod.clone(),
+                gaps: side.gaps.take().into_values().collect(),
             },
             volume_limits,
         ))
@@ -211,7 +213,7 @@ impl Cluster for LiveCluster<'_> {
     async fn try_evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
         // Admission looks at the query. The body says so too, so that the query is not all that spares the pod.
         let mut eviction = eviction(pod, grace);
-        eviction["deleteOptions"]["dryRun"] = json!(["All"]);
+        eviction.delete_options.get_or_insert_default().dry_run = Some(vec!["All".into()]);
         self.api.create::<IgnoredAny>(&eviction_path(pod).query("dryRun", "All"), &eviction).await.map(drop)
     }
 }
@@ -220,11 +222,17 @@ fn eviction_path(pod: &PodRef) -> Path {
     Path::new("v1", "pods").within(pod.namespace.as_str()).named(&pod.name).subresource("eviction")
 }
 
-fn eviction(pod: &PodRef, grace: Span) -> serde_json::Value {
-    json!({
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": { "namespace": pod.namespace, "name": pod.name },
-        "deleteOptions": { "gracePeriodSeconds": grace.as_seconds(), "preconditions": { "uid": pod.uid } },
-    })
+fn eviction(pod: &PodRef, grace: Span) -> Eviction {
+    Eviction {
+        metadata: ObjectMeta {
+            namespace: Some(pod.namespace.clone()),
+            name: Some(pod.name.clone()),
+            ..ObjectMeta::default()
+        },
+        delete_options: Some(DeleteOptions {
+            grace_period_seconds: Some(grace.as_seconds()),
+            preconditions: Some(Preconditions { uid: Some(pod.uid.clone()), resource_version: None }),
+            ..DeleteOptions::default()
+        }),
+    }
 }

@@ -3,10 +3,9 @@
 pub mod api;
 pub mod connect;
 pub mod framing;
+pub mod installation;
 pub mod lease;
 mod live;
-pub mod publish;
-pub mod upstream_autoscaler;
 pub mod wire;
 
 use std::collections::BTreeMap;

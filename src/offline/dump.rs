@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use anyhow::bail;
 use http::header::DATE;
 use http::{Request, Response, StatusCode};
 use kube::client::Body;
@@ -33,17 +34,15 @@ pub struct Dump {
 }
 
 impl Dump {
-    /// An object given twice counts once. Times after `now` are damage, and do not date the dump.
-    pub fn of(files: Vec<File>, now: Timestamp) -> Result<Self, String> {
+    /// Collects the objects of the files. One given twice counts once. Times after `now` are damage, and do not date
+    /// the dump.
+    pub fn of(files: Vec<File>, now: Timestamp) -> anyhow::Result<Self> {
         let times = Regex::new(PAST_TIMES).expect("the pattern is valid");
         let mut dump = Self { collections: BTreeMap::new(), time: Timestamp::default() };
         let names = files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>().join(", ");
         for file in files {
             if file.header().format_version.is_some() {
-                return Err(format!(
-                    "{} is a report or a plan; --from takes what `snapshot` or `kubectl get` prints",
-                    file.name
-                ));
+                bail!("{} is a report or a plan; --from takes what `snapshot` or `kubectl get` prints", file.name);
             }
             for object in file.objects()? {
                 let found = times.captures_iter(object.json.get()).filter_map(|found| found[1].parse().ok());
@@ -53,9 +52,9 @@ impl Dump {
             }
         }
         if !GROUP_KINDS.iter().any(|kind| dump.has(kind)) {
-            return Err(format!(
+            bail!(
                 "{names} has no node group; add the output of `kubectl get machinedeployments,machinepools,machinesets,machines,clusters -A -o yaml`, or for Azure use the `snapshot` command"
-            ));
+            );
         }
         if dump.time == Timestamp::default() {
             dump.time = now;
@@ -76,7 +75,7 @@ impl Dump {
         EXPECTED_KINDS.into_iter().filter(|kind| !self.has(kind)).collect()
     }
 
-    pub fn serve(self, gate: &Rc<PassContext>) -> Api {
+    pub fn serve(self, context: &Rc<PassContext>) -> Api {
         let date = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(self.time.unix().unsigned_abs()));
         let dump = Arc::new(self);
         let service = tower::service_fn(move |request: Request<Body>| {
@@ -89,7 +88,7 @@ impl Dump {
             response.headers_mut().extend(date.parse().map(|date| (DATE, date)));
             std::future::ready(Ok::<_, Infallible>(response))
         });
-        Api::new(kube::Client::new(service, "default"), "the dump".into(), gate.clone(), ServerRole::Workload)
+        Api::new(kube::Client::new(service, "default"), "the dump".into(), context.clone(), ServerRole::Workload)
     }
 
     fn answer(&self, path: &str) -> Option<String> {

@@ -8,6 +8,7 @@ pub mod what_if;
 
 use std::path::Path;
 
+use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
@@ -40,23 +41,23 @@ enum DecodeError {
 }
 
 impl File {
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
         let name = input::name_of(path);
-        let documents = documents(&input::read_text(path, FILE_LIMIT)?).map_err(|error| format!("{name}: {error}"))?;
-        match documents.iter().position(|document| !document.get().starts_with(['{', '['])) {
-            _ if documents.is_empty() => Err(format!("{name} is empty")),
-            Some(_) => {
-                Err(format!("{name} holds plain text, not JSON or YAML objects; write it with -o json or -o yaml"))
-            }
-            None => Ok(Self { name, documents }),
+        let documents = documents(&input::read_text(path, FILE_LIMIT)?).with_context(|| name.clone())?;
+        if documents.is_empty() {
+            bail!("{name} is empty");
         }
+        if documents.iter().any(|document| !document.get().starts_with(['{', '['])) {
+            bail!("{name} holds plain text, not JSON or YAML objects; write it with -o json or -o yaml");
+        }
+        Ok(Self { name, documents })
     }
 
     fn header(&self) -> Header {
         serde_json::from_str(self.documents[0].get()).unwrap_or_default()
     }
 
-    /// The file's one document, which is in a format of ours whose newest version is `newest`.
+    /// Decodes the file's one document, which is in a format of ours whose newest version is `newest`.
     fn decode<T: DeserializeOwned>(&self, what: &str, newest: u32) -> Result<T, DecodeError> {
         let name = &self.name;
         let decoded = match (self.header().format_version.and_then(|version| version.as_u64()), &self.documents[..]) {
@@ -74,30 +75,27 @@ impl File {
     }
 }
 
-fn documents(text: &str) -> Result<Vec<Box<RawValue>>, String> {
-    let as_yaml = || -> Result<Vec<Box<RawValue>>, String> {
-        let values: Vec<serde_json::Value> = input::parse_yaml(text)?;
-        values
-            .iter()
-            .filter(|value| !value.is_null())
-            .map(|value| to_raw_value(value).map_err(|error| error.to_string()))
-            .collect()
-    };
+fn documents(text: &str) -> anyhow::Result<Vec<Box<RawValue>>> {
     if !text.trim_start().starts_with(['{', '[']) {
-        return as_yaml();
+        return yaml_documents(text);
     }
     match serde_json::Deserializer::from_str(text).into_iter().collect() {
         Ok(documents) => Ok(documents),
-        Err(error) if error.is_eof() => Err(format!("the JSON is cut short at line {}", error.line())),
+        Err(error) if error.is_eof() => bail!("the JSON is cut short at line {}", error.line()),
         // YAML's flow style begins the same way.
-        Err(error) => as_yaml().map_err(|_| format!("not valid JSON: {error}")),
+        Err(error) => yaml_documents(text).map_err(|_| anyhow!("not valid JSON: {error}")),
     }
 }
 
-/// Without the position, which is one in our own copy of the document.
+fn yaml_documents(text: &str) -> anyhow::Result<Vec<Box<RawValue>>> {
+    let values: Vec<serde_json::Value> = input::parse_yaml(text)?;
+    values.iter().filter(|value| !value.is_null()).map(|value| Ok(to_raw_value(value)?)).collect()
+}
+
+/// Words the error without its position, which is one in our own copy of the document.
 fn describe(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    error.to_string().trim_end_matches(&position).to_owned()
 }
 
 /// Like `nodes[2].capacity: `, or nothing for the document as a whole.

@@ -1,5 +1,6 @@
 //! The Kubernetes objects in a file, with every List unpacked.
 
+use anyhow::{anyhow, bail};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -33,33 +34,36 @@ struct Names {
 }
 
 impl File {
-    pub(super) fn objects(&self) -> Result<Vec<Object>, String> {
+    pub(super) fn objects(&self) -> anyhow::Result<Vec<Object>> {
         let mut objects = Vec::new();
         for document in &self.documents {
             unpack(document, None, &mut objects).map_err(|error| {
                 let place =
                     objects.last().map(|last| format!(" after {} {}", last.kind, last.name)).unwrap_or_default();
-                format!("{}: the object{place} {error}", self.name)
+                anyhow!("{}: the object{place} {error}", self.name)
             })?;
         }
         Ok(objects)
     }
 }
 
-/// The items of the API's own lists leave their version and kind to the list.
-fn unpack(json: &RawValue, implied: Option<(&str, &str)>, objects: &mut Vec<Object>) -> Result<(), String> {
-    let unreadable = |error| format!("cannot be read: {}", describe(&error));
+/// Adds the object, or the items of a list. The items of the API's own lists leave their version and kind to the list.
+fn unpack(json: &RawValue, implied: Option<(&str, &str)>, objects: &mut Vec<Object>) -> anyhow::Result<()> {
+    let unreadable = |error| anyhow!("cannot be read: {}", describe(&error));
     if json.get().starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(json.get()).map_err(unreadable)?;
-        return items.into_iter().try_for_each(|item| match item.get().starts_with('{') {
-            true => unpack(item, implied, objects),
-            false => Err("is not a mapping".into()),
-        });
+        for item in items {
+            if !item.get().starts_with('{') {
+                bail!("is not a mapping");
+            }
+            unpack(item, implied, objects)?;
+        }
+        return Ok(());
     }
     let Outline { api_version, kind, metadata, items } = serde_json::from_str(json.get()).map_err(unreadable)?;
     let (api_version, kind) = match (api_version.as_deref().zip(kind.as_deref())).or(implied) {
         Some((api_version, kind)) if !kind.is_empty() => (api_version, kind),
-        _ => return Err("has no apiVersion and kind, so it is no Kubernetes object".into()),
+        _ => bail!("has no apiVersion and kind, so it is no Kubernetes object"),
     };
     match (kind.strip_suffix("List"), items) {
         (Some(kind), Some(items)) if implied.is_none() => return unpack(items, Some((api_version, kind)), objects),

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::File;
-use crate::diagnose::unstick::Installation;
 use crate::kube::wire::Shapes;
-use crate::model::{INSTALLATION, Snapshot};
+use crate::model::{INSTALLATION, Installation, Snapshot};
 use crate::settings::{Document, Flag, Layers, Source};
 
 const KIND: &str = "AutoscaleSnapshot";
@@ -61,21 +61,19 @@ impl Recording {
         file.header().kind.as_deref() == Some(KIND)
     }
 
-    /// Also adds the settings that it was taken under to `layers`, below any that are given now.
-    pub fn restore(file: &File, layers: &mut Layers) -> Result<Self, String> {
-        let mut recording: Self = file.decode("a valid snapshot", VERSION).map_err(|error| error.to_string())?;
+    /// Reads a snapshot, and adds the settings that it was taken under to `layers`, below any that are given now.
+    pub fn restore(file: &File, layers: &mut Layers) -> anyhow::Result<Self> {
+        let mut recording: Self = file.decode("a valid snapshot", VERSION)?;
         // The planner tells pods that are alike by their sharing one shape.
         let shapes = Shapes::default();
         for pod in &mut recording.snapshot.workloads.pods {
             pod.shape = shapes.share(Arc::unwrap_or_clone(std::mem::take(&mut pod.shape)));
         }
-        recording.check_names().map_err(|error| format!("{}: {error}", file.name))?;
+        recording.check_names().with_context(|| file.name.clone())?;
 
         let namespace = &recording.namespace;
         let flag = Flag::named("namespace").expect("the table has this flag");
-        layers
-            .set(flag, vec![namespace.clone()], Source::Default)
-            .map_err(|error| format!("{}: {error}", file.name))?;
+        layers.set(flag, vec![namespace.clone()], Source::Default).with_context(|| file.name.clone())?;
         // Whatever it says of their source, these too come from a file that anyone may have written.
         let (saved, map) = (Source::Saved(file.name.clone()), Source::ConfigMap(format!("{namespace}/{INSTALLATION}")));
         Layers::default().add_document(recording.cluster_settings.clone(), &saved)?;
@@ -84,8 +82,8 @@ impl Recording {
         Ok(recording)
     }
 
-    /// People edit snapshots to try things out, and copy a node or a group without renaming it.
-    fn check_names(&self) -> Result<(), String> {
+    /// Refuses repeated names. People edit snapshots, and copy a node or a group without renaming it.
+    fn check_names(&self) -> anyhow::Result<()> {
         let groups = &self.snapshot.inventory.groups;
         let members = groups.iter().flat_map(|group| &group.instances).filter_map(|instance| instance.node.as_ref());
         let lists: [(&str, Vec<&String>); 3] = [
@@ -96,7 +94,7 @@ impl Recording {
         for (what, mut names) in lists {
             names.sort_unstable();
             if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-                return Err(format!("two {what} {}", pair[0]));
+                bail!("two {what} {}", pair[0]);
             }
         }
         Ok(())

@@ -1,11 +1,12 @@
 //! A plan saved from `--dry-run -o json`. Nothing in the file is carried out as written: the planner
 //! runs again under the lock, and the file says which of its actions a person has approved.
 
+use anyhow::{anyhow, bail};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{DecodeError, File};
-use crate::model::{Change, GroupState, Problem, Reason, Snapshot, Target, Why, listed};
+use crate::model::{Change, GroupState, Problem, Reason, Snapshot, Target, Timestamp, Why, counted, listed};
 use crate::plan::{GroupAction, NodeStage, Plan};
 use crate::report::{Action, ActionKind, Basis, FORMAT_VERSION, Outcome, PassStatus, Report, Value};
 use crate::settings::{Layers, Source};
@@ -28,11 +29,11 @@ struct SavedReport {
 }
 
 impl SavedPlan {
-    /// Also adds the settings that it was planned under to `layers`, below any that are given now.
-    pub fn read(file: &File, layers: &mut Layers) -> Result<Self, String> {
+    /// Reads a plan, and adds the settings that it was planned under to `layers`, below any that are given now.
+    pub fn read(file: &File, layers: &mut Layers) -> anyhow::Result<Self> {
         let report: SavedReport = file.decode("a plan", FORMAT_VERSION).map_err(|error| match error {
-            DecodeError::TooNew { .. } => error.to_string(),
-            DecodeError::Invalid(_) => format!("{error}; {HOW_TO_MAKE}"),
+            DecodeError::TooNew { .. } => anyhow!(error),
+            DecodeError::Invalid(_) => anyhow!("{error}; {HOW_TO_MAKE}"),
         })?;
         let fault = match report.basis {
             _ if !report.dry_run => "is the report of a pass that has already run",
@@ -44,7 +45,7 @@ impl SavedPlan {
             }
             _ => "does not say which cluster it is for",
         };
-        Err(format!("{} is no plan to apply: it {fault}; {HOW_TO_MAKE}", file.name))
+        bail!("{} is no plan to apply: it {fault}; {HOW_TO_MAKE}", file.name)
     }
 
     pub fn check_cluster(&self, uid: Option<&str>, namespace: &str) -> Result<(), Why> {
@@ -140,9 +141,20 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
         && verdict(&action.state) == verdict(stored.unwrap_or(&GroupState::default()));
     if action.change != Change::Remember {
         action.why = Why::new(Reason::StateUpdated, "its change is not in the saved plan");
-        (action.change, action.pods) = (Change::Remember, Vec::new());
+        action.change = Change::Remember;
+        action.pods.clear();
     }
     is_harmless && stored != Some(&action.state)
+}
+
+/// Reports a saved plan that was refused, with what has `moved` since it was made.
+pub fn stale_report(time: Timestamp, dry_run: bool, moved: Vec<Problem>) -> Report {
+    let first = moved.first().map(|problem| format!("{}: {}", problem.target, problem.why.message)).unwrap_or_default();
+    let others =
+        if moved.len() > 1 { format!(", and {}", counted(moved.len() - 1, "more action")) } else { String::new() };
+    let message = format!("the plan is stale, so nothing was changed ({first}{others}); plan again");
+    let why = Why::new(Reason::PlanStale, message);
+    Report { errors: moved, ..Report::without_plan(time, dry_run, PassStatus::Failed, why) }
 }
 
 /// Fails the report if an approved action was skipped or failed, since no later pass makes up for it.

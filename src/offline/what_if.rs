@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use anyhow::{Context, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::File;
 use super::objects::Object;
-use crate::json::{NullItems, items, without_nulls};
+use crate::input::json::{NullItems, items, without_nulls};
 use crate::kube::wire::{self, Shapes};
 use crate::model::{Placement, Pod, Pvc, Reason, Resources, Role, Snapshot, Timestamp};
 use crate::plan::{CostFinding, Plan, PodFinding};
@@ -33,12 +34,11 @@ pub struct Additions {
 }
 
 impl Additions {
-    pub fn of(files: &[File]) -> Result<Self, String> {
+    pub fn of(files: &[File]) -> anyhow::Result<Self> {
         let mut objects = Vec::new();
         for file in files {
             for object in file.objects()? {
-                let value: Value =
-                    serde_json::from_str(object.json.get()).map_err(|error| format!("{}: {error}", file.name))?;
+                let value: Value = serde_json::from_str(object.json.get()).with_context(|| file.name.clone())?;
                 objects.push((&file.name, object, value));
             }
         }
@@ -50,16 +50,16 @@ impl Additions {
         for (file, object, value) in &objects {
             additions
                 .add(object, value, &priorities)
-                .map_err(|error| format!("{file}: {} {}: {error}", object.kind, object.name))?;
+                .with_context(|| format!("{file}: {} {}", object.kind, object.name))?;
         }
         if additions.workloads.is_empty() && additions.daemon_sets.is_empty() {
             let names = files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>().join(", ");
-            return Err(format!("{names} has no Deployment, StatefulSet, ReplicaSet, DaemonSet, Job, CronJob or Pod"));
+            bail!("{names} has no Deployment, StatefulSet, ReplicaSet, DaemonSet, Job, CronJob or Pod");
         }
         Ok(additions)
     }
 
-    fn add(&mut self, object: &Object, value: &Value, priorities: &BTreeMap<&str, i64>) -> Result<(), String> {
+    fn add(&mut self, object: &Object, value: &Value, priorities: &BTreeMap<&str, i64>) -> anyhow::Result<()> {
         let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
         let spec = if object.kind == "CronJob" { &value["spec"]["jobTemplate"]["spec"] } else { &value["spec"] };
         let (template, count) = match object.kind.as_str() {
@@ -81,10 +81,10 @@ impl Additions {
         };
         let id = format!("{}/{namespace}/{}", object.kind, object.name);
         if self.workloads.iter().any(|(known, _)| *known == id) {
-            return Err("it is given twice".into());
+            bail!("it is given twice");
         }
         if count + self.workloads.iter().map(|(_, pods)| pods.len() as u64).sum::<u64>() > MOST_PODS {
-            return Err(format!("that makes more than the limit of {MOST_PODS} pods"));
+            bail!("that makes more than the limit of {MOST_PODS} pods");
         }
         let mut model = self.sample(template, namespace, object, priorities)?;
         if object.kind == "DaemonSet" {
@@ -122,10 +122,12 @@ impl Additions {
         namespace: &str,
         object: &Object,
         priorities: &BTreeMap<&str, i64>,
-    ) -> Result<Pod, String> {
+    ) -> anyhow::Result<Pod> {
         let mut spec = template["spec"].clone();
         check_containers(&spec)?;
-        if let Some(class) = template["spec"]["priorityClassName"].as_str().filter(|_| spec["priority"].is_null()) {
+        if spec["priority"].is_null()
+            && let Some(class) = template["spec"]["priorityClassName"].as_str()
+        {
             spec["priority"] = json!(priorities.get(class).unwrap_or(&0));
             if !priorities.contains_key(class) {
                 self.notes.insert(format!("the PriorityClass {class} is not in the manifests, and counts as 0"));
@@ -137,23 +139,22 @@ impl Additions {
             "labels": template["metadata"]["labels"],
             "annotations": template["metadata"]["annotations"],
         });
-        let pod =
-            decode::<wire::Pod>(&json!({ "metadata": metadata, "spec": spec })).map_err(|error| error.to_string())?;
-        let mut pod = pod.into_model(&Shapes::default()).ok_or("it has finished")?;
+        let pod = decode::<wire::Pod>(&json!({ "metadata": metadata, "spec": spec }))?;
+        let mut pod = pod.into_model(&Shapes::default()).context("it has finished")?;
         // Each gets a claim of its own below, so there is no owner to check.
         Arc::make_mut(&mut Arc::make_mut(&mut pod.shape).rules).ephemeral_volumes.clear();
         // Made long ago, so that no scale-up delay hides what they need.
         Ok(Pod { placement: Placement::Unschedulable, created: Timestamp::default(), ..pod })
     }
 
-    fn add_claim(&mut self, namespace: &str, name: &str, spec: &Value) -> Result<(), String> {
+    fn add_claim(&mut self, namespace: &str, name: &str, spec: &Value) -> anyhow::Result<()> {
         if spec["storageClassName"].is_null() {
             self.notes.insert("claims that name no storageClassName are taken to be usable from any node".into());
             self.unplaced_claims.insert(format!("{namespace}/{name}"));
             return Ok(());
         }
         let claim = json!({ "metadata": { "namespace": namespace, "name": name, "uid": name }, "spec": spec });
-        self.claims.extend(decode::<wire::Pvc>(&claim).map_err(|error| error.to_string())?.into_model());
+        self.claims.extend(decode::<wire::Pvc>(&claim)?.into_model());
         Ok(())
     }
 
@@ -216,28 +217,29 @@ fn growth(plan: &Plan) -> BTreeMap<&String, u32> {
     added.filter(|(_, nodes)| *nodes > 0).collect()
 }
 
-fn count(spec: &Value, field: &str) -> Result<Option<u64>, String> {
-    let value = Some(&spec[field]).filter(|value| !value.is_null());
-    let count = |value: &Value| value.as_u64().map(|count| count.min(MOST_PODS + 1));
-    value
-        .map(|value| count(value).ok_or_else(|| format!("{field} is {value}; write a whole number of 0 or more")))
-        .transpose()
+fn count(spec: &Value, field: &str) -> anyhow::Result<Option<u64>> {
+    let value = &spec[field];
+    if value.is_null() {
+        return Ok(None);
+    }
+    let count = value.as_u64().with_context(|| format!("{field} is {value}; write a whole number of 0 or more"))?;
+    Ok(Some(count.min(MOST_PODS + 1)))
 }
 
-/// The API server has not vetted a manifest, and a mistake here would pass for a pod that needs nothing.
-fn check_containers(spec: &Value) -> Result<(), String> {
+/// Checks the resources. The API server has not vetted a manifest, and a mistake would pass for a pod that needs nothing.
+fn check_containers(spec: &Value) -> anyhow::Result<()> {
     if items(&spec["containers"]).next().is_none() {
-        return Err("its pods have no containers; check the indentation".into());
+        bail!("its pods have no containers; check the indentation");
     }
     for container in items(&spec["containers"]).chain(items(&spec["initContainers"])) {
         for (section, amounts) in container["resources"].as_object().into_iter().flatten() {
             if !["requests", "limits", "claims"].contains(&section.as_str()) {
-                return Err(format!("resources has the field {section:?}; write requests or limits"));
+                bail!("resources has the field {section:?}; write requests or limits");
             }
             for (name, amount) in amounts.as_object().into_iter().flatten() {
-                check_resource_name(name, &[]).map_err(|error| format!("{section}: {error}"))?;
+                check_resource_name(name, &[]).map_err(|error| anyhow!("{section}: {error}"))?;
                 let text = amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
-                Resources::default().set_quantity(name, &text).map_err(|error| format!("{section}.{name}: {error}"))?;
+                Resources::default().set_quantity(name, &text).map_err(|error| anyhow!("{section}.{name}: {error}"))?;
             }
         }
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::apply::{self, Applied, PlannedAction};
 use crate::model::{Change, PodRef, Problem, Reason, RemovalCause, Target, Why};
 use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan};
 use crate::runtime::failure::{Failure, FailureKind};
@@ -88,20 +89,13 @@ pub enum Outcome {
     Failed(String),
 }
 
-impl Outcome {
-    pub fn with_note(mut self, note: &str) -> Self {
-        if let Self::InProgress(message) | Self::Skipped(message) | Self::Failed(message) = &mut self {
-            *message += &format!("; {note}");
-        }
-        self
-    }
-}
-
-impl From<Failure> for Outcome {
-    fn from(failure: Failure) -> Self {
-        match failure.kind {
-            FailureKind::NotSent | FailureKind::Throttled => Self::Skipped(failure.message),
-            _ => Self::Failed(failure.message),
+impl From<apply::Outcome> for Outcome {
+    fn from(outcome: apply::Outcome) -> Self {
+        match outcome {
+            apply::Outcome::Done => Self::Done,
+            apply::Outcome::InProgress(note) => Self::InProgress(note),
+            apply::Outcome::Skipped(note) => Self::Skipped(note),
+            apply::Outcome::Failed(note) => Self::Failed(note),
         }
     }
 }
@@ -109,7 +103,6 @@ impl From<Failure> for Outcome {
 impl Action {
     fn new(kind: ActionKind, target: Target, before: Value, after: Value, why: &Why) -> Self {
         let group = if let Target::Group(id) = &target { Some(id.clone()) } else { None };
-        let (nodes, instances, pods, evicted) = Default::default();
         Self {
             kind,
             target,
@@ -117,12 +110,12 @@ impl Action {
             before,
             after,
             why: why.clone(),
-            nodes,
-            instances,
-            pods,
+            nodes: Vec::new(),
+            instances: Vec::new(),
+            pods: Vec::new(),
             provider_picks_victim: false,
             result: None,
-            evicted,
+            evicted: Vec::new(),
             removal_cause: None,
             failure: None,
         }
@@ -136,10 +129,6 @@ impl Action {
 
     pub fn with(self, outcome: Outcome) -> Self {
         Self { result: Some(outcome), ..self }
-    }
-
-    pub fn stopped_by(self, failure: Failure) -> Self {
-        Self { result: Some(failure.clone().into()), failure: Some(failure), ..self }
     }
 
     /// It changes a group's size or machines, or empties a node for that.
@@ -183,6 +172,18 @@ impl Action {
             _ => return None,
         };
         Some(why.about(self.target.clone()))
+    }
+}
+
+impl From<Applied> for Action {
+    fn from(applied: Applied) -> Self {
+        let planned = match &applied.action {
+            PlannedAction::Group(action) => Self::from(&**action),
+            PlannedAction::Mark(action) => Self::from(action),
+            PlannedAction::Drain(drain) => Self::from(drain),
+            PlannedAction::Removal(removal) => Self::from(&**removal),
+        };
+        Self { evicted: applied.evicted, failure: applied.failure, ..planned.with(applied.outcome.into()) }
     }
 }
 

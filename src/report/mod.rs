@@ -3,13 +3,9 @@
 mod action;
 mod basis;
 pub mod diagnosis;
-pub mod events;
 pub mod explanation;
-pub mod metrics;
 pub mod overview;
-pub mod status;
 pub mod style;
-pub mod tally;
 pub mod text;
 
 use schemars::JsonSchema;
@@ -18,7 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use action::*;
 pub use basis::*;
 
-use crate::model::{Problem, Reason, Target, Timestamp, UnconfirmedTimers, Why};
+use crate::apply::Results;
+use crate::model::{Problem, Reason, Target, Timestamp, Why};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, Plan, PodFinding};
 
 /// Fields and codes may be added within a version. None is removed or changes its meaning.
@@ -50,9 +47,6 @@ pub struct Report {
     /// Present in a dry run, for `apply`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
-    /// For the record of the pass.
-    #[serde(skip)]
-    pub unconfirmed_timers: UnconfirmedTimers,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -67,9 +61,9 @@ pub enum PassStatus {
 }
 
 impl Report {
-    /// A pass that never got as far as a plan.
+    /// Reports a pass that never got as far as a plan.
     pub fn without_plan(time: Timestamp, dry_run: bool, status: PassStatus, cause: Why) -> Self {
-        let errors = (status == PassStatus::Failed).then(|| cause.clone().about(Target::Cluster)).into_iter().collect();
+        let errors = if status == PassStatus::Failed { vec![cause.clone().about(Target::Cluster)] } else { Vec::new() };
         Self { status, cause: Some(cause), errors, ..Self::new(time, dry_run, Plan::default(), Vec::new(), Vec::new()) }
     }
 
@@ -78,8 +72,16 @@ impl Report {
         Self::new(time, true, plan, actions, Vec::new())
     }
 
-    /// The last plan says how groups and pods stand. Earlier ones add what they found before it was dealt with,
-    /// and the first decides what becomes of the nodes.
+    /// Reports a pass from what `apply` returned. Each failed action is also an error.
+    pub fn of_results(time: Timestamp, earlier: Vec<Plan>, last: Plan, results: Results) -> Self {
+        let actions: Vec<Action> = results.actions.into_iter().map(Action::from).collect();
+        let mut failures = results.problems;
+        failures.extend(actions.iter().filter_map(Action::problem));
+        Self::of_pass(time, earlier, last, actions, failures)
+    }
+
+    /// Reports a pass that may have made several plans. The last says how groups and pods stand. Earlier ones add
+    /// what they found before it was dealt with, and the first decides what becomes of the nodes.
     pub fn of_pass(
         time: Timestamp,
         earlier: Vec<Plan>,
@@ -100,7 +102,7 @@ impl Report {
     }
 
     fn new(time: Timestamp, dry_run: bool, plan: Plan, actions: Vec<Action>, failures: Vec<Problem>) -> Self {
-        let Plan { mut groups, nodes, pods, problems: mut errors, unconfirmed_timers, .. } = plan;
+        let Plan { mut groups, nodes, pods, problems: mut errors, .. } = plan;
         errors.extend(failures);
         for group in &mut groups {
             let is_about_it = |problem: &&Problem| matches!(&problem.target, Target::Group(id) if *id == group.name);
@@ -127,7 +129,6 @@ impl Report {
             nodes,
             what_if: None,
             basis: None,
-            unconfirmed_timers,
         }
     }
 

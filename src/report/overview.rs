@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
 use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
-use crate::diagnose::unstick::{Finding, Installation, Severity};
-use crate::model::{Snapshot, Timestamp};
+use crate::diagnose::unstick::{Finding, Severity};
+use crate::model::{Installation, Snapshot, Timestamp};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, NodeReadiness, PodFinding};
 
 /// So that it stays one screen.
@@ -110,7 +110,8 @@ impl Overview {
             None => "No pass on record".into(),
         };
         let running = self.running_pass.iter().map(|holder| format!("; {holder} holds the lock"));
-        let rival = self.cluster_autoscaler.iter().map(|holder| format!("; Cluster Autoscaler ({holder}) is running"));
-        last + &running.chain(rival).collect::<String>()
+        let upstream =
+            self.cluster_autoscaler.iter().map(|holder| format!("; Cluster Autoscaler ({holder}) is running"));
+        last + &running.chain(upstream).collect::<String>()
     }
 }

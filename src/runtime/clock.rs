@@ -17,13 +17,13 @@ pub trait Clock {
     /// May return early when the pass is told to stop.
     async fn sleep(&self, span: Span);
 
-    /// What holds long computations to the deadline. On a virtual clock they take no time.
-    fn gate(&self) -> Option<&PassContext> {
+    /// Gives the real pass's deadline. A virtual clock has none: on it, computations take no time.
+    fn context(&self) -> Option<&PassContext> {
         None
     }
 }
 
-/// For a virtual clock to await before it moves on, so that work that runs side by side shares one wait.
+/// Yields once. A virtual clock awaits this before it moves on, so that concurrent work shares one wait.
 pub async fn let_others_run() {
     let mut has_yielded = false;
     std::future::poll_fn(|context| {

@@ -33,7 +33,7 @@ enum Stage {
     WrappingUp { until: Instant },
 }
 
-/// Leave to write, for as long as the Lease is certainly ours.
+/// The right to write, for as long as the Lease is certainly ours.
 #[derive(Clone, Copy)]
 pub struct Permit {
     // Both clocks are asked: the monotonic one stands still while a laptop sleeps.
@@ -113,14 +113,14 @@ impl PassContext {
     }
 
     /// Tries again after a failure that `is_passing`: twice, and as often as the server names a time to wait,
-    /// until `patience` has run out. Each attempt must bound itself.
+    /// until the time of its `class` has run out. Each attempt must bound itself.
     pub async fn with_retries<T>(
         &self,
-        patience: TimeoutClass,
+        class: TimeoutClass,
         is_passing: impl Fn(&Failure) -> bool,
         attempt: impl AsyncFn() -> Fallible<T>,
     ) -> Fallible<T> {
-        let give_up_at = Instant::now() + self.share(patience);
+        let give_up_at = Instant::now() + self.share(class);
         let mut own_delays = RETRY_DELAYS.into_iter();
         loop {
             let failure = match attempt().await {
@@ -142,21 +142,21 @@ impl PassContext {
     pub async fn read_with_retries<T>(
         &self,
         what: &str,
-        patience: TimeoutClass,
+        class: TimeoutClass,
         is_passing: impl Fn(&Failure) -> bool,
         attempt: impl AsyncFn() -> Fallible<T>,
     ) -> Fallible<T> {
-        self.with_retries(patience, is_passing, async || self.bound(what, patience, attempt()).await).await
+        self.with_retries(class, is_passing, async || self.bound(what, class, attempt()).await).await
     }
 
     /// Runs one request, cutting it off at the deadline or on a signal.
     pub async fn bound<T>(
         &self,
         what: &str,
-        patience: TimeoutClass,
+        class: TimeoutClass,
         request: impl Future<Output = Fallible<T>>,
     ) -> Fallible<T> {
-        let limit = self.time_left().min(self.share(patience));
+        let limit = self.time_left().min(self.share(class));
         if limit.is_zero() {
             return Err(Failure::new(FailureKind::NotSent, format!("did not {what}: {}", self.why_stopped())));
         }
@@ -172,7 +172,7 @@ impl PassContext {
         Err(no_answer(what, began.elapsed().min(limit)))
     }
 
-    /// For the request that tells the outside how the pass ended. It gets a moment even if others used up the time.
+    /// Runs the request that tells the outside how the pass ended. It gets a moment even if others used up the time.
     pub async fn bound_last<T>(&self, what: &str, request: impl Future<Output = Fallible<T>>) -> Fallible<T> {
         self.wrap_up();
         let limit = self.time_left().min(self.share(TimeoutClass::Short)).max(Duration::from_secs(1));
@@ -199,8 +199,8 @@ impl PassContext {
         self.started + self.timeout.get()
     }
 
-    fn share(&self, patience: TimeoutClass) -> Duration {
-        match patience {
+    fn share(&self, class: TimeoutClass) -> Duration {
+        match class {
             TimeoutClass::Short => (self.timeout.get() / 5).max(Duration::from_secs(1)),
             TimeoutClass::Long => self.timeout.get() / 2,
             TimeoutClass::Full => self.timeout.get(),
@@ -233,7 +233,7 @@ impl PassContext {
         deadline.saturating_duration_since(Instant::now())
     }
 
-    /// A signal ends it, or while wrapping up leaves half of the rest to what follows.
+    /// Sleeps. A signal ends the sleep, or while wrapping up leaves half of the rest to what follows.
     async fn pause(&self, length: Duration) {
         let mut stage = self.stage.subscribe();
         let mut end = Instant::now() + length;
@@ -258,7 +258,7 @@ impl Clock for PassContext {
         self.pause(span.to_duration().min(self.time_left())).await;
     }
 
-    fn gate(&self) -> Option<&PassContext> {
+    fn context(&self) -> Option<&PassContext> {
         Some(self)
     }
 }
@@ -281,9 +281,9 @@ mod tests {
 
     #[tokio::test]
     async fn other_work_goes_on_beside_a_computation() {
-        let gate = PassContext::new(Span::minutes(10));
+        let context = PassContext::new(Span::minutes(10));
         let (renewed, renewal) = mpsc::channel();
-        let computing = gate.compute("plan", move || renewal.recv_timeout(Duration::from_secs(60)));
+        let computing = context.compute("plan", move || renewal.recv_timeout(Duration::from_secs(60)));
         let (result, sent) = futures::join!(computing, async { renewed.send(()) });
         assert_eq!((result, sent), (Ok(Ok(())), Ok(())));
     }
@@ -291,14 +291,14 @@ mod tests {
     #[tokio::test]
     async fn a_computation_is_cut_off_by_the_deadline_and_by_a_signal() {
         for (timeout, cause) in [(Span::millis(50), "--timeout"), (Span::minutes(10), "told to stop")] {
-            let gate = PassContext::new(timeout);
+            let context = PassContext::new(timeout);
             let (_until_the_end, endless) = mpsc::channel::<()>();
             let signal = async {
                 if cause == "told to stop" {
-                    gate.terminate();
+                    context.terminate();
                 }
             };
-            let (result, ()) = futures::join!(gate.compute("plan", move || endless.recv()), signal);
+            let (result, ()) = futures::join!(context.compute("plan", move || endless.recv()), signal);
             let failure = result.unwrap_err();
             assert!(failure.is_cut_off() && failure.message.contains(cause), "{failure}");
         }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use anyhow::{Error, anyhow, bail};
+
 use super::document::GROUPS_KEY;
 use super::{Arity, Document, Flag, GroupRule, Setting, Settings, Support, Value, suggestion};
 
@@ -39,27 +41,27 @@ pub struct Layers {
 }
 
 impl Layers {
-    /// A bad value is refused even where a stronger source hides it: it would bite later.
-    pub fn set(&mut self, flag: &'static Flag, texts: Vec<String>, source: Source) -> Result<(), String> {
+    /// Sets a flag. A bad value is refused even where a stronger source hides it: it would bite later.
+    pub fn set(&mut self, flag: &'static Flag, texts: Vec<String>, source: Source) -> anyhow::Result<()> {
         let place = match &source {
             Source::CommandLine | Source::Default => format!("--{}", flag.name),
             Source::Environment => flag.variable(),
             file => format!("{} in {file}", flag.name),
         };
-        (flag.check)(&texts).map_err(|error| format!("{place}: {error}"))?;
+        (flag.check)(&texts).map_err(|error| anyhow!("{place}: {error}"))?;
         let is_off = |text: &String| text.is_empty() || (flag.arity == Arity::Switch && bool::parse(text) == Ok(false));
         match flag.support {
             Support::Unsupported if !texts.last().is_none_or(is_off) => {
-                return Err(format!("{place} is not supported. {}; remove it", flag.help));
+                bail!("{place} is not supported. {}; remove it", flag.help);
             }
             Support::LocalOnly if matches!(source, Source::ConfigMap(_) | Source::Saved(_)) => {
-                return Err(format!(
+                bail!(
                     "{place}: endpoints, credentials and paths are never taken from the cluster; pass it as --{}",
                     flag.name
-                ));
+                );
             }
             _ if matches!(source, Source::Saved(_)) && !flag.shapes_the_plan() => {
-                return Err(format!("{place}: a saved file holds only settings that shape a plan; remove it"));
+                bail!("{place}: a saved file holds only settings that shape a plan; remove it");
             }
             _ => {}
         }
@@ -69,7 +71,7 @@ impl Layers {
         Ok(())
     }
 
-    pub fn add_document(&mut self, mut document: Document, source: &Source) -> Result<(), String> {
+    pub fn add_document(&mut self, mut document: Document, source: &Source) -> anyhow::Result<()> {
         match (document.groups.take(), &mut self.groups) {
             // A later document of the same file.
             (Some(rules), Some((known, earlier))) if known == source => earlier.extend(rules),
@@ -81,16 +83,16 @@ impl Layers {
         for (key, texts) in document.entries() {
             let Some(flag) = Flag::named(key.trim_start_matches('-')) else {
                 let hint = suggestion(&key, Flag::all().map(|flag| flag.name).chain([GROUPS_KEY]));
-                return Err(format!("{source}: there is no setting {key:?}{hint}"));
+                bail!("{source}: there is no setting {key:?}{hint}");
             };
             if flag.name == "config" {
-                return Err(format!("{source}: settings cannot name another settings file; remove the key config"));
+                bail!("{source}: settings cannot name another settings file; remove the key config");
             }
-            let texts = texts.map_err(|error| format!("{key} in {source}: {error}"))?;
+            let texts = texts.map_err(|error| anyhow!("{key} in {source}: {error}"))?;
             let texts = match flag.arity {
                 Arity::List => texts,
                 Arity::Chain => vec![texts.join(",")],
-                _ if texts.len() > 1 => return Err(format!("{key} in {source}: it takes one value, not a list")),
+                _ if texts.len() > 1 => bail!("{key} in {source}: it takes one value, not a list"),
                 _ => texts,
             };
             self.set(flag, texts, source.clone())?;
@@ -98,8 +100,8 @@ impl Layers {
         Ok(())
     }
 
-    /// Lists take several values separated by white space.
-    pub fn add_environment(&mut self, variables: &BTreeMap<String, String>) -> Result<(), String> {
+    /// Adds the `AUTOSCALE_*` variables. Lists take several values separated by white space.
+    pub fn add_environment(&mut self, variables: &BTreeMap<String, String>) -> anyhow::Result<()> {
         for flag in Flag::all() {
             let Some(text) = variables.get(&flag.variable()).map(|text| text.trim()).filter(|text| !text.is_empty())
             else {
@@ -139,13 +141,13 @@ impl Layers {
         Document { flags: given.collect(), groups }
     }
 
-    /// For use before all layers are in, when the rules between settings cannot be judged yet.
-    pub fn unchecked(&self) -> Result<Settings, String> {
-        Settings::read(self)
+    /// Reads the settings before all layers are in, when the rules between settings cannot be judged yet.
+    pub fn unchecked(&self) -> anyhow::Result<Settings> {
+        Settings::read(self).map_err(Error::msg)
     }
 
-    pub fn settings(&self) -> Result<Settings, String> {
-        let settings = Settings::read(self)?;
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let settings = self.unchecked()?;
         settings.check_together()?;
         Ok(settings)
     }

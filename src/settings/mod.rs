@@ -20,6 +20,8 @@ pub use schedule::Schedule;
 pub use table::Settings;
 pub use values::*;
 
+use anyhow::bail;
+
 use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Span};
 
 /// One flag. Its name is also its key in a settings file.
@@ -73,13 +75,13 @@ impl Flag {
         table::FLAGS.iter().chain(compat::FLAGS)
     }
 
-    /// As upstream, `_` in a name equals `-`.
+    /// Finds a flag. As in Cluster Autoscaler, `_` in a name equals `-`.
     pub fn named(name: &str) -> Option<&'static Flag> {
         let name = name.replace('_', "-");
         Self::all().find(|flag| flag.name == name)
     }
 
-    /// As opposed to saying how the command runs and reports.
+    /// Whether the flag changes the plan, as opposed to how the command runs and reports.
     pub fn shapes_the_plan(&self) -> bool {
         self.support == Support::Honoured
     }
@@ -110,30 +112,29 @@ pub fn check_resource_name(name: &str, other_keys: &[&str]) -> Result<(), String
 }
 
 impl Settings {
-    /// The rules that tie one setting to another.
-    fn check_together(&self) -> Result<(), String> {
+    /// Checks the rules that tie one setting to another.
+    fn check_together(&self) -> anyhow::Result<()> {
         if self.timeout < Span::seconds(1) {
-            return Err("--timeout must be at least 1s".into());
+            bail!("--timeout must be at least 1s");
         }
         if self.leader_elect_lease_duration < Span::seconds(1) {
-            return Err("--leader-elect-lease-duration must be at least 1s".into());
+            bail!("--leader-elect-lease-duration must be at least 1s");
         }
         if self.drain_priority_config.is_some()
             && self.max_graceful_termination_sec != Self::default().max_graceful_termination_sec
         {
-            return Err("--drain-priority-config replaces --max-graceful-termination-sec; set only one of them".into());
+            bail!("--drain-priority-config replaces --max-graceful-termination-sec; set only one of them");
         }
         if !self.balancing_label.is_empty() && !self.balancing_ignore_label.is_empty() {
-            return Err(
+            bail!(
                 "--balancing-label replaces the comparison that --balancing-ignore-label adjusts; set only one of them"
-                    .into(),
             );
         }
         let allowed = &self.allowed_scheduler_names.0;
         match self.bypassed_scheduler_names.0.iter().find(|name| !allowed.is_empty() && !allowed.contains(name)) {
-            Some(name) => Err(format!(
-                "--bypassed-scheduler-names has {name}, which --allowed-scheduler-names lacks; add it there"
-            )),
+            Some(name) => {
+                bail!("--bypassed-scheduler-names has {name}, which --allowed-scheduler-names lacks; add it there")
+            }
             None => Ok(()),
         }
     }

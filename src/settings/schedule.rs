@@ -51,10 +51,10 @@ impl Display for Schedule {
             self.headroom.as_ref().map(|headroom| format!("headroom {headroom}")),
             (!self.allows_drains).then(|| "no drains".into()),
         ];
-        match f.alternate() {
-            true => write!(f, ": {}", effects.into_iter().flatten().collect::<Vec<_>>().join(", ")),
-            false => Ok(()),
+        if f.alternate() {
+            write!(f, ": {}", effects.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
         }
+        Ok(())
     }
 }
 
@@ -116,7 +116,8 @@ impl FromStr for TimeOfDay {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = |digits: &str| digits.parse::<u8>().ok().filter(|_| !digits.starts_with('+')).map(i32::from);
+        let number =
+            |digits: &str| if digits.starts_with('+') { None } else { digits.parse::<u8>().ok().map(i32::from) };
         let parts = text.split_once(':').filter(|(hour, minute)| hour.len() <= 2 && minute.len() == 2);
         match parts.and_then(|(hour, minute)| number(hour).zip(number(minute))) {
             Some((hour @ 0..24, minute @ 0..60) | (hour @ 24, minute @ 0)) => Ok(Self(hour * 60 + minute)),
@@ -158,7 +159,9 @@ impl FromStr for Days {
         for part in text.split(',') {
             let (first, last) = part.split_once(['-', '–']).unwrap_or((part, part));
             let (first, last) = (position(first)?, position(last)?);
-            (0..=(last + 7 - first) % 7).for_each(|offset| chosen[(first + offset) % 7] = true);
+            for offset in 0..=(last + 7 - first) % 7 {
+                chosen[(first + offset) % 7] = true;
+            }
         }
         Ok(Self { text: text.to_owned(), chosen })
     }

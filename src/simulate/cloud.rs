@@ -58,12 +58,10 @@ impl<'a> CloudGroup<'a> {
     }
 
     fn labels(&self) -> Labels {
-        let only_zone = self
-            .spec
-            .zones
-            .first()
-            .filter(|_| self.spec.zones.len() == 1)
-            .map(|zone| (ZONE_LABEL.to_owned(), zone.clone()));
+        let only_zone = match self.spec.zones.as_slice() {
+            [zone] => Some((ZONE_LABEL.to_owned(), zone.clone())),
+            _ => None,
+        };
         [(GROUP_LABEL.to_owned(), self.spec.name.clone())]
             .into_iter()
             .chain(only_zone)
@@ -124,26 +122,38 @@ impl<'a> CloudGroup<'a> {
         match change {
             Change::Remember => {}
             Change::Grow { to } => self.target = *to,
-            Change::Unmark { .. } => return named.for_each(|machine| machine.is_marked = false),
-            Change::Shrink { .. } | Change::Replace { .. } if kind == GroupKind::ScaleSet => {
-                self.target -= named.map(|machine| machine.gone_at = Some(now + DELETION_TIME)).count() as u32;
+            Change::Unmark { .. } => {
+                for machine in named {
+                    machine.is_marked = false;
+                }
+                return;
             }
-            Change::Replace { .. } => named.for_each(|machine| machine.gone_at = Some(now + DELETION_TIME)),
-            Change::Shrink { to, .. } => {
-                named.for_each(|machine| machine.is_marked = kind == GroupKind::MachineDeployment);
+            Change::Shrink { to, .. } if kind != GroupKind::ScaleSet => {
+                for machine in named {
+                    machine.is_marked = kind == GroupKind::MachineDeployment;
+                }
                 self.target = *to;
             }
+            Change::Shrink { .. } | Change::Replace { .. } => {
+                for machine in named {
+                    machine.gone_at = Some(now + DELETION_TIME);
+                    if kind == GroupKind::ScaleSet {
+                        self.target -= 1;
+                    }
+                }
+            }
         }
-        (self.state, self.revision) = (Stored::Valid(state.clone()), self.revision + 1);
+        self.state = Stored::Valid(state.clone());
+        self.revision += 1;
     }
 
     /// Deletes marked machines first, then those that never joined, then the newest.
     fn converge(&mut self, now: Timestamp) {
         for _ in self.target as usize..self.live().count() {
             let live = self.machines.iter_mut().filter(|machine| machine.gone_at.is_none());
-            live.max_by_key(|machine| (machine.is_marked, !machine.has_joined))
-                .into_iter()
-                .for_each(|victim| victim.gone_at = Some(now + DELETION_TIME));
+            if let Some(victim) = live.max_by_key(|machine| (machine.is_marked, !machine.has_joined)) {
+                victim.gone_at = Some(now + DELETION_TIME);
+            }
         }
         let counted = if self.counts_deleting() { self.machines.len() } else { self.live().count() };
         for _ in counted..self.target as usize {
@@ -213,7 +223,9 @@ impl World<'_> {
             }
             self.set_conditions(g);
             for (names, verb) in [(listed(joined), "joined"), (left, "left")] {
-                self.happenings.extend((!names.is_empty()).then(|| format!("{names} {verb}")));
+                if !names.is_empty() {
+                    self.happenings.push(format!("{names} {verb}"));
+                }
             }
         }
     }

@@ -103,7 +103,9 @@ impl World<'_> {
                 pod.deletion_timestamp.is_none_or(|time| now < time) || node.condition != NodeCondition::Ready
             }
         });
-        (0..self.workloads.len()).for_each(|w| self.run_controller(w));
+        for w in 0..self.workloads.len() {
+            self.run_controller(w);
+        }
         self.schedule();
         self.count_budgets();
     }
@@ -147,9 +149,9 @@ impl World<'_> {
             // Pending pods go first, then the newest.
             let mut own: Vec<&mut Pod> = self.objects.pods.iter_mut().filter(|pod| workload.owns(pod)).collect();
             own.sort_by_key(|pod| pod.node().is_none());
-            own.iter_mut()
-                .skip(wanted as usize)
-                .for_each(|pod| pod.deletion_timestamp = Some(self.now + workload.spec.stop_time));
+            for pod in own.iter_mut().skip(wanted as usize) {
+                pod.deletion_timestamp = Some(self.now + workload.spec.stop_time);
+            }
             vec![Placement::Unschedulable; (wanted as usize).saturating_sub(own.len())]
         };
         for placement in placements {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de};
 
 use super::TICK_SECONDS;
@@ -137,91 +138,82 @@ impl Fault {
 }
 
 impl Scenario {
-    pub fn built_in() -> Result<Self, String> {
+    pub fn built_in() -> anyhow::Result<Self> {
         Self::parse(include_str!("tour.yaml"), "the built-in scenario")
     }
 
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
         Self::parse(&input::read_text(path, input::SMALL_FILE_LIMIT)?, &input::name_of(path))
     }
 
-    pub fn parse(text: &str, source: &str) -> Result<Self, String> {
+    /// Parses a scenario. `source` names it in errors.
+    pub fn parse(text: &str, source: &str) -> anyhow::Result<Self> {
+        let scenario = Self::decode(text).with_context(|| source.to_owned())?;
+        Ok(Self { source: source.to_owned(), ..scenario })
+    }
+
+    fn decode(text: &str) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         struct Header {
             version: Option<u32>,
         }
-        let parse = || {
-            let newest =
-                input::parse_yaml::<Header>(text).into_iter().flatten().filter_map(|header| header.version).max();
-            if let Some(version) = newest.filter(|version| *version > VERSION) {
-                return Err(format!(
-                    "it has version {version}, and this release reads up to {VERSION}; upgrade autoscale"
-                ));
-            }
-            let [scenario]: [Self; 1] = input::parse_yaml(text)?
-                .try_into()
-                .map_err(|all: Vec<Self>| format!("it holds {} scenarios, not one", all.len()))?;
-            scenario.check()?;
-            Ok(Self { source: source.to_owned(), ..scenario })
-        };
-        parse().map_err(|error| format!("{source}: {error}"))
+        let headers = input::parse_yaml::<Header>(text).unwrap_or_default();
+        if let Some(version) = headers.iter().filter_map(|header| header.version).max() {
+            ensure!(
+                version <= VERSION,
+                "it has version {version}, and this release reads up to {VERSION}; upgrade autoscale"
+            );
+        }
+        let mut scenarios: Vec<Self> = input::parse_yaml(text)?;
+        ensure!(scenarios.len() == 1, "it holds {} scenarios, not one", scenarios.len());
+        let scenario = scenarios.remove(0);
+        scenario.check()?;
+        Ok(scenario)
     }
 
-    /// Flags, variables and `--config` outrank the scenario's own settings.
-    pub fn settings(&self, mut layers: Layers) -> Result<Settings, String> {
+    /// Completes the settings. Flags, variables and `--config` outrank the scenario's own settings.
+    pub fn settings(&self, mut layers: Layers) -> anyhow::Result<Settings> {
         layers.add_document(self.settings.clone().unwrap_or_default(), &Source::Scenario(self.source.clone()))?;
         layers.settings()
     }
 
-    fn check(&self) -> Result<(), String> {
-        let require = |holds: bool, fault: String| if holds { Ok(()) } else { Err(fault) };
-        require(self.version > 0, "version must be 1".into())?;
-        require(
-            self.duration >= Span::minutes(1) && self.duration <= LONGEST,
-            format!("duration must be from 1m to {LONGEST}"),
-        )?;
-        require(
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.version > 0, "version must be 1");
+        ensure!(self.duration >= Span::minutes(1) && self.duration <= LONGEST, "duration must be from 1m to {LONGEST}");
+        ensure!(
             self.pass_interval >= Span::seconds(TICK_SECONDS) && self.pass_interval.as_seconds() % TICK_SECONDS == 0,
-            format!("pass-interval must be a multiple of {TICK_SECONDS}s"),
-        )?;
-        require(!self.groups.is_empty(), "groups is empty; add at least one".into())?;
+            "pass-interval must be a multiple of {TICK_SECONDS}s",
+        );
+        ensure!(!self.groups.is_empty(), "groups is empty; add at least one");
         let mut names = BTreeSet::new();
         for GroupSpec { name, min, max, size, node, .. } in &self.groups {
-            require(names.insert(("group", name)), format!("there are two groups named {name}"))?;
-            require(min <= max, format!("group {name}: min {min} is above max {max}"))?;
-            require(
+            ensure!(names.insert(("group", name)), "there are two groups named {name}");
+            ensure!(min <= max, "group {name}: min {min} is above max {max}");
+            ensure!(
                 size.unwrap_or(0).max(*max) <= MOST_NODES,
-                format!("group {name}: more than {MOST_NODES} nodes cannot be simulated"),
-            )?;
-            require(
-                node.get(CPU) > 0 && node.get(MEMORY) > 0,
-                format!("group {name}: node needs both cpu and memory"),
-            )?;
+                "group {name}: more than {MOST_NODES} nodes cannot be simulated",
+            );
+            ensure!(node.get(CPU) > 0 && node.get(MEMORY) > 0, "group {name}: node needs both cpu and memory");
         }
         for WorkloadSpec { name, replicas, daemon_set, .. } in &self.workloads {
-            require(names.insert(("workload", name)), format!("there are two workloads named {name}"))?;
-            require(
-                replicas.is_empty() == *daemon_set,
-                format!("workload {name}: give it either replicas or daemon-set: true"),
-            )?;
-            require(
+            ensure!(names.insert(("workload", name)), "there are two workloads named {name}");
+            ensure!(replicas.is_empty() == *daemon_set, "workload {name}: give it either replicas or daemon-set: true");
+            ensure!(
                 replicas.values().all(|count| *count <= MOST_REPLICAS),
-                format!("workload {name}: more than {MOST_REPLICAS} replicas cannot be simulated"),
-            )?;
+                "workload {name}: more than {MOST_REPLICAS} replicas cannot be simulated",
+            );
         }
         for (fault, number) in self.faults.iter().zip(1..) {
             let groups = || self.groups.iter().map(|group| group.name.as_str());
             match &fault.group {
-                Some(name) => require(
+                Some(name) => ensure!(
                     groups().any(|known| known == name),
-                    format!("fault {number}: there is no group {name:?}{}", suggestion(name, groups())),
-                )?,
-                None => require(fault.kind == FaultKind::MissedPasses, format!("fault {number}: name its group"))?,
+                    "fault {number}: there is no group {name:?}{}",
+                    suggestion(name, groups()),
+                ),
+                None => ensure!(fault.kind == FaultKind::MissedPasses, "fault {number}: name its group"),
             }
-            require(
-                fault.until.is_none_or(|until| until > fault.from),
-                format!("fault {number}: until must be after from"),
-            )?;
+            ensure!(fault.until.is_none_or(|until| until > fault.from), "fault {number}: until must be after from");
         }
         Ok(())
     }

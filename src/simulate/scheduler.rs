@@ -22,10 +22,11 @@ impl World<'_> {
             layout.add_node(Cow::Borrowed(node), Origin::Real);
         }
         for pod in pods {
-            pod.node()
-                .and_then(|name| names.binary_search(&&name.to_owned()).ok())
-                .into_iter()
-                .for_each(|slot| layout.place(pod, slot));
+            if let Some(node) = pod.node()
+                && let Ok(slot) = names.binary_search_by(|name| name.as_str().cmp(node))
+            {
+                layout.place(pod, slot);
+            }
         }
         let mut bindings = Vec::new();
         loop {

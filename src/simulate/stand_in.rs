@@ -1,4 +1,4 @@
-//! Shows the simulated world through the same three interfaces as the real one.
+//! Shows the simulated world through the same interfaces as the real one.
 
 use std::cell::RefCell;
 
@@ -6,16 +6,24 @@ use async_trait::async_trait;
 
 use super::scenario::FaultKind;
 use super::world::World;
+use crate::kube::installation::UpstreamAutoscaler;
+use crate::kube::lease::Turn;
 use crate::kube::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Change, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem, Reason, Span, Timestamp, Workloads,
+    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason, Span, Timestamp,
+    Workloads,
 };
+use crate::pass::{Coordinator, PassNotes};
 use crate::provider::Provider;
+use crate::publish::cluster::Published;
+use crate::publish::events::Event;
+use crate::report::Report;
 use crate::runtime::clock::{Clock, let_others_run};
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 pub(super) struct StandIn<'a> {
     pub world: RefCell<World<'a>>,
+    pub last_pass: RefCell<Option<PassRecord>>,
     pub timeout: Span,
 }
 
@@ -115,6 +123,30 @@ impl Provider for StandIn<'_> {
         let revision = group.revision.to_string();
         world.run_cloud();
         Ok(revision)
+    }
+}
+
+/// A scenario has one autoscaler, whose passes never overlap.
+#[async_trait(?Send)]
+impl Coordinator for StandIn<'_> {
+    async fn upstream_autoscaler(&self) -> Fallible<Option<UpstreamAutoscaler>> {
+        Ok(None)
+    }
+
+    async fn try_lock(&self) -> Fallible<Turn> {
+        Ok(Turn::Ours { last_pass: self.last_pass.borrow().clone() })
+    }
+
+    /// The timeline shows the report, which holds all that the Events say.
+    async fn publish(&self, _: &[Event], _: Option<&Report>) -> Published {
+        Published::default()
+    }
+
+    async fn unlock(&self, notes: Option<PassNotes>) -> Fallible<()> {
+        if let Some(record) = notes.and_then(|notes| notes.record) {
+            self.last_pass.replace(Some(record));
+        }
+        Ok(())
     }
 }
 

@@ -75,6 +75,9 @@ impl fmt::Display for Summary {
             write!(f, " (mean over all {mean_wait_seconds:.0}s, longest {})", Span::seconds(*longest_wait_seconds))?;
         }
         write!(f, "; {node_hours:.1} node-hours")?;
-        cost.iter().try_for_each(|cost| write!(f, ", costing {cost:.2}"))
+        if let Some(cost) = cost {
+            write!(f, ", costing {cost:.2}")?;
+        }
+        Ok(())
     }
 }

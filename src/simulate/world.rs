@@ -76,9 +76,12 @@ impl<'a> World<'a> {
         self.happenings
             .extend(self.scenario.notes.iter().filter(|(time, _)| is_now(**time)).map(|(_, note)| note.clone()));
         for fault in &self.scenario.faults {
-            let description = describe(fault);
-            self.happenings.extend(is_now(fault.from).then(|| description.clone()));
-            self.happenings.extend(fault.until.is_some_and(is_now).then(|| format!("over: {description}")));
+            if is_now(fault.from) {
+                self.happenings.push(describe(fault));
+            }
+            if fault.until.is_some_and(is_now) {
+                self.happenings.push(format!("over: {}", describe(fault)));
+            }
         }
         self.advance_to(self.scenario.start + elapsed);
         self.pass_began = self.now;

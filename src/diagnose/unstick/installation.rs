@@ -1,69 +1,18 @@
 //! The autoscalers themselves: our lock and CronJob, and a Cluster Autoscaler beside them.
 
-use std::collections::BTreeMap;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Diagnoser, Finding, Severity, Step};
 use crate::diagnose::explain::Advice;
-use crate::model::{CLOCK_SLACK, INSTALLATION, PassFailure, Reason, Span, Target, Timestamp, Why};
+use crate::model::{
+    CLOCK_SLACK, INSTALLATION, Installation, LockHold, PassFailure, Reason, Span, Target, Timestamp, Why,
+};
 use crate::settings::Settings;
 
 /// Long enough for a few passes in a row to have been missed.
 pub(super) const SILENCE: Span = Span::minutes(5);
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Installation {
-    pub lock: Option<LockHold>,
-    /// Why the record of the last pass cannot be read.
-    pub record_fault: Option<String>,
-    /// Present while the latest pass is one that could not run to its end.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_failure: Option<PassFailure>,
-    pub cron_job: Option<CronJob>,
-    /// Who holds Cluster Autoscaler's Lease, while it is live.
-    pub cluster_autoscaler: Option<String>,
-    /// Its Lease or its status could not be read, so it may be at work.
-    pub rival_is_unknown: bool,
-    /// By its name for the group: since when Cluster Autoscaler's status says that it is growing.
-    pub foreign_scale_ups: BTreeMap<String, Timestamp>,
-    /// What could not be read.
-    pub gaps: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LockHold {
-    pub holder: String,
-    pub renewed: Timestamp,
-    pub until: Timestamp,
-    pub revision: String,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CronJob {
-    pub schedule: String,
-    pub suspended: bool,
-    pub created: Timestamp,
-    pub unfinished_jobs: Vec<Job>,
-    /// The newest finished Job, if it failed.
-    pub failed_job: Option<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Job {
-    pub name: String,
-    pub uid: String,
-    pub created: Timestamp,
-}
-
 impl Installation {
     pub(super) fn may_have_rival(&self) -> bool {
-        self.cluster_autoscaler.is_some() || self.rival_is_unknown
+        self.cluster_autoscaler.is_some() || self.upstream_is_unknown
     }
 
     /// Cluster Autoscaler knows an AKS pool by its scale set: `aks-POOL-HASH-vmss`, or `aksPOOL` on Windows.

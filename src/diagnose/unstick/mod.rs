@@ -9,7 +9,7 @@ mod thaw;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use installation::{CronJob, Installation, Job, LockHold};
+pub use crate::model::{Installation, Job, LockHold};
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
 use crate::model::{Change, Problem, Reason, Snapshot, Target, Timestamp, Why, counted};

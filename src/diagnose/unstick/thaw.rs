@@ -67,7 +67,7 @@ impl Diagnoser<'_> {
     fn date_unrecorded_request(&self, group: &mut NodeGroup, usual: &Plan) {
         let limit = self.settings.for_group(group).provision_time;
         let is_old = |time: Timestamp| self.now - time >= limit;
-        if self.installation.rival_is_unknown {
+        if self.installation.upstream_is_unknown {
             return;
         }
         let (announced, waited) = (self.installation.foreign_scale_up(&group.id), self.longest_wait(&group.id, usual));

@@ -21,6 +21,11 @@ impl Path {
         Self { api_version: api_version.to_owned(), plural: plural.to_owned(), ..Self::default() }
     }
 
+    /// The collection of a built-in kind.
+    pub fn of<K: k8s_openapi::Resource>() -> Self {
+        Self::new(K::API_VERSION, K::URL_PATH_SEGMENT)
+    }
+
     /// The discovery document of a group or of a group version.
     pub fn discovery(api_version: &str) -> Self {
         Self::new(api_version, "")

@@ -42,16 +42,20 @@ impl JsonListDecoder {
                         self.is_in_array = *byte == b'[';
                     } else if self.depth == ITEM_DEPTH && self.is_in_array {
                         self.outline.extend([&chunk[copied..position], b"{}"].concat());
-                        (self.item, copied) = (Some(Vec::new()), position);
+                        self.item = Some(Vec::new());
+                        copied = position;
                     }
                     self.depth += 1;
                 }
                 (Text::Outside, b'}' | b']') => {
                     self.depth = self.depth.checked_sub(1).ok_or("a bracket closes nothing")?;
-                    if let Some(mut item) = self.item.take_if(|_| self.depth == ITEM_DEPTH) {
+                    if self.depth == ITEM_DEPTH
+                        && let Some(mut item) = self.item.take()
+                    {
                         item.extend_from_slice(&chunk[copied..=position]);
                         keep(serde_json::from_slice(&item).map_err(|error| error.to_string())?);
-                        (self.items, copied) = (self.items + 1, position + 1);
+                        self.items += 1;
+                        copied = position + 1;
                     }
                 }
                 _ => {}
@@ -76,10 +80,10 @@ impl JsonListDecoder {
             items: Option<Vec<IgnoredAny>>,
         }
         let list: List = serde_json::from_slice(&self.outline).map_err(|error| error.to_string())?;
-        match list.items.unwrap_or_default().len() == self.items {
-            true => Ok(list.metadata.next_page()),
-            false => Err("it is not a list of objects".into()),
+        if list.items.unwrap_or_default().len() != self.items {
+            return Err("it is not a list of objects".into());
         }
+        Ok(list.metadata.next_page())
     }
 }
 
@@ -123,6 +127,8 @@ mod tests {
             r#"{"metadata":{},"items":[]}}"#,
             "<html>",
         ];
-        others.iter().for_each(|text| assert!(decode(text.as_bytes(), 9).is_err(), "{text}"));
+        for text in others {
+            assert!(decode(text.as_bytes(), 9).is_err(), "{text}");
+        }
     }
 }

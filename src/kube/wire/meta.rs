@@ -78,6 +78,12 @@ impl Time {
     }
 }
 
+/// Converts a time for an object that we write.
+pub fn api_time(time: Timestamp) -> k8s_openapi::jiff::Timestamp {
+    // A `Timestamp` is always in range.
+    k8s_openapi::jiff::Timestamp::from_second(time.unix()).unwrap_or_default()
+}
+
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Quantity {
     #[prost(string, tag = "1")]

@@ -201,7 +201,7 @@ impl Pod {
                 .annotation(upstream_key!("pod-scale-up-delay"))
                 .and_then(|delay| delay.parse().ok()),
             // A mirror pod's owner is its node, which would do the same.
-            owner: owner.filter(|_| role != Role::Mirror),
+            owner: if role == Role::Mirror { None } else { owner },
             namespace: metadata.namespace,
             labels: metadata.labels,
             role,

@@ -224,7 +224,7 @@ impl Volume {
         let csi = csi.map(|csi| Disk { driver: csi.driver, handle: csi.volume_handle });
         let migrated = migrated_disk(&azure_disk, &aws_elastic_block_store, &gce_persistent_disk, &cinder);
         // One that is being deleted is no longer offered, even to the claim it was reserved for.
-        let claim = spec.claim_ref.filter(|_| metadata.deletion_timestamp.is_none());
+        let claim = if metadata.deletion_timestamp.is_some() { None } else { spec.claim_ref };
         let volume = model::Volume {
             node_affinity: spec.node_affinity.and_then(|affinity| affinity.required).map(NodeSelector::into_model),
             migrated: migrated.is_some(),

@@ -110,7 +110,7 @@ impl Azure {
             ));
         }
         Ok(Self {
-            arm: Arm::new(&access, api.gate().clone(), memory.clone())?,
+            arm: Arm::new(&access, api.context().clone(), memory.clone())?,
             store,
             memory,
             place,
@@ -125,7 +125,7 @@ impl Azure {
     }
 
     fn now(&self) -> Timestamp {
-        self.store.api.gate().now()
+        self.store.api.context().now()
     }
 
     /// Spelt as in labels. An agent pool states none, but a cluster lies in one region.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tags::Tags;
-use crate::json::{NullItems, without_nulls};
+use crate::input::json::{NullItems, without_nulls};
 use crate::model::{CloudError, Timestamp};
 
 /// One item of a list.

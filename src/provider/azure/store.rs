@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::Place;
-use crate::json::{NullItems, without_nulls};
+use crate::input::json::{NullItems, without_nulls};
 use crate::kube::api::{Api, Path};
 use crate::kube::wire::ConfigMap;
 use crate::model::{Format, GroupState, ScaleUpRequest, Stored, digest};

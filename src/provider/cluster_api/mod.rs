@@ -111,7 +111,7 @@ impl Provider for ClusterApi {
         self.add_definitions(&mut found).await;
         self.add_causes(&mut found).await;
         self.find_outdated_in_sets(&mut found).await;
-        found.report_resets(self.api.gate().now());
+        found.report_resets(self.api.context().now());
         Ok(found.into_inventory())
     }
 

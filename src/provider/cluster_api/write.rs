@@ -36,7 +36,7 @@ impl ClusterApi {
             Change::Remember => self.store(key, group, None, state).await,
             Change::Grow { to } => self.store(key, group, Some(*to), state).await,
             Change::Shrink { to, .. } => {
-                let mark = json!(format!("{MARK_PREFIX}{}", self.api.gate().now()));
+                let mark = json!(format!("{MARK_PREFIX}{}", self.api.context().now()));
                 // Our own marks are renewed, so that a request to lift one cannot land afterwards.
                 let ours_to_mark = named().filter(|machine| machine.mark != Some(DeletionMark::Foreign));
                 each(ours_to_mark.map(|machine| set_mark(machine, mark.clone()))).await?;

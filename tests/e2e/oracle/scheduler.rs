@@ -104,10 +104,11 @@ impl LoadedSample {
     /// The cluster as a pass reads it from `server`, or else straight from the API server.
     pub fn read(&self, server: Option<&str>) -> (Vec<Node>, Workloads) {
         let kubeconfig = self.0.kubeconfig("reader", server.unwrap_or(&self.0.url), ADMIN_TOKEN);
-        let settings = Settings { kubeconfig: Some(kubeconfig), ..Settings::default() };
+        let address = connect::Address { kubeconfig: Some(&kubeconfig), ..connect::Address::default() };
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let api = connect::workload(&settings, &Rc::new(PassContext::new(settings.timeout))).await.unwrap();
-            let cluster = LiveCluster { api: &api, settings: &settings, own_pod: None };
+            let api =
+                connect::workload(address, &Rc::new(PassContext::new(Settings::default().timeout))).await.unwrap();
+            let cluster = LiveCluster { api: &api, priorities_namespace: None, own_pod: None };
             let (mut nodes, (workloads, mut limits)) =
                 futures::try_join!(cluster.nodes(), cluster.workloads()).unwrap();
             assert_eq!(workloads.gaps, []);

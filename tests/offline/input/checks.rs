@@ -17,8 +17,9 @@ use autoscale::offline::{File, dump::Dump, recording::Recording, saved_plan::Sav
 use autoscale::plan::plan;
 use autoscale::provider::azure;
 use autoscale::provider::cluster_api::{ClusterApi, Options};
+use autoscale::publish::metrics;
 use autoscale::report::style::{inert, is_active};
-use autoscale::report::{Report, metrics, text};
+use autoscale::report::{Report, text};
 use autoscale::runtime::context::PassContext;
 use autoscale::settings::{Document, Expander, Flag, Layers, Settings, Source};
 use autoscale::simulate::{self, Scenario};
@@ -215,11 +216,11 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
     let mut settings = Settings { scale_down_delay_after_add: Span::ZERO, ..Settings::default() };
     settings.expander.0 = vec![Expander::Priority, Expander::Price];
     let report = block_on(async {
-        let gate = Rc::new(PassContext::new(Span::minutes(10)));
-        let api = dump.serve(&gate);
+        let context = Rc::new(PassContext::new(Span::minutes(10)));
+        let api = dump.serve(&context);
         let provider = ClusterApi::new(api.clone(), Options::new(&settings, &BTreeMap::new()).unwrap());
-        let cluster = LiveCluster { api: &api, settings: &settings, own_pod: None };
-        let env = Environment { cluster: &cluster, provider: &provider, clock: &*gate, settings: &settings };
+        let cluster = LiveCluster { api: &api, priorities_namespace: Some(&settings.namespace.0), own_pod: None };
+        let env = Environment { cluster: &cluster, provider: &provider, clock: &*context, settings: &settings };
         let mut snapshot = pass::observe(env, None).await.ok()?;
         snapshot.last_pass = Some(PassRecord { at: snapshot.now, ..PassRecord::default() });
         Some(Report::of_dry_run(snapshot.now, pass::decide(env, &mut snapshot).await.ok()?))

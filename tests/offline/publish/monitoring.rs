@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use autoscale::model::*;
 use autoscale::plan::{NodeStage, Plan};
-use autoscale::report::events::{self, Subject};
-use autoscale::report::{Action, ActionKind, Outcome, Report, Value, tally};
+use autoscale::publish::events::{self, Subject};
+use autoscale::publish::tally;
+use autoscale::report::{Action, ActionKind, Outcome, Report, Value};
 
 use crate::support::builder::*;
 
@@ -138,7 +139,7 @@ fn nodes_that_go_together_are_each_counted_under_their_own_cause() {
 fn the_status_counts_no_node_as_unready_for_a_resource() {
     let mut cluster = web(2);
     cluster.node("web-2").condition = NodeCondition::Unready;
-    let status = autoscale::report::status::render(&carried_out(&cluster, ""), None);
+    let status = autoscale::publish::status::render(&carried_out(&cluster, ""), None);
     let status: serde_json::Value = serde_saphyr::from_str(&status).unwrap();
     let unready = &status["clusterWide"]["health"]["nodeCounts"]["registered"]["unready"];
     assert_eq!(*unready, serde_json::json!({ "total": 1, "resourceUnready": 0 }));
@@ -175,7 +176,7 @@ fn direction_marks_and_invisible_characters_are_spelt_out_everywhere() {
     let mut report = carried_out(&web(1), "");
     report.errors.push(Problem::cluster(Reason::ActionFailed, message));
     let event = events::due(&report, &BTreeMap::new(), &mut BTreeMap::new(), false).remove(0).message;
-    for text in [autoscale::report::text::render(&report), autoscale::report::status::render(&report, None), event] {
+    for text in [autoscale::report::text::render(&report), autoscale::publish::status::render(&report, None), event] {
         assert!(text.contains("u{200f}") && !text.contains(hidden), "{text:?}");
         assert!(text.contains("می\u{200c}شود"), "{text:?}");
     }

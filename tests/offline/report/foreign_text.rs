@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use autoscale::model::Tally;
-use autoscale::report::metrics::{self, Totals};
+use autoscale::publish::metrics::{self, Totals};
 use autoscale::report::style::is_active;
 use autoscale::settings::Settings;
 

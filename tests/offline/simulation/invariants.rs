@@ -30,6 +30,7 @@ pub enum Rule {
     ActedBlind,
     NewerStateTouched,
     KilledItself,
+    LockMisused,
     NoRest,
     Panic,
 }

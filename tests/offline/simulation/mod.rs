@@ -7,6 +7,7 @@ mod capacity;
 mod cloud;
 mod growth;
 mod invariants;
+mod lease;
 mod mischief;
 mod reads;
 mod requests;
@@ -71,6 +72,8 @@ fn no_seed_breaks_an_invariant() {
             "taken back",
             "trials",
             "preempted",
+            "stood back",
+            "Events",
             "renewed by a health check",
         ];
         let of_azure = ["capacity left raised", "capacity put back", "scale-up landed late", "scale-up never landed"];

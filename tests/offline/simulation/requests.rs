@@ -1,4 +1,4 @@
-//! The three interfaces that a pass runs on, with a fault possible at every request.
+//! The cluster, provider and clock that a pass runs on, with a fault possible at every request.
 
 use std::cell::RefCell;
 
@@ -29,6 +29,7 @@ impl World {
         if self.pass.is_dead || self.now - self.pass.began >= DEADLINE {
             return failure(FailureKind::NotSent);
         }
+        self.use_lock("made a request");
         self.step += 1;
         if self.strikes(Fault::Interleaving) {
             self.meddle(8);
@@ -165,13 +166,15 @@ impl Provider for Requests {
             let mut inventory = Inventory::default();
             for g in 0..world.groups.len() {
                 let group = &mut world.groups[g];
-                (group.was_read, group.unseen_rise) = (group.unreadable_until <= world.now, 0);
+                group.was_read = group.unreadable_until <= world.now;
+                group.unseen_rise = 0;
                 world.groups[g].seen_coming = world.on_their_way(g);
                 world.groups[g].seen_deleting = world.deleting(g);
                 let group = &world.groups[g];
-                match group.was_read {
-                    true => inventory.groups.push(world.read_group(g, nodes).0),
-                    false => inventory.unreadable.push(Problem::group(&group.name, Reason::GroupUnreadable, "down")),
+                if group.was_read {
+                    inventory.groups.push(world.read_group(g, nodes).0);
+                } else {
+                    inventory.unreadable.push(Problem::group(&group.name, Reason::GroupUnreadable, "down"));
                 }
             }
             Ok(inventory)
@@ -214,6 +217,7 @@ impl Clock for Requests {
         }
         world.advance_to(until);
         world.step += 1;
-        (world.pass.is_running, world.pass.woke) = (true, world.step);
+        world.pass.is_running = true;
+        world.pass.woke = world.step;
     }
 }

@@ -65,6 +65,7 @@ impl World {
             in_flight: Vec::new(),
             bindings: Vec::new(),
             last_pass: None,
+            locked_until: None,
             pass: Pass { began: now, ..Pass::default() },
             watched_since: now,
             has_seen_silence: false,

@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use autoscale::apply::{Environment, still_unanswered};
-use autoscale::model::{PassRecord, Span};
+use autoscale::apply::Environment;
+use autoscale::model::Span;
 use autoscale::pass;
 use autoscale::report::Report;
 
@@ -128,27 +128,26 @@ fn calm(requests: &Requests, env: Environment) -> u32 {
 }
 
 fn run_pass(requests: &Requests, env: Environment, gap: Span) {
-    let last_pass = requests.0.borrow_mut().begin_pass(gap);
-    let unanswered = last_pass.clone().unwrap_or_default().unanswered;
-    let outcome = run_to_end(async {
-        let snapshot = pass::observe(env, last_pass).await.ok()?;
-        let unbroken_since = snapshot.unbroken_since(env.settings.max_pass_gap);
-        let record = PassRecord { at: snapshot.now, unbroken_since, ..PassRecord::default() };
-        Some((record, pass::act(env, snapshot).await))
-    });
+    requests.0.borrow_mut().begin_pass(gap);
+    let report = run_to_end(pass::Pass::new(env, requests).run()).report;
     let mut world = requests.0.borrow_mut();
     world.pass.is_running = false;
     world.pass.host = None;
     world.run_workloads();
-    if let Some((record, report)) = outcome.filter(|_| !world.pass.is_dead) {
-        let unanswered = still_unanswered(&unanswered, &report.actions, record.at);
-        world.last_pass = Some(PassRecord { unconfirmed: report.unconfirmed_timers.clone(), unanswered, ..record });
-        tell!(world, "{}", summary(&report));
+    if world.pass.is_dead {
+        return;
+    }
+    tell!(world, "{}", summary(&report));
+    if world.pass.has_lock {
+        world.report(Rule::LockMisused, "ended with the lock held".into());
+    }
+    if !report.groups.is_empty() && world.last_pass.as_ref().is_none_or(|record| record.at != report.time) {
+        world.report(Rule::LockMisused, "made a plan and left no record".into());
     }
 }
 
 impl World {
-    fn begin_pass(&mut self, gap: Span) -> Option<PassRecord> {
+    fn begin_pass(&mut self, gap: Span) {
         let (previous, start) = (self.pass.began, (self.pass.began + gap).max(self.now + Span::seconds(2)));
         self.advance_to(self.now + Span::seconds((start - self.now).as_seconds() / 2));
         self.old_tasks.clone_from(&self.tasks);
@@ -168,7 +167,6 @@ impl World {
         self.pass = Pass { began: start, woke: self.step, is_running: true, ..Pass::default() };
         self.place_own_pod();
         self.count("passes", 1);
-        self.last_pass.clone()
     }
 }
 

@@ -37,6 +37,8 @@ pub struct World {
     /// Machines that the scheduler chose just before it saw their taint.
     pub bindings: Vec<(Timestamp, u32)>,
     pub last_pass: Option<PassRecord>,
+    /// When the lock lapses, unless it is free.
+    pub locked_until: Option<Timestamp>,
     pub pass: Pass,
     /// Passes have followed each other without a long gap since then.
     pub watched_since: Timestamp,
@@ -59,6 +61,7 @@ pub struct Pass {
     /// False between passes, and while it waits.
     pub is_running: bool,
     pub is_dead: bool,
+    pub has_lock: bool,
     pub host: Option<u32>,
     /// The app of the pod that it preempted to get its node.
     pub victim: Option<usize>,

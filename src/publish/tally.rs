@@ -1,9 +1,9 @@
 //! Counts what a pass did into the totals that outlive it.
 
-use super::{ActionKind, Outcome, Report, Value};
 use crate::model::{Reason, RemovalCause, Tally, Target};
+use crate::report::{ActionKind, Outcome, Report, Value};
 
-/// `tally` with this pass counted in.
+/// Adds what this pass did to `tally`.
 pub fn count(mut tally: Tally, report: &Report) -> Tally {
     let add = |counter: &mut u64, amount: usize| *counter = counter.saturating_add(amount as u64);
     for action in &report.actions {

@@ -1,11 +1,11 @@
 //! The Kubernetes Events that a report calls for, under Cluster Autoscaler's reasons.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
-use super::style::inert;
-use super::{Action, ActionKind, Outcome, Report, Value};
 use crate::model::{Fact, PodRef, Problem, Reason, Span, Target, Timestamp, digest};
 use crate::plan::NodeStage;
+use crate::report::style::inert;
+use crate::report::{Action, ActionKind, Outcome, Report, Value};
 
 /// Of each [`Class`] in one pass: thousands of pods, nodes or groups must not mean thousands of writes.
 const MOST_PER_CLASS: usize = 25;
@@ -65,7 +65,7 @@ impl Event {
     }
 }
 
-/// What to send now. `announced` holds the lasting conditions and when each was last sent.
+/// Chooses the Events to send now. `announced` holds the lasting conditions and when each was last sent.
 pub fn due(
     report: &Report,
     pending: &BTreeMap<String, PodRef>,
@@ -73,18 +73,9 @@ pub fn due(
     repeats: bool,
 ) -> Vec<Event> {
     announced.retain(|_, at| !repeats && *at <= report.time && report.time - *at < REPEAT_AFTER);
-    let failed: BTreeMap<(Target, String), &Action> = report
-        .actions
-        .iter()
-        .filter_map(|action| action.problem().map(|problem| ((problem.target, problem.why.message), action)))
-        .collect();
-    let warnings = report
-        .errors
-        .iter()
-        .map(|problem| warning(problem, failed.get(&(problem.target.clone(), problem.why.message.clone())).copied()));
     let mut allowance = Allowance::default();
     let mut events = Vec::new();
-    for event in warnings.chain(report.actions.iter().flat_map(of_action)).chain(of_unserved(report, pending)) {
+    for event in warnings(report).chain(report.actions.iter().flat_map(of_action)).chain(of_unserved(report, pending)) {
         // Pods may not use up the room that warnings need.
         let room = if event.class() == Class::Pod { MOST_REMEMBERED * 2 / 3 } else { MOST_REMEMBERED };
         let is_known = event.condition.as_ref().is_some_and(|it| announced.contains_key(it) || announced.len() >= room);
@@ -96,7 +87,7 @@ pub fn due(
     events
 }
 
-/// As many of them as one run may send.
+/// Keeps as many of the Events as one run may send.
 pub fn within_limits(events: impl Iterator<Item = Event>) -> Vec<Event> {
     let mut allowance = Allowance::default();
     events.filter(|event| allowance.admits(event)).collect()
@@ -122,7 +113,22 @@ impl Allowance {
     }
 }
 
-/// `failed` is the action that the problem comes from.
+/// Makes a warning of each of the report's errors.
+fn warnings(report: &Report) -> impl Iterator<Item = Event> {
+    // The errors of failed actions come in the order of those actions.
+    let mut failed: BTreeMap<(Target, Reason), VecDeque<&Action>> = BTreeMap::new();
+    for action in &report.actions {
+        if let Some(problem) = action.problem() {
+            failed.entry((problem.target, problem.why.reason)).or_default().push_back(action);
+        }
+    }
+    report.errors.iter().map(move |problem| {
+        let actions = failed.get_mut(&(problem.target.clone(), problem.why.reason));
+        warning(problem, actions.and_then(VecDeque::pop_front))
+    })
+}
+
+/// Makes the warning for a problem. `failed` is the action that the problem comes from.
 fn warning(problem: &Problem, failed: Option<&Action>) -> Event {
     let reason = match problem.why.reason {
         Reason::ScaleUpTimedOut => "ScaleUpTimedOut",

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::style::inert;
-use super::{PassStatus, Report};
 use crate::model::{Reason, Resources, Tally, Timestamp};
 use crate::plan::{GroupFinding, NodeReadiness, PodFinding};
+use crate::report::style::inert;
+use crate::report::{PassStatus, Report};
 use crate::settings::Settings;
 
 const LAST_SUCCESS: &str = "autoscale_last_success_timestamp_seconds";
@@ -18,18 +18,19 @@ pub struct Totals {
     pub tally: Tally,
 }
 
-/// When the last good pass was, by an earlier page of metrics.
+/// Reads when the last good pass was from an earlier page of metrics.
 pub fn last_success(page: &str) -> Option<Timestamp> {
     page.lines().find_map(|line| line.strip_prefix(LAST_SUCCESS)?.trim().parse().ok()).map(Timestamp::from_unix)
 }
 
-/// A pass that never read the cluster has no `totals`, and says nothing about it.
+/// Writes the page of metrics. A pass that never read the cluster has no `totals`, and says nothing about it.
 pub fn render(report: &Report, totals: Option<&Totals>, earlier: Option<Timestamp>, settings: &Settings) -> String {
     let mut page = Page::default();
     let has_run = report.status == PassStatus::Ran;
     page.gauge("autoscale_last_pass_timestamp_seconds", "When the last pass began.").value(report.time.unix() as f64);
     page.gauge("autoscale_last_pass_succeeded", "Whether the last pass ran.").value(has_run);
-    if let Some(time) = has_run.then_some(report.time).or(earlier) {
+    let last_success = if has_run { Some(report.time) } else { earlier };
+    if let Some(time) = last_success {
         page.gauge(LAST_SUCCESS, "When a pass last ran.").value(time.unix() as f64);
     }
     page.gauge("autoscale_errors", "Entries of errors in the last pass's report.").value(report.errors.len() as f64);
@@ -71,7 +72,9 @@ impl Page {
     }
 
     fn by<K: AsRef<str>, V: Into<f64>>(&mut self, label: &str, values: impl IntoIterator<Item = (K, V)>) {
-        values.into_iter().for_each(|(key, value)| self.labelled(&[(label, key.as_ref())], value));
+        for (key, value) in values {
+            self.labelled(&[(label, key.as_ref())], value);
+        }
     }
 
     fn add_cluster(&mut self, report: &Report, capacity: &Resources, settings: &Settings) {

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::style::inert;
-use super::{ActionKind, Outcome, Report};
 use crate::model::Timestamp;
 use crate::plan::{GroupFinding, NodeFinding, NodeReadiness};
+use crate::report::style::inert;
+use crate::report::{ActionKind, Outcome, Report};
 
-/// As Go prints a time.
+/// Formats a time as Go does.
 pub fn go_time(time: Timestamp) -> String {
     time.to_jiff().strftime("%Y-%m-%d %H:%M:%S +0000 UTC").to_string()
 }
@@ -84,13 +84,14 @@ fn scale_down(nodes: &[&NodeFinding]) -> Value {
     }
 }
 
-/// A condition keeps its transition time for as long as its status stays the same.
+/// Dates the conditions. Each keeps its transition time for as long as its status stays the same.
 fn dated(health: Value, scale_up: Value, scale_down: Value, before: &Value, now: Timestamp) -> Value {
     let conditions =
         [("health", health), ("scaleUp", scale_up), ("scaleDown", scale_down)].map(|(key, mut condition)| {
-            let since =
-                before[key]["lastTransitionTime"].as_str().filter(|_| before[key]["status"] == condition["status"]);
-            condition["lastTransitionTime"] = since.map_or(json!(now), |since| json!(since));
+            condition["lastTransitionTime"] = match before[key]["lastTransitionTime"].as_str() {
+                Some(since) if before[key]["status"] == condition["status"] => json!(since),
+                _ => json!(now),
+            };
             condition["lastProbeTime"] = json!(now);
             (key.to_owned(), condition)
         });

@@ -3,28 +3,40 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::session::Session;
-use super::{Call, Error, lock, output, progress};
+use super::Step;
+use super::live::{Error, Request, Session};
+use super::observe::{decide, observe};
 use crate::diagnose::explain::{Case, Shell};
-use crate::diagnose::unstick::Installation;
-use crate::kube::LiveCluster;
-use crate::model::{Snapshot, Target};
+use crate::model::{Installation, Snapshot, Target};
 use crate::offline::File;
 use crate::offline::dump::Dump;
 use crate::offline::recording::Recording;
 use crate::offline::what_if::Additions;
-use crate::pass;
 use crate::plan::{Plan, plan};
 use crate::report::style::inert;
 use crate::report::{Basis, Report, WhatIf};
 use crate::runtime::clock::Clock;
-use crate::runtime::context::PassContext;
 use crate::runtime::failure::Fallible;
-use crate::settings::{Expander, Layers, Settings, Source};
+use crate::settings::{Layers, Settings, Source};
+
+/// The files that stand in for the cluster, or add to it.
+#[derive(Default)]
+pub struct Files {
+    /// `--from`.
+    pub from: Vec<PathBuf>,
+    /// `--with`.
+    pub with: Vec<PathBuf>,
+}
+
+impl Files {
+    pub fn is_empty(&self) -> bool {
+        self.from.is_empty() && self.with.is_empty()
+    }
+}
 
 /// How much to read.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Depth {
+pub enum Depth {
     Plan,
     /// Also the lock, the CronJob and Cluster Autoscaler.
     Installation,
@@ -32,7 +44,7 @@ pub(super) enum Depth {
     Everything,
 }
 
-pub(super) struct View {
+pub struct View {
     pub snapshot: Snapshot,
     pub plan: Plan,
     pub layers: Layers,
@@ -43,20 +55,19 @@ pub(super) struct View {
 }
 
 impl View {
-    /// Of the files of `--from`, or else of the cluster, with the workloads of `--with` added.
-    pub async fn take(call: &Call, depth: Depth) -> Result<Self, Error> {
-        let additions = match call.invocation.with.as_slice() {
+    /// Reads the files of `--from`, or else the cluster, adds the workloads of `--with`, and plans.
+    pub async fn take(request: Request<'_>, files: &Files, depth: Depth) -> Result<Self, Error> {
+        let additions = match files.with.as_slice() {
             [] => None,
-            paths => Some(Additions::of(&read_all(paths, "--with")?).map_err(Error::Usage)?),
+            paths => Some(Additions::of(&read_all(paths, "--with")?).map_err(Error::usage)?),
         };
         let depth = if additions.is_some() { Depth::Everything } else { depth };
-        let mut view = match read_all(&call.invocation.from, "--from")? {
-            files if files.is_empty() => {
-                let gate = call.open_gate(call.local_settings()?.timeout);
-                let read = async { Ok::<_, Error>(Self::read(&Session::open(call, &gate).await?, depth).await?) };
-                progress::during("Reading the cluster", read).await?
-            }
-            files => Self::of_files(files, call, depth).await?,
+        let mut view = if files.from.is_empty() {
+            let context = request.start_clock(&request.local_settings()?);
+            request.frontend.step_began(Step::Reading);
+            Self::read(&Session::open(request, &context).await?, depth).await?
+        } else {
+            Self::of_files(read_all(&files.from, "--from")?, request, depth).await?
         };
         if let Some(additions) = additions {
             additions.add_to(&mut view.snapshot);
@@ -66,20 +77,21 @@ impl View {
         Ok(view)
     }
 
-    pub async fn read(session: &Session, depth: Depth) -> Fallible<Self> {
-        let (mut widened, upkeep) = (session.settings.clone(), session.upkeep());
+    /// Reads the session's cluster, and plans.
+    pub(super) async fn read(session: &Session<'_>, depth: Depth) -> Fallible<Self> {
+        let client = session.installation();
+        let mut cluster = session.cluster();
         if depth == Depth::Everything {
-            widened.expander.0.push(Expander::Priority);
+            cluster.priorities_namespace = Some(client.namespace);
         }
-        let cluster = LiveCluster { settings: &widened, ..session.cluster() };
         let env = session.environment(&cluster);
-        let last_pass = lock::last_pass(session).await?;
+        let last_pass = client.last_pass().await?;
         let installation =
-            async { if depth >= Depth::Installation { upkeep.read().await } else { Installation::default() } };
+            async { if depth >= Depth::Installation { client.read().await } else { Installation::default() } };
         let (snapshot, installation, cluster_uid) =
-            futures::join!(pass::observe(env, last_pass), installation, upkeep.cluster_uid());
+            futures::join!(observe(env, last_pass), installation, client.cluster_uid());
         let mut snapshot = snapshot?;
-        let plan = pass::decide(env, &mut snapshot).await?;
+        let plan = decide(env, &mut snapshot).await?;
         if depth == Depth::Everything && snapshot.inventory.quotas.is_empty() {
             match env.provider.quotas().await {
                 Ok(quotas) => snapshot.inventory.quotas = quotas,
@@ -92,30 +104,30 @@ impl View {
         Ok(Self { snapshot, plan, layers, settings, installation, cluster_uid, what_if: None })
     }
 
-    async fn of_files(files: Vec<File>, call: &Call, depth: Depth) -> Result<Self, Error> {
+    async fn of_files(files: Vec<File>, request: Request<'_>, depth: Depth) -> Result<Self, Error> {
         match files.as_slice() {
             [only] if Recording::is_in(only) => {
-                let mut layers = call.layers.clone();
+                let mut layers = request.layers.clone();
                 let Recording { snapshot, installation, cluster_uid, .. } =
-                    Recording::restore(only, &mut layers).map_err(Error::Usage)?;
-                let settings = layers.settings().map_err(Error::Usage)?;
-                output::start_log(&settings);
-                call.watchdog.enforce_deadline_of(&PassContext::new(settings.timeout));
+                    Recording::restore(only, &mut layers).map_err(Error::usage)?;
+                let settings = layers.settings().map_err(Error::usage)?;
+                request.frontend.settings_completed(&settings);
+                request.start_clock(&settings);
                 let plan = plan(&snapshot, &settings);
                 Ok(Self { snapshot, plan, layers, settings, installation, cluster_uid, what_if: None })
             }
             several if several.iter().any(Recording::is_in) => {
                 Err(Error::Usage("a snapshot is complete, so give --from once; add workloads with --with".into()))
             }
-            _ => Self::of_dump(files, call, depth).await,
+            _ => Self::of_dump(files, request, depth).await,
         }
     }
 
-    async fn of_dump(files: Vec<File>, call: &Call, depth: Depth) -> Result<Self, Error> {
-        let gate = call.open_gate(call.local_settings()?.timeout);
-        let dump = Dump::of(files, gate.now()).map_err(Error::Usage)?;
+    async fn of_dump(files: Vec<File>, request: Request<'_>, depth: Depth) -> Result<Self, Error> {
+        let context = request.start_clock(&request.local_settings()?);
+        let dump = Dump::of(files, context.now()).map_err(Error::usage)?;
         let (time, missing) = (dump.time, dump.missing_kinds());
-        let session = Session::over(dump, call, &gate).await?;
+        let session = Session::over(dump, request, &context).await?;
         if !missing.is_empty() {
             tracing::warn!("the dump has no {}; the plan takes it that the cluster has none", missing.join(", no "));
         }
@@ -135,7 +147,7 @@ impl View {
         Case { snapshot: &self.snapshot, settings: &self.settings, plan: &self.plan, shell }
     }
 
-    /// The report of a dry run. It takes the plan with it.
+    /// Makes the report of a dry run, which takes the plan with it.
     pub fn take_report(&mut self) -> Report {
         let report = Report::of_dry_run(self.snapshot.now, std::mem::take(&mut self.plan));
         let targets: BTreeSet<&Target> = report.actions.iter().map(|action| &action.target).collect();
@@ -151,5 +163,5 @@ impl View {
 }
 
 fn read_all(paths: &[PathBuf], flag: &str) -> Result<Vec<File>, Error> {
-    paths.iter().map(|path| File::read(path).map_err(|error| Error::Usage(format!("{flag}: {error}")))).collect()
+    paths.iter().map(|path| File::read(path).map_err(|error| Error::Usage(format!("{flag}: {error:#}")))).collect()
 }

@@ -1,0 +1,8 @@
+//! Reads the text, YAML and JSON that people give to `autoscale`.
+
+pub mod json;
+mod yaml;
+
+pub use yaml::{DEEPEST_NESTING, YamlError, add_settings, parse_yaml};
+
+pub use crate::runtime::files::{SMALL_FILE_LIMIT, name_of, read_text};

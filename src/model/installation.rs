@@ -1,0 +1,57 @@
+//! The objects that run the autoscalers: our Lease and CronJob, and a Cluster Autoscaler beside them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{PassFailure, Timestamp};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Installation {
+    pub lock: Option<LockHold>,
+    /// Why the record of the last pass cannot be read.
+    pub record_fault: Option<String>,
+    /// Present while the latest pass is one that could not run to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<PassFailure>,
+    pub cron_job: Option<CronJob>,
+    /// Who holds Cluster Autoscaler's Lease, while it is live.
+    pub cluster_autoscaler: Option<String>,
+    /// Its Lease or its status could not be read, so it may be at work.
+    #[serde(rename = "rivalIsUnknown")]
+    pub upstream_is_unknown: bool,
+    /// By its name for the group: since when Cluster Autoscaler's status says that it is growing.
+    pub foreign_scale_ups: BTreeMap<String, Timestamp>,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LockHold {
+    pub holder: String,
+    pub renewed: Timestamp,
+    pub until: Timestamp,
+    pub revision: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CronJob {
+    pub schedule: String,
+    pub suspended: bool,
+    pub created: Timestamp,
+    pub unfinished_jobs: Vec<Job>,
+    /// The newest finished Job, if it failed.
+    pub failed_job: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Job {
+    pub name: String,
+    pub uid: String,
+    pub created: Timestamp,
+}

@@ -1,0 +1,84 @@
+//! A pass on a real cluster: connect, run it or its dry run, and export the metrics.
+
+mod coordinator;
+mod request;
+mod session;
+
+use std::rc::Rc;
+
+pub use request::{Error, Frontend, Request};
+pub use session::Session;
+
+use super::view::{Depth, View};
+use super::{Finished, Pass, Step};
+use crate::model::{Problem, Reason, Why};
+use crate::offline::saved_plan::{self, SavedPlan};
+use crate::publish::export;
+use crate::report::Report;
+use crate::runtime::clock::Clock;
+use crate::runtime::context::PassContext;
+use crate::runtime::failure::Fallible;
+use crate::settings::Settings;
+
+/// Runs one pass, and returns its report with the settings that it ran under. With `saved`, only what that plan
+/// approves is done. Only bad settings are an error: any other failure is in the report.
+pub async fn run(
+    request: Request<'_>,
+    context: &Rc<PassContext>,
+    saved: Option<&SavedPlan>,
+) -> Result<(Report, Settings), Error> {
+    let local = request.local_settings()?;
+    let gateway = export::pushgateway(&local).map_err(Error::usage)?;
+    request.frontend.step_began(Step::Connecting);
+    let (result, settings) = match Session::open(request, context).await {
+        Ok(session) => (run_connected(&session, saved).await.map_err(|failure| failure.message), session.settings),
+        Err(Error::Failed(message)) => (Err(message), local),
+        Err(usage) => return Err(usage),
+    };
+    let failed = |message| Finished::failed(context.now(), settings.dry_run, Why::new(Reason::PassFailed, message));
+    let Finished { mut report, totals } = result.unwrap_or_else(failed);
+    report.errors.extend(export::export(&report, totals.as_ref(), gateway, context, &settings).await);
+    Ok((report, settings))
+}
+
+/// Exports the metrics of a pass that its settings kept from starting, and returns what went wrong with that.
+pub async fn export_bad_settings(settings: &Settings, message: &str) -> Vec<Problem> {
+    let context = PassContext::new(settings.timeout);
+    let why = Why::new(Reason::InvalidConfiguration, message);
+    let report = Finished::failed(context.now(), settings.dry_run, why).report;
+    export::export(&report, None, export::pushgateway(settings).ok().flatten(), &context, settings).await
+}
+
+async fn run_connected(session: &Session<'_>, saved: Option<&SavedPlan>) -> Fallible<Finished> {
+    let settings = &session.settings;
+    if let Some(saved) = saved {
+        let cluster_uid = session.installation().cluster_uid().await?;
+        if let Err(why) = saved.check_cluster(cluster_uid.as_deref(), &settings.namespace.0) {
+            return Ok(Finished::failed(session.api.context().now(), settings.dry_run, why));
+        }
+    }
+    if settings.dry_run {
+        return Ok(dry_run(session, saved).await?.into());
+    }
+    let cluster = session.cluster();
+    let pass = Pass {
+        env: session.environment(&cluster),
+        coordinator: &session.coordinator(),
+        saved,
+        on_step: &|step| session.frontend.step_began(step),
+    };
+    Ok(pass.run().await)
+}
+
+/// Plans without the lock, and writes nothing.
+async fn dry_run(session: &Session<'_>, saved: Option<&SavedPlan>) -> Fallible<Report> {
+    session.frontend.step_began(Step::Reading);
+    let mut view = View::read(session, Depth::Plan).await?;
+    if let Some(saved) = saved {
+        match saved.approve(std::mem::take(&mut view.plan), &view.snapshot) {
+            Ok(approved) => view.plan = approved,
+            Err(moved) => return Ok(saved_plan::stale_report(view.snapshot.now, true, moved)),
+        }
+    }
+    Ok(view.take_report())
+}

@@ -1,0 +1,10 @@
+//! Tells the outside what a pass did: Kubernetes Events, the status ConfigMap and Prometheus metrics.
+//!
+//! `events`, `status`, `metrics` and `tally` say what is published, and do no I/O. `cluster` and `export` send it.
+
+pub mod cluster;
+pub mod events;
+pub mod export;
+pub mod metrics;
+pub mod status;
+pub mod tally;
