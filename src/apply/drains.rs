@@ -53,7 +53,7 @@ impl Progress<'_> {
             Stage::Drained => Outcome::Done,
             Stage::Over(outcome) => outcome,
             Stage::Draining => {
-                Outcome::InProgress(self.obstacle.unwrap_or_else(|| "the next pass continues it".into()))
+                Outcome::InProgress(self.obstacle.unwrap_or_else(|| "the next pass continues the drain".into()))
             }
         };
         Applied {
@@ -190,7 +190,7 @@ impl Applier<'_> {
         if least > clock.time_to_spare() {
             // Passes that are all this short of time would never end a drain.
             for progress in active.iter_mut().filter(|progress| progress.drain.before == NodeStage::Draining) {
-                let message = "too little of the pass was left to go on with it; raise --timeout";
+                let message = "the pass had too little time left to continue the drain; raise --timeout";
                 progress.stop(Failure::new(FailureKind::NotSent, message).into());
             }
         }
@@ -240,7 +240,11 @@ impl Applier<'_> {
         // Without our record the marks cannot be told from other people's.
         let is_released = progress.node.state.valid().is_some()
             && self.set_marks(&progress.node, &Marks::default(), |_| Ok(())).await.is_ok();
-        let note = if is_released { "the node is back in service" } else { "the next pass resolves its marks" };
+        let note = if is_released {
+            "the node is back in service"
+        } else {
+            "the next pass deals with the node's taint and cordon"
+        };
         progress.stage = Stage::Over(outcome.with_note(note));
     }
 

@@ -201,11 +201,14 @@ pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<
     if let Some(why) = &fresh.hold {
         Err(why.message.clone())
     } else if fresh.target_size != planned.target_size {
-        Err(format!("its size went from {} to {} after the plan was made", planned.target_size, fresh.target_size))
+        Err(format!(
+            "the group's size went from {} to {} after the plan was made",
+            planned.target_size, fresh.target_size
+        ))
     } else if (fresh.min, fresh.max) != (planned.min, planned.max) {
-        Err("its bounds changed after the plan was made".into())
+        Err("the group's minimum or maximum changed after the plan was made".into())
     } else if fresh.state != planned.state {
-        Err("its remembered state changed after the plan was made".into())
+        Err("the group's stored state changed after the plan was made".into())
     } else {
         Ok(())
     }
@@ -220,7 +223,7 @@ fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -
     let provider_picks = fresh.live().any(|instance| instance.anonymous);
     let counts = |group: &NodeGroup| (group.live_count(), group.held_by_deleting());
     if counts(fresh) != counts(planned) || (provider_picks && joined(fresh) != joined(planned)) {
-        return Err("its machines changed after the plan was made".into());
+        return Err("the group's machines changed after the plan was made".into());
     }
     for id in change.instances() {
         let is_as_planned = fresh.instance(id).zip(planned.instance(id)).is_some_and(|(now, then)| {

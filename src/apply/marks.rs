@@ -38,7 +38,7 @@ impl Applier<'_> {
                 .filter(|node| node.uid == known.uid)
                 .ok_or_else(gone)?;
             if node.state != known.state {
-                return Err(WriteError::Stale("its remembered state changed after the plan was made".into()));
+                return Err(WriteError::Stale("the node's stored state changed after the plan was made".into()));
             }
         }
     }

@@ -165,7 +165,7 @@ impl<'a> Applier<'a> {
         let removing = async {
             match &planned {
                 Some(group) if !is_stale => self.remove_nodes(group, work).await,
-                _ => work.skip_removals("its group changed after the plan was made"),
+                _ => work.skip_removals("the group changed after the plan was made"),
             }
         };
         let (marked, removed) = futures::join!(marking, removing);

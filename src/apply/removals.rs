@@ -69,14 +69,14 @@ impl Applier<'_> {
                 WriteOutcome::Void if is_throttled => {}
                 WriteOutcome::Void => {
                     for progress in batch {
-                        self.call_off(progress, Outcome::Skipped("it could not be removed".into())).await;
+                        self.call_off(progress, Outcome::Skipped("the node could not be removed".into())).await;
                     }
                 }
                 WriteOutcome::Unknown => {}
             }
             return Err(failure.into());
         }
-        Err(WriteError::Stale("no node is ready to go in this pass".into()))
+        Err(WriteError::Stale("no node is drained and ready to be deleted in this pass".into()))
     }
 
     /// The annotation that still holds the node's deletion, and until when it may.
@@ -92,7 +92,10 @@ impl Applier<'_> {
         let now = self.env.clock.now();
         for progress in batch.iter_mut() {
             let Some((annotation, until)) = self.deletion_delay(&progress.node, now) else { continue };
-            let waiting = format!("drained; the annotation {annotation} holds it until {until} at the latest");
+            let waiting = format!(
+                "the node is drained; the annotation {annotation} delays its deletion for at most {} more",
+                until - now
+            );
             let mut marks = progress.node.marks();
             if let Some(removal) = &mut marks.state.removal
                 && removal.phase != RemovalPhase::Delayed
@@ -114,11 +117,12 @@ impl Applier<'_> {
             let name = &progress.drain.node;
             match group.instance_of(name) {
                 Some(instance) if instance.phase == InstancePhase::Deleting => {
-                    progress.stage = Stage::Over(Outcome::Skipped("its machine is already being deleted".into()));
+                    progress.stage =
+                        Stage::Over(Outcome::Skipped("the node's machine is already being deleted".into()));
                 }
                 Some(_) => {}
                 None => {
-                    let message = format!("{} no longer has a machine for it", group.id);
+                    let message = format!("{} no longer has a machine for this node", group.id);
                     self.problems.borrow_mut().push(Problem::node(name, Reason::MachineMissing, &message));
                     self.call_off(progress, Outcome::Skipped(message)).await;
                 }
@@ -147,7 +151,7 @@ impl Applier<'_> {
         let peers: Vec<(&Node, Vec<&Pod>)> =
             members.map(|node| (node, pods.iter().filter(|pod| pod.node() == Some(&node.name)).collect())).collect();
         if peers.len() < names.len() {
-            return Err(WriteError::Stale("one of its nodes vanished after the plan was made".into()));
+            return Err(WriteError::Stale("one of the group's nodes vanished after the plan was made".into()));
         }
         let peers = peers.iter().map(|(node, pods)| (*node, pods.as_slice()));
         recheck::check_peers(group, peers, self.env.settings).map_err(|why| WriteError::Stale(why.message))
@@ -193,7 +197,7 @@ fn check_change(planned: &NodeGroup, group: &NodeGroup, batch: &[&mut Progress])
     checked.map_err(|why| WriteError::Stale(why.message))?;
     let taken: u32 = instances.iter().map(|id| recheck::room_taken(group, group.instance(id))).sum();
     if taken > recheck::room_to_shrink(group) {
-        return Err(WriteError::Stale(format!("it would fall below its minimum of {}", group.min)));
+        return Err(WriteError::Stale(format!("the group would fall below its minimum of {}", group.min)));
     }
     Ok(Change::Shrink { to: group.target_without(instances.len() as u32), instances })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
-use super::unstick;
+use super::{help, unstick};
 use crate::diagnose::explain::Question;
 use crate::diagnose::unstick::Scope;
 
@@ -39,40 +39,36 @@ impl Command {
     }
 }
 
-/// Each row is the words after the program's name, and what they do.
-pub(super) fn examples(program: &str, rows: &[(&str, &str)]) -> String {
-    let width = rows.iter().map(|(words, _)| words.len()).max().unwrap_or(0);
-    let lines = rows.iter().map(|(words, purpose)| format!("\n  {program} {words:width$}  {purpose}"));
-    format!("Examples:{}", lines.collect::<String>())
-}
-
 pub(super) fn all(program: &str) -> [clap::Command; 7] {
     let command = |name: &'static str, about: &'static str, rows: &[(&str, &str)]| {
-        clap::Command::new(name).about(about).after_help(examples(program, rows))
+        clap::Command::new(name).about(about).after_help(help::subcommand_footer(program, rows))
     };
     let file = |name: &'static str, help: &'static str| Arg::new(name).value_parser(value_parser!(PathBuf)).help(help);
     [
         command(
             "status",
-            "Show how scaling stands, and what needs attention first",
-            &[("status", "One screen about the cluster"), ("status --from snapshot.json", "The same, offline")],
+            "Show the state of scaling, with problems first",
+            &[
+                ("status", "Show the cluster on one screen"),
+                ("status --from snapshot.json", "Show a snapshot instead of the cluster"),
+            ],
         ),
         command(
             "explain",
-            "Say why a pod waits, a node stays or a group stands still",
+            "Say why a pod is pending, a node is not scaled down or a node group does not scale",
             &[
-                ("explain pod/shop/cart-0", "Each group's answer to the pod"),
-                ("explain node/web-1", "Everything that keeps the node"),
-                ("explain group/web", "Its state, and its settings with their sources"),
+                ("explain pod/shop/cart-0", "Say why each node group can or cannot take the pod"),
+                ("explain node/web-1", "List everything that blocks the node's scale-down"),
+                ("explain group/web", "Show the group's state, and its settings with their sources"),
             ],
         )
         .arg(Arg::new("KIND/NAME").required(true).num_args(1..=2).help("pod/NAMESPACE/NAME, node/NAME or group/NAME")),
         command(
             "unstick",
-            "Find what froze scaling, and repair it; evicts no pod",
+            "Find what has stopped scaling, and repair it; evicts no pod",
             &[
                 ("unstick --dry-run", "Only show the findings and repairs"),
-                ("unstick", "Show them, and ask"),
+                ("unstick", "Show the findings, and ask before repairing"),
                 ("unstick --group web --yes", "Repair one group, and lift its backoff"),
             ],
         )
@@ -82,20 +78,20 @@ pub(super) fn all(program: &str) -> [clap::Command; 7] {
                 .long("group")
                 .value_name("NAME")
                 .action(ArgAction::Append)
-                .help("Only this group and its nodes; may be repeated"),
+                .help("Examine and repair only this node group and its nodes; may be repeated"),
         )
         .arg(
             Arg::new("give-up-waiting")
                 .long("give-up-waiting")
                 .action(ArgAction::SetTrue)
-                .help("Take back the nodes that have not joined yet, whatever their group's timeout"),
+                .help("Undo scale-ups whose upcoming nodes have not registered, without waiting for their timeout"),
         ),
         command(
             "snapshot",
-            "Print all that the planner sees, without secrets, for --from",
+            "Print everything that the planner reads, without secrets, for use with --from",
             &[
-                ("snapshot > snapshot.json", "Save it"),
-                ("--from snapshot.json --expander=price", "Plan on it, offline"),
+                ("snapshot > snapshot.json", "Save a snapshot"),
+                ("--from snapshot.json --expander=price", "Plan on the snapshot, offline"),
             ],
         ),
         command(
@@ -103,21 +99,21 @@ pub(super) fn all(program: &str) -> [clap::Command; 7] {
             "Carry out a saved plan, unless it is stale",
             &[
                 ("--dry-run -o json > plan.json", "Save a plan for review"),
-                ("apply plan.json --dry-run", "Check that it still holds"),
-                ("apply plan.json", "Carry it out"),
+                ("apply plan.json --dry-run", "Check that the plan is not stale"),
+                ("apply plan.json", "Carry out the plan"),
             ],
         )
         .arg(file("PLAN", "The output of --dry-run -o json, or - for standard input").required(true)),
         command(
             "simulate",
-            "Play many passes over an in-memory cluster and cloud",
-            &[("simulate", "A built-in tour"), ("simulate day.yaml", "Your own scenario")],
+            "Run many passes on a simulated cluster and cloud",
+            &[("simulate", "Run the built-in tour"), ("simulate day.yaml", "Run your own scenario")],
         )
         .arg(file("SCENARIO", "A scenario in YAML; without one, a built-in tour")),
         command(
             "completions",
             "Print a shell's completion script",
-            &[("completions bash > ~/.local/share/bash-completion/completions/autoscale", "")],
+            &[("completions bash > ~/.local/share/bash-completion/completions/autoscale", "Install it for bash")],
         )
         .arg(Arg::new("SHELL").required(true).value_parser(value_parser!(clap_complete::Shell))),
     ]

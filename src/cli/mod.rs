@@ -3,7 +3,9 @@
 pub mod args;
 mod call;
 mod commands;
+mod help;
 mod inspect;
+mod mistakes;
 mod output;
 mod progress;
 mod providers;
@@ -27,7 +29,8 @@ pub async fn run(arguments: Vec<OsString>) -> u8 {
     let invocation = match args::parse(arguments) {
         Ok(invocation) => invocation,
         Err(error) => {
-            output::print_usage(&error);
+            // Nothing can be done about a closed output.
+            let _ = error.print();
             return if error.use_stderr() { 2 } else { 0 };
         }
     };

@@ -30,7 +30,7 @@ fn needs_escape(c: char) -> bool {
     c != '\n' && is_active(c)
 }
 
-/// JSON lets DEL, the C1 controls and direction marks stand as they are, and terminals act on them.
+/// Escapes DEL, the C1 controls and direction marks. JSON lets them stand, and terminals act on them.
 fn escaped(json: String) -> String {
     if !json.contains(needs_escape) {
         return json;
@@ -46,23 +46,11 @@ fn escaped(json: String) -> String {
     safe
 }
 
-/// Help, or an error that may quote an argument.
-pub(super) fn print_usage(error: &clap::Error) {
-    let text = error.to_string();
-    // Nothing can be done about a closed output.
-    if error.use_stderr() && text.contains(needs_escape) {
-        let lines: Vec<_> = text.split('\n').map(inert).collect();
-        let _ = write!(io::stderr(), "{}", lines.join("\n"));
-    } else {
-        let _ = error.print();
-    }
-}
-
 pub(super) fn print_raw(text: &str) -> Result<(), Error> {
     write(io::stdout().lock(), text)
 }
 
-/// A reader that has seen enough, like `head`, is no failure.
+/// Writes the text. A reader that has seen enough, like `head`, is no failure.
 fn write(mut stdout: impl Write, text: &str) -> Result<(), Error> {
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -81,7 +69,7 @@ pub(super) fn print_error(message: &str) {
     }
 }
 
-/// Only our own lines are let through: libraries log headers, and with them tokens.
+/// Starts the log. Only our own lines are let through: libraries log headers, and with them tokens.
 pub(super) fn start_log(settings: &Settings) {
     let level = match settings.verbosity {
         0 => Level::WARN,
@@ -102,12 +90,13 @@ pub(super) fn start_log(settings: &Settings) {
 
 pub(super) fn log_report(report: &Report, settings: &Settings) {
     // A person at a terminal is about to read the same in the report.
-    if settings.output == Output::Text && io::stdout().is_terminal() && io::stderr().is_terminal() {
-        return;
-    }
-    for action in &report.actions {
+    let is_watched = settings.output == Output::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
+    for action in report.actions.iter().filter(|action| !is_watched || action.only_updates_state()) {
         let subject = inert(&action.target.to_string()).into_owned();
         tracing::info!(kind = %action.kind, subject, before = %action.before, after = %action.after, result = ?action.result, "{}", inert(&action.why.message));
+    }
+    if is_watched {
+        return;
     }
     for problem in report.errors.iter().filter(|problem| Some(&problem.why) != report.cause.as_ref()) {
         tracing::warn!(subject = &*inert(&problem.target.to_string()), reason = %problem.why.reason, "{}", inert(&problem.why.message));

@@ -32,7 +32,7 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
         }
         call.watchdog.lift_deadline();
         if !options.yes && !is_agreed(&diagnosis) {
-            return Err(Error::Failed("nothing was changed".into()));
+            return Err(Error::Failed("nothing was changed, because the answer was not yes".into()));
         }
         // A new deadline, as the person may have taken their time.
         let context = call.request().start_clock(&settings);

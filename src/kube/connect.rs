@@ -57,7 +57,7 @@ async fn workload_config(address: Address<'_>) -> anyhow::Result<Config> {
         bail!("--context={context} needs a kubeconfig; pass --kubeconfig or set KUBECONFIG");
     }
     Config::incluster().ok().context(
-        "there is no cluster to talk to: pass --kubeconfig or set KUBECONFIG. To try autoscale without a cluster, run: autoscale simulate",
+        "no kubeconfig was found, and this is not a pod; pass --kubeconfig or set KUBECONFIG. To try autoscale without a cluster, run: autoscale simulate",
     )
 }
 

@@ -127,7 +127,8 @@ impl<'a> Lock<'a> {
                 let _ = self.update(renewal_at(now), &Notes::new()).await;
             }
             let message = format!(
-                "another pass ({holder}) holds the Lease {namespace}/{INSTALLATION} until {until} at the latest"
+                "another pass ({holder}) holds the Lease {namespace}/{INSTALLATION}; the Lease expires in {} unless that pass renews it",
+                until - now
             );
             return Ok(Turn::Theirs(Why::new(Reason::Locked, message)));
         }

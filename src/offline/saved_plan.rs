@@ -45,7 +45,7 @@ impl SavedPlan {
             }
             _ => "does not say which cluster it is for",
         };
-        bail!("{} is no plan to apply: it {fault}; {HOW_TO_MAKE}", file.name)
+        bail!("{} cannot be applied: it {fault}; {HOW_TO_MAKE}", file.name)
     }
 
     pub fn check_cluster(&self, uid: Option<&str>, namespace: &str) -> Result<(), Why> {
@@ -110,7 +110,7 @@ impl SavedPlan {
                 }
                 Some(_) => None,
             },
-            _ => Some("it names neither a group nor a node".into()),
+            _ => Some("the action names neither a group nor a node".into()),
         };
         on_target.or_else(|| match fresh.iter().find(|action| saved.is_counterpart_of(action)) {
             Some(action) => difference(saved, action),
@@ -122,7 +122,7 @@ impl SavedPlan {
         match snapshot.nodes.iter().find(|node| node.name == name) {
             None => Some("the node is gone".into()),
             Some(node) if self.basis.node_uids.get(name) != Some(&node.uid) => {
-                Some("another node has taken its name".into())
+                Some("another node has taken the node's name".into())
             }
             Some(_) => None,
         }
@@ -140,7 +140,7 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
     let is_harmless = matches!(action.change, Change::Remember | Change::Grow { .. })
         && verdict(&action.state) == verdict(stored.unwrap_or(&GroupState::default()));
     if action.change != Change::Remember {
-        action.why = Why::new(Reason::StateUpdated, "its change is not in the saved plan");
+        action.why = Why::new(Reason::StateUpdated, "the group's change is not in the saved plan");
         action.change = Change::Remember;
         action.pods.clear();
     }
@@ -210,6 +210,6 @@ fn why_dropped(saved: &Action, plan: &Plan) -> String {
         (Some(why), ..) => why.message.clone(),
         (None, Some(pod), Some(finding)) => format!("for pod {pod}, {}", finding.why.message),
         (None, Some(pod), None) => format!("pod {pod} is no longer pending"),
-        (None, None, _) => "it is no longer needed".into(),
+        (None, None, _) => "the action is no longer needed".into(),
     }
 }

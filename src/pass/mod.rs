@@ -95,7 +95,7 @@ impl<'a> Pass<'a> {
             Ending::Failed(failure) => return self.failed(failure),
         };
         if let Err(failure) = unlocked {
-            let message = format!("the lock was not released, and lapses by itself: {failure}");
+            let message = format!("the lock was not released, and will expire by itself: {failure}");
             finished.report.errors.push(Problem::cluster(Reason::ActionFailed, message));
         }
         finished

@@ -26,7 +26,9 @@ pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<P
             plan_in_time(env, snapshot).await
         }
         Err(failure) => {
-            first.problems.push(Problem::cluster(Reason::Quota, format!("growing without a quota check: {failure}")));
+            first
+                .problems
+                .push(Problem::cluster(Reason::Quota, format!("scaling up without a quota check: {failure}")));
             Ok(first)
         }
     }

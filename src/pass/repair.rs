@@ -64,7 +64,7 @@ pub async fn repair(session: &Session<'_>, shell: Shell, consent: Consent<'_>) -
     let made = holding_lock(&coordinator, work).await;
     // This was no pass, so the record of the last one stays.
     if let Err(failure) = coordinator.unlock(None).await {
-        tracing::warn!("the lock was not released, and lapses by itself: {}", inert(&failure.message));
+        tracing::warn!("the lock was not released, and will expire by itself: {}", inert(&failure.message));
     }
     made?;
     treated.sort_by_key(|treated| treated.finding.severity);
@@ -110,7 +110,7 @@ fn outcome(result: Fallible<()>) -> Outcome {
     match result {
         Ok(()) => Outcome::Done,
         Err(failure) if failure.kind == FailureKind::Conflict => {
-            Outcome::Skipped("it has changed since it was read".into())
+            Outcome::Skipped("the object has changed since it was read".into())
         }
         Err(failure) => apply::Outcome::from(failure).into(),
     }

@@ -129,7 +129,7 @@ impl View {
         let (time, missing) = (dump.time, dump.missing_kinds());
         let session = Session::over(dump, request, &context).await?;
         if !missing.is_empty() {
-            tracing::warn!("the dump has no {}; the plan takes it that the cluster has none", missing.join(", no "));
+            tracing::warn!("the dump has no {}; the plan assumes that the cluster has none", missing.join(", no "));
         }
         let mut view = match Self::read(&session, depth).await {
             Ok(view) => view,

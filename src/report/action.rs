@@ -131,7 +131,7 @@ impl Action {
         Self { result: Some(outcome), ..self }
     }
 
-    /// It changes a group's size or machines, or empties a node for that.
+    /// Whether it changes a group's size or machines, or empties a node for that.
     pub fn is_resize(&self) -> bool {
         self.is_undo() || matches!(self.kind, ActionKind::ScaleUp | ActionKind::DrainNode | ActionKind::RemoveNodes)
     }
@@ -144,17 +144,24 @@ impl Action {
         self.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Throttled)
     }
 
-    /// It only keeps records or timers.
+    /// Whether it only brings a group's stored state up to date, and met no trouble. Text leaves these out.
+    pub fn only_updates_state(&self) -> bool {
+        self.kind == ActionKind::Remember
+            && self.why.reason == Reason::StateUpdated
+            && matches!(self.result, None | Some(Outcome::Done))
+    }
+
+    /// Whether it only keeps records or timers.
     pub fn is_routine(&self) -> bool {
         matches!(self.kind, ActionKind::Remember | ActionKind::MarkUnneeded)
     }
 
-    /// It deals with machines that never arrived.
+    /// Whether it deals with machines that never arrived.
     pub fn is_undo(&self) -> bool {
         matches!(self.kind, ActionKind::UndoScaleUp | ActionKind::ReplaceInstances)
     }
 
-    /// The same thing done to the same target, though perhaps in another plan.
+    /// Whether both do the same thing to the same target, though perhaps in another plan.
     pub fn is_counterpart_of(&self, other: &Self) -> bool {
         (self.kind, &self.target) == (other.kind, &other.target)
     }

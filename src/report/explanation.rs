@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
+use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, relative, section, table};
 use super::{FORMAT_VERSION, diagnosis, text};
 use crate::diagnose::explain::{Detail, Explanation, GroupDetail, NodeDetail, PodDetail, Remark};
 use crate::model::{Reason, Target, Timestamp, listed};
@@ -28,11 +28,13 @@ impl Answer {
     pub fn render(&self) -> String {
         let Explanation { target, verdict, blockers, detail } = &self.explanation;
         let (title, detail) = match detail {
-            Detail::Pod(detail) if detail.node.is_some() => ("Why it keeps its node", pod(detail, target)),
-            Detail::Pod(detail) => ("In the way", pod(detail, target)),
-            Detail::Node(detail) if detail.is_going => ("What slows its drain", node(detail)),
-            Detail::Node(detail) => ("What keeps it", node(detail)),
-            Detail::Group(detail) => ("What holds it back", group(detail)),
+            Detail::Pod(detail) if detail.node.is_some() => {
+                ("Why this pod blocks its node's scale-down", pod(detail, target))
+            }
+            Detail::Pod(detail) => ("What blocks this pod", pod(detail, target)),
+            Detail::Node(detail) if detail.is_going => ("What slows this node's drain", node(detail)),
+            Detail::Node(detail) => ("What blocks this node's scale-down", node(detail)),
+            Detail::Group(detail) => ("What blocks this group's scaling", group(detail, self.time)),
         };
         let headline = format!(
             "{}: {} {}\n",
@@ -72,11 +74,11 @@ fn node(detail: &NodeDetail) -> String {
     section("Node", &facts(rows))
 }
 
-fn group(detail: &GroupDetail) -> String {
+fn group(detail: &GroupDetail, now: Timestamp) -> String {
     let itself = std::slice::from_ref(&detail.finding);
     let members = detail.members.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message.clone()]));
     let machines = detail.machines_without_node.iter().map(|machine| {
-        let created = machine.created.map(|time| format!("made at {time}")).unwrap_or_default();
+        let created = machine.created.map(|time| format!("created {}", relative(time, now))).unwrap_or_default();
         (CAUTION, vec![machine.name.clone(), created, machine.state.clone()])
     });
     let new_node = detail.new_node.as_ref().map(|node| {

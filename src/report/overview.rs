@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
+use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, relative, section};
 use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
 use crate::diagnose::unstick::{Finding, Severity};
 use crate::model::{Installation, Snapshot, Timestamp};
@@ -63,7 +63,7 @@ impl Overview {
         }
     }
 
-    /// Notes aside.
+    /// Counts the critical findings and the warnings.
     pub fn concerns(&self) -> usize {
         self.attention.iter().filter(|finding| finding.severity < Severity::Note).count()
     }
@@ -96,18 +96,21 @@ impl Overview {
             section("Headroom and schedules", &text::terms(&self.groups)),
             section("Cost", &text::cost(self.cost.as_ref())),
             section("Pending pods", &text::abridged(MOST_ROWS, pending)),
-            section("Removals under way", &nodes(&self.removals)),
+            section("Nodes being removed", &nodes(&self.removals)),
             section("Unneeded nodes", &nodes(&self.unneeded_nodes)),
-            section("A pass would now", &text::abridged(MOST_ROWS, self.next_actions.iter().map(text::action_row))),
+            section(
+                "What a pass would do now",
+                &text::abridged(MOST_ROWS, self.next_actions.iter().map(text::action_row)),
+            ),
         ]
         .concat()
     }
 
     fn who_runs(&self) -> String {
         let last = match self.last_pass {
-            Some(at) if at <= self.time => format!("Last pass {} ago", self.time - at),
-            Some(at) => format!("Last pass at {at}"),
-            None => "No pass on record".into(),
+            Some(at) if at <= self.time => format!("Last pass {}", relative(at, self.time)),
+            Some(at) => format!("The last pass is dated in the future ({})", relative(at, self.time)),
+            None => "No pass is on record".into(),
         };
         let running = self.running_pass.iter().map(|holder| format!("; {holder} holds the lock"));
         let upstream =

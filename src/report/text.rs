@@ -14,18 +14,14 @@ pub(super) const MOST_ROWS: usize = 20;
 
 pub fn render(report: &Report) -> String {
     if report.groups.is_empty() {
-        // A failure goes to stderr as well, and once is enough.
-        let cause = report.cause.as_ref().filter(|_| report.status == PassStatus::StoodBack);
-        let stood_back = cause.map(|cause| format!("Stood back: {}\n", paint(PLAIN, &cause.message)));
-        let moved = report.errors.iter().filter(|problem| problem.why.reason == Reason::PlanStale);
-        let moved = moved.map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message.clone()]));
-        return stood_back.unwrap_or_else(|| table(moved));
+        return without_plan(report);
     }
-    let headline = match (report.dry_run, report.actions.len()) {
-        (true, 0) => "Dry run: nothing to do".into(),
-        (true, count) => format!("Dry run: {} planned, nothing written", counted(count, "action")),
-        (false, 0) => "Nothing to do".into(),
-        (false, count) => counted(count, "action"),
+    let shown: Vec<&Action> = report.actions.iter().filter(|action| !action.only_updates_state()).collect();
+    let count = if shown.is_empty() { "no scaling action".into() } else { counted(shown.len(), "action") };
+    let headline = if report.dry_run {
+        format!("Dry run: {count} planned, nothing written")
+    } else {
+        format!("The pass ran {count}")
     };
     let faults = if report.errors.is_empty() {
         String::new()
@@ -35,16 +31,30 @@ pub fn render(report: &Report) -> String {
     [
         format!("{}{faults} {}\n", paint(HEADING, &headline), paint(FAINT, &format!("({})", report.time))),
         section("Errors", &errors(report)),
-        section("Actions", &actions(&report.actions)),
-        section("What if", &report.what_if.as_ref().map(what_if).unwrap_or_default()),
+        section("Actions", &actions(shown)),
+        section("What the workloads of --with would need", &report.what_if.as_ref().map(what_if).unwrap_or_default()),
         section("Groups", &groups(&report.groups)),
         section("Headroom and schedules", &terms(&report.groups)),
         section("Cost", &cost(report.cost.as_ref())),
         section("Pending pods", &pending_pods(&report.pending_pods)),
-        section("Settings that are not the cluster's", &report.basis.as_ref().map(own_settings).unwrap_or_default()),
-        section("Nodes that stay", &nodes(&report.nodes)),
+        section(
+            "Settings given locally, not read from the cluster",
+            &report.basis.as_ref().map(own_settings).unwrap_or_default(),
+        ),
+        section("Nodes that are not scaled down", &nodes(&report.nodes)),
     ]
     .concat()
+}
+
+/// Says why the pass stood back, or what has moved since a saved plan. A failure goes to stderr, and once is enough.
+fn without_plan(report: &Report) -> String {
+    if report.status == PassStatus::StoodBack
+        && let Some(cause) = &report.cause
+    {
+        return format!("Stood back: {}\n", paint(PLAIN, &cause.message));
+    }
+    let moved = report.errors.iter().filter(|problem| problem.why.reason == Reason::PlanStale);
+    table(moved.map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message.clone()])))
 }
 
 fn errors(report: &Report) -> String {
@@ -54,9 +64,9 @@ fn errors(report: &Report) -> String {
     )
 }
 
-/// Timers come last, so that cutting the list never hides a change of size.
-fn actions(actions: &[Action]) -> String {
-    let (routine, weighty): (Vec<&Action>, Vec<&Action>) = actions.iter().partition(|action| action.is_routine());
+/// Lists the actions. Timers come last, so that cutting the list never hides a change of size.
+fn actions(actions: Vec<&Action>) -> String {
+    let (routine, weighty): (Vec<&Action>, Vec<&Action>) = actions.into_iter().partition(|action| action.is_routine());
     let hidden = routine.len().saturating_sub(MOST_ROWS);
     table(weighty.into_iter().chain(routine.into_iter().take(MOST_ROWS)).map(action_row)) + &more(hidden)
 }
@@ -76,7 +86,7 @@ pub fn action_row(action: &Action) -> (Style, Vec<String>) {
 
 pub fn groups(groups: &[GroupFinding]) -> String {
     const PRICE_COLUMN: usize = 6;
-    let header = ["NAME", "SIZE", "MIN", "MAX", "READY", "AWAITED", "PRICE", "NOTE"].map(str::to_owned).to_vec();
+    let header = ["NAME", "SIZE", "MIN", "MAX", "READY", "UPCOMING", "PRICE", "NOTE"].map(str::to_owned).to_vec();
     let rows = groups.iter().map(|group| {
         let number = |number: Option<u32>| number.map_or_else(|| "?".into(), |number| number.to_string());
         let size = match group.planned_size {
@@ -131,7 +141,7 @@ pub fn cost(cost: Option<&CostFinding>) -> String {
     table(cost.map(|cost| (PLAIN, vec![cost.to_string()])))
 }
 
-/// A reviewer must see them, since `apply` acts under them.
+/// Lists the settings that were given locally. A reviewer must see them, since `apply` acts under them.
 fn own_settings(basis: &Basis) -> String {
     let settings = serde_json::to_value(&basis.settings).unwrap_or_default();
     table(settings.as_object().into_iter().flatten().map(|(name, value)| {
@@ -140,7 +150,7 @@ fn own_settings(basis: &Basis) -> String {
 }
 
 fn what_if(what_if: &WhatIf) -> String {
-    let header = ["WORKLOAD", "PODS", "ON PRESENT NODES", "ON NEW NODES", "UNPLACED"].map(str::to_owned).to_vec();
+    let header = ["WORKLOAD", "PODS", "ON EXISTING NODES", "ON NEW NODES", "UNPLACED"].map(str::to_owned).to_vec();
     let rows = what_if.workloads.iter().map(|added| {
         let counts = [added.pods, added.on_present_nodes, added.on_new_nodes, added.unplaced].map(|n| n.to_string());
         (if added.unplaced > 0 { CAUTION } else { PLAIN }, [added.name.clone()].into_iter().chain(counts).collect())
@@ -148,7 +158,7 @@ fn what_if(what_if: &WhatIf) -> String {
     let needs = what_if.extra_nodes.iter().map(|(group, nodes)| format!("{} in {group}", counted(*nodes, "more node")));
     let needs = Some(needs.collect::<Vec<_>>().join(", ")).filter(|needs| !needs.is_empty());
     let price = what_if.extra_hourly_cost.map(|cost| format!(" ({cost:+} an hour)")).unwrap_or_default();
-    let total = (HEADING, vec![format!("They add {}{price}", needs.as_deref().unwrap_or("no node"))]);
+    let total = (HEADING, vec![format!("These workloads add {}{price}", needs.as_deref().unwrap_or("no node"))]);
     let notes = what_if.notes.iter().map(|note| (FAINT, vec![note.clone()]));
     table([(FAINT, header)].into_iter().chain(rows)) + &table([total].into_iter().chain(notes))
 }
@@ -173,7 +183,7 @@ fn pending_pods(findings: &[PodFinding]) -> String {
     text + &more(findings.len().saturating_sub(MOST_ROWS))
 }
 
-/// One line for each reason, with one node as its example.
+/// Lists the nodes that stay: one line for each reason, with one node as its example.
 fn nodes(findings: &[NodeFinding]) -> String {
     let mut by_reason: BTreeMap<Reason, Vec<&NodeFinding>> = BTreeMap::new();
     let is_going = |reason| {

@@ -25,7 +25,7 @@ macro_rules! flags {
 type Text = Option<String>;
 
 flags! {
-    NoEffect "There is no loop and no server" {
+    NoEffect "autoscale has no loop and no HTTP server" {
         "scan-interval": Span, "frequent-loops-enabled": bool, "address": Text, "profiling": bool,
         "debugging-snapshot-enabled": bool, "max-inactivity": Span, "max-failing-time": Span, "max-startup-time": Span,
         "emit-per-nodegroup-metrics": bool,
@@ -44,7 +44,7 @@ flags! {
     NoEffect "The API client needs no tuning" {
         "kube-api-content-type": Text, "kube-client-qps": f64, "kube-client-burst": i32, "user-agent": Text,
     }
-    NoEffect "Every pass plans in full" {
+    NoEffect "Every pass plans all scale-ups and scale-downs" {
         "salvo-scale-up": bool, "salvo-scale-up-budget": Span, "estimator": Text, "max-binpacking-time": Span,
         "max-nodegroup-binpacking-duration": Span, "fastpath-binpacking-enabled": bool,
         "scale-down-simulation-timeout": Span, "unremovable-node-recheck-timeout": Span, "predicate-parallelism": i32,
@@ -59,7 +59,7 @@ flags! {
     NoEffect "Attachment limits are always counted on a new node" {
         "enable-csi-node-aware-scheduling": bool,
     }
-    NoEffect "Pods with dynamic resource claims are reported, buy no node and keep their own" {
+    NoEffect "Pods with dynamic resource claims are reported, trigger no scale-up and block scale-down" {
         "enable-dynamic-resource-allocation": bool,
     }
     NoEffect "Writes are always batched and concurrent" {
@@ -83,7 +83,7 @@ flags! {
         "check-capacity-provisioning-request-batch-timebox": Span, "capacity-buffer-pod-dry-run-enabled": bool,
         "pod-injection-limit": i32,
     }
-    Unsupported "Only Cluster API and Azure are driven" {
+    Unsupported "Only Cluster API and Azure are supported" {
         "regional": bool, "aws-use-static-instance-list": bool,
         "bulk-mig-instances-listing-enabled": bool, "async-node-groups": bool,
     }

@@ -41,5 +41,5 @@ notes:
   1m: "» One group is broken all hour. The others scale up and down regardless."
   5m30s: "» With its threshold of 0, batch loses only its empty node. batch-1 holds a pod that requests nothing."
   6m: "» pool has no Machines, so its node goes by lowering the size, once."
-  11m: "» Only 2 of 5 spot nodes came. The rest is taken back and bought elsewhere in the same pass."
+  11m: "» Only 2 of 5 spot nodes came. The same pass undoes the rest of that scale-up, and scales up another group."
   16m: "» storage-1 has been down for long past its 5m, and --scale-down-unready-enabled=false keeps it."

@@ -104,7 +104,7 @@ fn a_quota_refusal_that_could_not_be_foreseen_backs_off_and_falls_back() {
 
     let run = site.run("").exits(0);
     assert_eq!(run.actions(), ["scale-up a 0->2 failed", "scale-up b 0->2 done"]);
-    assert_says(&run, "growing without a quota check");
+    assert_says(&run, "scaling up without a quota check");
     assert_eq!(site.state("a")["backoff"]["code"], "OperationNotAllowed");
     assert_eq!(site.cloud.take_writes().len(), 2, "a refused write is not repeated");
 }

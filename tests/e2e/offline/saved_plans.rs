@@ -65,7 +65,7 @@ fn a_stale_plan_changes_nothing_and_says_what_moved() {
     cluster.kube.delete(NODES, "shrinks-1");
     let metadata = json!({ "labels": node["metadata"]["labels"], "annotations": node["metadata"]["annotations"] });
     kubelet::register(&cluster.kube, "shrinks-1", json!({ "metadata": metadata, "spec": node["spec"] }));
-    assert_refused(&cluster, &apply, "another node has taken its name");
+    assert_refused(&cluster, &apply, "another node has taken the node's name");
 
     let apply = saved(&cluster);
     cluster.bare_pod("shrinks-1", "newcomer", "100m", json!({}));

@@ -2,7 +2,7 @@
 
 use autoscale::cli::args;
 use autoscale::model::Span;
-use autoscale::settings::{Layers, Settings, Source};
+use autoscale::settings::{Flag, Layers, Settings, Source};
 
 use crate::support::autoscale;
 
@@ -57,10 +57,18 @@ fn a_mistake_gets_one_message_with_the_thing_and_the_remedy() {
         ("--drain-priority-config=0:60 --max-graceful-termination-sec=5", ["--drain-priority-config", "only one"]),
         ("--config=/no/such/file", ["--config", "/no/such/file"]),
         ("--kubeconfig=/no/such/file", ["kubeconfig", "/no/such/file"]),
+        ("status --expandr=price", ["no flag --expandr", "did you mean --expander?"]),
+        ("statu", ["no command \"statu\"", "did you mean status?"]),
+        ("status extra", ["\"extra\" is not expected", "autoscale status --help"]),
+        ("explain", ["<KIND/NAME>... is missing", "autoscale explain --help"]),
+        ("completions cmd", ["\"cmd\"", "one of bash"]),
+        ("unstick --yes --yes", ["--yes is given twice", "autoscale unstick --help"]),
+        ("--from", ["--from <FILE> needs a value", "autoscale --help"]),
     ] {
         let message = autoscale(&line.split(' ').collect::<Vec<_>>(), "").refusal();
         assert!(parts.iter().all(|part| message.contains(part)), "{line}: {message}");
         assert_eq!(message.matches("error:").count(), 1, "{line}: {message}");
+        assert!(message.starts_with("error: ") && message.lines().count() == 1, "{line}: {message}");
     }
 }
 
@@ -78,4 +86,33 @@ fn an_unreachable_server_is_named() {
 fn the_short_help_leaves_out_what_only_a_daemon_needs() {
     let [short, long] = ["-h", "--help"].map(|flag| autoscale(&[flag], "").stdout());
     assert!(short.contains("--dry-run") && !short.contains("--scan-interval") && long.contains("--scan-interval"));
+}
+
+#[test]
+fn the_long_help_has_each_flag_and_its_description_on_one_line() {
+    let help = autoscale(&["--help"], "").stdout();
+    for flag in Flag::all() {
+        let is_its_line = |line: &str| line.contains(&format!("--{}", flag.name)) && line.contains(flag.help);
+        assert!(help.lines().any(is_its_line), "{}", flag.name);
+    }
+}
+
+#[test]
+fn a_subcommand_lists_its_own_flags_and_takes_all_others() {
+    for (command, own, other) in [
+        ("status", "--with <", "--timeout <"),
+        ("explain", "--from <", "--expander <"),
+        ("unstick", "--give-up-waiting", "--with <"),
+        ("snapshot", "--kubeconfig <", "--with <"),
+        ("apply", "--dry-run[", "--from <"),
+        ("simulate", "--config <", "--kubeconfig <"),
+        ("completions", "<SHELL>", "--output <"),
+    ] {
+        let help = autoscale(&[command, "--help"], "").stdout();
+        assert!(help.contains(own) && !help.contains(other) && help.lines().count() < 40, "{help}");
+        assert!(help.contains("run: autoscale --help"), "{help}");
+    }
+    for line in ["--max-nodes-total=7 status", "status --max-nodes-total 7"] {
+        assert_eq!(settings(line).max_nodes_total, 7, "{line}");
+    }
 }

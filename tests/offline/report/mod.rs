@@ -1,4 +1,5 @@
 //! What the commands print.
 
 mod foreign_text;
+mod text;
 mod views;
