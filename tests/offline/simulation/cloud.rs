@@ -32,9 +32,15 @@ impl Group {
 
 impl World {
     pub fn run_cloud(&mut self) {
-        (0..self.machines.len()).for_each(|m| self.run_machine(m));
-        (0..self.groups.len()).for_each(|g| self.run_controller(g));
-        (0..self.groups.len()).for_each(|g| self.time_shortage(g));
+        for m in 0..self.machines.len() {
+            self.run_machine(m);
+        }
+        for g in 0..self.groups.len() {
+            self.run_controller(g);
+        }
+        for g in 0..self.groups.len() {
+            self.time_shortage(g);
+        }
         let now = self.now;
         self.machines.retain(|machine| !matches!(machine.life, Life::Gone { until } if until <= now));
     }
@@ -87,7 +93,9 @@ impl World {
             condition: NodeCondition::Ready,
             ..Node::default()
         });
-        (machine.life, machine.joined, machine.revision) = (Life::Running, Some(self.step), machine.revision + 1);
+        machine.life = Life::Running;
+        machine.joined = Some(self.step);
+        machine.revision += 1;
         tell!(self, "{} joins", self.machines[m].name);
     }
 
@@ -95,7 +103,9 @@ impl World {
         let is_slow = self.groups[self.machines[m].group].kind == Kind::Deployment && self.strikes(Fault::SlowDeletion);
         let until = self.within(if is_slow { 2400 } else { 100 });
         let machine = &mut self.machines[m];
-        (machine.life, machine.doom, machine.revision) = (Life::Deleting { until }, None, machine.revision + 1);
+        machine.life = Life::Deleting { until };
+        machine.doom = None;
+        machine.revision += 1;
         machine.edit_node(|node| node.condition = NodeCondition::Unready);
         let id = machine.id;
         self.tasks.retain(|task| task.host != Some(id));
@@ -109,7 +119,8 @@ impl World {
             self.judge_deletion(m);
             self.begin_deletion(m);
             let group = &mut self.groups[g];
-            (group.target_size, group.etag) = (group.target_size.saturating_sub(1), group.etag + 1);
+            group.target_size = group.target_size.saturating_sub(1);
+            group.etag += 1;
             return;
         }
         let group = &self.groups[g];
@@ -147,12 +158,18 @@ impl World {
             if self.groups[g].acts_at > Some(self.now) {
                 return;
             }
-            (target..live).for_each(|_| self.delete_one(g));
-            (0..lack).for_each(|_| self.make_one(g));
+            for _ in target..live {
+                self.delete_one(g);
+            }
+            for _ in 0..lack {
+                self.make_one(g);
+            }
         }
         self.groups[g].acts_at = None;
         if self.groups[g].kind != Kind::ScaleSet {
-            self.machines.iter_mut().filter(|machine| machine.group == g).for_each(|machine| machine.doom = None);
+            for machine in self.machines.iter_mut().filter(|machine| machine.group == g) {
+                machine.doom = None;
+            }
         }
     }
 
@@ -187,10 +204,13 @@ impl World {
     }
 
     fn make_one(&mut self, g: usize) {
-        let life = match self.groups[g].kind != Kind::Pool && self.strikes(Fault::BadMachine) {
-            false => Life::Booting,
-            true if one_in(&mut self.dice, 2) => Life::Dud,
-            true => Life::Failed,
+        let is_bad = self.groups[g].kind != Kind::Pool && self.strikes(Fault::BadMachine);
+        let life = if !is_bad {
+            Life::Booting
+        } else if one_in(&mut self.dice, 2) {
+            Life::Dud
+        } else {
+            Life::Failed
         };
         self.add_machine(g, life);
     }

@@ -196,9 +196,10 @@ impl World {
     /// Machines that never arrived are taken back whatever a schedule says.
     fn floor(&self, g: usize, victims: &[String]) -> u32 {
         let is_drained = |machine: &Machine| machine.node.as_ref().is_some_and(|node| node.has_taint(DELETION_TAINT));
-        match self.live(g).any(|machine| victims.contains(&machine.name) && is_drained(machine)) {
-            true => self.terms(g, self.pass.began).min.min(self.terms(g, self.now).min),
-            false => self.groups[g].min,
+        if self.live(g).any(|machine| victims.contains(&machine.name) && is_drained(machine)) {
+            self.terms(g, self.pass.began).min.min(self.terms(g, self.now).min)
+        } else {
+            self.groups[g].min
         }
     }
 

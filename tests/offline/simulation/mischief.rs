@@ -83,10 +83,8 @@ pub struct Weather {
 impl Weather {
     pub fn draw(dice: &mut Rng) -> Self {
         let rarity = dice.u32(2..=5);
-        let mut chance = |fault: &Fault| match one_in(dice, rarity) {
-            true => fault.usual_chance() * pick(dice, &[1, 1, 3]),
-            false => 0,
-        };
+        let mut chance =
+            |fault: &Fault| if one_in(dice, rarity) { fault.usual_chance() * pick(dice, &[1, 1, 3]) } else { 0 };
         Self { chances: Fault::ALL.iter().map(&mut chance).collect(), runs_in_cluster: dice.bool() }
     }
 }
@@ -136,10 +134,14 @@ impl World {
         tell!(self, "the storm is over");
         self.weather.chances.clear();
         for group in &mut self.groups {
-            (group.unreadable_until, group.refuses_until) = (self.now, self.now);
-            (group.out_of_stock_until, group.paused_until, group.busy_until) = (self.now, self.now, self.now);
+            group.unreadable_until = self.now;
+            group.refuses_until = self.now;
+            group.out_of_stock_until = self.now;
+            group.paused_until = self.now;
+            group.busy_until = self.now;
             if matches!(group.state, Stored::Newer(_)) {
-                (group.state, group.revision) = (Stored::Absent, group.revision + 1);
+                group.state = Stored::Absent;
+                group.revision += 1;
             }
         }
         for machine in &mut self.machines {
@@ -171,25 +173,39 @@ impl World {
             Fault::RefusesWrites => group.refuses_until = until,
             Fault::OutOfStock => group.out_of_stock_until = until + Span::minutes(5),
             Fault::Pause if group.kind != Kind::ScaleSet => {
-                (group.paused_until, group.revision) = (until, group.revision + 1)
+                group.paused_until = until;
+                group.revision += 1;
             }
-            Fault::Busy => (group.busy_until, group.revision) = (until, group.revision + 1),
+            Fault::Busy => {
+                group.busy_until = until;
+                group.revision += 1;
+            }
             Fault::Resize => {
                 group.resize(self.dice.u32(..=group.max + 1));
                 group.scale_set.note_resize();
                 group.is_meddled_with = true;
             }
             Fault::EraseLastPass => self.last_pass = None,
-            Fault::EraseGroupState => (group.state, group.revision) = (Stored::Absent, group.revision + 1),
+            Fault::EraseGroupState => {
+                group.state = Stored::Absent;
+                group.revision += 1;
+            }
             Fault::Garble | Fault::FutureDate | Fault::NewerFormat if is_groups_turn => {
                 group.state = match (fault, group.state.valid().cloned()) {
                     (Fault::NewerFormat, _) => Stored::Newer(NEWER_VERSION),
                     (Fault::FutureDate, Some(mut state)) => {
                         let future = until + Span::minutes(100_000);
-                        (state.last_scale_up, state.last_failure) = (Some(future), Some(future));
-                        state.scale_up.iter_mut().for_each(|request| request.at = future);
-                        state.backoff.iter_mut().for_each(|backoff| backoff.failed_at = future);
-                        state.removing.values_mut().for_each(|time| *time = future);
+                        state.last_scale_up = Some(future);
+                        state.last_failure = Some(future);
+                        if let Some(request) = &mut state.scale_up {
+                            request.at = future;
+                        }
+                        if let Some(backoff) = &mut state.backoff {
+                            backoff.failed_at = future;
+                        }
+                        for time in state.removing.values_mut() {
+                            *time = future;
+                        }
                         Stored::Valid(state)
                     }
                     _ => Stored::Garbled("noise".into()),
@@ -249,7 +265,8 @@ impl World {
             }
             Fault::DelayDeletion => machine.edit_node(|node| node.deletion_delayed_by = Some("backup".into())),
             Fault::ForeignMark if self.groups[g].kind == Kind::Deployment && machine.mark.is_none() => {
-                (machine.mark, machine.revision) = (Some(DeletionMark::Foreign), machine.revision + 1);
+                machine.mark = Some(DeletionMark::Foreign);
+                machine.revision += 1;
                 self.groups[g].is_meddled_with = true;
             }
             // Nothing can stop a pod that names its node after the last look.
@@ -260,19 +277,25 @@ impl World {
                 machine.edit_node(|node| node.condition = NodeCondition::Unready);
             }
             Fault::NodeLost => {
-                (machine.node, machine.heals_at, machine.has_foreign_cordon) = (None, Some(until), false);
+                machine.node = None;
+                machine.heals_at = Some(until);
+                machine.has_foreign_cordon = false;
                 // A scale set does not say whether a machine ever joined, so a new one counts as never having.
                 let group = &self.groups[g];
                 let is_new = self.now - machine.created < self.settings.max_node_provision_time
                     || group.state.valid().is_some_and(|state| state.scale_up.is_some());
                 machine.protected_since = (keeps_unready && !(is_new && group.kind == Kind::ScaleSet)).then_some(step);
-                machine.doom.iter_mut().for_each(|doom| doom.must_stay_empty = false);
+                if let Some(doom) = &mut machine.doom {
+                    doom.must_stay_empty = false;
+                }
                 self.groups[g].is_meddled_with = true;
                 self.tasks.retain(|task| task.host != Some(id));
             }
             // As a spot machine does when the cloud wants it back.
             Fault::MachineStops if self.groups[g].kind == Kind::ScaleSet => {
-                (machine.life, machine.heals_at, machine.was_stopped) = (Life::Failed, None, true);
+                machine.life = Life::Failed;
+                machine.heals_at = None;
+                machine.was_stopped = true;
                 machine.protected_since = machine.protected_since.or(keeps_unready.then_some(step));
                 machine.edit_node(|node| node.condition = NodeCondition::Unready);
                 self.tasks.retain(|task| task.host != Some(id));

@@ -44,8 +44,12 @@ fn no_seed_breaks_an_invariant() {
     let mut longest_wait = 0;
     for seed in seeds.clone() {
         let ending = play(seed, count == 1);
-        ending.story.iter().for_each(|line| println!("{line}"));
-        ending.tally.into_iter().for_each(|(event, times)| *tally.entry(event).or_insert(0) += times);
+        for line in &ending.story {
+            println!("{line}");
+        }
+        for (event, times) in ending.tally {
+            *tally.entry(event).or_insert(0) += times;
+        }
         longest_wait = longest_wait.max(ending.passes_to_run);
         longest_recovery = longest_recovery.max(ending.passes_to_rest);
         if let Some(breach) = ending.breach {

@@ -34,8 +34,11 @@ impl World {
         self.pass.lacks_room |= self.pass.host.is_some() && (is_stale || !self.is_sure_of_room_for_own_pod());
 
         let budgets = self.apps.iter().enumerate().filter_map(|(a, app)| {
+            if self.pass.has_gap {
+                return None;
+            }
             Some(Pdb {
-                disruptions_allowed: self.disruptions_allowed(a).filter(|_| !self.pass.has_gap)? as i32,
+                disruptions_allowed: self.disruptions_allowed(a)? as i32,
                 namespace: NAMESPACE.into(),
                 name: app.name.clone(),
                 selector: Some(Selector::from_labels(app.shape.labels.clone())),
@@ -104,8 +107,8 @@ impl World {
                 ..NodeTemplateSpec::default()
             },
             hold: (self.now < group.paused_until).then(|| Why::new(Reason::Paused, "it is paused")),
-            shrink_hold: busy.clone().filter(|_| group.kind != Kind::ScaleSet),
-            shrink_wait: busy.filter(|_| group.kind == Kind::ScaleSet),
+            shrink_hold: if group.kind == Kind::ScaleSet { None } else { busy.clone() },
+            shrink_wait: if group.kind == Kind::ScaleSet { busy } else { None },
             state: group.state.clone(),
             ..model::NodeGroup::default()
         }

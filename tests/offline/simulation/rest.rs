@@ -16,7 +16,7 @@ impl World {
     }
 
     fn flaw(&self, machine: &Machine) -> Option<&'static str> {
-        let Some(node) = machine.node.as_ref().filter(|_| machine.life == Life::Running) else {
+        let (Life::Running, Some(node)) = (machine.life, &machine.node) else {
             // A scale set does not say whether a machine ever joined, so the flag keeps this one too.
             let is_kept = machine.life == Life::Dud
                 && self.groups[machine.group].kind == Kind::ScaleSet

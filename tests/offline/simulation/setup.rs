@@ -34,10 +34,14 @@ impl World {
         let most_groups = if one_in(&mut dice, 6) { 6 } else { 3 };
         let mut groups: Vec<Group> =
             (0..dice.usize(1..=most_groups)).map(|position| group(&mut dice, position)).collect();
-        groups.iter_mut().for_each(|group| group.scale_set = ScaleSet::of_seed(seed));
+        for group in &mut groups {
+            group.scale_set = ScaleSet::of_seed(seed);
+        }
         let mut settings = settings(&mut dice);
         if dice.bool() {
-            groups.iter_mut().for_each(|group| group.capacity = Capacity::draw(&mut dice));
+            for group in &mut groups {
+                group.capacity = Capacity::draw(&mut dice);
+            }
             settings.groups = groups.iter().map(|group| group.capacity.rule(&group.name)).collect();
             settings.expander.0 = vec![pick(&mut dice, &[Expander::Price, Expander::Price, Expander::LeastWaste])];
         }

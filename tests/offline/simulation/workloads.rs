@@ -19,7 +19,9 @@ impl World {
         for (_, machine) in self.bindings.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>() {
             self.force_pod_onto(machine);
         }
-        (0..self.apps.len()).for_each(|a| self.run_app(a));
+        for a in 0..self.apps.len() {
+            self.run_app(a);
+        }
         for t in 0..self.tasks.len() {
             if self.tasks[t].host.is_none() {
                 self.schedule(t);
@@ -73,7 +75,10 @@ impl World {
     pub fn place_own_pod(&mut self) {
         let emptiest =
             self.homes_of_own_pod().min_by_key(|machine| (self.free(machine) < OWN_MILLI_CPU, self.requested(machine)));
-        let Some(host) = emptiest.filter(|_| self.weather.runs_in_cluster).map(|machine| machine.id) else { return };
+        if !self.weather.runs_in_cluster {
+            return;
+        }
+        let Some(host) = emptiest.map(|machine| machine.id) else { return };
         self.pass.host = Some(host);
         while self.machine(host).is_some_and(|machine| self.free(machine) < 0) {
             let present = (0..self.tasks.len()).filter(|t| self.tasks[*t].host == Some(host));
@@ -162,7 +167,9 @@ impl World {
         }
         let is_own = |task: &Task| task.app == a && task.deletion_timestamp.is_none();
         let (present, wanted) = (self.tasks.iter().filter(|task| is_own(task)).count() as u32, self.apps[a].replicas);
-        (present..wanted).for_each(|_| self.add_task(a, None));
+        for _ in present..wanted {
+            self.add_task(a, None);
+        }
         for _ in wanted..present {
             match self.tasks.iter().rposition(|task| is_own(task) && task.host.is_none()) {
                 Some(t) => drop(self.tasks.remove(t)),

@@ -150,12 +150,20 @@ impl World {
     fn touch(&mut self, write: &Write) {
         match write {
             Write::Marks(node) => {
-                self.position(&node.name).into_iter().for_each(|m| self.machines[m].edit_node(|_| {}))
+                if let Some(m) = self.position(&node.name) {
+                    self.machines[m].edit_node(|_| {});
+                }
             }
             Write::MarkMachine { name, .. } | Write::DeleteMachine { name, .. } => {
-                self.position(name).into_iter().for_each(|m| self.machines[m].revision += 1)
+                if let Some(m) = self.position(name) {
+                    self.machines[m].revision += 1;
+                }
             }
-            other => other.group().into_iter().for_each(|g| self.groups[g].touch()),
+            other => {
+                if let Some(g) = other.group() {
+                    self.groups[g].touch();
+                }
+            }
         }
     }
 
@@ -206,7 +214,9 @@ impl World {
                 group.revision += u32::from(group.state != state || group.scale_set.notes != *notes || size.is_some());
                 group.scale_set.notes = *notes;
                 group.state = state;
-                size.iter().for_each(|size| self.set_size(*g, *size, self.pass.began));
+                if let Some(size) = size {
+                    self.set_size(*g, *size, self.pass.began);
+                }
                 self.doom(victims);
             }
             Write::Grow { group, size, asked_at, .. } => {
@@ -240,7 +250,9 @@ impl World {
         }
         let state = Stored::decode(wanted.state.valid().map(Format::encode).as_deref());
         machine.edit_node(|node| {
-            (node.taints, node.cordoned, node.state) = (wanted.taints.clone(), wanted.cordoned, state)
+            node.taints = wanted.taints.clone();
+            node.cordoned = wanted.cordoned;
+            node.state = state;
         });
         machine.written = self.step;
         if is_newly_tainted {
@@ -265,9 +277,8 @@ impl World {
     fn doom(&mut self, victims: &[String]) {
         for m in victims.iter().filter_map(|name| self.position(name)).collect::<Vec<_>>() {
             let kind = self.groups[self.machines[m].group].kind;
-            let shows_at = (kind == Kind::ScaleSet).then(|| match self.strikes(Fault::SlowController) {
-                true => self.within(LATEST_SHOWING_SECONDS),
-                false => self.now,
+            let shows_at = (kind == Kind::ScaleSet).then(|| {
+                if self.strikes(Fault::SlowController) { self.within(LATEST_SHOWING_SECONDS) } else { self.now }
             });
             let machine = &mut self.machines[m];
             let was_drained = machine.was_drained();
