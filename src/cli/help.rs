@@ -92,7 +92,7 @@ pub(super) fn main_footer(program: &str, page: Page) -> String {
 pub(super) fn subcommand_footer(program: &str, rows: &[(&str, &str)]) -> String {
     let examples = examples(program, rows);
     format!(
-        "{examples}\n\nThe other flags work here too, before or after the command. To list all, run: {program} --help"
+        "{examples}\n\nEvery other setting works as a flag too, before or after the command. To list all, run: {program} --help"
     )
 }
 
