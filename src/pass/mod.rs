@@ -68,9 +68,9 @@ impl From<Report> for Finished {
 
 /// How the work under the lock ended.
 enum Ending {
-    Acted(Finished, PassRecord),
+    Acted(Box<Finished>, PassRecord),
     /// The saved plan no longer holds, so nothing was done and there is nothing to record.
-    Stale(Report),
+    Stale(Box<Report>),
     Failed(Failure),
 }
 
@@ -90,8 +90,8 @@ impl<'a> Pass<'a> {
         let ending = holding_lock(self.coordinator, self.run_locked(last_pass)).await;
         let unlocked = self.coordinator.unlock(self.notes(&ending)).await;
         let mut finished = match ending {
-            Ending::Acted(finished, _) => finished,
-            Ending::Stale(report) => report.into(),
+            Ending::Acted(finished, _) => *finished,
+            Ending::Stale(report) => Finished::from(*report),
             Ending::Failed(failure) => return self.failed(failure),
         };
         if let Err(failure) = unlocked {
@@ -141,7 +141,7 @@ impl<'a> Pass<'a> {
                     let results = apply::carry_out(self.env, &plan, &snapshot).await;
                     Acted { earlier: Vec::new(), last: plan, results }
                 }
-                Err(moved) => return Ok(Ending::Stale(saved_plan::stale_report(snapshot.now, false, moved))),
+                Err(moved) => return Ok(Ending::Stale(Box::new(saved_plan::stale_report(snapshot.now, false, moved)))),
             },
         };
         (self.on_step)(Step::Publishing);
@@ -169,13 +169,15 @@ impl<'a> Pass<'a> {
         let published = self.coordinator.publish(&events, settings.write_status_configmap.then_some(&report)).await;
         record.announced.retain(|condition, _| !published.unsent.contains(condition));
         report.errors.extend(published.problems);
-        Ending::Acted(Finished { report, totals: Some(Totals { capacity, tally: record.tally }) }, record)
+        let totals = Some(Totals { capacity, tally: record.tally });
+        Ending::Acted(Box::new(Finished { report, totals }), record)
     }
 
     /// Says what to store for the next pass.
     fn notes(&self, ending: &Ending) -> Option<PassNotes> {
         match ending {
-            Ending::Acted(Finished { report, .. }, record) => {
+            Ending::Acted(finished, record) => {
+                let report = &finished.report;
                 // What else fails a pass lies in the groups, where `status` finds it by itself.
                 let failure = interruption(&report.actions).map(|why| PassFailure::new(report.time, &why.message));
                 Some(PassNotes { record: Some(record.clone()), failure })
