@@ -16,7 +16,7 @@ use crate::kube::api::Api;
 use crate::pass::Step;
 use crate::pass::live::{Frontend, Request};
 use crate::pass::view::{Depth, View};
-use crate::provider::Provider;
+use crate::provider::{Provider, registry};
 use crate::runtime::context::PassContext;
 use crate::settings::{Flag, Layers, Settings, Source};
 
@@ -101,7 +101,7 @@ impl Call {
         let files = [("from", &files.from), ("with", &files.with)].into_iter();
         let files =
             files.flat_map(|(name, paths)| paths.iter().map(move |path| format!("--{name}={}", path.display())));
-        Shell::new(program, flags.collect(), files.collect(), settings)
+        Shell::new(program, flags.collect(), files.collect(), settings).with_hints(registry::hints)
     }
 }
 

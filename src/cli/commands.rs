@@ -7,6 +7,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use super::{help, unstick};
 use crate::diagnose::explain::Question;
 use crate::diagnose::unstick::Scope;
+use crate::provider::registry;
 
 pub enum Command {
     Reconcile,
@@ -25,7 +26,10 @@ impl Command {
         Ok(match name {
             "status" => Self::Status,
             // kubectl takes `pod NAME` as well.
-            "explain" => Self::Explain(texts("KIND/NAME").join("/").parse()?),
+            "explain" => Self::Explain(match texts("KIND/NAME").join("/") {
+                id if registry::is_group_id(&id) => Question::Group(id),
+                text => text.parse()?,
+            }),
             "unstick" => Self::Unstick(unstick::Options {
                 yes: matches.get_flag("yes"),
                 scope: Scope { groups: texts("group"), gives_up_waiting: matches.get_flag("give-up-waiting") },

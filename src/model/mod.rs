@@ -1,6 +1,5 @@
 //! What a pass knows about the cluster. Plain data: nothing here does I/O.
 
-mod azure_name;
 mod capabilities;
 mod change;
 mod command;
@@ -8,6 +7,7 @@ mod digest;
 mod fact;
 mod group_options;
 mod group_state;
+mod hints;
 mod installation;
 mod node;
 mod node_group;
@@ -15,6 +15,7 @@ mod node_state;
 mod pass_record;
 mod pod;
 mod price;
+mod provider_data;
 pub mod quantity;
 mod reason;
 mod resources;
@@ -28,7 +29,6 @@ mod unconfirmed;
 mod why;
 mod workload;
 
-pub use azure_name::*;
 pub use capabilities::*;
 pub use change::*;
 pub use command::*;
@@ -36,6 +36,7 @@ pub use digest::*;
 pub use fact::Fact;
 pub use group_options::*;
 pub use group_state::*;
+pub use hints::*;
 pub use installation::*;
 pub use node::*;
 pub use node_group::*;
@@ -43,6 +44,7 @@ pub use node_state::*;
 pub use pass_record::*;
 pub use pod::*;
 pub use price::*;
+pub use provider_data::*;
 pub use reason::*;
 pub use resources::*;
 pub use selector::*;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AzureName, Capabilities, GroupOptions, GroupState, Labels, RemovalMethod, Resources, SeenNode, Stored, Taint,
+    Capabilities, GroupOptions, GroupState, Labels, ProviderData, RemovalMethod, Resources, SeenNode, Stored, Taint,
     Timestamp, Why, is_default,
 };
 
@@ -14,7 +14,7 @@ use super::{
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeGroup {
-    /// Cluster Autoscaler's id for it, such as `MachineDeployment/default/web`.
+    /// The id that Cluster Autoscaler gives the same group.
     pub id: String,
     /// What a write is conditional on. Only the provider reads it.
     pub revision: String,
@@ -37,13 +37,13 @@ pub struct NodeGroup {
     /// Why it must be left wholly alone, such as a pause.
     #[serde(skip_serializing_if = "is_default", with = "super::fact::in_hold")]
     pub hold: Option<Why>,
-    /// Why it may shrink but not grow, such as a deletion that is still running.
+    /// Why it may scale down but not up, such as a deletion that is still running.
     #[serde(skip_serializing_if = "is_default")]
     pub growth_hold: Option<Why>,
     /// The cloud takes its machines away by itself, so its minimum is restored unasked.
     #[serde(skip_serializing_if = "is_default")]
     pub is_spot: bool,
-    /// Why it may grow but not shrink, such as a rollout.
+    /// Why it may scale up but not down, such as a rollout.
     #[serde(skip_serializing_if = "is_default")]
     pub shrink_hold: Option<Why>,
     /// Why removals must wait a little, such as an operation that is still running. Timers go on.
@@ -60,9 +60,8 @@ pub struct NodeGroup {
     pub removal_is_running: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub state: Stored<GroupState>,
-    /// For the commands that a person is given.
-    #[serde(skip_serializing_if = "is_default")]
-    pub azure_name: Option<AzureName>,
+    #[serde(flatten)]
+    pub provider_data: ProviderData,
 }
 
 impl NodeGroup {
@@ -78,7 +77,7 @@ impl NodeGroup {
         self.instances.iter().find(|instance| instance.node.as_deref() == Some(node))
     }
 
-    /// Whether its definition or a remembered node says how large a new node is.
+    /// Whether its node template spec or a remembered node says how large a new node is.
     pub fn knows_node_size(&self) -> bool {
         let remembered = self.state.valid().and_then(|state| state.last_node.as_ref());
         self.definition.has_size() || remembered.is_some_and(|node| self.definition.has_made(node))
@@ -163,9 +162,6 @@ pub struct Instance {
     pub id: String,
     #[serde(skip_serializing_if = "is_default")]
     pub revision: String,
-    /// What Azure's delete request calls it. Kept only for one without a Node.
-    #[serde(skip_serializing_if = "is_default")]
-    pub handle: Option<String>,
     /// Its Node, if the cluster has one.
     pub node: Option<String>,
     /// What its Node is called, if it has none now and the provider knows.
@@ -183,9 +179,11 @@ pub struct Instance {
     /// The provider's words on why it has no Node yet. It may still get one.
     #[serde(skip_serializing_if = "is_default")]
     pub provisioning_error: Option<CloudError>,
-    /// It was made from an older definition than the group has now.
+    /// It was made from an older node template spec than the group has now.
     #[serde(skip_serializing_if = "is_default")]
     pub outdated: bool,
+    #[serde(flatten)]
+    pub provider_data: ProviderData,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -234,7 +232,7 @@ pub struct NodeTemplateSpec {
     /// Likely labels. Those of real nodes outrank them.
     #[serde(skip_serializing_if = "is_default")]
     pub guessed_labels: Labels,
-    /// Absent when the definition is silent about taints.
+    /// Absent when the configuration says nothing about taints.
     pub taints: Option<Vec<Taint>>,
     /// The keys of taints that a node has only while it starts.
     #[serde(skip_serializing_if = "is_default")]
@@ -244,7 +242,7 @@ pub struct NodeTemplateSpec {
     pub zones: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub volume_limits: BTreeMap<String, u32>,
-    /// What to set so that the group can grow from zero, when the capacity is unknown.
+    /// What to set so that the group can scale up from zero, when the capacity is unknown.
     #[serde(skip_serializing_if = "is_default")]
     pub remedy: String,
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Controller, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, Span, Storage, Timestamp, is_default};
+use super::{
+    Controller, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, ProviderData, Span, Storage, Timestamp,
+    is_default,
+};
 
 /// Where [`Workloads::priorities`] comes from.
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
@@ -30,21 +33,11 @@ pub struct Inventory {
     pub unreadable: Vec<Problem>,
     /// Faults that leave the group usable.
     pub problems: Vec<Problem>,
-    /// Read only in a pass that wants to grow a group.
+    /// Read only in a pass that wants to scale a group up.
     #[serde(skip_serializing_if = "is_default")]
     pub quotas: Vec<Quota>,
-    /// `CAPI_GROUP`, where it is not the usual one.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cluster_api_group: Option<String>,
-}
-
-/// Also the prefix of Cluster API's labels and annotations.
-pub const USUAL_CLUSTER_API_GROUP: &str = "cluster.x-k8s.io";
-
-impl Inventory {
-    pub fn cluster_api_key(&self, name: &str) -> String {
-        format!("{}/{name}", self.cluster_api_group.as_deref().unwrap_or(USUAL_CLUSTER_API_GROUP))
-    }
+    #[serde(flatten)]
+    pub provider_data: ProviderData,
 }
 
 /// A limit of the cloud's that several groups may draw on.

@@ -16,14 +16,26 @@ pub use summary::Summary;
 pub use timeline::Timeline;
 
 use crate::apply::Environment;
+use crate::kube::Cluster;
 use crate::model::Span;
 use crate::pass::Pass;
+use crate::provider::Provider;
+use crate::runtime::clock::Clock;
 use crate::settings::Settings;
 use stand_in::StandIn;
 use world::World;
 
 /// How often the cloud, the controllers and the scheduler get to act between passes.
 const TICK_SECONDS: i64 = 10;
+
+/// The scenario's cluster and cloud with no pass running, so that the provider contract can be checked on them.
+pub fn idle_world(scenario: &Scenario) -> impl Provider + Cluster + Clock {
+    StandIn {
+        world: RefCell::new(World::new(scenario)),
+        last_pass: RefCell::default(),
+        timeout: scenario.pass_interval,
+    }
+}
 
 /// Plays the scenario from start to end.
 pub async fn play(scenario: &Scenario, settings: &Settings) -> Timeline {

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::{Remark, Shell};
 use crate::model::{
-    DeletionMark, Fact, Instance, InstancePhase, Joined, NodeGroup, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
+    CommandHint, DeletionMark, Fact, GroupHints, Instance, InstancePhase, Joined, NodeGroup, Reason,
+    SCALE_DOWN_DISABLED, Snapshot, Target, Why,
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict=true";
@@ -44,9 +45,11 @@ impl Adviser<'_> {
 
     fn on_cluster(&self, why: &Why) -> Option<Advice> {
         Some(match why.reason {
-            Reason::Unhealthy => Advice::new("mend or delete the unready nodes", self.shell.kubectl(&["get", "nodes"])),
+            Reason::Unhealthy => {
+                Advice::new("fix or delete the nodes that are not ready", self.shell.kubectl(&["get", "nodes"]))
+            }
             Reason::IncompleteView => Advice::new(
-                "compare these credentials' rights with jobs/base/rbac.yaml",
+                "compare the permissions of these credentials with jobs/base/rbac.yaml",
                 self.shell.kubectl(&["auth", "can-i", "--list"]),
             ),
             _ => return None,
@@ -56,75 +59,67 @@ impl Adviser<'_> {
     fn on_group(&self, id: &str, why: &Why) -> Option<Advice> {
         let (shell, inventory) = (self.shell, &self.snapshot.inventory);
         let group = inventory.groups.iter().find(|group| group.id == id);
-        let set_bound = |bound: &str, size: u32| {
-            let key = inventory.cluster_api_key(&format!("cluster-api-autoscaler-node-group-{bound}-size"));
-            shell.on_group(id, "annotate", &["--overwrite", &format!("{key}={size}")])
-        };
+        let hints = shell.hints(inventory, id);
+        let unstick = || shell.autoscale(&["unstick", &format!("--group={id}")]);
         Some(match why.reason {
-            Reason::AtMaximum => Advice::new("raise the group's maximum", set_bound("max", group?.max.checked_add(1)?)),
-            Reason::AtMinimum => Advice::new("lower the group's minimum", set_bound("min", group?.min.checked_sub(1)?)),
-            Reason::Backoff => Advice::new(
-                "wait, or lift the backoff once its cause is mended",
-                shell.autoscale(&["unstick", &format!("--group={id}")]),
-            ),
+            Reason::AtMaximum => self.hinted("raise the group's maximum", &hints.raise_maximum),
+            Reason::AtMinimum if group?.min > 0 => self.hinted("lower the group's minimum", &hints.lower_minimum),
+            Reason::Backoff => Advice::new("wait, or fix the cause and then end the backoff", unstick()),
             Reason::Taint if why.fact() == Some(&Fact::RememberedTaint) => Advice::new(
                 "add a toleration to the pod or, if new nodes will not have that taint, make the group forget it",
-                shell.autoscale(&["unstick", &format!("--group={id}")]),
+                unstick(),
             ),
             Reason::Paused => {
-                Advice::new("unpause it, unless a move or an upgrade is under way", self.unpause(id, why))
+                self.hinted("unpause the group, unless a move or an upgrade is under way", &hints.unpause)
             }
-            Reason::GroupUnreadable => self.make_readable(id, why),
+            Reason::GroupUnreadable => self.make_readable(why, &hints),
             Reason::InvalidConfiguration | Reason::NoNodeShape => {
-                Advice::new("correct the group's annotations or tags", shell.on_group(id, "edit", &[]))
+                self.hinted("correct the group's annotations or tags", &hints.edit)
             }
             Reason::Rollout | Reason::ProvisioningError | Reason::RemovalStuck | Reason::WrongNodeRemoved => {
-                Advice::new("see what the provider is doing", shell.describe(group?))
+                self.hinted("check what the provider is doing with the group", &hints.describe)
             }
-            Reason::Unhealthy => Advice::new("mend or delete its unready nodes", shell.kubectl(&["get", "nodes"])),
-            Reason::UndoFailed | Reason::UnreadyKept => self.delete_strays(group?, why.reason),
+            Reason::Unhealthy => {
+                Advice::new("fix or delete the group's nodes that are not ready", shell.kubectl(&["get", "nodes"]))
+            }
+            Reason::UndoFailed | Reason::UnreadyKept => self.delete_unregistered(group?, why.reason, &hints),
             Reason::ForeignDeletionMark => {
                 let marked = group?.live().filter(|instance| instance.mark.is_some());
                 let marked = marked.min_by_key(|instance| instance.mark != Some(DeletionMark::Foreign))?;
-                let words = ["annotate", "machine", &marked.id, &inventory.cluster_api_key("delete-machine-")];
-                Advice::new("take the mark off", shell.beside_group(id, &words))
+                let command = self.on_instances(&hints.remove_deletion_mark, &[marked], &hints);
+                Advice::new("remove the deletion mark from the machine", command)
             }
             _ => return None,
         })
     }
 
-    fn unpause(&self, id: &str, why: &Why) -> Option<String> {
-        const UNPAUSED: [&str; 3] = ["--type=merge", "-p", r#"{"spec":{"paused":false}}"#];
-        let Fact::PausedBy { cluster, annotation } = why.fact()? else { return None };
-        let removal = annotation.as_ref().map(|key| format!("{key}-"));
-        let (verb, rest) = match &removal {
-            Some(removal) => ("annotate", &[removal.as_str()][..]),
-            None => ("patch", &UNPAUSED[..]),
-        };
-        match cluster {
-            Some(name) => self.shell.beside_group(id, &[&[verb, "cluster", name], rest].concat()),
-            None => self.shell.on_group(id, verb, rest),
-        }
+    fn hinted(&self, remedy: &str, hint: &Option<CommandHint>) -> Advice {
+        Advice::new(remedy, hint.as_ref().map(|hint| self.shell.provider_command(hint, &[])))
     }
 
-    fn make_readable(&self, id: &str, why: &Why) -> Advice {
+    /// Returns no command if it would name no instance, as a provider could take that to mean all of them.
+    fn on_instances(&self, hint: &Option<CommandHint>, instances: &[&Instance], hints: &GroupHints) -> Option<String> {
+        let names = instances.iter().filter_map(|instance| hints.instance_names.get(&instance.id));
+        let names: Vec<&str> = names.map(String::as_str).collect();
+        if names.is_empty() {
+            return None;
+        }
+        Some(self.shell.provider_command(hint.as_ref()?, &names))
+    }
+
+    fn make_readable(&self, why: &Why, hints: &GroupHints) -> Advice {
         match why.fact() {
-            Some(Fact::Forbidden) => Advice::new(
-                "grant the missing permission; the other groups carry on",
-                self.shell.management(&["apply", "-f", "jobs/cluster-api-rbac.yaml"]),
-            ),
-            Some(Fact::SizeUnset) => Advice::new(
-                "set its size to the number of machines that it has",
-                self.shell.on_group(id, "scale", &["--replicas=NUMBER_OF_MACHINES"]),
-            ),
-            _ => Advice::new(
-                "mend what the error names; the other groups carry on",
-                self.shell.on_group(id, "get", &["-o", "yaml"]),
-            ),
+            Some(Fact::Forbidden) => {
+                self.hinted("grant the missing permission; the other groups still scale", &hints.grant_permissions)
+            }
+            Some(Fact::SizeUnset) => {
+                self.hinted("set the group's size to the number of machines that it has", &hints.set_size)
+            }
+            _ => self.hinted("fix what the error names; the other groups still scale", &hints.show),
         }
     }
 
-    fn delete_strays(&self, group: &NodeGroup, reason: Reason) -> Advice {
+    fn delete_unregistered(&self, group: &NodeGroup, reason: Reason, hints: &GroupHints) -> Advice {
         // Machines that are still booting have no Node either.
         let is_overdue =
             |instance: &Instance| group.state.valid().is_some_and(|state| state.overdue.contains(&instance.id));
@@ -133,17 +128,17 @@ impl Adviser<'_> {
             (Reason::UnreadyKept, Joined::Never) => false,
             _ => is_overdue(instance),
         };
-        let strays = group.instances.iter().filter(|instance| {
+        let unregistered = group.instances.iter().filter(|instance| {
             is_meant(instance)
                 && instance.node.is_none()
                 && !instance.anonymous
                 && instance.phase != InstancePhase::Deleting
         });
-        match strays.collect::<Vec<_>>().as_slice() {
-            [] => Advice::new("look at the provider for the cause", self.shell.describe(group)),
-            strays => Advice::new(
+        match unregistered.collect::<Vec<_>>().as_slice() {
+            [] => self.hinted("look for the cause at the provider", &hints.describe),
+            unregistered => Advice::new(
                 "if nothing runs on the machines that have no Node, delete them",
-                self.shell.delete_machines(group, strays),
+                self.on_instances(&hints.delete_instances, unregistered, hints),
             ),
         }
     }
@@ -152,16 +147,17 @@ impl Adviser<'_> {
         let node = self.snapshot.nodes.iter().find(|node| node.name == name)?;
         Some(match why.reason {
             Reason::ScaleDownDisabled if why.fact() == Some(&Fact::NodeAnnotated) => Advice::new(
-                "take the annotation off",
+                "remove the scale-down-disabled annotation from the node",
                 self.shell.kubectl(&["annotate", "node", name, &format!("{SCALE_DOWN_DISABLED}-")]),
             ),
-            Reason::LeftoverMark | Reason::Cordoned if node.cordoned => {
-                Advice::new("if no person wants it cordoned, lift the cordon", self.shell.kubectl(&["uncordon", name]))
-            }
+            Reason::LeftoverMark | Reason::Cordoned if node.cordoned => Advice::new(
+                "uncordon the node, unless someone cordoned it on purpose",
+                self.shell.kubectl(&["uncordon", name]),
+            ),
             Reason::LocalStorage => {
                 let Some(Fact::LocalVolume(volume)) = why.fact() else { return None };
                 Advice::new(
-                    "if the volume's data may be destroyed with the node, say so",
+                    "if the volume's data may be destroyed with the node, annotate the volume as safe to evict",
                     self.shell.kubectl(&["annotate", "persistentvolume", volume, "--overwrite", SAFE_TO_EVICT]),
                 )
             }
@@ -181,16 +177,16 @@ impl Adviser<'_> {
             | Reason::LocalStorage
             | Reason::SystemPod
             | Reason::WouldReturn => Advice::new(
-                "if the pod may be evicted, say so",
+                "if the pod may be evicted, annotate it as safe to evict",
                 kubectl(&["annotate", "pod", name, "--overwrite", SAFE_TO_EVICT]),
             ),
             Reason::DisruptionBudget => Advice::new(
-                "loosen the budget, or run more healthy replicas",
+                "relax the PodDisruptionBudget, or run more healthy replicas",
                 kubectl(&["get", "poddisruptionbudgets"]),
             ),
-            Reason::NoGroupFits => Advice::new("see each group's answer", self.shell.explain("pod", id)),
+            Reason::NoGroupFits => Advice::new("see why each group cannot take the pod", self.shell.explain("pod", id)),
             Reason::Unjudged | Reason::NotSimulated => {
-                Advice::new("see what the scheduler says", kubectl(&["describe", "pod", name]))
+                Advice::new("read the scheduler's Events on the pod", kubectl(&["describe", "pod", name]))
             }
             _ => return None,
         })
@@ -199,39 +195,51 @@ impl Adviser<'_> {
 
 fn general(reason: Reason) -> Option<&'static str> {
     Some(match reason {
-        Reason::Unneeded => "wait, or shorten --scale-down-unneeded-time (--scale-down-unready-time if it is unready)",
-        Reason::Cooldown => "wait, or shorten that delay",
+        Reason::Unneeded => {
+            "wait, or shorten --scale-down-unneeded-time (--scale-down-unready-time if the node is not ready)"
+        }
+        Reason::Cooldown => "wait, or shorten the --scale-down-delay-after-* flag that applies",
         Reason::Utilized => "raise --scale-down-utilization-threshold, or lower the pods' requests",
         Reason::NotEmpty => "raise --scale-down-utilization-threshold above 0, or let the pod finish",
-        Reason::NoRoomElsewhere => "make room on another node, or relax the pod's rules",
-        Reason::NoSureRoom => "make room on another node, or drain this one by hand",
-        Reason::NewNodeRefused => "make the group's definition describe its real nodes, or mend how they start",
+        Reason::NoRoomElsewhere => "make room on another node, or relax the pod's scheduling constraints",
+        Reason::NoSureRoom => "make room on another node, or drain this node by hand",
+        Reason::NewNodeRefused => "make the group's node template match its real nodes, or fix how those nodes start",
         Reason::ScaleDownDisabled => "set --scale-down-enabled=true",
-        Reason::UnreadyKept => "mend the node, or set --scale-down-unready-enabled=true",
+        Reason::UnreadyKept => "fix the node, or set --scale-down-unready-enabled=true",
         Reason::AwaitingCompletion => "wait for the pod to finish",
         Reason::TooFewReplicas => "add replicas, or lower --min-replica-count",
-        Reason::DisruptionBudget | Reason::DrainTimedOut => "loosen the budget, or run more healthy replicas",
-        Reason::ParallelismLimit => "wait, or raise that limit",
-        Reason::Schedule => "wait for the window to close, or change it in the settings' groups list",
+        Reason::DisruptionBudget | Reason::DrainTimedOut => {
+            "relax the PodDisruptionBudget, or run more healthy replicas"
+        }
+        Reason::ParallelismLimit => "wait, or raise --max-scale-down-parallelism or --max-drain-parallelism",
+        Reason::Schedule => {
+            "wait for the schedule's window to close, or change the schedule in the settings' groups list"
+        }
         Reason::Headroom => "lower the group's headroom in the settings' groups list",
-        Reason::ClusterLimit => "change that limit",
+        Reason::ClusterLimit => {
+            "change the cluster-wide limit: --max-nodes-total, --cores-total, --memory-total or --gpu-total"
+        }
         Reason::Quota => "ask the cloud for more quota, or add a group of another machine family",
         Reason::TooYoung => "wait, or shorten --new-pod-scale-up-delay or the pod's pod-scale-up-delay annotation",
-        Reason::Expendable => "raise the pod's priority, or lower the cutoff",
+        Reason::Expendable => "raise the pod's priority, or lower --expendable-pods-priority-cutoff",
         Reason::OtherScheduler => "add the scheduler to --allowed-scheduler-names",
         Reason::InsufficientResource => "lower the pod's requests, or add a group with larger nodes",
-        Reason::NodeSelector => "change the pod's selector, or give the group that label",
+        Reason::NodeSelector => "change the pod's node selector or affinity, or give the group the missing label",
         Reason::Taint => "add a toleration to the pod",
-        Reason::HostPort => "use another host port",
+        Reason::HostPort => "give the pod another host port",
         Reason::PodAffinity | Reason::PodAntiAffinity | Reason::TopologySpread => {
-            "relax that rule, or add a group in another zone"
+            "relax the pod's affinity or spread constraint, or add a group in another zone"
         }
-        Reason::Volume | Reason::VolumeLimit => "check the pod's claims, or add a group where its volumes are",
+        Reason::Volume | Reason::VolumeLimit => {
+            "check the pod's PersistentVolumeClaims, or add a group in the zone of its volumes"
+        }
         Reason::Unmanaged | Reason::NoGroups => {
             "give the group a minimum and a maximum, and check --node-group-auto-discovery"
         }
-        Reason::ProtectedPeer => "lift that protection, or use a kind of group that has a Machine for each node",
-        Reason::StateTooNew => "run the newest release of autoscale that has touched this cluster",
+        Reason::ProtectedPeer => {
+            "remove the other node's protection, or use a kind of group that can delete one chosen machine"
+        }
+        Reason::StateTooNew => "run the newest release of autoscale that has ever run on this cluster",
         _ => return None,
     })
 }

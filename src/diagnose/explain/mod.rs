@@ -41,10 +41,6 @@ impl FromStr for Question {
             "pod" | "pods" | "po" => Ok(Self::Pod(name.to_owned())),
             "node" | "nodes" | "no" => Ok(Self::Node(name.to_owned())),
             "group" | "groups" => Ok(Self::Group(name.to_owned())),
-            // A group's id as reports print it.
-            "machinedeployment" | "machinepool" | "machineset" if name.contains('/') => {
-                Ok(Self::Group(text.to_owned()))
-            }
             _ => Err("write pod/NAMESPACE/NAME, node/NAME or group/NAME".into()),
         }
     }

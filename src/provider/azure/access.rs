@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Result, anyhow};
 use azure_core_v1::credentials::Secret;
 use reqwest::Url;
 
@@ -26,6 +27,7 @@ pub struct Access {
     pub authority: Url,
     pub identity: Identity,
     pub force_delete: bool,
+    pub extra_authority: Option<reqwest::Certificate>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,21 +39,21 @@ pub enum Identity {
 }
 
 impl Sources {
-    pub fn access(&self) -> Result<Access, String> {
+    pub fn access(&self) -> Result<Access> {
         self.check_spelling()?;
         if let Some((name, _)) = AKS_INTERNAL.iter().find_map(|names| self.find(names)) {
-            return Err(format!("{name} is for AKS's own autoscaler and is not supported; unset it"));
+            return Err(anyhow!("{name} is for AKS's own autoscaler and is not supported; unset it"));
         }
         let cloud = self.text(CLOUD)?.unwrap_or_else(|| CLOUDS[0].0[0].to_owned());
         let known = CLOUDS.iter().find(|(names, ..)| names.iter().any(|name| name.eq_ignore_ascii_case(&cloud)));
         let origin = |names: Names, default: Option<&str>| {
             let url = self.url(names)?.or_else(|| default?.parse().ok()).ok_or_else(|| {
                 let known = CLOUDS.map(|(names, ..)| names[0]).join(", ");
-                format!("the cloud {cloud:?} is not one of {known}; correct it, or set {}", names[0])
+                anyhow!("the cloud {cloud:?} is not one of {known}; correct it, or set {}", names[0])
             })?;
             match url.scheme() {
                 "https" => Ok(url),
-                _ => Err(format!("{} must start with https://, as credentials are sent to it", names[0])),
+                _ => Err(anyhow!("{} must start with https://, as credentials are sent to it", names[0])),
             }
         };
         Ok(Access {
@@ -59,21 +61,22 @@ impl Sources {
             authority: origin(AUTHORITY, known.map(|cloud| cloud.2))?,
             identity: self.identity()?,
             force_delete: self.switch(FORCE_DELETE)?,
+            extra_authority: self.extra_authority.clone(),
         })
     }
 
     /// One identity is chosen and no other is tried, so the metadata service is only asked on request.
-    fn identity(&self) -> Result<Identity, String> {
+    fn identity(&self) -> Result<Identity> {
         let wants_cli = match self.text(AUTH_METHOD)?.map(|method| method.to_lowercase()).as_deref() {
             None | Some("principal") => false,
             Some("cli") => true,
-            Some(_) => return Err(format!("authMethod in {} must be principal or cli", self.file_name)),
+            Some(_) => return Err(anyhow!("authMethod in {} must be principal or cli", self.file_name)),
         };
         let (workload, managed) = (self.switch(USE_WORKLOAD)?, self.switch(USE_MANAGED)?);
         if wants_cli {
             Ok(Identity::Cli { tenant: self.text(TENANT)? })
         } else if workload && managed {
-            Err("workload identity and managed identity are both switched on; choose one".into())
+            Err(anyhow!("workload identity and managed identity are both switched on; choose one"))
         } else if workload || self.find(TOKEN_FILE).is_some() {
             let required = |names| self.required(names, "workload identity");
             Ok(Identity::Workload {
@@ -87,7 +90,7 @@ impl Sources {
             let required = |names| self.required(names, "a client secret");
             Ok(Identity::ClientSecret { tenant: required(TENANT)?, client: required(CLIENT)?, secret: secret.into() })
         } else if let Some((name, _)) = self.find(CERTIFICATE) {
-            Err(format!(
+            Err(anyhow!(
                 "{name}: certificates are not supported; use workload identity, managed identity or a client secret"
             ))
         } else {

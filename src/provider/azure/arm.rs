@@ -1,9 +1,10 @@
-//! Requests to Azure Resource Manager: gated, throttled, and never sent to another origin.
+//! Requests to Azure Resource Manager: bound by the pass's deadline and lock, throttled, and never sent to another origin.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use azure_core_v1::http::Transport;
 use http::header::{CONTENT_TYPE, HeaderMap, IF_MATCH, RETRY_AFTER};
 use http::{Method, StatusCode};
@@ -32,7 +33,7 @@ pub(super) struct Arm {
     client: reqwest::Client,
     endpoint: Url,
     sign_in: SignIn,
-    gate: Rc<PassContext>,
+    context: Rc<PassContext>,
     memory: Rc<Memory>,
 }
 
@@ -104,12 +105,15 @@ impl<'a> Bucket<'a> {
 }
 
 impl Arm {
-    pub fn new(access: &Access, gate: Rc<PassContext>, memory: Rc<Memory>) -> Result<Self, String> {
+    pub fn new(access: &Access, context: Rc<PassContext>, memory: Rc<Memory>) -> anyhow::Result<Self> {
         let build = |builder: reqwest::ClientBuilder| {
-            let builder = builder.redirect(reqwest::redirect::Policy::none());
+            let mut builder = builder.redirect(reqwest::redirect::Policy::none());
+            if let Some(certificate) = &access.extra_authority {
+                builder = builder.add_root_certificate(certificate.clone());
+            }
             builder.user_agent(concat!("autoscale/", env!("CARGO_PKG_VERSION"))).build().map_err(|error| {
                 let cause = root_cause(&error);
-                format!("cannot set up TLS for Azure: {cause}; install CA certificates, or check SSL_CERT_FILE")
+                anyhow!("cannot set up TLS for Azure: {cause}; install CA certificates, or check SSL_CERT_FILE")
             })
         };
         let client = build(reqwest::Client::builder())?;
@@ -119,7 +123,7 @@ impl Arm {
             _ => client.clone(),
         };
         let sign_in = SignIn::new(access, Transport::new(Arc::new(for_sign_in)))?;
-        Ok(Self { client, endpoint: access.endpoint.clone(), sign_in, gate, memory })
+        Ok(Self { client, endpoint: access.endpoint.clone(), sign_in, context, memory })
     }
 
     pub fn endpoint(&self) -> &Url {
@@ -129,9 +133,9 @@ impl Arm {
     pub async fn sign_in(&self) -> Fallible<()> {
         let bucket = Bucket { verb: "sign-in", resource: "*" };
         self.check_throttle("sign in", bucket)?;
-        let outcome = self.sign_in.token(&self.gate).await.map(drop);
-        if let Some(until) = self.sign_in.retry_after().and_then(|text| retry_after(text, self.gate.now())) {
-            self.memory.set_throttle(bucket.key(), until, self.gate.now());
+        let outcome = self.sign_in.token(&self.context).await.map(drop);
+        if let Some(until) = self.sign_in.retry_after().and_then(|text| retry_after(text, self.context.now())) {
+            self.memory.set_throttle(bucket.key(), until, self.context.now());
         }
         outcome
     }
@@ -181,12 +185,12 @@ impl Arm {
         }
     }
 
-    /// All pages or none. An odd item is kept as such, so that it hides no other.
+    /// All pages or none. A malformed item is kept as such, so that it hides no other.
     pub async fn list<T: DeserializeOwned>(
         &self,
         what: &str,
         path: &Path,
-        patience: TimeoutClass,
+        timeout: TimeoutClass,
     ) -> Fallible<Vec<Entry<T>>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -197,7 +201,7 @@ impl Arm {
         }
         let (mut items, mut seen, mut url) = (Vec::new(), BTreeSet::new(), path.on(&self.endpoint));
         while seen.insert(url.clone()) {
-            let reply = self.read(what, path.id(), &url, patience).await?;
+            let reply = self.read(what, path.id(), &url, timeout).await?;
             let page: Page =
                 serde_json::from_slice(&reply.body).map_err(|error| self.garbled(what, &error.to_string()))?;
             items.extend(page.value.into_iter().map(objects::entry));
@@ -206,12 +210,12 @@ impl Arm {
                 None => return Ok(items),
             }
         }
-        Err(self.garbled(what, "its pages go round in a circle"))
+        Err(self.garbled(what, "its nextLink leads back to an earlier page"))
     }
 
     /// Sent once: only the caller knows what a lost reply means.
     pub async fn write(&self, what: &str, resource: &Path, call: Call) -> Result<Reply, Rejection> {
-        self.gate.check_permit(what)?;
+        self.context.check_permit(what)?;
         self.send(what, Bucket::writing(resource), call, TimeoutClass::Short).await
     }
 
@@ -222,7 +226,7 @@ impl Arm {
 
     pub fn throttled_until(&self, bucket: Bucket) -> Option<Timestamp> {
         let until = [bucket, bucket.widened()].into_iter().filter_map(|bucket| self.memory.throttle(&bucket.key()));
-        until.max().filter(|until| self.gate.now() < *until)
+        until.max().filter(|until| self.context.now() < *until)
     }
 
     fn check_throttle(&self, what: &str, bucket: Bucket) -> Fallible<()> {
@@ -244,14 +248,14 @@ impl Arm {
         }
     }
 
-    async fn read(&self, what: &str, resource: &str, url: &Url, patience: TimeoutClass) -> Fallible<Reply> {
+    async fn read(&self, what: &str, resource: &str, url: &Url, timeout: TimeoutClass) -> Fallible<Reply> {
         let attempt = async || {
             let sent =
                 self.send(what, Bucket { verb: "read", resource }, Call::get(url.clone()), TimeoutClass::Full).await;
             sent.map_err(|rejection| rejection.failure)
         };
-        self.gate
-            .read_with_retries(what, patience, |failure| failure.kind == FailureKind::OutcomeUnknown, attempt)
+        self.context
+            .read_with_retries(what, timeout, |failure| failure.kind == FailureKind::OutcomeUnknown, attempt)
             .await
     }
 
@@ -260,16 +264,16 @@ impl Arm {
         what: &str,
         bucket: Bucket<'_>,
         call: Call,
-        patience: TimeoutClass,
+        timeout: TimeoutClass,
     ) -> Result<Reply, Rejection> {
-        let reply = self.exchange(what, bucket, call, patience).await?;
+        let reply = self.exchange(what, bucket, call, timeout).await?;
         if reply.status.is_success() { Ok(reply) } else { Err(self.refusal(what, bucket, &reply)) }
     }
 
-    async fn exchange(&self, what: &str, bucket: Bucket<'_>, call: Call, patience: TimeoutClass) -> Fallible<Reply> {
+    async fn exchange(&self, what: &str, bucket: Bucket<'_>, call: Call, timeout: TimeoutClass) -> Fallible<Reply> {
         self.check_throttle(what, bucket)?;
         let (method, path) = (call.method.clone(), call.url.path().to_owned());
-        let token = self.sign_in.token(&self.gate).await?;
+        let token = self.sign_in.token(&self.context).await?;
         let mut request = self.client.request(call.method, call.url).bearer_auth(token.secret());
         if let Some(etag) = call.if_match {
             request = request.header(IF_MATCH, etag);
@@ -283,7 +287,7 @@ impl Arm {
             let (status, headers) = (response.status(), response.headers().clone());
             Ok(Reply { status, headers, body: response.bytes().await.map_err(unreachable)? })
         };
-        let reply = self.gate.bound(what, patience, exchange).await?;
+        let reply = self.context.bound(what, timeout, exchange).await?;
         // Without the query, where links carry their signature.
         tracing::debug!(%method, uri = path, status = reply.status.as_u16(), "request to Azure");
         Ok(reply)
@@ -299,7 +303,7 @@ impl Arm {
 
     /// Also notes how long Azure wants to be left alone.
     fn refusal(&self, what: &str, bucket: Bucket, reply: &Reply) -> Rejection {
-        let (status, now) = (reply.status, self.gate.now());
+        let (status, now) = (reply.status, self.context.now());
         let detail = ErrorDetail::of_reply(&reply.body);
         let mut error = CloudError { code: self.quote(&detail.code), message: self.quote(&detail.full_message()) };
         if error.code.is_empty() {
@@ -347,7 +351,7 @@ impl Arm {
     }
 
     fn garbled(&self, what: &str, error: &str) -> Failure {
-        let message = format!("cannot {what}: Azure's reply cannot be understood ({})", self.quote(error));
+        let message = format!("cannot {what}: Azure's reply cannot be parsed ({})", self.quote(error));
         Failure::new(FailureKind::OutcomeUnknown, message)
     }
 }

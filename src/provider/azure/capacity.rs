@@ -3,7 +3,7 @@
 use super::Azure;
 use super::discovery::Backing;
 use super::read::Reading;
-use super::size_rules::{self, Growth};
+use super::size_rules::{self, ScaleUpProgress};
 use crate::model::GroupState;
 
 /// One size of a VirtualMachines pool.
@@ -86,10 +86,10 @@ impl Reading {
 
     /// The size that it has, or is about to have.
     pub(super) fn target(&self) -> u32 {
-        match self.growth {
+        match self.progress {
             // A damaged record must not make the group look larger than it may be.
-            Growth::Unseen { to, .. } => to.min(self.source.bounds.max).max(self.shown_target()),
-            Growth::AsShown | Growth::Failed(_) => self.shown_target(),
+            ScaleUpProgress::Unseen { to, .. } => to.min(self.source.bounds.max).max(self.shown_target()),
+            ScaleUpProgress::AsShown | ScaleUpProgress::Failed(_) => self.shown_target(),
         }
     }
 

@@ -39,8 +39,11 @@ impl Composer {
         let sku = Sku { capacity: Some(capacity.into()), ..Sku::new() };
         let update = VirtualMachineScaleSetUpdate { sku: Some(sku), ..VirtualMachineScaleSetUpdate::new() };
         self.compose(|sets| {
-            let request = sets.update(&self.resource_group, &self.name, update, &self.subscription);
-            etag.into_iter().fold(request, |request, etag| request.if_match(etag)).send()
+            let mut request = sets.update(&self.resource_group, &self.name, update, &self.subscription);
+            if let Some(etag) = etag {
+                request = request.if_match(etag);
+            }
+            request.send()
         })
         .await
     }

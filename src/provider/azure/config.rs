@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, anyhow};
 use reqwest::Url;
 use serde_json::Value;
 
 use super::keys::*;
-use crate::model::AzureName;
 
 /// The file and the variables, before they are checked.
 pub struct Sources {
@@ -14,6 +14,7 @@ pub struct Sources {
     pub(super) file_name: String,
     file: serde_json::Map<String, Value>,
     variables: BTreeMap<String, String>,
+    pub(super) extra_authority: Option<reqwest::Certificate>,
 }
 
 /// Where the machines are.
@@ -32,38 +33,32 @@ pub struct ManagedCluster {
     pub name: String,
 }
 
-impl Place {
-    pub(super) fn set_name(&self, name: &str) -> AzureName {
-        let (subscription, resource_group) = (self.subscription.clone(), self.resource_group.clone());
-        AzureName { subscription, resource_group, cluster: None, name: name.to_owned(), is_flexible: false }
-    }
-
-    /// Pools are only ever read where the cluster is named.
-    pub(super) fn pool_name(&self, name: &str) -> AzureName {
-        let ManagedCluster { resource_group, name: cluster } = self.cluster.clone().unwrap_or_default();
-        AzureName { resource_group, cluster: Some(cluster), ..self.set_name(name) }
-    }
-}
-
 impl Sources {
     /// Errors give a position but never quote the file: it holds secrets.
-    pub fn new(file: Option<(&str, &str)>, variables: &BTreeMap<String, String>) -> Result<Self, String> {
+    pub fn new(file: Option<(&str, &str)>, variables: &BTreeMap<String, String>) -> Result<Self> {
         let (name, text) = file.unwrap_or(("azure.json", "{}"));
         let mut text = text.to_owned();
         // Comments and trailing commas become spaces. What is wrong beyond that, the parser says better.
         let _ = json_strip_comments::strip(&mut text);
         match serde_json::from_str(&text) {
-            Ok(Value::Object(file)) => Ok(Self { file_name: name.to_owned(), file, variables: variables.clone() }),
-            Ok(_) => Err(format!("{name} must hold one JSON object, like {{\"resourceGroup\": \"NAME\"}}")),
-            Err(error) => Err(format!("{name} is not valid JSON: {error}")),
+            Ok(Value::Object(file)) => {
+                Ok(Self { file_name: name.to_owned(), file, variables: variables.clone(), extra_authority: None })
+            }
+            Ok(_) => Err(anyhow!("{name} must hold one JSON object, like {{\"resourceGroup\": \"NAME\"}}")),
+            Err(error) => Err(anyhow!("{name} is not valid JSON: {error}")),
         }
     }
 
+    /// Also trusts this certificate authority. It is for a caller that cannot set its own `SSL_CERT_FILE`.
+    pub fn trusting(self, pem: &str) -> Result<Self> {
+        Ok(Self { extra_authority: Some(reqwest::Certificate::from_pem(pem.as_bytes())?), ..self })
+    }
+
     /// The place, completed from a file that the cluster holds and that must hold nothing else.
-    pub fn shared_place(&self, name: &str, text: &str) -> Result<Option<Place>, String> {
+    pub fn shared_place(&self, name: &str, text: &str) -> Result<Option<Place>> {
         let mut sources = Self::new(Some((name, text)), &BTreeMap::new())?;
         match ACCESS.iter().find_map(|names| sources.find(names)) {
-            Some((key, _)) => Err(format!(
+            Some((key, _)) => Err(anyhow!(
                 "{name} sets {key}, which is never taken from the cluster; use a variable or --cloud-config"
             )),
             None => {
@@ -79,14 +74,14 @@ impl Sources {
     }
 
     /// Other programs share the file, so only a key that is nearly one of ours can be called wrong.
-    pub(super) fn check_spelling(&self) -> Result<(), String> {
+    pub(super) fn check_spelling(&self) -> Result<()> {
         let keys = || PLACE.iter().chain(&ACCESS).flat_map(|names| *names).filter(|name| !is_variable(name));
         for typed in self.file.keys().filter(|typed| !keys().any(|key| key.eq_ignore_ascii_case(typed))) {
             let is_near = |key: &&&str| {
                 strsim::damerau_levenshtein(&typed.to_lowercase(), &key.to_lowercase()) <= (key.len() / 4).min(2)
             };
             if let Some(key) = keys().find(is_near).filter(|key| self.in_file(key).is_none()) {
-                return Err(format!("{} has the key {typed:?}; did you mean {key}?", self.file_name));
+                return Err(anyhow!("{} has the key {typed:?}; did you mean {key}?", self.file_name));
             }
         }
         Ok(())
@@ -102,7 +97,7 @@ impl Sources {
     }
 
     /// Nothing if no resource group is named.
-    pub fn place(&self) -> Result<Option<Place>, String> {
+    pub fn place(&self) -> Result<Option<Place>> {
         let Some(resource_group) = self.text(RESOURCE_GROUP)? else { return Ok(None) };
         // CLUSTER_NAME alone is set for many other reasons.
         let cluster = match self.text(CLUSTER_RESOURCE_GROUP)? {
@@ -115,7 +110,7 @@ impl Sources {
             None | Some("vmss" | "vmssflex") => {}
             Some(_) if cluster.is_some() => {}
             Some(kind) => {
-                return Err(format!(
+                return Err(anyhow!(
                     "vmType (ARM_VM_TYPE) is {kind:?}; only scale sets (vmss) and AKS agent pools are supported"
                 ));
             }
@@ -124,11 +119,11 @@ impl Sources {
         Ok(Some(Place { subscription, resource_group, location: self.text(LOCATION)?, cluster }))
     }
 
-    pub fn lacks_place(&self) -> String {
+    pub fn lacks_place(&self) -> anyhow::Error {
         self.lacks(RESOURCE_GROUP, "Azure")
     }
 
-    pub fn lacks_subscription(&self) -> String {
+    pub fn lacks_subscription(&self) -> anyhow::Error {
         self.lacks(SUBSCRIPTION, "Azure")
     }
 
@@ -139,48 +134,46 @@ impl Sources {
     /// The strongest value that is not blank, with the name it was given under.
     pub(super) fn find(&self, names: Names) -> Option<(&'static str, Value)> {
         names.iter().rev().find_map(|name| {
-            let value = match is_variable(name) {
-                true => self.variables.get(*name).map(|text| Value::from(text.as_str())),
-                false => self.in_file(name),
-            }?;
+            let value =
+                if is_variable(name) { Value::from(self.variables.get(*name)?.as_str()) } else { self.in_file(name)? };
             let is_blank = value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
             (!is_blank).then_some((*name, value))
         })
     }
 
-    pub(super) fn text(&self, names: Names) -> Result<Option<String>, String> {
+    pub(super) fn text(&self, names: Names) -> Result<Option<String>> {
         match self.find(names) {
             None => Ok(None),
             Some((_, Value::String(text))) => Ok(Some(text.trim().to_owned())),
-            Some((name, _)) => Err(format!("{name} in {} must be text in double quotes", self.file_name)),
+            Some((name, _)) => Err(anyhow!("{name} in {} must be text in double quotes", self.file_name)),
         }
     }
 
     /// Takes Go's spellings.
-    pub(super) fn switch(&self, names: Names) -> Result<bool, String> {
+    pub(super) fn switch(&self, names: Names) -> Result<bool> {
         let Some((name, value)) = self.find(names) else { return Ok(false) };
         match value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase()).as_str() {
             "true" | "t" | "1" => Ok(true),
             "false" | "f" | "0" => Ok(false),
-            _ => Err(format!("{name} must be true or false")),
+            _ => Err(anyhow!("{name} must be true or false")),
         }
     }
 
     /// Only the origin is kept.
-    pub(super) fn url(&self, names: Names) -> Result<Option<Url>, String> {
+    pub(super) fn url(&self, names: Names) -> Result<Option<Url>> {
         let origin = |text: String| {
             let origin = text.parse::<Url>().and_then(|url| url.origin().ascii_serialization().parse());
-            origin.map_err(|_| format!("{} is not a URL; write it like https://HOST", names[0]))
+            origin.map_err(|_| anyhow!("{} is not a URL; write it like https://HOST", names[0]))
         };
         self.text(names)?.map(origin).transpose()
     }
 
-    pub(super) fn required(&self, names: Names, purpose: &str) -> Result<String, String> {
+    pub(super) fn required(&self, names: Names, purpose: &str) -> Result<String> {
         self.text(names)?.ok_or_else(|| self.lacks(names, purpose))
     }
 
-    fn lacks(&self, names: Names, purpose: &str) -> String {
+    fn lacks(&self, names: Names, purpose: &str) -> anyhow::Error {
         let (key, variable) = (names[0], names[names.len() - 1]);
-        format!("{purpose} needs {key}; set the variable {variable}, or put it in {} (--cloud-config)", self.file_name)
+        anyhow!("{purpose} needs {key}; set the variable {variable}, or put it in {} (--cloud-config)", self.file_name)
     }
 }

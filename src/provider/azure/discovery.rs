@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::config::Place;
-use super::objects::{AgentPool, Entry, Odd, ScaleSet, Word};
+use super::hints::AzureName;
+use super::objects::{AgentPool, Entry, Malformed, ScaleSet, Word};
 use super::selection::{Bounds, Selection};
 use super::tags::Tags;
-use crate::model::{Problem, Reason, Why, listed};
+use crate::model::{Problem, Reason, Target, Why, listed};
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// A group, before its machines have been read.
@@ -110,11 +111,12 @@ pub(super) struct Found {
 
 impl Found {
     /// They would share one record, and a write meant for one could reach the other.
-    fn drop_namesakes(&mut self) {
+    fn drop_duplicate_names(&mut self) {
         let ids: Vec<String> = self.sources.iter().map(|source| source.id.to_lowercase()).collect();
         let is_shared = |source: &mut Source| ids.iter().filter(|id| **id == source.id.to_lowercase()).count() > 1;
         let shared: BTreeSet<String> = self.sources.extract_if(.., is_shared).map(|source| source.id).collect();
-        let message = "Azure lists two groups of this name; select one with --nodes, a pool by its scale set's name";
+        let message =
+            "Azure lists two groups of this name; select one with --nodes, and name a pool by its scale set's name";
         self.unreadable.extend(shared.iter().map(|id| Problem::group(id, Reason::InvalidConfiguration, message)));
     }
 }
@@ -142,24 +144,27 @@ pub(super) fn find(listing: &Listing, selection: &Selection, place: &Place) -> F
             ([], None) => continue,
             ([], Some(bounds)) => (names[0].clone(), bounds),
             ([named], _) => (named.name.clone(), Ok(named.bounds)),
-            ([named, other, ..], _) => {
-                (named.name.clone(), Err(format!("--nodes also names it as {}; keep one of them", other.name)))
-            }
+            ([named, other, ..], _) => (
+                named.name.clone(),
+                Err(format!("--nodes also names the group as {}; remove one of the two flags", other.name)),
+            ),
         };
         let bounds = bounds.map_err(|message| Why::new(Reason::InvalidConfiguration, message));
         match backing.and_then(|backing| Ok((with_plain_names(backing)?, bounds?))) {
             Ok((backing, bounds)) => found.sources.push(Source { id, bounds, backing }),
-            Err(why) => found.unreadable.push(Problem::group(&id, why.reason, why.message)),
+            Err(why) => found.unreadable.push(why.about(Target::Group(id))),
         }
     }
-    found.drop_namesakes();
-    let blind = listing.sets.as_ref().err().or(listing.pools.as_ref().err()).map(unreadable);
+    found.drop_duplicate_names();
+    let list_failure = listing.sets.as_ref().err().or(listing.pools.as_ref().err()).map(unreadable);
     for named in unmatched {
-        let why = blind.clone().unwrap_or_else(|| absent(&named.name, pools, place));
-        found.unreadable.push(Problem::group(&named.name, why.reason, why.message));
+        let why = list_failure.clone().unwrap_or_else(|| absent(&named.name, pools, place));
+        found.unreadable.push(why.about(Target::Group(named.name.clone())));
     }
-    if let Some(why) = blind.filter(|_| selection.discovers()) {
-        found.unreadable.push(Problem::group("*", why.reason, why.message));
+    if let Some(why) = list_failure
+        && selection.discovers()
+    {
+        found.unreadable.push(why.about(Target::Group("*".into())));
     } else if found.sources.is_empty() && found.unreadable.is_empty() && !pools.is_empty() {
         let names = listed(pools.iter().map(|pool| pool_identity(pool).0));
         let message = format!("none of the agent pools {names} is selected; tag one with min and max, or pass --nodes");
@@ -193,28 +198,35 @@ fn absent(name: &str, pools: &[Entry<AgentPool>], place: &Place) -> Why {
 
 fn with_plain_names(backing: Backing) -> Result<Backing, Why> {
     let names = [backing.set().map(|set| &set.name), backing.pool().map(|pool| &pool.name)];
-    names.into_iter().flatten().try_for_each(|name| check_name(name))?;
+    for name in names.into_iter().flatten() {
+        check_name(name)?;
+    }
     Ok(backing)
 }
 
 /// Names are escaped in paths, but a gateway may decode them again, and they stand in commands too.
 fn check_name(name: &str) -> Result<(), Why> {
-    match name.contains(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
-        true => Ok(()),
-        false => Err(Why::new(Reason::GroupUnreadable, format!("{name:?} is not a name that Azure allows"))),
+    if name.contains(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+        Ok(())
+    } else {
+        Err(Why::new(Reason::GroupUnreadable, format!("{name:?} is not a name that Azure allows")))
     }
 }
 
-fn not_understood(kind: &str, odd: &Odd) -> Why {
-    Why::new(Reason::GroupUnreadable, format!("the {kind} {} cannot be understood: {}", odd.name, odd.error))
+fn unparsable(kind: &str, malformed: &Malformed) -> Why {
+    Why::new(Reason::GroupUnreadable, format!("the {kind} {} cannot be parsed: {}", malformed.name, malformed.error))
 }
 
 fn set_identity(entry: &Entry<ScaleSet>) -> (&str, &Tags) {
-    entry.as_ref().map_or_else(|odd| (odd.name.as_str(), &odd.tags), |set| (set.name.as_str(), &set.tags))
+    entry
+        .as_ref()
+        .map_or_else(|malformed| (malformed.name.as_str(), &malformed.tags), |set| (set.name.as_str(), &set.tags))
 }
 
 fn pool_identity(entry: &Entry<AgentPool>) -> (&str, &Tags) {
-    entry.as_ref().map_or_else(|odd| (odd.name.as_str(), &odd.tags), |pool| (&pool.name, &pool.properties.tags))
+    entry
+        .as_ref()
+        .map_or_else(|malformed| (malformed.name.as_str(), &malformed.tags), |pool| (&pool.name, &pool.properties.tags))
 }
 
 fn is_set_of(set: &Entry<ScaleSet>, pool: &str) -> bool {
@@ -224,13 +236,16 @@ fn is_set_of(set: &Entry<ScaleSet>, pool: &str) -> bool {
 fn set_candidate(entry: &Entry<ScaleSet>, listing: &Listing, selection: &Selection, place: &Place) -> Candidate {
     let (name, tags) = set_identity(entry);
     let backing = match (entry, tags.pool().zip(place.cluster.as_ref()), &listing.pools) {
-        (Err(odd), ..) => Err(not_understood("scale set", odd)),
+        (Err(malformed), ..) => Err(unparsable("scale set", malformed)),
         (Ok(set), None, _) => Ok(Backing::Set(set.clone())),
         // With the cluster named, a pool's scale set is never driven directly.
         (_, Some(_), Err(failure)) => Err(unreadable(failure)),
         (_, Some((pool, cluster)), Ok(_)) => Err(Why::new(
             Reason::GroupUnreadable,
-            format!("its tags name the agent pool {pool}, which the cluster {} does not have", cluster.name),
+            format!(
+                "the scale set's tags name the agent pool {pool}, which the cluster {} does not have",
+                cluster.name
+            ),
         )),
     };
     Candidate { names: vec![name.to_owned()], discovered: selection.discover(tags), backing }
@@ -249,13 +264,13 @@ fn pool_candidates(
     let mut names = vec![name.to_owned()];
     let broken = |message: String| Err(Why::new(Reason::GroupUnreadable, message));
     let backing = match (entry, &listing.sets, &sets[..]) {
-        (Err(odd), ..) => Err(not_understood("agent pool", odd)),
+        (Err(malformed), ..) => Err(unparsable("agent pool", malformed)),
         (Ok(pool), ..) if pool.has_own_vms() => return size_candidates(pool, discovered, selection, place),
         (_, Err(failure), _) => Err(unreadable(failure)),
         (Ok(pool), _, [Ok(set)]) => Ok(Backing::SetPool(pool.clone(), Box::new(set.clone()))),
-        (_, _, [Err(odd)]) => Err(not_understood("scale set", odd)),
+        (_, _, [Err(malformed)]) => Err(unparsable("scale set", malformed)),
         (_, _, []) => check_name(name).and_then(|()| {
-            let (group, command) = (&place.resource_group, place.pool_name(name).az(&["update"]));
+            let (group, command) = (&place.resource_group, AzureName::of_pool(place, name).az(&["update"]));
             broken(format!("the agent pool has no scale set in resource group {group}; recreate the pool, or have AKS fix it, which may drain and reimage nodes: {command}"))
         }),
         _ => broken(format!("the agent pool has {} scale sets, so its size is unknown", sets.len())),
@@ -308,13 +323,19 @@ fn size_candidates(
 }
 
 pub(super) fn owned_by_aks(pool: &AgentPool, place: &Place) -> Why {
-    let command = place.pool_name(&pool.name).az(&["update", "--disable-cluster-autoscaler"]);
+    let command = AzureName::of_pool(place, &pool.name).az(&["update", "--disable-cluster-autoscaler"]);
     Why::new(Reason::OtherOwner, format!("AKS's own autoscaler owns the pool; to hand it over, run {command}"))
 }
 
 fn lacks_profile(pool: &AgentPool, place: &Place) -> Why {
-    let command =
-        place.pool_name(&pool.name).az(&["manual-scale", "add", "--vm-sizes", "SIZE", "--node-count", "COUNT"]);
+    let command = AzureName::of_pool(place, &pool.name).az(&[
+        "manual-scale",
+        "add",
+        "--vm-sizes",
+        "SIZE",
+        "--node-count",
+        "COUNT",
+    ]);
     let message =
         format!("the pool has no manual scale profile, so there is no count to set; to add one, run {command}");
     Why::new(Reason::InvalidConfiguration, message)

@@ -1,15 +1,14 @@
 //! Turns what was read of a scale set or agent pool into a node group.
 
 use super::config::Place;
-use super::discovery::Backing;
-use super::holds::{follow_pool, guard_nodes, pause_writes, wait_until_settled};
 use super::machines::NodeIndex;
 use super::objects::Vm;
 use super::read::Reading;
-use super::size_rules::Growth;
+use super::size_rules::ScaleUpProgress;
 use super::sizes::Size;
-use super::{definition, tags, write};
-use crate::model::{AzureName, CloudError, Instance, Labels, NodeGroup, Reason, RemovalMethod, Timestamp, Why, listed};
+use super::wait::Wait;
+use super::{hints, node_template, tags, write};
+use crate::model::{CloudError, Instance, Labels, NodeGroup, Reason, RemovalMethod, Timestamp, Why, listed};
 
 /// What bears on a group besides its own reading.
 pub(super) struct Context<'a> {
@@ -27,8 +26,15 @@ pub(super) struct Context<'a> {
     pub is_cluster_upgrading: bool,
 }
 
-/// The group, and the faults to report about it.
-pub(super) fn assemble(reading: &Reading, context: &Context) -> (NodeGroup, Vec<Why>) {
+pub(super) struct Assembled {
+    pub group: NodeGroup,
+    /// What to report about the group.
+    pub faults: Vec<Why>,
+    /// What a scale-up of the group is waiting for.
+    pub wait: Option<Wait>,
+}
+
+pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
     let (source, template) = (&reading.source, reading.source.backing.tags().template());
     let mut group = NodeGroup {
         id: source.id.clone(),
@@ -38,55 +44,64 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> (NodeGroup, Vec<
         target_size: reading.target(),
         instances: reading.vms.iter().map(|vm| instance(vm, reading, context)).collect(),
         removal_method: RemovalMethod::DeleteById,
-        definition: definition::of(reading, &template, context),
+        definition: node_template::of(reading, &template, context),
         options: template.options.clone(),
         is_spot: source.backing.is_spot(),
         removal_is_running: reading.deletion_is_running,
         state: reading.record.state(),
-        azure_name: azure_name(&source.backing, context.place),
         ..NodeGroup::default()
     };
+    hints::record_name(&mut group, context.place, &source.backing);
     let mut faults = Vec::new();
     note_failures(&mut group, reading, &mut faults);
+
+    let mut assembled = Assembled { group, faults, wait: None };
     if let Some(pool) = source.backing.pool() {
-        follow_pool(&mut group, pool, reading, context, &mut faults);
+        assembled.follow_pool(pool, reading, context);
     } else if let Some(pool) = source.backing.tags().managed_pool() {
         let message = format!(
-            "it belongs to the AKS agent pool {pool}, and AKS may undo direct changes; set clusterName and clusterResourceGroup in azure.json (or CLUSTER_NAME and ARM_CLUSTER_RESOURCE_GROUP)"
+            "the scale set belongs to the AKS agent pool {pool}, and AKS may undo direct changes; set clusterName and clusterResourceGroup in azure.json (or CLUSTER_NAME and ARM_CLUSTER_RESOURCE_GROUP)"
         );
-        faults.push(Why::new(Reason::UnsupportedAccess, message));
+        assembled.faults.push(Why::new(Reason::UnsupportedAccess, message));
     }
     if let Some(cluster) = source.backing.tags().cluster_api_owner() {
         let message = format!(
-            "Cluster API owns it (cluster {cluster}); use --cloud-provider=clusterapi, or annotate its MachinePool with cluster.x-k8s.io/replicas-managed-by and tag it {}=true",
+            "Cluster API owns the scale set (cluster {cluster}); use --cloud-provider=clusterapi, or annotate its MachinePool with cluster.x-k8s.io/replicas-managed-by and tag the scale set {}=true",
             tags::HANDOVER
         );
-        faults.push(group.hold.insert(Why::new(Reason::OtherOwner, message)).clone());
+        assembled.hold_and_report(Why::new(Reason::OtherOwner, message));
     }
     if let Some(until) = context.writes_throttled_until {
-        let why = Why::new(Reason::Throttled, format!("Azure asked for no write to it until {until}"));
-        pause_writes(&mut group, &why);
-        faults.push(why);
+        let why = Why::new(Reason::Throttled, format!("Azure is throttling writes to the group until {until}"));
+        assembled.pause_writes(&why);
+        assembled.faults.push(why);
     }
-    if let Some(CloudError { code, message }) = &context.busy {
-        pause_writes(&mut group, &Why::new(Reason::Settling, format!("Azure is busy with it: {code}: {message}")));
+    if let Some(error) = &context.busy {
+        assembled.wait_for(Wait::WriteRefused(error.clone()));
     }
     if let Some(why) = restriction(reading, context) {
-        group.growth_hold.get_or_insert(why);
+        assembled.group.growth_hold.get_or_insert(why);
     }
-    wait_until_settled(&mut group, reading, context, &mut faults);
-    guard_nodes(&mut group, reading, &template, context, &mut faults);
+    assembled.wait_until_settled(reading, context);
+    assembled.guard_nodes(reading, &template, context);
+    assembled.guard_other_cluster(reading, context);
+
+    let Assembled { group, faults, .. } = &mut assembled;
     if !group.knows_node_size() && group.instances.iter().all(|instance| instance.node.is_none()) {
-        faults.push(Why::new(Reason::NoNodeShape, format!("it cannot grow from zero: {}", group.definition.remedy)));
+        let message = format!("the group cannot scale up from zero: {}", group.definition.remedy);
+        faults.push(Why::new(Reason::NoNodeShape, message));
     }
     faults.extend(template.faults.iter().map(|fault| Why::new(Reason::InvalidConfiguration, fault)));
-    (group, faults)
+    assembled
 }
 
 fn instance(vm: &Vm, reading: &Reading, context: &Context) -> Instance {
     let mut instance = context.nodes.instance(vm, reading, context.now);
-    if instance.node.is_none() {
-        instance.handle = write::handle(reading, &vm.name).ok();
+    // Only a VM without a Node is ever named in a command, and snapshots stay smaller without the others.
+    if instance.node.is_none()
+        && let Ok(handle) = write::handle(reading, &vm.name)
+    {
+        hints::record_handle(&mut instance, &handle);
     }
     // Only the smallest VMs of an instance mix show what the next one is sure to have.
     let planned = match (&reading.source.backing.vm_sizes()[..], &context.size) {
@@ -100,7 +115,7 @@ fn instance(vm: &Vm, reading: &Reading, context: &Context) -> Instance {
 }
 
 fn note_failures(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why>) {
-    if let Growth::Failed(error) = &reading.growth {
+    if let ScaleUpProgress::Failed(error) = &reading.progress {
         group.scale_up_failure = error.clone();
     }
     let Some(failure) = &reading.deletion_failure else { return };
@@ -115,15 +130,9 @@ fn note_failures(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why>
 fn restriction(reading: &Reading, context: &Context) -> Option<Why> {
     let (backing, size) = (&reading.source.backing, context.size.as_ref().ok()?);
     let code = size.restriction_in(&backing.zones())?;
-    let message =
-        format!("the subscription may not have {} where the group is, in {}: {code}", size.name, reading.location);
+    let message = format!(
+        "the subscription is not allowed to use {} in {}, or in the group's zones there: {code}",
+        size.name, reading.location
+    );
     (!backing.is_reserved()).then(|| Why::new(Reason::Quota, message))
-}
-
-fn azure_name(backing: &Backing, place: &Place) -> Option<AzureName> {
-    if let Some(pool) = backing.pool() {
-        return Some(place.pool_name(&pool.name));
-    }
-    let set = backing.set()?;
-    Some(AzureName { is_flexible: set.is_flexible(), ..place.set_name(&set.name) })
 }

@@ -97,8 +97,8 @@ pub(super) fn of_pool(pool: &AgentPool) -> Labels {
 
 /// `Ubuntu2204` for `AKSUbuntu-2204gen2containerd-202502.09.0`, and `AzureLinux3` for `AKSAzureLinux-V3gen2-202502.09.0`.
 fn os_of_image(image: &str) -> Option<String> {
-    let (system, rest) = image.strip_prefix("AKS")?.split_once('-')?;
-    let release: String = rest.trim_start_matches('V').chars().take_while(char::is_ascii_digit).collect();
+    let (system, suffix) = image.strip_prefix("AKS")?.split_once('-')?;
+    let release: String = suffix.trim_start_matches('V').chars().take_while(char::is_ascii_digit).collect();
     Some(format!("{system}{release}"))
 }
 

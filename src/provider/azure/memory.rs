@@ -9,9 +9,8 @@ use serde_json::json;
 use super::discovery::Source;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
-use crate::model::{
-    CloudError, Format, NodeGroup, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default,
-};
+use super::wait::Wait;
+use crate::model::{CloudError, Format, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default};
 use crate::runtime::failure::Fallible;
 
 const MAP_NAME: &str = "autoscale-azure";
@@ -118,6 +117,10 @@ impl DeletionRecord {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct WaitRecord {
+    /// From [`Wait::key`]. A record without one matches no wait, so its timer starts again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: String,
+    /// For people, and for earlier releases.
     pub message: String,
     pub since: Timestamp,
 }
@@ -138,8 +141,12 @@ impl Memory {
             let map = store.read(MAP_NAME).await?.unwrap_or_default();
             let stored = Stored::<Records>::decode(map.data.get(Records::ANNOTATION).map(String::as_str));
             let (mut records, now) = (stored.valid().cloned().unwrap_or_default(), now());
-            records.throttles.values_mut().for_each(|until| *until = (*until).min(now + LONGEST_THROTTLE));
-            records.sizes.values_mut().for_each(|record| record.until = record.until.min(now + KEEP_KNOWN));
+            for until in records.throttles.values_mut() {
+                *until = (*until).min(now + LONGEST_THROTTLE);
+            }
+            for record in records.sizes.values_mut() {
+                record.until = record.until.min(now + KEEP_KNOWN);
+            }
             self.records.replace(records);
             self.stored.replace(Some((map.metadata.resource_version, stored)));
         }
@@ -204,19 +211,23 @@ impl Memory {
     }
 
     /// Notes which groups wait for Azure now, and reports each wait that has gone on for too long.
-    pub fn time_waits(&self, groups: &[NodeGroup], now: Timestamp) -> Vec<Problem> {
-        let waits = &mut self.records.borrow_mut().waits;
-        let earlier = std::mem::take(waits);
-        for group in groups {
-            let Some(why) = group.growth_hold.as_ref().filter(|why| why.reason == Reason::Settling) else { continue };
-            let same = earlier.get(&group.id).filter(|wait| wait.message == why.message && wait.since <= now);
-            let since = same.map_or(now, |wait| wait.since);
-            waits.insert(group.id.clone(), WaitRecord { message: why.message.clone(), since });
+    pub fn time_waits(&self, waits: &[(String, Wait)], now: Timestamp) -> Vec<Problem> {
+        let records = &mut self.records.borrow_mut().waits;
+        let earlier = std::mem::take(records);
+        let mut problems = Vec::new();
+        for (group, wait) in waits {
+            let key = wait.key();
+            let since = match earlier.get(group) {
+                Some(record) if record.key == key => record.since.min(now),
+                _ => now,
+            };
+            if now - since >= LONGEST_WAIT {
+                let message = format!("the group has been stuck since {since}: {wait}; see Azure's activity log");
+                problems.push(Problem::group(group, Reason::Settling, message));
+            }
+            records.insert(group.clone(), WaitRecord { key, message: wait.to_string(), since });
         }
-        let report = |(id, WaitRecord { message, since }): (&String, &WaitRecord)| {
-            Problem::group(id, Reason::Settling, format!("stuck since {since}: {message}; see Azure's activity log"))
-        };
-        waits.iter().filter(|(_, wait)| now - wait.since >= LONGEST_WAIT).map(report).collect()
+        problems
     }
 
     pub fn operation(&self, group: &str) -> Option<OperationRecord> {

@@ -5,15 +5,17 @@ mod arm;
 mod capacity;
 mod compute;
 mod config;
-mod definition;
 mod discovery;
 mod errors;
+mod factory;
 mod groups;
+mod hints;
 mod holds;
 mod keys;
 mod labels;
 mod machines;
 mod memory;
+mod node_template;
 mod objects;
 mod operations;
 mod paths;
@@ -29,19 +31,22 @@ mod tags;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod wait;
 mod write;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use anyhow::anyhow;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
 pub use config::Sources;
+pub use factory::AzureFactory;
 pub use selection::Selection;
 
-use super::Provider;
+use super::{Provider, SetupError};
 use crate::kube::api::Api;
 use crate::model::{
     Change, GroupState, Inventory, Labels, Node, NodeGroup, Problem, Quota, REGION_LABEL, Reason, ScaleUpRequest,
@@ -53,11 +58,12 @@ use crate::settings::Settings;
 use arm::{Arm, Bucket};
 use config::Place;
 use discovery::{Backing, Source};
+use groups::Assembled;
 use machines::NodeIndex;
 use memory::Memory;
 use objects::ClusterProperties;
 use read::{Reading, SharedVms};
-use size_rules::Growth;
+use size_rules::ScaleUpProgress;
 use store::Store;
 
 const CONCURRENT_READS: usize = 16;
@@ -77,24 +83,7 @@ pub struct Azure {
     cluster: RefCell<ClusterProperties>,
     cluster_labels: RefCell<Labels>,
     /// By group: a scale-up that was refused or never sent, and that its ConfigMap may still show.
-    void: RefCell<BTreeMap<String, ScaleUpRequest>>,
-}
-
-pub enum SetupError {
-    Settings(String),
-    Cluster(Failure),
-}
-
-impl From<String> for SetupError {
-    fn from(message: String) -> Self {
-        Self::Settings(message)
-    }
-}
-
-impl From<Failure> for SetupError {
-    fn from(failure: Failure) -> Self {
-        Self::Cluster(failure)
-    }
+    unsent: RefCell<BTreeMap<String, ScaleUpRequest>>,
 }
 
 impl Azure {
@@ -105,9 +94,9 @@ impl Azure {
         let store = Store { api: api.clone(), namespace: settings.namespace.0.clone() };
         let place = place::locate(sources, &store).await?;
         if selection.is_open() && place.cluster.is_none() {
-            return Err(SetupError::Settings(
-                "nothing says which Azure groups to manage; pass --nodes=MIN:MAX:NAME or --node-group-auto-discovery=label:TAG=VALUE, or set clusterName and clusterResourceGroup for AKS".into(),
-            ));
+            return Err(SetupError::Settings(anyhow!(
+                "nothing says which Azure groups to manage; pass --nodes=MIN:MAX:NAME or --node-group-auto-discovery=label:TAG=VALUE, or set clusterName and clusterResourceGroup for AKS"
+            )));
         }
         Ok(Self {
             arm: Arm::new(&access, api.context().clone(), memory.clone())?,
@@ -120,7 +109,7 @@ impl Azure {
             nodes: RefCell::default(),
             cluster: RefCell::default(),
             cluster_labels: RefCell::default(),
-            void: RefCell::default(),
+            unsent: RefCell::default(),
         })
     }
 
@@ -136,7 +125,7 @@ impl Azure {
         location.map(|location| location.to_lowercase().replace(' ', "")).unwrap_or_default()
     }
 
-    fn assemble(&self, reading: &Reading, nodes: &NodeIndex) -> (NodeGroup, Vec<Why>) {
+    fn assemble(&self, reading: &Reading, nodes: &NodeIndex) -> Assembled {
         let backing = &reading.source.backing;
         let (resource, cluster_labels) = (self.resource(backing), self.cluster_labels.borrow());
         let pool_error = backing.pool().and_then(|pool| pool.properties.status.provisioning_error.as_ref());
@@ -154,8 +143,8 @@ impl Azure {
         groups::assemble(reading, &context)
     }
 
-    fn rival_provisioner(&self) -> Option<Problem> {
-        let message = "AKS's node auto-provisioning is on (nodeProvisioningProfile.mode is Auto), so it and autoscale may both buy nodes for the same pods; switch one of them off";
+    fn auto_provisioning_conflict(&self) -> Option<Problem> {
+        let message = "AKS's node auto-provisioning is on (nodeProvisioningProfile.mode is Auto), so AKS and autoscale may both add nodes for the same pods; switch one of them off";
         let is_on = self.cluster.borrow().node_provisioning_profile.mode.is("Auto");
         is_on.then(|| Problem::cluster(Reason::OtherOwner, message))
     }
@@ -187,18 +176,22 @@ impl Provider for Azure {
         let mut inventory =
             Inventory { unreadable: found.unreadable, problems: found.problems, ..Inventory::default() };
         inventory.problems.extend(damage);
-        inventory.problems.extend(self.rival_provisioner());
+        inventory.problems.extend(self.auto_provisioning_conflict());
+        let mut waits = Vec::new();
         for (id, reading) in readings {
             let about_it = |why: Why| why.about(Target::Group(id.clone()));
             match reading.map(|reading| self.assemble(&reading, &index)) {
-                Ok((group, faults)) => {
+                Ok(Assembled { group, faults, wait }) => {
+                    if let Some(wait) = wait {
+                        waits.push((group.id.clone(), wait));
+                    }
                     inventory.groups.push(group);
                     inventory.problems.extend(faults.into_iter().map(about_it));
                 }
                 Err(failure) => inventory.unreadable.push(about_it(discovery::unreadable(&failure))),
             }
         }
-        inventory.problems.extend(self.memory.time_waits(&inventory.groups, self.now()));
+        inventory.problems.extend(self.memory.time_waits(&waits, self.now()));
         if inventory.unreadable.is_empty() {
             self.memory.keep_only(&found.sources);
         }
@@ -208,11 +201,12 @@ impl Provider for Azure {
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
         let index = NodeIndex::new(nodes);
         let reading = self.read_again(id, &index).await?;
-        if let Growth::Unseen { to, doubt: Some(_) } = reading.growth {
-            let message = format!("the size of {id} is not known until its scale-up to {to} shows or lapses");
+        if let ScaleUpProgress::Unseen { to, doubt: Some(_) } = reading.progress {
+            let message =
+                format!("the size of {id} is not known until its scale-up to {to} shows at Azure or times out");
             return Err(Failure::new(FailureKind::OutcomeUnknown, message));
         }
-        Ok(self.assemble(&reading, &index).0)
+        Ok(self.assemble(&reading, &index).group)
     }
 
     async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {

@@ -13,11 +13,11 @@ use crate::input::json::{NullItems, without_nulls};
 use crate::model::{CloudError, Timestamp};
 
 /// One item of a list.
-pub(super) type Entry<T> = Result<T, Odd>;
+pub(super) type Entry<T> = Result<T, Malformed>;
 
-/// What can still be said of an item that cannot be understood.
+/// What can still be said of an item that cannot be parsed.
 #[derive(Debug, Clone)]
-pub(super) struct Odd {
+pub(super) struct Malformed {
     pub name: String,
     pub tags: Tags,
     pub error: String,
@@ -25,7 +25,7 @@ pub(super) struct Odd {
 
 pub(super) fn entry<T: DeserializeOwned>(item: &RawValue) -> Entry<T> {
     let item: Value = serde_json::from_str(item.get()).unwrap_or_default();
-    parse(&item).map_err(|error| Odd {
+    parse(&item).map_err(|error| Malformed {
         name: item["name"].as_str().unwrap_or_default().to_owned(),
         tags: parse(item.get("tags").unwrap_or(&item["properties"]["tags"])).unwrap_or_default(),
         error,
@@ -210,8 +210,8 @@ impl InstanceView {
     /// The status whose code starts so, and the rest of that code.
     pub fn status(&self, prefix: &str) -> Option<(&str, &Status)> {
         self.statuses.iter().find_map(|status| {
-            let (start, rest) = status.code.split_at_checked(prefix.len())?;
-            start.eq_ignore_ascii_case(prefix).then_some((rest.trim_start_matches('/'), status))
+            let (start, suffix) = status.code.split_at_checked(prefix.len())?;
+            start.eq_ignore_ascii_case(prefix).then_some((suffix.trim_start_matches('/'), status))
         })
     }
 

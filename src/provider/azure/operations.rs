@@ -6,7 +6,7 @@ use super::machines::NodeIndex;
 use super::memory::{DeletionStage, OperationRecord};
 use super::objects::{ErrorDetail, InstanceView, Vm};
 use super::read::Reading;
-use super::size_rules::{self, Answer, Evidence, Growth, LANDS_WITHIN, Outcome};
+use super::size_rules::{self, Answer, Evidence, LANDS_WITHIN, Outcome, ScaleUpProgress};
 use crate::model::{CLOCK_SLACK, CloudError, GroupState, ScaleUpRequest, Timestamp};
 
 #[derive(Debug, Clone)]
@@ -47,7 +47,7 @@ impl Reading {
 
 impl Azure {
     /// The intent is stored before the request, so even a pass that was killed leaves enough to go by.
-    pub(super) async fn follow_growth(&self, reading: &Reading, state: &GroupState) -> Growth {
+    pub(super) async fn follow_scale_up(&self, reading: &Reading, state: &GroupState) -> ScaleUpProgress {
         let id = &reading.source.id;
         let known = self.memory.operation(id);
         let record_of = |request: ScaleUpRequest| known.as_ref().filter(|known| known.at == request.at);
@@ -55,23 +55,26 @@ impl Azure {
         let in_doubt = known.as_ref().and_then(|known| Some(known.doubt.as_ref()?.request));
         let sent = reading.record.sent.or(in_doubt);
         let Some(request) = size_rules::request_to_follow(state, sent.filter(is_unanswered), self.now()) else {
-            return Growth::AsShown;
+            return ScaleUpProgress::AsShown;
         };
         let has_shown = has_shown(request, reading, state);
         if reading.vms.len() as u32 >= request.to
             || (has_shown && reading.source.backing.state().is_busy())
-            || self.void.borrow().get(id) == Some(&request)
+            || self.unsent.borrow().get(id) == Some(&request)
         {
-            return Growth::AsShown;
+            return ScaleUpProgress::AsShown;
         }
         let (answer, outcome) = match record_of(request) {
             None => (Answer::Unknown, None),
             Some(OperationRecord { doubt: Some(doubt), .. }) => (Answer::Doubtful(doubt.error.clone()), None),
             Some(OperationRecord { link, .. }) => (Answer::Accepted, self.arm.outcome(link).await),
         };
-        match (Evidence { request, answer, outcome, has_shown, has_failed: reading.has_failed() }).growth(self.now()) {
-            Growth::Failed(None) => Growth::Failed(Some(self.last_error(&reading.source.backing).await)),
-            growth => growth,
+        match (Evidence { request, answer, outcome, has_shown, has_failed: reading.has_failed() }).progress(self.now())
+        {
+            ScaleUpProgress::Failed(None) => {
+                ScaleUpProgress::Failed(Some(self.last_error(&reading.source.backing).await))
+            }
+            progress => progress,
         }
     }
 

@@ -1,13 +1,14 @@
 //! Completes where the machines are from the cluster, so that the CronJob and a run by hand agree.
 
+use anyhow::anyhow;
 use serde::Deserialize;
 
-use super::SetupError;
 use super::config::{Place, Sources};
 use super::machines::id_key;
 use super::store::Store;
 use crate::kube::api::Path;
 use crate::model::INSTALLATION;
+use crate::provider::SetupError;
 use crate::runtime::failure::Fallible;
 
 /// Beside the settings.
@@ -26,7 +27,7 @@ pub(super) async fn locate(local: &Sources, store: &Store) -> Result<Place, Setu
     };
     // Whoever can edit a ConfigMap must not be able to point a person's credentials at other VMs.
     place.subscription = subscription_of_a_node_in(&place, store).await?.ok_or_else(|| match origin {
-        Some(name) => format!(
+        Some(name) => anyhow!(
             "{name} names a resource group that holds none of this cluster's nodes; correct it, or set ARM_SUBSCRIPTION_ID and ARM_RESOURCE_GROUP"
         ),
         None => local.lacks_subscription(),

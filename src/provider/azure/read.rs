@@ -12,7 +12,7 @@ use super::machines::{NodeIndex, id_key};
 use super::objects::{AgentPool, Cluster, Entry, ManualScale, ScaleSet, Vm};
 use super::operations::{CreationFailure, DeletionFailure};
 use super::paths::Path;
-use super::size_rules::Growth;
+use super::size_rules::ScaleUpProgress;
 use super::store::{Record, map_name};
 use super::{Azure, CONCURRENT_READS};
 use crate::runtime::context::TimeoutClass;
@@ -30,7 +30,7 @@ pub(super) struct Reading {
     /// The VMs that got a Node although Azure marks them as failed.
     pub joined: BTreeSet<String>,
     pub unfilled: Option<u32>,
-    pub growth: Growth,
+    pub progress: ScaleUpProgress,
     /// Why the last scale-up failed, if it left VMs that do not say so themselves.
     pub creation_failure: Option<CreationFailure>,
     pub deletion_failure: Option<DeletionFailure>,
@@ -135,13 +135,13 @@ impl Azure {
             sizes,
             record,
             unfilled: None,
-            growth: Growth::AsShown,
+            progress: ScaleUpProgress::AsShown,
             creation_failure: None,
             deletion_failure: None,
             deletion_is_running: false,
         };
         reading.unfilled = self.find_unfilled(&reading, &state);
-        reading.growth = self.follow_growth(&reading, &state).await;
+        reading.progress = self.follow_scale_up(&reading, &state).await;
         reading.creation_failure = self.find_creation_failure(&reading, &state, nodes).await;
         reading.deletion_is_running = self.follow_deletion(&reading, &state).await;
         reading.deletion_failure = self.deletion_failure(&reading, &state);
@@ -165,7 +165,7 @@ impl Azure {
         }
         let path = if set.is_flexible() { self.place.flexible_vms(&set.id) } else { self.place.uniform_vms(&set.name) };
         let mut vms =
-            understood(self.arm.list(&format!("list the VMs of {}", set.name), &path, TimeoutClass::Short).await?)?;
+            all_parsed(self.arm.list(&format!("list the VMs of {}", set.name), &path, TimeoutClass::Short).await?)?;
         // They are listed with the set, but are no part of its capacity.
         vms.retain(|vm| !vm.is_in_standby_pool());
         Ok(vms)
@@ -182,10 +182,10 @@ impl Azure {
         let (what, path) = (format!("list the VMs of {}", self.place.resource_group), self.place.vms());
         let all = shared.get_or_init(|| self.arm.list(&what, &path, TimeoutClass::Short)).await;
         let is_member = |entry: &&Entry<Vm>| {
-            let tags = entry.as_ref().map_or_else(|odd| &odd.tags, |vm| &vm.tags);
+            let tags = entry.as_ref().map_or_else(|malformed| &malformed.tags, |vm| &vm.tags);
             tags.pool().is_some_and(|owner| owner.eq_ignore_ascii_case(&pool.name))
         };
-        let members = understood(all.as_ref().map_err(Clone::clone)?.iter().filter(is_member).cloned())?;
+        let members = all_parsed(all.as_ref().map_err(Clone::clone)?.iter().filter(is_member).cloned())?;
         let of_size = |size: &str| -> Vec<Vm> {
             members.iter().filter(|vm| vm.properties.hardware_profile.vm_size.is(size)).cloned().collect()
         };
@@ -210,16 +210,20 @@ impl Azure {
     }
 }
 
-/// Every VM, once. A VM that is left out would look like room to grow into.
-fn understood(entries: impl IntoIterator<Item = Entry<Vm>>) -> Fallible<Vec<Vm>> {
+/// Every VM, once. A VM that is left out would look like room for a scale-up.
+fn all_parsed(entries: impl IntoIterator<Item = Entry<Vm>>) -> Fallible<Vec<Vm>> {
     let (mut vms, mut seen) = (Vec::new(), BTreeSet::new());
     for entry in entries {
-        let vm = entry.map_err(|odd| refused(format!("its VM {} cannot be understood: {}", odd.name, odd.error)))?;
+        let vm = entry.map_err(|malformed| {
+            refused(format!("the group's VM {} cannot be parsed: {}", malformed.name, malformed.error))
+        })?;
         if vm.id.is_empty() || vm.name.is_empty() {
-            return Err(refused("one of its VMs has no id or no name".into()));
+            return Err(refused("one of the group's VMs has no id or no name".into()));
         }
         // Pages shift while VMs come and go.
-        vms.extend(seen.insert(id_key(&vm.id)).then_some(vm));
+        if seen.insert(id_key(&vm.id)) {
+            vms.push(vm);
+        }
     }
     Ok(vms)
 }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use anyhow::{anyhow, bail};
+
 use super::objects::AgentPool;
 use super::tags::Tags;
 
@@ -42,13 +44,13 @@ struct Discovery {
 }
 
 impl FromStr for Named {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let invalid = || format!("--nodes: {text:?} is not like MIN:MAX:NAME, such as 1:10:workers");
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let invalid = || anyhow!("--nodes: {text:?} is not like MIN:MAX:NAME, such as 1:10:workers");
         let [min, max, name] = text.split(':').map(str::trim).collect::<Vec<_>>()[..] else { return Err(invalid()) };
         match (min.parse(), max.parse()) {
-            (Ok(min), Ok(max)) if min > max => Err(format!("--nodes: {text:?} has a minimum above its maximum")),
+            (Ok(min), Ok(max)) if min > max => Err(anyhow!("--nodes: {text:?} has a minimum above its maximum")),
             (Ok(min), Ok(max)) if !name.is_empty() => Ok(Self { name: name.to_owned(), bounds: Bounds { min, max } }),
             _ => Err(invalid()),
         }
@@ -56,8 +58,8 @@ impl FromStr for Named {
 }
 
 impl Discovery {
-    fn add(&mut self, text: &str) -> Result<(), String> {
-        let invalid = || format!("--node-group-auto-discovery: {text:?} is not like label:TAG=VALUE[,min=N,max=N]");
+    fn add(&mut self, text: &str) -> anyhow::Result<()> {
+        let invalid = || anyhow!("--node-group-auto-discovery: {text:?} is not like label:TAG=VALUE[,min=N,max=N]");
         let tags_before = self.tags.len();
         for part in text.strip_prefix("label:").ok_or_else(invalid)?.split(',') {
             let (key, value) = part.split_once('=').ok_or_else(invalid)?;
@@ -75,13 +77,13 @@ impl Discovery {
     fn bounds(&self, tags: &Tags) -> Result<Bounds, String> {
         let bound = |name: &str, default: Option<u32>| match tags.get(name) {
             Some(text) => {
-                text.trim().parse().map_err(|_| format!("its tag {name} is {text:?}; set it to a whole number"))
+                text.trim().parse().map_err(|_| format!("the group's tag {name} is {text:?}; set it to a whole number"))
             }
-            None => default.ok_or_else(|| format!("it has no tag {name}; set the tags min and max")),
+            None => default.ok_or_else(|| format!("the group has no tag {name}; set the tags min and max")),
         };
         match (bound("min", self.min)?, bound("max", self.max)?) {
             (min, max) if min > max => {
-                Err(format!("its minimum of {min} is above its maximum of {max}; correct its tags"))
+                Err(format!("the group's minimum of {min} is above its maximum of {max}; correct its tags"))
             }
             (min, max) => Ok(Bounds { min, max }),
         }
@@ -89,16 +91,18 @@ impl Discovery {
 }
 
 impl Selection {
-    pub fn new(nodes: &[String], discovery: &[String]) -> Result<Self, String> {
+    pub fn new(nodes: &[String], discovery: &[String]) -> anyhow::Result<Self> {
         let mut selection = Self::default();
         for text in nodes {
             let named: Named = text.parse()?;
             if selection.named.iter().any(|other| other.name.eq_ignore_ascii_case(&named.name)) {
-                return Err(format!("--nodes names {} twice", named.name));
+                bail!("--nodes names {} twice", named.name);
             }
             selection.named.push(named);
         }
-        discovery.iter().try_for_each(|text| selection.discovery.get_or_insert_default().add(text))?;
+        for text in discovery {
+            selection.discovery.get_or_insert_default().add(text)?;
+        }
         Ok(selection)
     }
 
@@ -119,9 +123,10 @@ impl Selection {
 
     /// Naming the cluster is enough to select its pools that state their bounds.
     pub(super) fn discover_pool(&self, tags: &Tags) -> Option<Result<Bounds, String>> {
-        match self.is_open() {
-            true => tags.get("min").or(tags.get("max")).map(|_| Discovery::default().bounds(tags)),
-            false => self.discover(tags),
+        if !self.is_open() {
+            return self.discover(tags);
         }
+        let has_bounds = tags.get("min").is_some() || tags.get("max").is_some();
+        has_bounds.then(|| Discovery::default().bounds(tags))
     }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
 
+use anyhow::anyhow;
 use async_trait::async_trait;
 use azure_core_v1::cloud::CustomConfiguration;
 use azure_core_v1::credentials::{Secret, TokenCredential};
@@ -38,7 +39,7 @@ pub(super) struct SignIn {
 }
 
 impl SignIn {
-    pub fn new(access: &Access, transport: Transport) -> Result<Self, String> {
+    pub fn new(access: &Access, transport: Transport) -> anyhow::Result<Self> {
         let mut cloud = CustomConfiguration::default();
         cloud.authority_host = access.authority.to_string();
         let throttle = Arc::<GiveUpWhenThrottled>::default();
@@ -53,7 +54,7 @@ impl SignIn {
         let (manner, credential): (_, azure_core_v1::Result<Arc<dyn TokenCredential>>) = match &access.identity {
             Identity::Workload { tenant, client, token_file } => {
                 let assertion = input::read_text(token_file, input::SMALL_FILE_LIMIT);
-                secrets.push(assertion.map_err(|error| format!("workload identity: {error}"))?.trim().to_owned());
+                secrets.push(assertion.map_err(|error| anyhow!("workload identity: {error:#}"))?.trim().to_owned());
                 let options = WorkloadIdentityCredentialOptions {
                     credential_options: ClientAssertionCredentialOptions { client_options },
                     client_id: Some(client.clone()),
@@ -63,10 +64,11 @@ impl SignIn {
                 ("with workload identity", WorkloadIdentityCredential::new(Some(options)).map(|built| built as _))
             }
             Identity::Managed { user_assigned, metadata_host } => {
-                client_options.per_call_policies.extend(metadata_host.clone().map(|host| Arc::new(Reroute(host)) as _));
-                let user_assigned_id = user_assigned.clone().map(|id| match id.starts_with('/') {
-                    true => UserAssignedId::ResourceId(id),
-                    false => UserAssignedId::ClientId(id),
+                if let Some(host) = metadata_host {
+                    client_options.per_call_policies.push(Arc::new(Reroute(host.clone())));
+                }
+                let user_assigned_id = user_assigned.clone().map(|id| {
+                    if id.starts_with('/') { UserAssignedId::ResourceId(id) } else { UserAssignedId::ClientId(id) }
                 });
                 let options = ManagedIdentityCredentialOptions { user_assigned_id, client_options };
                 ("with managed identity", ManagedIdentityCredential::new(Some(options)).map(|built| built as _))
@@ -86,7 +88,7 @@ impl SignIn {
         let encoded: Vec<String> =
             secrets.iter().map(|secret| form_urlencoded::byte_serialize(secret.as_bytes()).collect()).collect();
         Ok(Self {
-            credential: credential.map_err(|error| format!("cannot sign in to Azure {manner}: {error}"))?,
+            credential: credential.map_err(|error| anyhow!("cannot sign in to Azure {manner}: {error}"))?,
             manner,
             scope: format!("{}.default", access.endpoint),
             token: OnceCell::new(),
@@ -96,7 +98,7 @@ impl SignIn {
     }
 
     /// A failure is kept too, so that a wrong secret is tried once and not once for each group.
-    pub async fn token(&self, gate: &PassContext) -> Fallible<&Secret> {
+    pub async fn token(&self, context: &PassContext) -> Fallible<&Secret> {
         let what = format!("sign in to Azure {}", self.manner);
         let fetch = async {
             let granted = self.credential.get_token(&[&self.scope], None).await.map_err(|error| {
@@ -105,7 +107,7 @@ impl SignIn {
             self.secrets.borrow_mut().push(granted.token.secret().to_owned());
             Ok(granted.token)
         };
-        self.token.get_or_init(|| gate.bound(&what, TimeoutClass::Long, fetch)).await.as_ref().map_err(Clone::clone)
+        self.token.get_or_init(|| context.bound(&what, TimeoutClass::Long, fetch)).await.as_ref().map_err(Clone::clone)
     }
 
     /// The `Retry-After` that ended the sign-in.
@@ -125,9 +127,10 @@ impl SignIn {
 /// A parser's complaint quotes what it found, and that may be a token which we never got to know.
 fn cause_of(error: &azure_core_v1::Error) -> String {
     let mut causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
-    match causes.any(|cause| cause.is::<serde_json::Error>()) {
-        true => "the reply is not in the form of a token".into(),
-        false => root_cause(error),
+    if causes.any(|cause| cause.is::<serde_json::Error>()) {
+        "the reply is not in the form of a token".into()
+    } else {
+        root_cause(error)
     }
 }
 

@@ -5,7 +5,7 @@ use crate::model::{CLOCK_SLACK, CloudError, GroupState, ScaleUpRequest, Span, Ti
 /// Resource Manager waits a minute for the service behind it, which may then still act.
 pub(super) const LANDS_WITHIN: Span = Span::minutes(2);
 
-/// What Azure said to a request to grow.
+/// What Azure said to a scale-up request.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Answer {
     /// The pass that sent it, or was about to, left no word.
@@ -25,7 +25,7 @@ pub enum Outcome {
 
 /// The last scale-up, where Azure's own numbers do not tell the whole of it.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Growth {
+pub enum ScaleUpProgress {
     #[default]
     AsShown,
     /// It was sent or may have been, and does not show yet.
@@ -46,7 +46,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn growth(self, now: Timestamp) -> Growth {
+    pub fn progress(self, now: Timestamp) -> ScaleUpProgress {
         let (to, is_accepted) = (self.request.to, self.answer == Answer::Accepted);
         let doubt = match self.answer {
             Answer::Doubtful(error) => Some(error),
@@ -55,16 +55,16 @@ impl Evidence {
         match self.outcome {
             // A newer operation has taken the scale-up over.
             Some(Outcome::Failed(error)) if self.has_shown && error.code.ends_with("OperationPreempted") => {
-                Growth::AsShown
+                ScaleUpProgress::AsShown
             }
-            Some(Outcome::Failed(error)) => Growth::Failed(Some(error)),
-            _ if self.has_shown => Growth::AsShown,
-            Some(Outcome::Running) => Growth::Unseen { to, doubt },
-            None if is_accepted && self.has_failed => Growth::Failed(None),
-            _ if now - self.request.at < LANDS_WITHIN => Growth::Unseen { to, doubt },
-            None if self.has_failed => Growth::Failed(None),
-            _ if doubt.is_some() => Growth::Failed(doubt),
-            _ => Growth::AsShown,
+            Some(Outcome::Failed(error)) => ScaleUpProgress::Failed(Some(error)),
+            _ if self.has_shown => ScaleUpProgress::AsShown,
+            Some(Outcome::Running) => ScaleUpProgress::Unseen { to, doubt },
+            None if is_accepted && self.has_failed => ScaleUpProgress::Failed(None),
+            _ if now - self.request.at < LANDS_WITHIN => ScaleUpProgress::Unseen { to, doubt },
+            None if self.has_failed => ScaleUpProgress::Failed(None),
+            _ if doubt.is_some() => ScaleUpProgress::Failed(doubt),
+            _ => ScaleUpProgress::AsShown,
         }
     }
 }

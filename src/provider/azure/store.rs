@@ -40,7 +40,7 @@ fn encode_unfilled(count: u32) -> Option<String> {
     (count > 0).then(|| Unfilled { count }.encode())
 }
 
-/// The group's last request to Azure, if that was to grow. It is kept apart from the state, which the planner rewrites.
+/// The group's last request to Azure, if that was a scale-up. It is kept apart from the state, which the planner rewrites.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sent {
     request: ScaleUpRequest,
@@ -104,7 +104,8 @@ impl Store {
     pub async fn write(&self, name: &str, revision: &str, mut content: Value) -> Fallible<String> {
         let maps = Path::new("v1", "configmaps").within(self.namespace.as_str());
         let written: Fallible<ConfigMap> = if revision.is_empty() {
-            (content["apiVersion"], content["kind"]) = ("v1".into(), "ConfigMap".into());
+            content["apiVersion"] = "v1".into();
+            content["kind"] = "ConfigMap".into();
             content = without_nulls(&content, NullItems::Kept);
             content["metadata"]["name"] = name.into();
             content["metadata"]["labels"] = json!({ "app.kubernetes.io/managed-by": "autoscale" });

@@ -74,15 +74,15 @@ impl Tags {
     pub fn template(&self) -> Template {
         let mut template = Template::default();
         for (name, value) in &self.0 {
-            let Some(rest) = after(name, TEMPLATE_PREFIX) else { continue };
+            let Some(suffix) = after(name, TEMPLATE_PREFIX) else { continue };
             let blame = |error| format!("the tag {name}: {error}");
-            match after(rest, "autoscaling-options_") {
+            match after(suffix, "autoscaling-options_") {
                 Some(_) if value.trim().is_empty() => {}
                 Some(option) => {
                     template.option_faults.extend(template.options.set(&option.to_lowercase(), value).err().map(blame))
                 }
                 None => {
-                    let fault = template.describe(rest, value.trim()).err();
+                    let fault = template.describe(suffix, value.trim()).err();
                     template.faults.extend(fault.map(blame));
                 }
             }
@@ -114,5 +114,7 @@ impl Template {
 }
 
 fn after<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
-    text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
+    text.split_at_checked(prefix.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+        .map(|(_, suffix)| suffix)
 }

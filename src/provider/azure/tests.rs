@@ -13,12 +13,13 @@ use serde_json::{Value, json};
 use super::access::Identity;
 use super::compute::Composer;
 use super::config::{Place, Sources};
-use super::memory::Records;
+use super::memory::{Memory, Records};
 use super::objects::{self, AgentPool, ScaleSet, Sku, Vm};
 use super::selection::{Bounds, Named, Selection};
 use super::sign_in::SignIn;
 use super::sizes::Size;
 use super::tags::Tags;
+use super::wait::Wait;
 use super::{arm, store};
 use crate::model::{Format, Span, Stored, Timestamp};
 use crate::runtime::context::PassContext;
@@ -42,7 +43,7 @@ fn place(resource_group: &str) -> Place {
 fn variables_outrank_the_file_unless_blank_and_keys_ignore_case() {
     let file = json!({ "SubscriptionID": "file", "resourcegroup": "nodes", "routeTableName": 7, "vmType": "VMSS" });
     let variables = [("ARM_SUBSCRIPTION_ID", "sub\n"), ("ARM_RESOURCE_GROUP", " "), ("CLUSTER_NAME", "alone")];
-    assert_eq!(sources(file, &variables).place(), Ok(Some(place("nodes"))));
+    assert_eq!(sources(file, &variables).place().unwrap(), Some(place("nodes")));
 }
 
 #[test]
@@ -68,7 +69,7 @@ fn each_cloud_has_its_own_endpoint_and_authority() {
         "https://management.usgovcloudapi.net/ https://login.microsoftonline.us/"
     );
     let own = json!({ "cloud": "Own", "resourceManagerEndpoint": "https://user:word@arm.invalid/path" });
-    assert!(hosts(own.clone(), &[]).unwrap_err().ends_with("or set AZURE_AUTHORITY_HOST"));
+    assert!(hosts(own.clone(), &[]).unwrap_err().to_string().ends_with("or set AZURE_AUTHORITY_HOST"));
     let with_authority = hosts(own, &[("AZURE_AUTHORITY_HOST", "https://login.invalid/")]);
     assert_eq!(with_authority.unwrap(), "https://arm.invalid/ https://login.invalid/");
 }
@@ -158,9 +159,21 @@ fn version_1_of_the_stored_formats_stays_readable() {
     check::<Records>("azure-records-v1");
     check::<Records>("azure-records-v1-later-fields");
     check::<Records>("azure-records-v1-unfilled");
+    check::<Records>("azure-records-v1-wait-key");
     check::<store::Sent>("azure-request-v1");
     check::<store::Unfilled>("azure-unfilled-v1");
     assert_eq!(store::map_name(&place("Nodes"), "Pool/Standard_D4"), "autoscale-group-pool-standard-d4-04fbbafb");
+}
+
+#[test]
+fn a_wait_is_reported_after_half_an_hour_of_the_same_cause() {
+    let memory = Memory::default();
+    let reports = |minute: i64, vm: &str| {
+        let waits = [("web".to_owned(), Wait::DeletingVms(vec![vm.to_owned()]))];
+        memory.time_waits(&waits, Timestamp::default() + Span::minutes(minute)).len()
+    };
+    assert_eq!([reports(0, "a"), reports(29, "a"), reports(30, "a")], [0, 0, 1]);
+    assert_eq!([reports(31, "b"), reports(60, "b"), reports(61, "b")], [0, 0, 1]);
 }
 
 /// JSON made of the keys and words that the parsers look for, in any arrangement.
@@ -189,8 +202,8 @@ proptest! {
     #[test]
     fn a_refused_flag_is_named(text in "(label:)?[0-9a-c:=, é-]{0,12}") {
         let flags = [text];
-        prop_assert!(Selection::new(&flags, &[]).err().is_none_or(|error| error.starts_with("--nodes")));
-        prop_assert!(Selection::new(&[], &flags).err().is_none_or(|error| error.starts_with("--node-group-auto")));
+        prop_assert!(Selection::new(&flags, &[]).err().is_none_or(|error| error.to_string().starts_with("--nodes")));
+        prop_assert!(Selection::new(&[], &flags).err().is_none_or(|error| error.to_string().starts_with("--node-group-auto")));
     }
 
     #[test]
@@ -205,13 +218,15 @@ proptest! {
     }
 
     #[test]
-    fn any_reply_is_read_or_kept_as_odd_under_its_name(mut item in any_json(), name in "\\PC{0,8}") {
-        item.as_object_mut().into_iter().for_each(|fields| drop(fields.insert("name".into(), json!(name))));
+    fn any_reply_is_read_or_kept_as_malformed_under_its_name(mut item in any_json(), name in "\\PC{0,8}") {
+        if let Some(fields) = item.as_object_mut() {
+            fields.insert("name".into(), json!(name));
+        }
         let expected = if item.is_object() { name.as_str() } else { return Ok(()) };
         let raw = serde_json::value::to_raw_value(&item).unwrap();
-        prop_assert_eq!(objects::entry(&raw).map_or_else(|odd| odd.name, |set: ScaleSet| set.name), expected);
-        prop_assert_eq!(objects::entry(&raw).map_or_else(|odd| odd.name, |vm: Vm| vm.name), expected);
-        prop_assert_eq!(objects::entry(&raw).map_or_else(|odd| odd.name, |pool: AgentPool| pool.name), expected);
+        prop_assert_eq!(objects::entry(&raw).map_or_else(|malformed| malformed.name, |set: ScaleSet| set.name), expected);
+        prop_assert_eq!(objects::entry(&raw).map_or_else(|malformed| malformed.name, |vm: Vm| vm.name), expected);
+        prop_assert_eq!(objects::entry(&raw).map_or_else(|malformed| malformed.name, |pool: AgentPool| pool.name), expected);
         let size = objects::entry::<Sku>(&raw).ok().and_then(|sku| Size::of(&sku));
         prop_assert!(size.is_none_or(|size| size.name == expected));
     }
@@ -223,7 +238,8 @@ proptest! {
         let text: String = json!(file).to_string().chars().take(cut).collect();
         let read = Sources::new(Some(("azure.json", &text)), &BTreeMap::new());
         let outcome = read.map(|sources| format!("{:?} {:?}", sources.place(), sources.access()));
-        prop_assert!(!outcome.unwrap_or_else(|error| error).contains("hunter2"));
+        let text = outcome.unwrap_or_else(|error| format!("{error:#}"));
+        prop_assert!(!text.contains("hunter2"));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::model::Node;
 /// Only an upgrade or update drains nodes, as we never lower a pool's count below its VMs.
 const CODE_PARTS: [&str; 3] = ["upgrade", "drain", "pdb"];
 
-/// What shows that an upgrade is unfinished. Any PUT would take it up again.
+/// What shows that an upgrade is unfinished. Any PUT would resume it.
 pub(super) fn sign_of_stopped_upgrade(pool: &AgentPool, reading: &Reading, nodes: &NodeIndex) -> Option<String> {
     let (properties, state) = (&pool.properties, &pool.properties.provisioning_state);
     let members: Vec<&Node> = reading.vms.iter().filter_map(|vm| nodes.node(vm)).collect();
@@ -18,20 +18,20 @@ pub(super) fn sign_of_stopped_upgrade(pool: &AgentPool, reading: &Reading, nodes
         node.labels.get(UPGRADE_STATUS).is_some_and(|status| status.eq_ignore_ascii_case("Quarantined"))
     };
     if let Some(node) = members.iter().find(is_quarantined) {
-        return Some(format!("{} has the label {UPGRADE_STATUS}=Quarantined, which must be taken off", node.name));
+        return Some(format!("{} has the label {UPGRADE_STATUS}=Quarantined, which must be removed", node.name));
     }
     if state.is("Canceled") {
-        return Some("it was aborted".into());
+        return Some("the operation was aborted".into());
     }
     if !state.is("Failed") {
         return None;
     }
     if properties.status.provisioning_error.as_ref().is_some_and(names_an_upgrade) {
-        return Some("it failed".into());
+        return Some("the operation failed".into());
     }
     let (goal, current) = (&properties.orchestrator_version, &properties.current_orchestrator_version);
     if versions_differ(goal, current) {
-        return Some(format!("it is at {current}, not {goal}"));
+        return Some(format!("the pool is at {current}, not {goal}"));
     }
     let goal = if current.is_empty() { goal } else { current };
     for node in &members {
@@ -48,7 +48,7 @@ pub(super) fn sign_of_stopped_upgrade(pool: &AgentPool, reading: &Reading, nodes
     let working = reading.shown_target().saturating_sub(nodes.failed_unregistered_count(reading));
     let has_surge = reading.pool_count().is_some_and(|count| count < working);
     // A deletion that failed may leave the same numbers.
-    (has_surge && reading.deletion_failure.is_none()).then(|| "it has more VMs than its count".into())
+    (has_surge && reading.deletion_failure.is_none()).then(|| "the pool has more VMs than its count".into())
 }
 
 fn names_an_upgrade(error: &ErrorDetail) -> bool {

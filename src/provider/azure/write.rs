@@ -30,7 +30,7 @@ impl Azure {
         match change {
             Change::Unmark { .. } => Ok(group.revision.clone()),
             Change::Remember => self.remember(group, state).await,
-            Change::Grow { to } => self.grow(group, *to, state).await,
+            Change::Grow { to } => self.scale_up(group, *to, state).await,
             Change::Shrink { instances, .. } | Change::Replace { instances } => {
                 self.delete(group, instances, state).await
             }
@@ -54,21 +54,21 @@ impl Azure {
     }
 
     /// The size is absolute, so one worked out from an old reading could be a scale-in.
-    async fn grow(&self, group: &NodeGroup, to: u32, state: &GroupState) -> Fallible<String> {
+    async fn scale_up(&self, group: &NodeGroup, to: u32, state: &GroupState) -> Fallible<String> {
         let nodes = self.nodes.borrow().clone();
         let index = NodeIndex::new(&nodes);
         let fresh = self.read_again(&group.id, &index).await?;
-        let (current, _) = self.assemble(&fresh, &index);
+        let current = self.assemble(&fresh, &index).group;
         let floor = fresh.filled_capacity().max(fresh.vms.len() as u32);
         let obstacle = match current.hold.or(current.growth_hold) {
             Some(why) => Some(why.message),
             None if current.target_size != group.target_size || to <= floor => {
-                Some(format!("its size is now {}", current.target_size))
+                Some(format!("the group's size is now {}", current.target_size))
             }
-            None => (to > current.max).then(|| format!("its maximum is now {}", current.max)),
+            None => (to > current.max).then(|| format!("the group's maximum is now {}", current.max)),
         };
         if let Some(obstacle) = obstacle {
-            return Err(Failure::new(FailureKind::Conflict, format!("did not grow {}: {obstacle}", group.id)));
+            return Err(Failure::new(FailureKind::Conflict, format!("did not scale up {}: {obstacle}", group.id)));
         }
         let (backing, resource) = (&fresh.source.backing, self.resource(&fresh.source.backing));
         let call = match backing {
@@ -81,15 +81,17 @@ impl Azure {
             },
         };
         // The intent may be stored even if that write fails, and the request is then never sent.
-        self.void.borrow_mut().extend(state.scale_up.map(|request| (group.id.clone(), request)));
-        let revision = self.store_intent(group, state, state.scale_up).await?;
-        let answer = self.arm.write(&format!("grow {} to {to}", group.id), &resource, call).await;
         if let Some(request) = state.scale_up {
-            self.note_growth(&group.id, request, &answer);
+            self.unsent.borrow_mut().insert(group.id.clone(), request);
+        }
+        let revision = self.store_intent(group, state, state.scale_up).await?;
+        let answer = self.arm.write(&format!("scale up {} to {to}", group.id), &resource, call).await;
+        if let Some(request) = state.scale_up {
+            self.note_scale_up(&group.id, request, &answer);
         }
         let Err(Rejection { failure, .. }) = answer else { return Ok(revision) };
         if failure.kind != FailureKind::OutcomeUnknown {
-            // Nothing was bought, and the caller may try again only if all is as it was.
+            // Azure created no VM, and the caller may try again only if all is as it was.
             let earlier = Record { revision, ..fresh.record };
             let restored = self.store.write_group(&map_name(&self.place, &group.id), &earlier).await;
             if failure.kind == FailureKind::Conflict {
@@ -99,7 +101,7 @@ impl Azure {
         Err(failure)
     }
 
-    fn note_growth(&self, group: &str, request: ScaleUpRequest, answer: &Result<Reply, Rejection>) {
+    fn note_scale_up(&self, group: &str, request: ScaleUpRequest, answer: &Result<Reply, Rejection>) {
         let (link, doubt) = match answer {
             Ok(reply) => (reply.operation().unwrap_or_default(), None),
             Err(Rejection { failure, error }) if failure.kind == FailureKind::OutcomeUnknown => {
@@ -107,7 +109,7 @@ impl Azure {
             }
             Err(_) => return,
         };
-        self.void.borrow_mut().remove(group);
+        self.unsent.borrow_mut().remove(group);
         self.memory.set_operation(group, OperationRecord { link: link.to_owned(), at: request.at, doubt });
     }
 
@@ -116,7 +118,7 @@ impl Azure {
         let reading = self.known(&group.id)?;
         let handles = instances.iter().map(|id| handle(&reading, id)).collect::<Fallible<Vec<String>>>()?;
         if handles.is_empty() {
-            let message = format!("did not shrink {}: lowering its size could take a running VM", group.id);
+            let message = format!("did not scale down {}: lowering its size could delete a running VM", group.id);
             return Err(Failure::new(FailureKind::Refused, message));
         }
         let revision = self.store_intent(group, state, None).await?;
@@ -213,7 +215,7 @@ fn resized(pool: &AgentPool, reading: &Reading, count: u32) -> Value {
     properties.retain(|key, _| key != "count" && key != "vmSize");
     let scales = properties.get_mut("virtualMachinesProfile").and_then(|all| all.pointer_mut("/scale/manual"));
     for (scale, size) in scales.and_then(Value::as_array_mut).into_iter().flatten().zip(&reading.sizes) {
-        // AKS acts on every count, so one that is out of date would buy or delete VMs of another size.
+        // AKS acts on every count, so one that is out of date would create or delete VMs of another size.
         let is_own = size.size.eq_ignore_ascii_case(reading.source.backing.vm_size());
         scale["count"] = if is_own { count } else { size.listed() }.into();
     }

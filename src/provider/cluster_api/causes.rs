@@ -1,10 +1,10 @@
-//! Finds out why machines do not come.
+//! Finds out why machines are not created.
 
 use super::ClusterApi;
 use super::conditions::{self, ProviderError};
 use super::groups::{Found, Source};
 use super::objects::Scalable;
-use super::read::side_by_side;
+use super::read::concurrently;
 use crate::model::{CloudError, Instance, InstancePhase, NodeGroup, Problem, Reason, counted};
 
 /// How many of a group's infrastructure machines one pass reads for the cause of an error.
@@ -20,13 +20,13 @@ pub(super) fn record(instance: &mut Instance, ProviderError { error, is_shortage
 }
 
 /// A replica with no Machine has its error on the MachinePool or the MachineSet.
-pub(super) fn explain_unlisted(group: &mut NodeGroup, object: &Scalable, sets: &[&Scalable]) -> Option<Problem> {
+pub(super) fn explain_placeholders(group: &mut NodeGroup, object: &Scalable, sets: &[&Scalable]) -> Option<Problem> {
     let missing = group.target_size.saturating_sub(group.instances.len() as u32);
     if missing == 0 {
         return None;
     }
-    let growing = sets.iter().filter(|set| set.spec.replicas.unwrap_or(0) > set.status.replicas);
-    let reported = object.status.conditions().chain(growing.flat_map(|set| set.status.conditions()));
+    let scaling_up = sets.iter().filter(|set| set.spec.replicas.unwrap_or(0) > set.status.replicas);
+    let reported = object.status.conditions().chain(scaling_up.flat_map(|set| set.status.conditions()));
     let ProviderError { error, is_shortage } = conditions::mirrored_error(reported)?;
     let is_asked_for = group.state.valid().is_some_and(|state| state.scale_up.is_some());
     if is_shortage && is_asked_for {
@@ -39,7 +39,7 @@ pub(super) fn explain_unlisted(group: &mut NodeGroup, object: &Scalable, sets: &
 
 impl ClusterApi {
     pub(super) async fn add_causes(&self, found: &mut Found<'_>) {
-        side_by_side(found.groups.iter_mut().map(|(group, source)| self.add_causes_to(group, source))).await;
+        concurrently(found.groups.iter_mut().map(|(group, source)| self.add_causes_to(group, source))).await;
     }
 
     /// Machines of one group that show the same error are taken to share its cause, so one read serves them all.

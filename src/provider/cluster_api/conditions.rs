@@ -138,7 +138,7 @@ mod tests {
     use super::*;
 
     /// Whether it is a shortage, if it is an error at all.
-    fn judge(reason: &str, message: &str) -> Option<bool> {
+    fn is_shortage(reason: &str, message: &str) -> Option<bool> {
         let (reason, message) = (reason.to_owned(), message.to_owned());
         let condition = Condition { status: "False".into(), reason, message, ..Condition::default() };
         condition.error().map(|found| found.is_shortage)
@@ -157,7 +157,7 @@ mod tests {
             ("InstanceCreateFailed", "Quota exceeded for cores"),
             ("InsufficientCapacity", ""),
         ] {
-            assert_eq!(judge(reason, message), Some(true), "{reason}: {message}");
+            assert_eq!(is_shortage(reason, message), Some(true), "{reason}: {message}");
         }
     }
 
@@ -170,7 +170,7 @@ mod tests {
             "InvalidAMIID.NotFound",
             "insufficient permissions",
         ] {
-            assert_eq!(judge("InstanceProvisionFailed", message), Some(false), "{message}");
+            assert_eq!(is_shortage("InstanceProvisionFailed", message), Some(false), "{message}");
         }
     }
 
@@ -184,7 +184,7 @@ mod tests {
             "NotReady",
             "WaitingForInfrastructure @ Machine/failover-1",
         ] {
-            assert_eq!(judge(reason, "1 of 2 completed"), None, "{reason}");
+            assert_eq!(is_shortage(reason, "1 of 2 completed"), None, "{reason}");
         }
     }
 }

@@ -1,8 +1,8 @@
-//! The digest that ties a remembered node to the definition that made it.
+//! The digest that ties a remembered node to the node template spec that made it.
 //!
 //! The infrastructure template's status is left out, so that a failed read of it does not void the node.
 
-use super::definition::{PREFIX, capacity_annotations, define, machine_labels};
+use super::node_template::{PREFIX, capacity_annotations, machine_labels, template_spec};
 use super::objects::{InfrastructureStatus, Kind, Scalable};
 use crate::model::{GroupState, NodeTemplateSpec, Taint, digest};
 
@@ -34,7 +34,8 @@ pub(super) fn upgrade(state: &mut GroupState, object: &Scalable, kind: Kind, set
     if let Some(letdown) = &mut state.letdown
         && letdown.definition == first.digest_with_taints()
     {
-        letdown.definition = define(object, kind, true, &InfrastructureStatus::default(), "").0.digest_with_taints();
+        letdown.definition =
+            template_spec(object, kind, true, &InfrastructureStatus::default(), "").0.digest_with_taints();
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use anyhow::anyhow;
+
 use super::objects::Scalable;
 use crate::model::{Requirement, Selector};
 
@@ -15,11 +17,11 @@ pub(super) struct Filter {
 }
 
 impl FromStr for Filter {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> anyhow::Result<Self> {
         let invalid = || {
-            format!(
+            anyhow!(
                 "--node-group-auto-discovery: {text:?} is not like clusterapi:namespace=NAME,clusterName=NAME,LABEL=VALUE"
             )
         };

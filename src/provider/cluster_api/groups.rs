@@ -8,16 +8,16 @@ use rustc_hash::FxHashMap;
 use super::linking::NodeIndex;
 use super::objects::{GroupKey, Kind, Machine, Scalable};
 use super::read::{Entry, Scope};
-use super::{Options, causes, digest, discovery, revisions};
+use super::{Options, causes, digest, discovery, hints, revisions};
 use crate::kube::wire::Metadata;
 use crate::model::{
     Fact, Format, GroupOptions, GroupState, Instance, Inventory, Node, NodeGroup, Problem, Reason, Selector, Stored,
-    Target, USUAL_CLUSTER_API_GROUP, Why,
+    Target, Why,
 };
 use crate::runtime::failure::{Failure, Fallible};
 
-const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
-const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
+pub(super) const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
+pub(super) const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
 
 /// The objects that a group came from.
 pub(super) struct Source<'a> {
@@ -32,7 +32,6 @@ pub(super) struct Found<'a> {
     pub groups: Vec<(NodeGroup, Source<'a>)>,
     pub unreadable: Vec<Problem>,
     pub problems: Vec<Problem>,
-    unusual_api_group: Option<String>,
 }
 
 /// One scope's objects, indexed for building its groups.
@@ -46,8 +45,8 @@ struct Assembler<'a, 'n> {
 }
 
 pub(super) fn assemble<'a>(scopes: &'a [Scope], nodes: &[Node], options: &Options) -> Found<'a> {
-    let unusual_api_group = Some(options.api_group.clone()).filter(|name| name != USUAL_CLUSTER_API_GROUP);
-    let (index, mut found) = (NodeIndex::new(nodes), Found { unusual_api_group, ..Found::default() });
+    let index = NodeIndex::new(nodes);
+    let mut found = Found::default();
     for scope in scopes {
         let assembler = Assembler::new(scope, options, &index);
         for kind in Kind::ALL {
@@ -55,11 +54,13 @@ pub(super) fn assemble<'a>(scopes: &'a [Scope], nodes: &[Node], options: &Option
                 Ok(entries) => entries,
                 Err(failure) => {
                     let all = format!("{}/{}/*", kind.name(), scope.namespace.as_deref().unwrap_or("*"));
-                    found.unreadable.push(unlisted(failure).about(Target::Group(all)));
+                    found.unreadable.push(list_failed(failure).about(Target::Group(all)));
                     continue;
                 }
             };
-            entries.iter().for_each(|entry| assembler.add(kind, entry, &mut found));
+            for entry in entries {
+                assembler.add(kind, entry, &mut found);
+            }
         }
     }
     found
@@ -82,8 +83,8 @@ fn unreadable(message: String) -> Why {
     Why::new(Reason::GroupUnreadable, message)
 }
 
-/// For want of a list that could not be read.
-fn unlisted(failure: &Failure) -> Why {
+/// Why a group is unreadable when a list that it needs could not be read.
+fn list_failed(failure: &Failure) -> Why {
     let why = unreadable(failure.message.clone());
     if failure.is_forbidden() { why.with(Fact::Forbidden) } else { why }
 }
@@ -113,7 +114,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
         }
         let id = GroupKey { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone() }.to_string();
         let built = match entry {
-            Err(malformed) => Err(unreadable(format!("the object cannot be understood: {}", malformed.error))),
+            Err(malformed) => Err(unreadable(format!("the group's object cannot be parsed: {}", malformed.error))),
             Ok(object) if !discovery::is_selected(&self.options.filters, object) => return,
             Ok(object) => self.build(kind, &id, object, &mut found.problems),
         };
@@ -138,7 +139,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
         }
         let target = object.spec.replicas.and_then(|replicas| u32::try_from(replicas).ok());
         let target = target.ok_or_else(|| {
-            unreadable("its size cannot be read: spec.replicas is not set to a number of 0 or more; set it".into())
+            unreadable("the group's size cannot be read: spec.replicas is not set to a number of 0 or more".into())
                 .with(Fact::SizeUnset)
         })?;
         let sets = self.sets_of(kind, object)?;
@@ -149,7 +150,9 @@ impl<'a, 'n> Assembler<'a, 'n> {
         if kind == Kind::Pool {
             self.match_pool_list(object, &machines, &mut instances, &mut faults);
             if !self.options.obeys_marks(&object.spec.template.spec.infrastructure_ref.kind) {
-                instances.iter_mut().for_each(|instance| instance.anonymous = true);
+                for instance in &mut instances {
+                    instance.anonymous = true;
+                }
             }
         } else {
             for (instance, machine) in instances.iter_mut().zip(&machines) {
@@ -157,12 +160,13 @@ impl<'a, 'n> Assembler<'a, 'n> {
             }
         }
         let options = self.group_options(&object.metadata, &mut faults);
-        faults.extend(self.scope.clusters.as_ref().err().map(|failure| {
-            Why::new(Reason::IncompleteView, format!("no node is removed, as the Cluster may be paused: {failure}"))
-        }));
+        if let Err(failure) = &self.scope.clusters {
+            let message = format!("no node is removed, as the Cluster may be paused: {failure}");
+            faults.push(Why::new(Reason::IncompleteView, message));
+        }
         let hold = self.hold(kind, object);
         let reported_hold = hold.iter().filter(|why| why.reason == Reason::OtherOwner);
-        problems.extend(faults.iter().chain(reported_hold).map(|why| Problem::group(id, why.reason, &why.message)));
+        problems.extend(faults.iter().chain(reported_hold).map(|why| why.clone().about(Target::Group(id.to_owned()))));
         let mut state = Stored::<GroupState>::decode(object.metadata.annotation(GroupState::ANNOTATION));
         if let Stored::Valid(state) = &mut state {
             digest::upgrade(state, object, kind, &sets);
@@ -183,7 +187,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
             state,
             ..NodeGroup::default()
         };
-        problems.extend(causes::explain_unlisted(&mut group, object, &sets));
+        problems.extend(causes::explain_placeholders(&mut group, object, &sets));
         Ok(Some((group, Source { kind, object, machines })))
     }
 
@@ -196,7 +200,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
         };
         match (read(MIN_SIZE)?, read(MAX_SIZE)?) {
             (min, max) if min > max => Err(format!(
-                "its minimum of {min} is above its maximum of {max}; correct the annotation {}",
+                "the group's minimum of {min} is above its maximum of {max}; correct the annotation {}",
                 self.options.key(MAX_SIZE)
             )),
             bounds => Ok(bounds),
@@ -211,7 +215,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
             if let Err(error) = options.set(name, text) {
                 faults.push(Why::new(
                     Reason::InvalidConfiguration,
-                    format!("the annotation {key}: {error}; no node is removed until it is corrected"),
+                    format!("the annotation {key}: {error}; no node is removed until the annotation is corrected"),
                 ));
             }
         }
@@ -231,20 +235,20 @@ impl<'a, 'n> Assembler<'a, 'n> {
             .scope
             .sets
             .as_ref()
-            .map_err(unlisted)?
+            .map_err(list_failed)?
             .iter()
             .filter(|entry| is_own(metadata_of(entry, |set| &set.metadata)));
         entries
             .map(|entry| {
                 entry.as_ref().map_err(|set| {
-                    unreadable(format!("its MachineSet {} cannot be understood: {}", set.metadata.name, set.error))
+                    unreadable(format!("the group's MachineSet {} cannot be parsed: {}", set.metadata.name, set.error))
                 })
             })
             .collect()
     }
 
     fn machines_of(&self, kind: Kind, object: &Scalable, sets: &[&Scalable]) -> Result<Vec<&'a Machine>, Why> {
-        (*self.scope.machines).as_ref().map_err(unlisted)?;
+        (*self.scope.machines).as_ref().map_err(list_failed)?;
         let namespace = object.metadata.namespace.as_str();
         let owners = sets
             .iter()
@@ -267,8 +271,11 @@ impl<'a, 'n> Assembler<'a, 'n> {
                 && selector.as_ref().is_some_and(|selector| selector.matches(&metadata.labels))
         });
         let parsed = owned.chain(adopted).map(|entry| {
-            entry.as_ref().map_err(|odd| {
-                unreadable(format!("its Machine {} cannot be understood: {}", odd.metadata.name, odd.error))
+            entry.as_ref().map_err(|malformed| {
+                unreadable(format!(
+                    "the group's Machine {} cannot be parsed: {}",
+                    malformed.metadata.name, malformed.error
+                ))
             })
         });
         parsed.collect()
@@ -276,13 +283,13 @@ impl<'a, 'n> Assembler<'a, 'n> {
 }
 
 impl Found<'_> {
-    pub fn into_inventory(self) -> Inventory {
+    pub fn into_inventory(self, options: &Options) -> Inventory {
         Inventory {
             groups: self.groups.into_iter().map(|(group, _)| group).collect(),
             unreadable: self.unreadable,
             problems: self.problems,
             quotas: Vec::new(),
-            cluster_api_group: self.unusual_api_group,
+            provider_data: hints::provider_data(options),
         }
     }
 }

@@ -25,7 +25,9 @@ impl<'a> NodeIndex<'a> {
     pub fn new(nodes: &'a [Node]) -> Self {
         let mut by_id: FxHashMap<String, Vec<&Node>> = FxHashMap::default();
         for node in nodes {
-            node.provider_id.iter().for_each(|id| by_id.entry(id_key(id)).or_default().push(node));
+            if let Some(id) = &node.provider_id {
+                by_id.entry(id_key(id)).or_default().push(node);
+            }
         }
         Self {
             by_id,

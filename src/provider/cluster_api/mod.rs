@@ -2,18 +2,20 @@
 
 mod causes;
 mod conditions;
-mod definition;
 mod digest;
 mod discovery;
+mod factory;
 mod groups;
+mod hints;
 mod infrastructure;
 mod linking;
+mod node_template;
 mod objects;
+mod ownership;
 mod read;
 mod resets;
 mod revisions;
 mod shared_read;
-mod strangers;
 mod write;
 
 use std::cell::RefCell;
@@ -22,15 +24,19 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
+pub use factory::ClusterApiFactory;
+
 use super::Provider;
 use crate::kube::api::{Api, Path};
-use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Target, USUAL_CLUSTER_API_GROUP};
+use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Target};
 use crate::runtime::clock::Clock;
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::settings::Settings;
 use discovery::Filter;
 use objects::GroupKey;
 use shared_read::SharedRead;
+
+const DEFAULT_API_GROUP: &str = "cluster.x-k8s.io";
 
 /// The infrastructure pools whose source removes a marked Machine first. The contract does not ask it of them.
 const POOLS_THAT_OBEY_MARKS: [&str; 3] = ["AzureMachinePool", "DockerMachinePool", "DevMachinePool"];
@@ -49,16 +55,16 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(settings: &Settings, variables: &BTreeMap<String, String>) -> Result<Self, String> {
+    pub fn new(settings: &Settings, variables: &BTreeMap<String, String>) -> anyhow::Result<Self> {
         let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty()).cloned();
         if !settings.nodes.is_empty() {
             tracing::warn!(
-                "--nodes has no effect with Cluster API, whose groups take their bounds from annotations; remove it"
+                "--nodes has no effect with Cluster API, whose groups take their bounds from annotations; remove the flag"
             );
         }
         Ok(Self {
             delete_machine_kinds: settings.clusterapi_delete_machine_kinds.0.clone(),
-            api_group: variable("CAPI_GROUP").unwrap_or_else(|| USUAL_CLUSTER_API_GROUP.into()),
+            api_group: variable("CAPI_GROUP").unwrap_or_else(|| DEFAULT_API_GROUP.into()),
             version: variable("CAPI_VERSION"),
             default_arch: variable("CAPI_SCALE_ZERO_DEFAULT_ARCH").unwrap_or_else(|| "amd64".into()),
             filters: settings.node_group_auto_discovery.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
@@ -108,18 +114,18 @@ impl Provider for ClusterApi {
         let objects = self.read_all().await?;
         let mut found = groups::assemble(&objects, nodes, &self.options);
         found.exclude_other_clusters(&objects, nodes);
-        self.add_definitions(&mut found).await;
+        self.add_node_templates(&mut found).await;
         self.add_causes(&mut found).await;
         self.find_outdated_in_sets(&mut found).await;
         found.report_resets(self.api.context().now());
-        Ok(found.into_inventory())
+        Ok(found.into_inventory(&self.options))
     }
 
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
         let objects = self.read_one(&id.parse::<GroupKey>()?).await?;
         let mut found = groups::assemble(&objects, nodes, &self.options);
         self.add_causes(&mut found).await;
-        let inventory = found.into_inventory();
+        let inventory = found.into_inventory(&self.options);
         let fault = inventory.unreadable.into_iter().find(|problem| problem.target == Target::Group(id.to_owned()));
         inventory.groups.into_iter().find(|group| group.id == id).ok_or_else(|| {
             Failure::new(

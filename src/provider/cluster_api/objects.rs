@@ -57,8 +57,8 @@ impl FromStr for GroupKey {
 
     fn from_str(id: &str) -> Result<Self, Failure> {
         let parse = || {
-            let (kind, rest) = id.split_once('/')?;
-            let (namespace, name) = rest.split_once('/')?;
+            let (kind, namespaced_name) = id.split_once('/')?;
+            let (namespace, name) = namespaced_name.split_once('/')?;
             let kind = Kind::ALL.into_iter().find(|known| known.name() == kind)?;
             Some(Self { kind, namespace: namespace.to_owned(), name: name.to_owned() })
         };
@@ -151,7 +151,10 @@ impl ScalableStatus {
 impl Scalable {
     pub fn cluster_name(&self) -> &str {
         let label = self.metadata.labels.iter().find(|(key, _)| key.ends_with("/cluster-name"));
-        label.filter(|_| self.spec.cluster_name.is_empty()).map_or(&self.spec.cluster_name, |(_, name)| name)
+        match label {
+            Some((_, name)) if self.spec.cluster_name.is_empty() => name,
+            _ => &self.spec.cluster_name,
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Scope {
 
 pub(super) type Machines = Fallible<Vec<Entry<Machine>>>;
 
-/// One odd object must not hide its neighbours in a list, so each is parsed by itself.
+/// One malformed object must not hide its neighbours in a list, so each is parsed by itself.
 pub(super) type Entry<T> = Result<T, Box<Malformed>>;
 
 pub(super) struct Malformed {
@@ -85,7 +85,9 @@ impl ClusterApi {
             .as_ref()
             .map_or(group.preferred_version.group_version, |version| format!("{name}/{version}"));
         if !group.versions.iter().any(|served| served.group_version == chosen) {
-            return Err(refuse(format!("CAPI_VERSION asks for {chosen}, which the cluster does not serve; unset it")));
+            return Err(refuse(format!(
+                "CAPI_VERSION asks for {chosen}, which the cluster does not serve; unset CAPI_VERSION"
+            )));
         }
         self.api_version.replace(Some(chosen.clone()));
         Ok(chosen)
@@ -101,7 +103,7 @@ impl ClusterApi {
             self.complete(namespace, deployments, pools, async { Rc::new(self.list("machines", namespace).await) })
                 .await
         };
-        Ok(side_by_side(discovery::scopes(&self.options.filters).into_iter().map(read)).await)
+        Ok(concurrently(discovery::scopes(&self.options.filters).into_iter().map(read)).await)
     }
 
     pub(super) async fn read_one(&self, key: &GroupKey) -> Fallible<Vec<Scope>> {
@@ -149,6 +151,6 @@ impl ClusterApi {
 }
 
 /// The results in the order of the reads.
-pub(super) async fn side_by_side<T>(reads: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+pub(super) async fn concurrently<T>(reads: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
     stream::iter(reads).buffered(CONCURRENT_READS).collect().await
 }

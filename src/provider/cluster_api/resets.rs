@@ -18,7 +18,7 @@ impl Found<'_> {
                 && let Some(ours) = overturned(group, source.object, now)
             {
                 let message = format!(
-                    "{other} set its size to {} after {ours}; if a tool enforces spec.replicas, take that field out of its manifest",
+                    "{other} set the group's size to {} after {ours}; if a tool enforces spec.replicas, take that field out of its manifest",
                     group.target_size
                 );
                 self.problems.push(Problem::group(&group.id, Reason::OtherOwner, message));

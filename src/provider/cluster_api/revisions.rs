@@ -2,7 +2,7 @@
 
 use super::groups::{Found, Source};
 use super::objects::{Kind, Machine, MachineSpec, Scalable};
-use super::read::side_by_side;
+use super::read::concurrently;
 use super::{ClusterApi, conditions};
 use crate::model::NodeGroup;
 
@@ -38,7 +38,7 @@ impl ClusterApi {
     /// A MachineSet of its own keeps no revisions. Only each infrastructure machine names its template.
     pub(super) async fn find_outdated_in_sets(&self, found: &mut Found<'_>) {
         let sets = found.groups.iter_mut().filter(|(_, source)| source.kind == Kind::Set);
-        side_by_side(sets.map(|(group, source)| self.find_outdated_in_set(group, source))).await;
+        concurrently(sets.map(|(group, source)| self.find_outdated_in_set(group, source))).await;
     }
 
     /// The outdated Machines are the oldest, so one read shows that there are none, and a few find the last.

@@ -84,3 +84,26 @@ fn only_the_annotation_is_to_be_taken_off_a_node_that_the_flag_keeps_too() {
         ["kubectl annotate node web-3 cluster-autoscaler.kubernetes.io/scale-down-disabled-"]
     );
 }
+
+#[test]
+fn a_snapshot_of_an_azure_group_keeps_its_names_and_gives_its_az_command() {
+    let mut snapshot = fixture(SNAPSHOT);
+    let web = group(&mut snapshot, "web");
+    let name = json!({ "subscription": "sub", "resourceGroup": "my nodes", "cluster": null, "name": "web" });
+    let lost =
+        json!({ "id": "web_7", "handle": "7", "node": null, "created": "2026-03-01T00:00:00Z", "joined": "yes" });
+    web["id"] = json!("web");
+    web["azureName"] = name.clone();
+    web["target"] = json!(4);
+    web["state"]["valid"]["missing"] = json!({ "web_7": "2026-03-02T08:00:00Z" });
+    web["instances"].as_array_mut().unwrap().push(lost.clone());
+
+    let rewritten = json("snapshot --from -", snapshot.to_string());
+    let groups = rewritten["snapshot"]["inventory"]["groups"].as_array().unwrap();
+    let web = groups.iter().find(|group| group["id"] == "web").unwrap();
+    assert_eq!((&web["azureName"], web["instances"].as_array().unwrap().last()), (&name, Some(&lost)));
+
+    let shown = json("unstick --from - --scale-down-unready-enabled=false", snapshot.to_string()).to_string();
+    let command = "az vmss delete-instances --instance-ids 7 --subscription sub -g 'my nodes' -n web";
+    assert!(shown.contains(command), "{shown}");
+}

@@ -9,7 +9,7 @@ use autoscale::model::{
     Timestamp, Workloads,
 };
 use autoscale::provider::Provider;
-use autoscale::provider::azure::size_rules::Growth;
+use autoscale::provider::azure::size_rules::ScaleUpProgress;
 use autoscale::runtime::clock::{Clock, let_others_run};
 use autoscale::runtime::failure::{FailureKind, Fallible};
 
@@ -50,10 +50,10 @@ impl World {
         if self.strikes(Fault::FailedRead) { failure(FailureKind::OutcomeUnknown) } else { Ok(()) }
     }
 
-    fn read_group(&mut self, g: usize, nodes: &[Node]) -> (NodeGroup, Growth) {
+    fn read_group(&mut self, g: usize, nodes: &[Node]) -> (NodeGroup, ScaleUpProgress) {
         let mut group = self.show_group(g, nodes);
         let is_on_azure = self.groups[g].kind == Kind::ScaleSet;
-        let growth = if is_on_azure { self.read_scale_set(g, &mut group) } else { Growth::AsShown };
+        let growth = if is_on_azure { self.read_scale_set(g, &mut group) } else { ScaleUpProgress::AsShown };
         (group, growth)
     }
 
@@ -185,7 +185,7 @@ impl Provider for Requests {
         self.read(|world| match world.find_group(id) {
             g if world.now < world.groups[g].unreadable_until => failure(FailureKind::OutcomeUnknown),
             g => match world.read_group(g, nodes) {
-                (_, Growth::Unseen { doubt: Some(_), .. }) => failure(FailureKind::OutcomeUnknown),
+                (_, ScaleUpProgress::Unseen { doubt: Some(_), .. }) => failure(FailureKind::OutcomeUnknown),
                 (group, _) => Ok(group),
             },
         })

@@ -2,7 +2,7 @@
 //! the provider's own rules.
 
 use autoscale::model::{self, CloudError, Format, GroupState, Reason, ScaleUpRequest, Timestamp, Why};
-use autoscale::provider::azure::size_rules::{self, Answer, Evidence, Growth, Outcome};
+use autoscale::provider::azure::size_rules::{self, Answer, Evidence, Outcome, ScaleUpProgress};
 use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
 use super::mischief::Fault;
@@ -72,11 +72,13 @@ impl ScaleSet {
         Notes { unfilled: self.found_unfilled, ..self.notes }
     }
 
-    fn growth(&self, shown: u32, state: &GroupState, now: Timestamp) -> Growth {
+    fn growth(&self, shown: u32, state: &GroupState, now: Timestamp) -> ScaleUpProgress {
         let reply_to = |request: ScaleUpRequest| self.reply.as_ref().filter(|reply| reply.request.at == request.at);
         let is_unanswered = |request: &_| reply_to(*request).is_none_or(|reply| reply.answer != Answer::Accepted);
         let request = size_rules::request_to_follow(state, self.notes.sent.filter(is_unanswered), now);
-        let Some(request) = request.filter(|request| self.void != Some(*request)) else { return Growth::AsShown };
+        let Some(request) = request.filter(|request| self.void != Some(*request)) else {
+            return ScaleUpProgress::AsShown;
+        };
         let evidence = Evidence {
             request,
             answer: reply_to(request).map_or(Answer::Unknown, |reply| reply.answer.clone()),
@@ -84,26 +86,26 @@ impl ScaleSet {
             has_shown: shown >= request.to || state.last_deletion.is_some_and(|time| time > request.at),
             has_failed: self.has_failed,
         };
-        evidence.growth(now)
+        evidence.progress(now)
     }
 }
 
 impl World {
     /// Puts what the provider makes of Azure's numbers in place of the truth. Returns how the last scale-up stands.
-    pub fn read_scale_set(&mut self, g: usize, shown: &mut model::NodeGroup) -> Growth {
+    pub fn read_scale_set(&mut self, g: usize, shown: &mut model::NodeGroup) -> ScaleUpProgress {
         let (group, state) = (&mut self.groups[g], shown.state.valid().cloned().unwrap_or_default());
         let set = &mut group.scale_set;
         set.found_unfilled = size_rules::unfilled_capacity(set.unfilled, set.has_failed, set.notes.unfilled, &state);
         shown.target_size = group.target_size + set.unfilled - set.found_unfilled;
         let growth = set.growth(shown.target_size, &state, self.now);
         match &growth {
-            Growth::AsShown => {}
-            Growth::Unseen { to, .. } => {
+            ScaleUpProgress::AsShown => {}
+            ScaleUpProgress::Unseen { to, .. } => {
                 shown.target_size = shown.target_size.max((*to).min(shown.max));
                 shown.growth_hold = Some(Why::new(Reason::Settling, "its scale-up does not show yet"));
                 shown.shrink_wait.clone_from(&shown.growth_hold);
             }
-            Growth::Failed(error) => shown.scale_up_failure = Some(error.clone().unwrap_or_default()),
+            ScaleUpProgress::Failed(error) => shown.scale_up_failure = Some(error.clone().unwrap_or_default()),
         }
         growth
     }

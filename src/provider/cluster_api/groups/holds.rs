@@ -1,4 +1,4 @@
-//! Why a group must be left alone, or may not shrink.
+//! Why a group must be left alone, or may not scale down.
 
 use super::{Assembler, readable};
 use crate::kube::wire::Metadata;
@@ -21,17 +21,17 @@ impl Assembler<'_, '_> {
         };
         let name = object.cluster_name();
         if metadata.annotation(&paused).is_some() {
-            pause(format!("it is annotated {paused}"), None, Some(&paused))
+            pause(format!("the group is annotated {paused}"), None, Some(&paused))
         } else if object.spec.paused {
-            pause("its spec.paused is true".into(), None, None)
+            pause("the group's spec.paused is true".into(), None, None)
         } else if cluster.is_some_and(|cluster| cluster.spec.paused) {
-            pause(format!("its Cluster {name} is paused"), Some(name), None)
+            pause(format!("the group's Cluster {name} is paused"), Some(name), None)
         } else if cluster.is_some_and(|cluster| cluster.metadata.annotation(&paused).is_some()) {
-            pause(format!("its Cluster {name} is annotated {paused}"), Some(name), Some(&paused))
+            pause(format!("the group's Cluster {name} is annotated {paused}"), Some(name), Some(&paused))
         } else if kind == Kind::Pool && metadata.annotation(&managed_by).is_some_and(|owner| owner != "false") {
             Some(Why::new(
                 Reason::OtherOwner,
-                format!("its size is managed outside Cluster API; remove the annotation {managed_by}"),
+                format!("the group's size is managed outside Cluster API; remove the annotation {managed_by}"),
             ))
         } else {
             self.topology_owner(kind, metadata, cluster?)
@@ -48,7 +48,7 @@ impl Assembler<'_, '_> {
         let name = metadata.labels.get(&format!("topology.{}", self.options.key(label)))?;
         workers.iter().find(|worker| worker.name == *name)?.replicas?;
         let message = format!(
-            "the topology controller owns its size; unset spec.topology.workers.{field}[{name}].replicas on Cluster {}",
+            "the topology controller owns the group's size; unset spec.topology.workers.{field}[{name}].replicas on Cluster {}",
             cluster.metadata.name
         );
         Some(Why::new(Reason::OtherOwner, message))

@@ -23,7 +23,7 @@ impl Assembler<'_, '_> {
         let mut instance = Instance {
             id: metadata.name.clone(),
             revision: metadata.resource_version.clone(),
-            node_name: machine.status.node_ref.as_ref().filter(|_| node.is_none()).map(|it| it.name.clone()),
+            node_name: if node.is_none() { machine.status.node_ref.as_ref().map(|it| it.name.clone()) } else { None },
             node,
             created: Some(metadata.created()),
             phase,
@@ -67,10 +67,9 @@ impl Assembler<'_, '_> {
         }
         // The pool's references are in no stated order, so they only say that some machine lost its Node.
         if pool.status.node_refs.len() > instances.iter().filter(|instance| instance.node.is_some()).count() {
-            instances
-                .iter_mut()
-                .filter(|instance| instance.anonymous)
-                .for_each(|instance| instance.joined = Joined::Yes);
+            for instance in instances.iter_mut().filter(|instance| instance.anonymous) {
+                instance.joined = Joined::Yes;
+            }
         }
     }
 }
@@ -80,7 +79,9 @@ fn only_node(machine: &str, nodes: &[&Node], faults: &mut Vec<Why>) -> Option<St
         let names = listed(nodes.iter().map(|node| &node.name));
         faults.push(Why::new(
             Reason::InvalidConfiguration,
-            format!("the nodes {names} all claim machine {machine}; no node is removed until the stale one is deleted"),
+            format!(
+                "the nodes {names} all claim machine {machine}; no node is removed until the stale Node is deleted"
+            ),
         ));
     }
     nodes.iter().max_by_key(|node| node.created).map(|node| node.name.clone())

@@ -94,12 +94,12 @@ fn a_size_that_was_put_back_is_reported_with_who_did_it() {
     };
     let open = json!({ "version": 1, "scaleUp": { "from": 0, "to": 2, "at": NOW } });
     let reported = errors(open.clone(), &[("argocd", "Update")]);
-    assert!(reported.contains("argocd set its size to 0 after the scale-up from 0 to 2"), "{reported}");
-    assert!(errors(open.clone(), &[]).contains("something set its size to 0"));
+    assert!(reported.contains("argocd set the group's size to 0 after the scale-up from 0 to 2"), "{reported}");
+    assert!(errors(open.clone(), &[]).contains("something set the group's size to 0"));
     assert_eq!(errors(open, &[("autoscale", "Update")]), "[]");
 
     let over = |at: &str| json!({ "version": 1, "lastScaleUp": at });
-    assert!(errors(over(NOW), &[("flux", "Apply")]).contains("flux set its size"));
+    assert!(errors(over(NOW), &[("flux", "Apply")]).contains("flux set the group's size"));
     assert_eq!(errors(over(NOW), &[("kubectl", "Update")]), "[]");
     assert_eq!(errors(over("2026-03-01T09:00:00Z"), &[("flux", "Apply")]), "[]");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::groups::{Found, stated};
 use super::objects::{InfrastructureStatus, Kind, MachineTaint, Reference, Scalable};
-use super::read::side_by_side;
+use super::read::concurrently;
 use super::{ClusterApi, digest};
 use crate::kube::wire;
 use crate::model::{
@@ -17,27 +17,27 @@ const RESOURCES: [(&str, &str); 4] =
     [("cpu", CPU), ("memory", MEMORY), ("ephemeral-disk", EPHEMERAL_STORAGE), ("maxPods", PODS)];
 
 impl ClusterApi {
-    pub(super) async fn add_definitions(&self, found: &mut Found<'_>) {
+    pub(super) async fn add_node_templates(&self, found: &mut Found<'_>) {
         let key = |object: &Scalable| -> (String, Reference) {
             (object.metadata.namespace.clone(), object.spec.template.spec.infrastructure_ref.clone())
         };
         let wanted: BTreeSet<_> = found.groups.iter().map(|(_, source)| key(source.object)).collect();
         let reads = wanted.iter().map(|(namespace, reference)| self.read_infrastructure(namespace, reference));
-        let templates: BTreeMap<_, _> = wanted.iter().zip(side_by_side(reads).await).collect();
+        let templates: BTreeMap<_, _> = wanted.iter().zip(concurrently(reads).await).collect();
         for (group, source) in &mut found.groups {
             let template = &templates[&key(source.object)];
             let status = template.clone().unwrap_or_default().status;
             let has_machines = source.kind != Kind::Pool
                 || !source.machines.is_empty()
                 || !status.infrastructure_machine_kind.is_empty();
-            let (definition, faults) =
-                define(source.object, source.kind, has_machines, &status, &self.options.default_arch);
-            group.definition = definition;
+            let (spec, faults) =
+                template_spec(source.object, source.kind, has_machines, &status, &self.options.default_arch);
+            group.definition = spec;
             if let Err(failure) = template {
                 group.definition.remedy += &format!(" ({failure})");
             }
             if !faults.is_empty() {
-                // Half a description could buy nodes that no pod can use.
+                // An incomplete template could add nodes that no pod can use.
                 group.definition.capacity = Default::default();
                 group.definition.remedy = faults.join("; ");
             }
@@ -45,16 +45,18 @@ impl ClusterApi {
                 .problems
                 .extend(faults.into_iter().map(|fault| Problem::group(&group.id, Reason::InvalidConfiguration, fault)));
             if group.target_size == 0 && !group.knows_node_size() {
-                let message =
-                    format!("it cannot grow from zero, as its node size is unknown; {}", group.definition.remedy);
+                let message = format!(
+                    "the group cannot scale up from zero, as its node size is unknown; {}",
+                    group.definition.remedy
+                );
                 found.problems.push(Problem::group(&group.id, Reason::NoNodeShape, message));
             }
         }
     }
 }
 
-/// The definition, and what is wrong with the annotations.
-pub(super) fn define(
+/// The node template spec, and what is wrong with the annotations.
+pub(super) fn template_spec(
     object: &Scalable,
     kind: Kind,
     has_machines: bool,
@@ -64,13 +66,13 @@ pub(super) fn define(
     let template = &object.spec.template;
     // Only a Machine carries labels and taints to a Node, and a pool gives its Machines no taints.
     let taints: &[MachineTaint] = if kind == Kind::Pool { &[] } else { &template.spec.taints };
-    let mut definition = NodeTemplateSpec {
+    let mut spec = NodeTemplateSpec {
         digest: digest::of(object),
         capacity: wire::resources(&infrastructure.capacity, 0),
         labels: if has_machines { machine_labels(object) } else { Labels::new() },
         taints: (!taints.is_empty()).then(|| taints.iter().map(|taint| taint.taint.clone().into_model()).collect()),
         remedy: format!(
-            "annotate it with {PREFIX}cpu and {PREFIX}memory, or give its infrastructure template a status.capacity"
+            "annotate the group with {PREFIX}cpu and {PREFIX}memory, or give its infrastructure template a status.capacity"
         ),
         ..NodeTemplateSpec::default()
     };
@@ -78,21 +80,23 @@ pub(super) fn define(
     for (label, stated, usual) in
         [(ARCH_LABEL, &info.architecture, default_arch), (OS_LABEL, &info.operating_system, "linux")]
     {
-        definition.guessed_labels.insert(label.to_owned(), if stated.is_empty() { usual } else { stated }.to_owned());
+        spec.guessed_labels.insert(label.to_owned(), if stated.is_empty() { usual } else { stated }.to_owned());
     }
     // Most providers name their failure domains after zones, so this is a fair guess.
-    definition.guessed_labels.extend(
-        template.spec.failure_domain.clone().filter(|zone| !zone.is_empty()).map(|zone| (ZONE_LABEL.to_owned(), zone)),
-    );
+    if let Some(zone) = &template.spec.failure_domain
+        && !zone.is_empty()
+    {
+        spec.guessed_labels.insert(ZONE_LABEL.to_owned(), zone.clone());
+    }
 
     let mut faults = Vec::new();
     for (name, text) in capacity_annotations(object) {
-        if let Err(error) = annotate(&mut definition, name, text, object) {
+        if let Err(error) = annotate(&mut spec, name, text, object) {
             faults.push(format!("the annotation {PREFIX}{name}: {error}"));
         }
     }
-    set_startup_taints_apart(&mut definition, taints);
-    (definition, faults)
+    set_startup_taints_apart(&mut spec, taints);
+    (spec, faults)
 }
 
 /// Each by its name after the prefix.
@@ -104,8 +108,8 @@ pub(super) fn machine_labels(object: &Scalable) -> Labels {
     object.spec.template.metadata.labels.clone().into_iter().filter(|(key, _)| reaches_the_node(key)).collect()
 }
 
-fn set_startup_taints_apart(definition: &mut NodeTemplateSpec, template: &[MachineTaint]) {
-    let Some(mut lasting) = definition.taints.take() else { return };
+fn set_startup_taints_apart(spec: &mut NodeTemplateSpec, template: &[MachineTaint]) {
+    let Some(mut lasting) = spec.taints.take() else { return };
     let initial: Vec<Taint> =
         template.iter().filter(|taint| taint.is_initial()).map(|taint| taint.taint.clone().into_model()).collect();
     lasting.retain(|taint| !initial.iter().any(|other| (&other.key, other.effect) == (&taint.key, taint.effect)));
@@ -113,13 +117,13 @@ fn set_startup_taints_apart(definition: &mut NodeTemplateSpec, template: &[Machi
         // Start-up taints go by key, and a node must not count as starting for one that stays or repels nothing.
         let shares_key = lasting.iter().any(|other| other.key == taint.key);
         if !shares_key && taint.effect != Effect::PreferNoSchedule {
-            definition.startup_taints.push(taint.key);
+            spec.startup_taints.push(taint.key);
         }
     }
-    definition.taints = (!lasting.is_empty()).then_some(lasting);
+    spec.taints = (!lasting.is_empty()).then_some(lasting);
 }
 
-fn annotate(definition: &mut NodeTemplateSpec, name: &str, text: &str, object: &Scalable) -> Result<(), String> {
+fn annotate(spec: &mut NodeTemplateSpec, name: &str, text: &str, object: &Scalable) -> Result<(), String> {
     let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty());
     let pair = |item: &str| {
         item.split_once('=')
@@ -130,12 +134,12 @@ fn annotate(definition: &mut NodeTemplateSpec, name: &str, text: &str, object: &
     match name {
         // With a driver and no type, the GPUs come through claims alone.
         "gpu-count" if sibling("gpu-type").is_some() || sibling("dra-driver").is_none() => {
-            definition.capacity.set_quantity(sibling("gpu-type").unwrap_or("nvidia.com/gpu"), text)?
+            spec.capacity.set_quantity(sibling("gpu-type").unwrap_or("nvidia.com/gpu"), text)?
         }
         "gpu-count" | "gpu-type" | "dra-driver" => {}
-        "labels" => definition.labels.extend(items().map(pair).collect::<Result<Vec<_>, _>>()?),
+        "labels" => spec.labels.extend(items().map(pair).collect::<Result<Vec<_>, _>>()?),
         "taints" => {
-            let taints = definition.taints.get_or_insert_default();
+            let taints = spec.taints.get_or_insert_default();
             for item in items() {
                 let taint: Taint = item.parse()?;
                 taints.retain(|other| (&other.key, other.effect) != (&taint.key, taint.effect));
@@ -145,8 +149,7 @@ fn annotate(definition: &mut NodeTemplateSpec, name: &str, text: &str, object: &
         "csi-driver" => {
             for item in items() {
                 let (driver, limit) = pair(item)?;
-                definition
-                    .volume_limits
+                spec.volume_limits
                     .insert(driver, limit.parse().map_err(|_| format!("{item:?} is not like driver=16"))?);
             }
         }
@@ -157,7 +160,7 @@ fn annotate(definition: &mut NodeTemplateSpec, name: &str, text: &str, object: &
                 amount.set_quantity(resource, text)?;
                 // No node has none of these, so 0 is another way to leave the annotation unset.
                 if amount.get(resource) > 0 {
-                    definition.capacity.set(resource, amount.get(resource));
+                    spec.capacity.set(resource, amount.get(resource));
                 }
             }
         }
@@ -168,8 +171,9 @@ fn annotate(definition: &mut NodeTemplateSpec, name: &str, text: &str, object: &
 /// The Machine labels that Cluster API copies to the Node.
 fn reaches_the_node(key: &str) -> bool {
     let domain = key.split('/').next().unwrap_or_default();
-    let is_within =
-        |parent: &str| domain == parent || domain.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'));
+    let is_within = |parent: &str| {
+        domain == parent || domain.strip_suffix(parent).is_some_and(|subdomain| subdomain.ends_with('.'))
+    };
     domain == "node-role.kubernetes.io"
         || is_within("node-restriction.kubernetes.io")
         || is_within("node.cluster.x-k8s.io")

@@ -20,20 +20,21 @@ impl Found<'_> {
         for scope in scopes {
             for machine in readable(&scope.machines) {
                 let cluster = (machine.metadata.namespace.as_str(), machine.spec.cluster_name.as_str());
-                ours.extend((!ours.contains(&cluster) && !index.of_machine(machine).is_empty()).then_some(cluster));
-                joined_somewhere.extend(
-                    machine
-                        .status
-                        .node_ref
-                        .as_ref()
-                        .filter(|_| machine.metadata.deletion_timestamp.is_none())
-                        .map(|_| cluster),
-                );
+                if !ours.contains(&cluster) && !index.of_machine(machine).is_empty() {
+                    ours.insert(cluster);
+                }
+                if machine.status.node_ref.is_some() && machine.metadata.deletion_timestamp.is_none() {
+                    joined_somewhere.insert(cluster);
+                }
             }
             for pool in readable(&scope.pools) {
                 let cluster = (pool.metadata.namespace.as_str(), pool.cluster_name());
-                ours.extend(pool.spec.provider_ids.iter().any(|id| !index.with_id(id).is_empty()).then_some(cluster));
-                joined_somewhere.extend(pool.status.node_refs.first().map(|_| cluster));
+                if pool.spec.provider_ids.iter().any(|id| !index.with_id(id).is_empty()) {
+                    ours.insert(cluster);
+                }
+                if !pool.status.node_refs.is_empty() {
+                    joined_somewhere.insert(cluster);
+                }
             }
         }
         let cluster_of = |object: &'_ Scalable| (object.metadata.namespace.clone(), object.cluster_name().to_owned());
@@ -51,7 +52,7 @@ impl Found<'_> {
         for (group, source) in self.groups.extract_if(.., |(_, source)| !verdicts[&cluster_of(source.object)]) {
             let (namespace, name) = cluster_of(source.object);
             let message = format!(
-                "no node here belongs to its Cluster {namespace}/{name}, so it is left alone; check --kubeconfig, or select this cluster's groups with --node-group-auto-discovery=clusterapi:namespace=NAME,clusterName=NAME"
+                "no node of this cluster belongs to the group's Cluster {namespace}/{name}, so the group is left alone; check --kubeconfig, or select this cluster's groups with --node-group-auto-discovery=clusterapi:namespace=NAME,clusterName=NAME"
             );
             self.unreadable.push(Problem::group(&group.id, Reason::OtherCluster, message));
         }
@@ -74,7 +75,7 @@ impl Found<'_> {
             let mut metadata = machines.iter().map(|entry| metadata_of(entry, |machine| &machine.metadata));
             if !metadata.any(|machine| machine.name == name && machine.namespace == namespace) {
                 let message = format!(
-                    "its Machine {namespace}/{name} does not exist, so it cannot be removed; if the machine is gone, run: kubectl delete node {}",
+                    "the node's Machine {namespace}/{name} does not exist, so autoscale cannot remove the node; if the machine is gone, run: kubectl delete node {}",
                     node.name
                 );
                 self.problems.push(Problem::node(&node.name, Reason::MachineMissing, message));

@@ -109,10 +109,14 @@ pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> N
     let (backing, location, size) = (&reading.source.backing, &reading.location, &context.size);
     let profile = Profile::of(backing);
     let mut capacity = profile.capacity(size.as_ref().ok());
-    template.resources.iter().for_each(|(name, amount)| capacity.set(name, *amount));
+    for (name, amount) in &template.resources {
+        capacity.set(name, *amount);
+    }
     let mut reserved = profile.reserved(&capacity);
     // A tag states what pods may use.
-    template.resources.keys().for_each(|name| reserved.set(name, 0));
+    for name in template.resources.keys() {
+        reserved.set(name, 0);
+    }
 
     let zones: Vec<String> = profile.zones.iter().map(|zone| format!("{location}-{zone}")).collect();
     let (labels, taints) = stated(backing, &profile, template, &zones);
