@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::site::{Site, assert_says, finding};
-use super::stand_in::{Group, Kind, RESOURCE_GROUP, Trouble, group, pool, with_header};
+use super::cluster::{AzureCluster, assert_says, finding};
+use super::stand_in::{Group, Interception, Kind, RESOURCE_GROUP, group, pool, with_header};
 use crate::support::cluster::AT_ONCE;
 use crate::support::http::Response;
 use crate::support::{items, kubelet};
@@ -23,10 +23,10 @@ fn recordings() -> Option<impl Fn(&str) -> Value> {
 }
 
 /// Each request whose method and path match gets that reply, the first match first.
-fn replay(site: &Site, replies: Vec<(&'static str, &'static str, Response)>) {
-    site.cloud.meddle(move |request, _| {
+fn replay(cluster: &AzureCluster, replies: Vec<(&'static str, &'static str, Response)>) {
+    cluster.cloud.intercept(move |request, _| {
         let found = replies.iter().find(|(method, path_part, _)| request.is(method, path_part));
-        found.map(|(_, _, reply)| Trouble::Reply(reply.clone()))
+        found.map(|(_, _, reply)| Interception::Reply(reply.clone()))
     });
 }
 
@@ -34,13 +34,13 @@ fn ok(body: &Value) -> Response {
     Response::json(200, body)
 }
 
-/// A site that serves the recorded scale set, whose one VM is the node `vmss000000`.
-fn with_recorded_set(recorded: &impl Fn(&str) -> Value, to_a_write: Response) -> Site {
-    let mut site = Site::with([]);
-    site.selection = "--nodes=0:5:testResource";
+/// A cluster that serves the recorded scale set, whose one VM is the node `vmss000000`.
+fn with_recorded_set(recorded: &impl Fn(&str) -> Value, to_a_write: Response) -> AzureCluster {
+    let mut cluster = AzureCluster::with([]);
+    cluster.selection = "--nodes=0:5:testResource";
     let (sets, vms) = (recorded("vmss-list"), recorded("vmss-vm-list-with-instance-view"));
     let provider_id = format!("azure://{}", vms["value"][0]["id"].as_str().unwrap());
-    kubelet::register(&site.kube, "vmss000000", json!({ "spec": { "providerID": provider_id } }));
+    kubelet::register(&cluster.kube, "vmss000000", json!({ "spec": { "providerID": provider_id } }));
     let replies = vec![
         ("GET", "/skus", ok(&recorded("skus-excerpt"))),
         ("GET", "/usages", ok(&recorded("usages-excerpt"))),
@@ -50,37 +50,37 @@ fn with_recorded_set(recorded: &impl Fn(&str) -> Value, to_a_write: Response) ->
         ("PATCH", "/testResource", to_a_write.clone()),
         ("POST", "/testResource", to_a_write),
     ];
-    replay(&site, replies);
-    site
+    replay(&cluster, replies);
+    cluster
 }
 
 #[test]
-fn a_recorded_scale_set_shrinks_by_id() {
+fn a_recorded_scale_set_scales_down_by_id() {
     let Some(recorded) = recordings() else { return };
-    let site = with_recorded_set(&recorded, Response::json(202, &json!({})));
-    site.run(AT_ONCE).cleanly();
-    assert_eq!(site.cloud.take_writes(), [r#"POST testResource/delete {"instanceIds":["0"]}"#]);
+    let cluster = with_recorded_set(&recorded, Response::json(202, &json!({})));
+    cluster.run(AT_ONCE).cleanly();
+    assert_eq!(cluster.cloud.take_writes(), [r#"POST testResource/delete {"instanceIds":["0"]}"#]);
 }
 
 #[test]
-fn a_recorded_scale_set_grows_and_neither_recorded_refusal_is_taken_for_growth() {
+fn a_recorded_scale_set_scales_up_and_neither_recorded_refusal_is_taken_for_a_scale_up() {
     let Some(recorded) = recordings() else { return };
     let throttled = with_header(Response::json(429, &recorded("compute-429")), "retry-after", "1200");
     let conflict = Response::json(412, &recorded("vmss-412"));
     for (reply, is_accepted) in [(ok(&recorded("vmss-list")["value"][0]), true), (conflict, false), (throttled, false)]
     {
-        let site = with_recorded_set(&recorded, reply);
-        site.deploy("shop", 2, "3", json!({}));
-        site.await_pods(1, 1);
+        let cluster = with_recorded_set(&recorded, reply);
+        cluster.deploy("shop", 2, "3", json!({}));
+        cluster.await_pods(1, 1);
 
-        let run = site.run("");
+        let run = cluster.run("");
         assert_eq!(
             run.actions().contains(&"scale-up testResource 1->2 done".to_owned()),
             is_accepted,
             "{}",
             run.stdout
         );
-        let write = site.cloud.take_requests().into_iter().find(|request| request.method == "PATCH").unwrap();
+        let write = cluster.cloud.take_requests().into_iter().find(|request| request.method == "PATCH").unwrap();
         assert_eq!((write.header("if-match"), write.json()), (Some("\"1\""), json!({ "sku": { "capacity": 2 } })));
     }
 }
@@ -88,32 +88,32 @@ fn a_recorded_scale_set_grows_and_neither_recorded_refusal_is_taken_for_growth()
 #[test]
 fn the_recorded_throttle_stops_every_read() {
     let Some(recorded) = recordings() else { return };
-    let site = Site::with([group("a", 0), group("b", 0)]);
+    let cluster = AzureCluster::with([group("a", 0), group("b", 0)]);
     let throttled = with_header(Response::json(429, &recorded("compute-429")), "retry-after", "1200");
-    site.cloud.reply("GET", "/a/virtualMachines", throttled);
-    site.run("");
-    site.cloud.take_requests();
-    site.advance(19);
-    assert_says(&site.run(""), "Azure asked for no such request until");
-    assert_eq!(site.cloud.take_requests().len(), 0);
+    cluster.cloud.reply("GET", "/a/virtualMachines", throttled);
+    cluster.run("");
+    cluster.cloud.take_requests();
+    cluster.advance(19);
+    assert_says(&cluster.run(""), "Azure asked for no such request until");
+    assert_eq!(cluster.cloud.take_requests().len(), 0);
 }
 
 #[test]
 fn recorded_sizes_give_their_cpus_gpus_and_restrictions() {
     let Some(recorded) = recordings() else { return };
     let of_size = |name, vm_size| Group { vm_size, ..group(name, 0) };
-    let site = Site::with([
+    let cluster = AzureCluster::with([
         of_size("constrained", "Standard_E8-4s_v3"),
         of_size("gpu", "Standard_NC6s_v3"),
         of_size("promo", "Standard_DS2_v2_Promo"),
         Group { set: json!({ "zones": ["1"] }), ..of_size("zoned", "Standard_NC6s_v3") },
     ]);
-    site.cloud.reply("GET", "/skus", ok(&recorded("skus-excerpt")));
-    let new_node = |name: &str| site.run(&format!("explain group/{name}")).report["group"]["newNode"].take();
+    cluster.cloud.reply("GET", "/skus", ok(&recorded("skus-excerpt")));
+    let new_node = |name: &str| cluster.run(&format!("explain group/{name}")).report["group"]["newNode"].take();
     assert_eq!(new_node("constrained")["allocatable"]["cpu"], "4");
     assert_eq!(new_node("gpu")["allocatable"]["nvidia.com/gpu"], "1");
 
-    let run = site.run("--dry-run").cleanly();
+    let run = cluster.run("--dry-run").cleanly();
     let is_skipped = |name| finding(&run, name)["scaleUpBlocked"].to_string().contains("NotAvailableForSubscription");
     assert_eq!(["constrained", "gpu", "promo", "zoned"].map(is_skipped), [false, false, true, true]);
 }
@@ -121,13 +121,13 @@ fn recorded_sizes_give_their_cpus_gpus_and_restrictions() {
 #[test]
 fn a_recorded_pool_is_sent_back_whole_and_a_recorded_autoscaled_one_is_left_to_aks() {
     let Some(recorded) = recordings() else { return };
-    let mut site = Site::with([pool("nodepool1", 3)]);
-    site.selection = "--nodes=1:5:nodepool1 --nodes=0:5:vmspool";
-    let (mut page, mut cluster) = (recorded("aks-pool-list-page1"), recorded("aks-cluster"));
+    let mut cluster = AzureCluster::with([pool("nodepool1", 3)]);
+    cluster.selection = "--nodes=1:5:nodepool1 --nodes=0:5:vmspool";
+    let (mut page, mut managed_cluster) = (recorded("aks-pool-list-page1"), recorded("aks-cluster"));
     // Only what names the recording's own endpoint and resource group is changed.
     page["nextLink"] =
-        page["nextLink"].as_str().unwrap().replace("https://management.azure.com", &site.cloud.endpoint()).into();
-    cluster["properties"]["nodeResourceGroup"] = RESOURCE_GROUP.into();
+        page["nextLink"].as_str().unwrap().replace("https://management.azure.com", &cluster.cloud.endpoint()).into();
+    managed_cluster["properties"]["nodeResourceGroup"] = RESOURCE_GROUP.into();
     let pool = page["value"][0].clone();
     page["value"].as_array_mut().unwrap().push(recorded("aks-vms-pool-autoscaled"));
     let replies = vec![
@@ -135,13 +135,13 @@ fn a_recorded_pool_is_sent_back_whole_and_a_recorded_autoscaled_one_is_left_to_a
         ("GET", "/agentPools?", ok(&page)),
         ("GET", "/agentPools/nodepool1", ok(&pool)),
         ("PUT", "/agentPools/nodepool1", ok(&pool)),
-        ("GET", "managedClusters/shop?", ok(&cluster)),
+        ("GET", "managedClusters/shop?", ok(&managed_cluster)),
     ];
-    replay(&site, replies);
-    site.deploy("shop", 4, "3", json!({}));
-    site.await_pods(3, 1);
+    replay(&cluster, replies);
+    cluster.deploy("shop", 4, "3", json!({}));
+    cluster.await_pods(3, 1);
 
-    let run = site.run("").exits(0);
+    let run = cluster.run("").exits(0);
     assert_eq!(run.actions(), ["scale-up nodepool1 3->4 done"]);
     assert_eq!(run.errors(), ["other-owner vmspool"]);
     let mut expected = pool["properties"].as_object().unwrap().clone();
@@ -149,7 +149,7 @@ fn a_recorded_pool_is_sent_back_whole_and_a_recorded_autoscaled_one_is_left_to_a
         !["provisioningState", "currentOrchestratorVersion", "nodeImageVersion"].contains(&key.as_str())
     });
     expected["count"] = 4.into();
-    let put = site.cloud.take_requests().into_iter().find(|request| request.method == "PUT").unwrap();
+    let put = cluster.cloud.take_requests().into_iter().find(|request| request.method == "PUT").unwrap();
     assert_eq!(put.json(), json!({ "properties": expected }));
 }
 
@@ -186,12 +186,12 @@ const UNRECORDED: [&str; 7] = [
 #[test]
 fn every_field_that_the_stand_in_sends_has_the_place_and_type_of_a_recorded_one() {
     let Some(recorded) = recordings() else { return };
-    let site = Site::with([pool("a", 1), Group { kind: Kind::VmPool("b"), ..group("b", 0) }]);
-    site.cloud.world().page_size = 100;
-    site.deploy("shop", 2, "3", json!({}));
-    site.await_pods(1, 1);
-    site.run("--dry-run").cleanly();
-    let requests = site.cloud.take_requests();
+    let cluster = AzureCluster::with([pool("a", 1), Group { kind: Kind::VmPool("b"), ..group("b", 0) }]);
+    cluster.cloud.world().page_size = 100;
+    cluster.deploy("shop", 2, "3", json!({}));
+    cluster.await_pods(1, 1);
+    cluster.run("--dry-run").cleanly();
+    let requests = cluster.cloud.take_requests();
     let resources = |body: Value| if body["value"].is_array() { items(&body["value"]).to_vec() } else { vec![body] };
 
     for (path_part, names) in [
@@ -205,7 +205,7 @@ fn every_field_that_the_stand_in_sends_has_the_place_and_type_of_a_recorded_one(
         let request = requests.iter().find(|request| request.is("GET", path_part)).unwrap();
         let (mut real, mut ours) = (BTreeMap::new(), BTreeMap::new());
         names.iter().flat_map(|name| resources(recorded(name))).for_each(|it| note_types(&it, "", &mut real));
-        resources(site.cloud.read(&request.path)).iter().for_each(|it| note_types(it, "", &mut ours));
+        resources(cluster.cloud.read(&request.path)).iter().for_each(|it| note_types(it, "", &mut ours));
         ours.retain(|path, _| !UNRECORDED.iter().any(|start| path.starts_with(start)));
         assert!(ours.len() > 3, "{path_part}");
         for (path, kind) in &ours {
@@ -213,5 +213,5 @@ fn every_field_that_the_stand_in_sends_has_the_place_and_type_of_a_recorded_one(
         }
     }
     let mut pools = requests.iter().filter(|request| request.is("GET", "/agentPools?"));
-    assert_eq!(site.cloud.read(&pools.next_back().unwrap().path), json!({ "value": [] }), "as in the recording");
+    assert_eq!(cluster.cloud.read(&pools.next_back().unwrap().path), json!({ "value": [] }), "as in the recording");
 }

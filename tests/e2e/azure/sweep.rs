@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::site::Site;
-use super::stand_in::{Group, Supply, Trouble, group, pool};
+use super::cluster::AzureCluster;
+use super::stand_in::{Group, Interception, Supply, group, pool};
 use crate::crash::sweep::{Interrupter, Scene, sweep};
 use crate::support::capi::Ledger;
 use crate::support::cluster::{AT_ONCE, TestCluster};
@@ -19,7 +19,7 @@ pub struct Ending {
     running_pods: usize,
 }
 
-impl Scene for Site {
+impl Scene for AzureCluster {
     type Ending = Ending;
 
     fn cluster(&self) -> &TestCluster {
@@ -32,7 +32,7 @@ impl Scene for Site {
 
     fn watch_requests(&self, interrupter: Interrupter) {
         let for_azure = interrupter.clone();
-        self.cloud.meddle(move |request, _| for_azure.inspect(request).map(Trouble::Network));
+        self.cloud.intercept(move |request, _| for_azure.inspect(request).map(Interception::Network));
         self.proxy.meddle(move |request| interrupter.inspect(request));
     }
 
@@ -66,14 +66,14 @@ impl Scene for Site {
 }
 
 /// The node with the highest id, which a lowered capacity would take, runs a pod that cannot move.
-fn scene(web: Group, prepare: impl FnOnce(&Site)) -> Site {
+fn scene(web: Group, prepare: impl FnOnce(&AzureCluster)) -> AzureCluster {
     let last = format!("web-{:06}", web.size - 1);
-    let site = Site::with([web]);
-    site.cloud.world().page_size = 100;
-    site.bare_pod(&last, "anchor", "3", json!({}));
-    site.await_pods(1, 0);
-    prepare(&site);
-    site
+    let cluster = AzureCluster::with([web]);
+    cluster.cloud.world().page_size = 100;
+    cluster.bare_pod(&last, "anchor", "3", json!({}));
+    cluster.await_pods(1, 0);
+    prepare(&cluster);
+    cluster
 }
 
 /// No pod is killed and no mark is left.
@@ -83,25 +83,25 @@ fn ending(capacity: u64, created: &[u32], deleted: &[u32], running_pods: usize) 
     Ending { capacity, ledger, marks: Vec::new(), running_pods }
 }
 
-fn demand(site: &Site) {
-    site.deploy("shop", 2, "3", json!({}));
-    site.await_pods(1, 2);
+fn demand(cluster: &AzureCluster) {
+    cluster.deploy("shop", 2, "3", json!({}));
+    cluster.await_pods(1, 2);
 }
 
 #[test]
-fn a_scale_up_buys_once() {
+fn a_scale_up_adds_its_nodes_once() {
     assert_eq!(sweep(|| scene(group("web", 1), demand)), ending(3, &[1, 2], &[], 3));
 }
 
 #[test]
-fn a_scale_up_of_a_pool_buys_once() {
+fn a_scale_up_of_a_pool_adds_its_nodes_once() {
     assert_eq!(sweep(|| scene(pool("web", 1), demand)), ending(3, &[1, 2], &[], 3));
 }
 
 #[test]
 fn an_undo_takes_back_only_what_never_arrived() {
-    let failed = |site: &Site| {
-        let mut world = site.cloud.world();
+    let failed = |cluster: &AzureCluster| {
+        let mut world = cluster.cloud.world();
         world.fleet("web").group.supply = Supply::Allocating(1);
         world.scale_by_hand("web", 3);
         world.reconcile();
@@ -111,9 +111,9 @@ fn an_undo_takes_back_only_what_never_arrived() {
 
 #[test]
 fn a_drain_moves_its_pod_and_removes_one_node() {
-    let half_used = |site: &Site| {
-        site.deploy_on("web-000000", "shop", "500m", json!({}));
-        site.await_pods(2, 0);
+    let half_used = |cluster: &AzureCluster| {
+        cluster.deploy_on("web-000000", "shop", "500m", json!({}));
+        cluster.await_pods(2, 0);
     };
     assert_eq!(sweep(|| scene(group("web", 2), half_used)), ending(1, &[], &[0], 2));
 }

@@ -53,8 +53,8 @@ pub fn trusted_certificate() -> &'static str {
     &TLS.0
 }
 
-/// What befalls a request instead of its usual answer.
-pub enum Trouble {
+/// What happens to a request instead of its usual answer.
+pub enum Interception {
     Reply(Response),
     /// The gateway answers 504, and the request lands if a test calls [`World::land_late_requests`].
     GatewayTimeout,
@@ -63,11 +63,11 @@ pub enum Trouble {
 }
 
 /// Sees each request to either server first, and may change the world meanwhile.
-type Meddler = Box<dyn FnMut(&Request, &mut World) -> Option<Trouble> + Send>;
+type Interceptor = Box<dyn FnMut(&Request, &mut World) -> Option<Interception> + Send>;
 
 struct Shared {
     world: Mutex<World>,
-    meddler: Mutex<Option<Meddler>>,
+    interceptor: Mutex<Option<Interceptor>>,
 }
 
 pub struct Cloud {
@@ -78,18 +78,19 @@ pub struct Cloud {
 
 impl Cloud {
     pub fn start(world: World) -> Self {
-        let shared = Arc::new(Shared { world: Mutex::new(world), meddler: Mutex::default() });
+        let shared = Arc::new(Shared { world: Mutex::new(world), interceptor: Mutex::default() });
         let serve = |log: fn(&mut World) -> &mut Vec<Request>, answer: fn(&mut World, &Request) -> Response| {
             let shared = shared.clone();
             let secure = |stream| StreamOwned::new(ServerConnection::new(TLS.1.clone()).unwrap(), stream);
             Server::start(secure, move |request| {
                 let world = &mut *shared.world.lock().unwrap();
                 log(world).push(request.clone());
-                let trouble = shared.meddler.lock().unwrap().as_mut().and_then(|meddler| meddler(&request, world));
-                if matches!(trouble, Some(Trouble::GatewayTimeout)) {
+                let interception =
+                    shared.interceptor.lock().unwrap().as_mut().and_then(|interceptor| interceptor(&request, world));
+                if matches!(interception, Some(Interception::GatewayTimeout)) {
                     world.late.push(request.clone());
                 }
-                deliver(request, trouble, |request| answer(world, request))
+                deliver(request, interception, |request| answer(world, request))
             })
         };
         let arm = serve(|world| &mut world.requests, routes::answer);
@@ -115,19 +116,19 @@ impl Cloud {
         self.world().reconcile();
     }
 
-    pub fn meddle(&self, meddler: impl FnMut(&Request, &mut World) -> Option<Trouble> + Send + 'static) {
-        *self.shared.meddler.lock().unwrap() = Some(Box::new(meddler));
+    pub fn intercept(&self, interceptor: impl FnMut(&Request, &mut World) -> Option<Interception> + Send + 'static) {
+        *self.shared.interceptor.lock().unwrap() = Some(Box::new(interceptor));
     }
 
     /// Gives this reply to every request of this method whose path contains `path_part`.
     pub fn reply(&self, method: &'static str, path_part: &'static str, response: Response) {
-        self.meddle(move |request, _| request.is(method, path_part).then(|| Trouble::Reply(response.clone())));
+        self.intercept(move |request, _| request.is(method, path_part).then(|| Interception::Reply(response.clone())));
     }
 
     /// Calls `action` just before the first matching request is served.
     pub fn before(&self, method: &'static str, path_part: &'static str, action: fn(&mut World)) {
         let mut action = Some(action);
-        self.meddle(move |request, world| {
+        self.intercept(move |request, world| {
             action.take_if(|_| request.is(method, path_part)).into_iter().for_each(|action| action(world));
             None
         });
@@ -140,8 +141,8 @@ impl Cloud {
         serde_json::from_slice(&routes::answer(&mut self.world(), &request).body).unwrap()
     }
 
-    pub fn behave(&self) {
-        *self.shared.meddler.lock().unwrap() = None;
+    pub fn stop_intercepting(&self) {
+        *self.shared.interceptor.lock().unwrap() = None;
     }
 
     /// What Resource Manager was asked since the last call.
@@ -161,19 +162,25 @@ impl Cloud {
     }
 }
 
-fn deliver(mut request: Request, trouble: Option<Trouble>, answer: impl FnOnce(&Request) -> Response) -> Answer {
-    Answer::Respond(match trouble {
+fn deliver(
+    mut request: Request,
+    interception: Option<Interception>,
+    answer: impl FnOnce(&Request) -> Response,
+) -> Answer {
+    Answer::Respond(match interception {
         None => answer(&request),
-        Some(Trouble::Reply(response)) => response,
-        Some(Trouble::GatewayTimeout) => error(504, "GatewayTimeout", "The resource provider did not answer in time."),
-        Some(Trouble::Network(Fault::Refuse(status))) => error(status, "InjectedFault", "injected fault"),
-        Some(Trouble::Network(Fault::LoseRequest)) => return Answer::Disconnect,
-        Some(Trouble::Network(Fault::Hang)) => return Answer::Hang,
-        Some(Trouble::Network(Fault::LoseReply)) => {
+        Some(Interception::Reply(response)) => response,
+        Some(Interception::GatewayTimeout) => {
+            error(504, "GatewayTimeout", "The resource provider did not answer in time.")
+        }
+        Some(Interception::Network(Fault::Refuse(status))) => error(status, "InjectedFault", "injected fault"),
+        Some(Interception::Network(Fault::LoseRequest)) => return Answer::Disconnect,
+        Some(Interception::Network(Fault::Hang)) => return Answer::Hang,
+        Some(Interception::Network(Fault::LoseReply)) => {
             answer(&request);
             return Answer::Disconnect;
         }
-        Some(Trouble::Network(Fault::Rewrite(on_request, on_response))) => {
+        Some(Interception::Network(Fault::Rewrite(on_request, on_response))) => {
             on_request(&mut request);
             let mut response = answer(&request);
             on_response(&mut response);

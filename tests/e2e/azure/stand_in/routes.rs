@@ -60,7 +60,7 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
         }
         ("GET", ["virtualmachinescalesets"]) => {
             let sets = world.fleets.iter().filter(|fleet| !fleet.is_gone && fleet.group.set_name().is_some());
-            world.odd_sets.iter().cloned().chain(sets.map(|fleet| fleet.as_scale_set())).collect()
+            world.malformed_sets.iter().cloned().chain(sets.map(|fleet| fleet.as_scale_set())).collect()
         }
         ("GET", ["virtualmachinescalesets", name]) => return one(&world.fleets[set(name)?].as_scale_set()),
         ("GET", ["virtualmachinescalesets", name, "instanceview"]) => {

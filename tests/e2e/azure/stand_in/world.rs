@@ -60,7 +60,7 @@ pub struct World {
     pub fleets: Vec<Fleet>,
     pub pools: BTreeMap<&'static str, Pool>,
     /// Listed among the scale sets as they are.
-    pub odd_sets: Vec<Value>,
+    pub malformed_sets: Vec<Value>,
     /// By name: the cores that others use, and the limit.
     pub quotas: BTreeMap<&'static str, (u64, u64)>,
     pub(super) operations: Vec<Value>,
@@ -87,7 +87,7 @@ impl World {
             late: Vec::new(),
             fleets: Vec::new(),
             pools: BTreeMap::new(),
-            odd_sets: Vec::new(),
+            malformed_sets: Vec::new(),
             quotas: BTreeMap::new(),
             operations: Vec::new(),
             ledger: Ledger::default(),
@@ -221,14 +221,14 @@ impl World {
             }
             return Some(code);
         }
-        let doomed: Vec<Vm> = fleet.vms.extract_if(.., |vm| vm.state == "Deleting").collect();
-        for node in doomed.iter().map(|vm| fleet.node_name(vm)) {
+        let deleted: Vec<Vm> = fleet.vms.extract_if(.., |vm| vm.state == "Deleting").collect();
+        for node in deleted.iter().map(|vm| fleet.node_name(vm)) {
             self.ledger.killed_pods.extend(kubelet::power_off(&self.kube, &node));
             self.ledger.deleted.push(node);
         }
         // The capacity follows a deletion only now.
         if fleet.is_deleting {
-            fleet.capacity -= doomed.len() as u64;
+            fleet.capacity -= deleted.len() as u64;
         }
         None
     }

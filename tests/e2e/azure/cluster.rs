@@ -30,29 +30,29 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
     Mutex::new(plane)
 });
 
-pub struct Site {
+pub struct AzureCluster {
     pub cloud: Cloud,
     /// The content of azure.json.
     pub config: Value,
     /// The flags that select the groups.
     pub selection: &'static str,
     files: TempDir,
-    cluster: TestCluster,
+    base: TestCluster,
 }
 
-impl Deref for Site {
+impl Deref for AzureCluster {
     type Target = TestCluster;
 
     fn deref(&self) -> &TestCluster {
-        &self.cluster
+        &self.base
     }
 }
 
-impl Site {
+impl AzureCluster {
     /// With any agent pool among the groups, azure.json names the managed cluster.
     pub fn with(groups: impl IntoIterator<Item = Group>) -> Self {
-        let cluster = TestCluster::on(&PLANE, "v1beta2");
-        let mut world = World::new(&cluster.kube);
+        let base = TestCluster::on(&PLANE, "v1beta2");
+        let mut world = World::new(&base.kube);
         groups.into_iter().for_each(|group| world.add(group));
         let mut config = json!({
             "subscriptionId": SUBSCRIPTION, "resourceGroup": RESOURCE_GROUP, "location": LOCATION,
@@ -62,10 +62,10 @@ impl Site {
             config = merged(config, json!({ "clusterName": CLUSTER, "clusterResourceGroup": CLUSTER_RESOURCE_GROUP }));
         }
         let (cloud, files) = (Cloud::start(world), tempfile::tempdir().unwrap());
-        let mut site =
-            Self { cloud, config, selection: "--node-group-auto-discovery=label:autoscale=on", files, cluster };
-        site.config["aadFederatedTokenFile"] = json!(site.file("token", ASSERTION));
-        site
+        let mut cluster =
+            Self { cloud, config, selection: "--node-group-auto-discovery=label:autoscale=on", files, base };
+        cluster.config["aadFederatedTokenFile"] = json!(cluster.file("token", ASSERTION));
+        cluster
     }
 
     pub fn configure(&mut self, changes: Value) {
@@ -81,7 +81,7 @@ impl Site {
     /// The binary, with every address that it could turn to pointed at the stand-in, and no real `az` in reach.
     pub fn command(&self, flags: &str) -> Command {
         let config = merged(self.config.clone(), json!({ "resourceManagerEndpoint": self.cloud.endpoint() }));
-        let mut command = self.cluster.command(&format!("{} {flags}", self.selection));
+        let mut command = self.base.command(&format!("{} {flags}", self.selection));
         command.env("AUTOSCALE_CLOUD_CONFIG", self.file("azure.json", config.to_string()));
         command.env("AZURE_AUTHORITY_HOST", self.cloud.authority());
         command.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", self.cloud.authority());
@@ -118,7 +118,7 @@ impl Site {
 
     /// `status`, `explain` for some group, and an Event with this reason all hold the text.
     #[track_caller]
-    pub fn assert_tells(&self, event: &str, text: &str) {
+    pub fn assert_reported(&self, event: &str, text: &str) {
         let status = self.run("status --output=text").stdout;
         let status = status.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(status.contains(text), "{text:?} is not in {status}");
