@@ -114,7 +114,7 @@ fn a_tool_that_puts_the_size_back_is_named() {
     cluster.kube.patch(&groups, "web?fieldManager=gitops", json!({ "spec": { "replicas": 0 } })).unwrap();
 
     let attention = cluster.run("status").exits(0).report["attention"].to_string();
-    assert!(attention.contains("gitops set its size to 0 after the scale-up from 0 to 1"), "{attention}");
+    assert!(attention.contains("gitops set the group's size to 0 after the scale-up from 0 to 1"), "{attention}");
     let run = cluster.run("").exits(0);
     assert_eq!((run.errors(), run.actions()), (vec!["other-owner web".into()], vec!["scale-up web 0->1 done".into()]));
     cluster.run("").cleanly();
