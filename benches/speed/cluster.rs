@@ -62,7 +62,9 @@ impl Cluster {
         for namespace in (0..TEAMS).map(team).chain([TEAM, BURST].map(str::to_owned)) {
             kube.create("/api/v1/namespaces", json!({ "metadata": { "name": namespace } }));
         }
-        GROUPS.into_iter().for_each(|name| capi.add(Group { max: 1_000, ..group(name, 0) }));
+        for name in GROUPS {
+            capi.add(Group { max: 1_000, ..group(name, 0) });
+        }
         let (pods, apps) = (format!("/api/v1/namespaces/{TEAM}/pods"), format!("/apis/apps/v1/namespaces/{TEAM}"));
         let machine = objects::machine(&format!("cluster.x-k8s.io/{VERSION}"));
         let stencils = Stencils {

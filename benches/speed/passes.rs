@@ -44,15 +44,15 @@ pub fn measure(sizes: &[Size], runs: usize, cluster_autoscaler: Option<&PathBuf>
     }
     let mut cluster = Cluster::start();
     println!("A running pod is {} bytes of JSON.\n", cluster.pod_json_bytes());
-    let rival = |size: &Size| cluster_autoscaler.filter(|_| *size == USUAL);
+    let upstream = |size: &Size| if *size == USUAL { cluster_autoscaler } else { None };
     sizes
         .iter()
-        .map(|size| measure_size(&mut cluster, *size, runs, rival(size)))
+        .map(|size| measure_size(&mut cluster, *size, runs, upstream(size)))
         .inspect(tables::print_passes)
         .collect()
 }
 
-fn measure_size(cluster: &mut Cluster, size: Size, runs: usize, rival: Option<&PathBuf>) -> Results {
+fn measure_size(cluster: &mut Cluster, size: Size, runs: usize, upstream: Option<&PathBuf>) -> Results {
     eprintln!("Loading {} nodes", size.nodes);
     cluster.grow_to(size.nodes);
     pass(cluster, "");
@@ -77,7 +77,7 @@ fn measure_size(cluster: &mut Cluster, size: Size, runs: usize, rival: Option<&P
             (floor.0, figures)
         })
         .unzip();
-    let cluster_autoscaler = rival.map(|program| {
+    let cluster_autoscaler = upstream.map(|program| {
         medians((0..runs.min(3)).map(|_| {
             cluster.reset_groups();
             with_server(cluster, "cluster-autoscaler", || (daemon::scale_up(cluster, program, needed), ())).0

@@ -62,9 +62,10 @@ fn with_groups(nodes: usize, variant: Variant) -> Snapshot {
         ..NodeGroup::default()
     };
     let mut snapshot = Snapshot { now: Timestamp::default() + Span::minutes(24 * 60), ..Snapshot::default() };
-    snapshot.inventory.groups = match variant.is_zonal {
-        true => ZONES.map(|zone| group(zone, labels([(ZONE_LABEL, zone)]), Vec::new())).into(),
-        false => vec![group("all", Labels::new(), ZONES.map(str::to_owned).into())],
+    snapshot.inventory.groups = if variant.is_zonal {
+        ZONES.map(|zone| group(zone, labels([(ZONE_LABEL, zone)]), Vec::new())).into()
+    } else {
+        vec![group("all", Labels::new(), ZONES.map(str::to_owned).into())]
     };
     snapshot
 }

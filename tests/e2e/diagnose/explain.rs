@@ -13,7 +13,9 @@ fn a_pending_pod_gets_each_groups_verdict_and_the_command_that_serves_it() {
     let cluster = TestCluster::new();
     let tainted = json!({ "metadata": { "annotations": { "capacity.cluster-autoscaler.kubernetes.io/taints": "gpu=yes:NoSchedule" } } });
     let groups = [Group { object: tainted, ..group("gpu", 0) }, group("small", 0), Group { max: 1, ..group("web", 1) }];
-    groups.into_iter().for_each(|group| cluster.capi.add(group));
+    for group in groups {
+        cluster.capi.add(group);
+    }
     cluster.capi.set_template_status("small", json!({ "capacity": { "cpu": "2", "memory": "4Gi" } }));
     cluster.deploy("shop", 2, "3", json!({}));
     cluster.await_pods(1, 1);
@@ -49,7 +51,9 @@ fn a_node_gets_every_blocker_and_goes_once_each_is_lifted() {
     assert_eq!(reasons, ["scale-down-disabled", "at-minimum", "no-controller", "disruption-budget"]);
     assert!(blockers[3]["message"].as_str().unwrap().contains("default/db allows 0 disruptions"), "{blockers}");
 
-    items(&blockers).iter().for_each(|blocker| drop(paste(&cluster, &blocker["command"])));
+    for blocker in items(&blockers) {
+        paste(&cluster, &blocker["command"]);
+    }
     cluster.plane.kubectl(&["delete", "poddisruptionbudget", "db"]);
     cluster.run("").cleanly();
     let timed = cluster.run("explain node web-2").exits(0).report;

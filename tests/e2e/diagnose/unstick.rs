@@ -38,7 +38,9 @@ fn it_leaves_removals_timers_and_headroom_to_the_passes_and_is_no_pass_itself() 
 fn with_a_group_named_only_that_group_changes_and_it_takes_the_pods() {
     let cluster = TestCluster::new();
     let groups = [group("a", 0), group("b", 0), Group { stock: 0, ..group("dead", 1) }];
-    groups.into_iter().for_each(|group| cluster.capi.add(group));
+    for group in groups {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 1, "3", json!({}));
     cluster.await_pods(0, 1);
     cluster.proxy.advance(16);

@@ -59,7 +59,9 @@ fn an_unreadable_group_gets_its_command_and_a_healthy_one_serves_the_pods() {
 #[test]
 fn a_scale_up_of_ours_that_never_arrived_is_taken_back_and_its_pods_go_elsewhere() {
     let cluster = TestCluster::new();
-    [Group { stock: 1, ..group("a", 0) }, group("b", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [Group { stock: 1, ..group("a", 0) }, group("b", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 3, "3", json!({}));
     cluster.await_pods(0, 3);
     cluster.run("").cleanly();
@@ -75,7 +77,9 @@ fn a_scale_up_of_ours_that_never_arrived_is_taken_back_and_its_pods_go_elsewhere
 /// Cluster Autoscaler asked `a` for two nodes that never come, and left no record of it.
 fn foreign_scale_up(kind: Kind) -> TestCluster {
     let cluster = TestCluster::new();
-    [Group { kind, stock: 1, ..group("a", 3) }, group("b", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [Group { kind, stock: 1, ..group("a", 3) }, group("b", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 3, "3", json!({}));
     cluster.await_pods(1, 2);
     cluster
@@ -210,7 +214,9 @@ fn the_lock_of_a_dead_pass_is_freed() {
 #[test]
 fn damaged_state_is_rebuilt_and_newer_state_is_left_alone() {
     let cluster = TestCluster::new();
-    [group("web", 1), group("newer", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("web", 1), group("newer", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.run("").cleanly();
     cluster.capi.annotate("web", GROUP_STATE, "{oops");
     cluster.capi.annotate("newer", GROUP_STATE, r#"{"version":99}"#);

@@ -20,7 +20,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 #[test]
 fn the_migration_guide_leads_there_and_back() {
     let Installed(cluster) = &Installed::by("true");
-    let spec = json!({ "selector": { "matchLabels": { "app": "rival" } }, "template": pod("rival", "") });
+    let spec = json!({ "selector": { "matchLabels": { "app": "upstream" } }, "template": pod("upstream", "") });
     cluster.kube.create(DEPLOYMENTS, json!({ "metadata": { "name": "cluster-autoscaler" }, "spec": spec }));
     cluster.hold_lease("cluster-autoscaler");
     cluster.capi.add(group("web", 1));

@@ -18,7 +18,9 @@ const RESIZE_OF_A: &str = "/machinedeployments/a";
 /// Either group can serve the pod, and `a` is the first choice.
 fn two_candidates() -> TestCluster {
     let cluster = TestCluster::new();
-    [group("a", 0), group("b", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("a", 0), group("b", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 1, "3", json!({}));
     cluster.await_pods(0, 1);
     cluster

@@ -14,7 +14,9 @@ const HOSTILE: &str =
 #[test]
 fn text_from_the_cluster_starts_no_line_and_moves_no_cursor() {
     let cluster = TestCluster::new();
-    ["bounds", "state", "refuses"].into_iter().for_each(|name| cluster.capi.add(group(name, 0)));
+    for name in ["bounds", "state", "refuses"] {
+        cluster.capi.add(group(name, 0));
+    }
     cluster.capi.annotate("bounds", MAX_SIZE, HOSTILE);
     let backoff = json!({ "failedAt": humantime::format_rfc3339_seconds(cluster.proxy.now()).to_string(), "length": "30m", "code": HOSTILE, "message": HOSTILE });
     cluster.capi.annotate("state", GROUP_STATE, json!({ "version": 1, "backoff": backoff }).to_string());

@@ -35,7 +35,9 @@ fn a_snapshot_replays_to_the_same_report_in_json_and_in_yaml() {
 #[test]
 fn a_snapshot_has_what_other_flags_need() {
     let cluster = TestCluster::new();
-    [group("a", 0), group("spot", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("a", 0), group("spot", 0)] {
+        cluster.capi.add(group);
+    }
     let data = json!({ "priorities": "10:\n  - .*\n50:\n  - spot\n" });
     cluster
         .kube

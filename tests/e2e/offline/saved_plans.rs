@@ -36,7 +36,9 @@ fn a_plan_is_carried_out_under_its_own_settings_and_only_once() {
 fn what_nobody_reviewed_is_left_out() {
     let cluster = TestCluster::with_work_to_do(2);
     let apply = saved(&cluster);
-    [group("late", 0), group("idle", 1)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("late", 0), group("idle", 1)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("late", 1, "3", only_in("late"));
     cluster.await_pods(0, 3);
 

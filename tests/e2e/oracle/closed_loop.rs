@@ -93,8 +93,11 @@ pub fn settle(cluster: &TestCluster, wanted: u64) -> usize {
         let is_settled = pending == 0 || are_all_stuck();
         // It can take minutes to look at a refused pod again, but looks at a new one at once.
         if !is_settled && since.elapsed() > Duration::from_secs(5) {
-            pods.iter().filter(is_refused).for_each(|pod| cluster.kube.delete(PODS, name(pod)));
-            (since, are_refusals_fresh) = (Instant::now(), true);
+            for pod in pods.iter().filter(is_refused) {
+                cluster.kube.delete(PODS, name(pod));
+            }
+            since = Instant::now();
+            are_refusals_fresh = true;
         }
         is_settled
     });
@@ -124,7 +127,9 @@ fn the_scheduler_places_every_pod_after_growing_and_after_shrinking() {
     );
     for seed in seeds("LOOP_SEEDS", 0..2) {
         let (random, cluster) = (Random::new(seed), TestCluster::new());
-        ZONES.into_iter().for_each(|zone| add_group(&cluster, zone, zone, random.number(0..=1), None));
+        for zone in ZONES {
+            add_group(&cluster, zone, zone, random.number(0..=1), None);
+        }
         add_group(&cluster, "batch", random.pick(&ZONES), 0, Some("batch"));
         let template_of_agent = merged(
             crate::support::cluster::pod("agent", "200m"),
@@ -144,7 +149,9 @@ fn the_scheduler_places_every_pod_after_growing_and_after_shrinking() {
         let most_nodes = cluster.node_names().len();
 
         let sizes: Vec<u64> = sizes.iter().map(|size| random.number(1..=size.div_ceil(2))).collect();
-        (0..).zip(&sizes).for_each(|(serial, size): (u64, _)| cluster.scale(&format!("app-{serial}"), *size as u32));
+        for (serial, size) in (0..).zip(&sizes) {
+            cluster.scale(&format!("app-{serial}"), *size as u32);
+        }
         let few: u64 = sizes.iter().sum();
         let eager = format!("{AT_ONCE} --scale-down-utilization-threshold=0.8 --max-drain-parallelism=3");
         let shrinking = converge(&cluster, &eager, few);

@@ -53,7 +53,9 @@ impl Cases {
         loaded.our_answers(|pod, node, ours| {
             assert_eq!(ours.is_ok(), theirs[pod].fits.contains(node), "{pod} on {node}: {}", theirs[pod].message);
             let words = ours.map_or_else(|refusal| refusal.to_string(), |()| FITS.into());
-            answers.extend((node == "here").then(|| (pod.to_owned(), words)));
+            if node == "here" {
+                answers.push((pod.to_owned(), words));
+            }
         });
         self.expected.sort();
         answers.sort();

@@ -15,9 +15,9 @@ use crate::support::kube::{DAEMON_SETS, NODES, PODS};
 use crate::support::{etcd, items, merged, name, wait_until};
 
 /// Takes the storage objects away afterwards, which other tests do not expect.
-struct StorageStage(TestCluster);
+struct ClusterWithStorage(TestCluster);
 
-impl Deref for StorageStage {
+impl Deref for ClusterWithStorage {
     type Target = TestCluster;
 
     fn deref(&self) -> &TestCluster {
@@ -25,10 +25,12 @@ impl Deref for StorageStage {
     }
 }
 
-impl Drop for StorageStage {
+impl Drop for ClusterWithStorage {
     fn drop(&mut self) {
         let kinds = "persistentvolumes persistentvolumeclaims storageclasses csinodes csidrivers csistoragecapacities";
-        kinds.split(' ').for_each(|kind| etcd::delete_all(&self.plane, kind));
+        for kind in kinds.split(' ') {
+            etcd::delete_all(&self.plane, kind);
+        }
     }
 }
 
@@ -76,7 +78,7 @@ fn deploy_with_western_disk(cluster: &TestCluster, name: &str, key: &str) {
 #[test]
 fn only_the_group_in_the_zone_of_the_disk_grows_from_zero() {
     const DRIVERS_ZONE: &str = "topology.disk.csi.azure.com/zone";
-    let cluster = StorageStage(TestCluster::new());
+    let cluster = ClusterWithStorage(TestCluster::new());
     for (zone, size) in [("east", 1), ("north", 0), ("west", 0)] {
         add_group(&cluster, zone, zone, size, None);
     }
@@ -92,13 +94,15 @@ fn only_the_group_in_the_zone_of_the_disk_grows_from_zero() {
     assert_eq!(cluster.run("--scale-down-enabled=false").cleanly().actions(), ["scale-up west 0->2 done"]);
     cluster.capi.reconcile();
     assert_eq!(cluster.run("--scale-down-enabled=false").cleanly().actions(), [""; 0], "the driver is still starting");
-    ["west-1", "west-2"].into_iter().for_each(|node| start_driver(node, "west"));
+    for node in ["west-1", "west-2"] {
+        start_driver(node, "west");
+    }
     cluster.await_pods(2, 0);
 }
 
 #[test]
 fn a_group_that_spans_zones_cannot_promise_the_zone_of_the_disk() {
-    let cluster = StorageStage(TestCluster::new());
+    let cluster = ClusterWithStorage(TestCluster::new());
     cluster.capi.add(group("web", 2));
     for (node, zone) in [("web-1", "east"), ("web-2", "west")] {
         cluster.kube.patch(NODES, node, json!({ "metadata": { "labels": { ZONE_LABEL: zone } } })).unwrap();
@@ -154,7 +158,7 @@ fn a_node_goes_when_spread_honours_its_taint_and_is_not_bought_back() {
 
 #[test]
 fn a_node_whose_attachments_are_used_up_is_full() {
-    let cluster = StorageStage(TestCluster::new());
+    let cluster = ClusterWithStorage(TestCluster::new());
     cluster.capi.add(group("web", 1));
     cluster.kube.create(CSI_NODES, csi_node("web-1", &[(AZURE, Some(2))]));
     let disks = [("old", azure_disk("old")), ("new", csi(AZURE, &azure_uri("new"))), ("third", csi(AZURE, "third"))];
@@ -162,7 +166,9 @@ fn a_node_whose_attachments_are_used_up_is_full() {
         cluster.kube.create(VOLUMES, volume(name, source));
         cluster.kube.create(CLAIMS, bound_claim(name));
     }
-    ["old", "new"].into_iter().for_each(|name| cluster.bare_pod("web-1", name, "100m", with_claim(name)));
+    for name in ["old", "new"] {
+        cluster.bare_pod("web-1", name, "100m", with_claim(name));
+    }
     cluster.await_pods(2, 0);
     cluster.deploy("third", 1, "100m", with_claim("third"));
     cluster.await_pods(2, 1);
@@ -176,7 +182,7 @@ fn a_node_whose_attachments_are_used_up_is_full() {
 #[test]
 fn a_node_that_does_not_exist_yet_needs_no_capacity_record() {
     const DRIVER: &str = "local.example.com";
-    let cluster = StorageStage(TestCluster::new());
+    let cluster = ClusterWithStorage(TestCluster::new());
     let publish = |node: &str, capacity: &str| {
         let nodes = json!({ "matchLabels": { HOSTNAME_LABEL: node } });
         let record = json!({ "metadata": { "name": node }, "storageClassName": "local", "nodeTopology": nodes, "capacity": capacity });

@@ -50,7 +50,11 @@ fn the_scheduler_gives_the_same_answers() {
                 }
                 return;
             }
-            *if ours.is_ok() { &mut total.fits } else { &mut total.refusals } += 1;
+            if ours.is_ok() {
+                total.fits += 1;
+            } else {
+                total.refusals += 1;
+            }
             let at_play =
                 |rule| [pod, node].iter().any(|name| sample.rules.get(*name).is_some_and(|all| all.contains(rule)));
             for (rule, tally) in tallies.iter_mut().filter(|(rule, _)| at_play(*rule)) {
@@ -61,7 +65,9 @@ fn the_scheduler_gives_the_same_answers() {
     }
 
     println!("| Rule | Fits | Refusals |\n|---|--:|--:|");
-    tallies.iter().for_each(|(rule, tally)| println!("| {rule:?} | {} | {} |", tally.fits, tally.refusals));
+    for (rule, tally) in &tallies {
+        println!("| {rule:?} | {} | {} |", tally.fits, tally.refusals);
+    }
     let clusters = seeds.count();
     println!(
         "{clusters} clusters, {} pods: {} fits and {} refusals agreed, {disagreements} disagreements",

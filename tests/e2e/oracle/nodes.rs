@@ -26,7 +26,9 @@ pub fn add(random: &Random, sample: &mut Sample) {
     for name in NAMES {
         // Host names are usually, but need not be, the node's name and unique.
         let mut labels = json!({ HOSTNAME_LABEL: random.mostly(20, if random.one_in(20) { NAMES[0] } else { name }) });
-        LABELS.iter().for_each(|(key, values)| labels[key] = random.mostly(8, random.pick(values)));
+        for (key, values) in LABELS {
+            labels[key] = random.mostly(8, random.pick(values));
+        }
         labels[REGION_LABEL] = random.sometimes(2, random.pick(&["earth", "earth", "moon"]));
         labels[LEGACY_ZONE_LABEL] = random.sometimes(5, random.pick(&ZONES));
         let taint = |key| json!({ "key": key, "value": random.pick(&TAINT_VALUES), "effect": random.pick(&EFFECTS) });

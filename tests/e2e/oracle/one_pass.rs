@@ -13,7 +13,9 @@ const ONLY_GROW: &str = "--scale-down-enabled=false";
 /// One group in each zone, with one node and one DaemonSet pod on it.
 fn three_zones() -> TestCluster {
     let cluster = TestCluster::new();
-    ZONES.into_iter().for_each(|zone| add_group(&cluster, zone, zone, 1, None));
+    for zone in ZONES {
+        add_group(&cluster, zone, zone, 1, None);
+    }
     cluster.daemon_set("agent", "100m");
     cluster.await_pods(3, 0);
     cluster

@@ -40,7 +40,9 @@ pub fn add_residents(random: &Random, claims: &Claims, sample: &mut Sample) {
         let mut rules = random.some(&OF_RESIDENTS);
         // Containers must be there before the whole pod is sized.
         rules.sort_by_key(|rule| *rule == Rule::PodLevelResources);
-        rules.into_iter().for_each(|rule| draft.apply(rule));
+        for rule in rules {
+            draft.apply(rule);
+        }
         if random.one_in(10) {
             let term =
                 draft.term(random.pick(&[Rule::PodAntiAffinity, Rule::NamespaceSelectors, Rule::AffinityLabelKeys]));
@@ -69,7 +71,9 @@ pub fn add_probes(random: &Random, claims: &Claims, count: usize, sample: &mut S
         rules.sort_unstable();
         rules.dedup();
         let mut draft = Draft::new(random, claims, &name);
-        rules.iter().for_each(|rule| draft.apply(*rule));
+        for rule in &rules {
+            draft.apply(*rule);
+        }
         sample.add_pod(draft.pod);
         if rules.contains(&Rule::EphemeralVolumes) {
             storage::add_ephemeral_claim(random, &name, sample);
@@ -105,9 +109,15 @@ impl<'a> Draft<'a> {
     fn apply(&mut self, rule: Rule) {
         let random = self.random;
         match rule {
-            Rule::Requests => (0..random.number(1..=3)).for_each(|_| self.add_container("containers", self.sized(4))),
+            Rule::Requests => {
+                for _ in 0..random.number(1..=3) {
+                    self.add_container("containers", self.sized(4));
+                }
+            }
             Rule::InitContainers => {
-                (0..random.number(1..=2)).for_each(|_| self.add_container("initContainers", self.sized(12)))
+                for _ in 0..random.number(1..=2) {
+                    self.add_container("initContainers", self.sized(12));
+                }
             }
             Rule::Sidecars => {
                 for is_sidecar in [random.one_in(2), true, random.one_in(2)] {
@@ -134,9 +144,15 @@ impl<'a> Draft<'a> {
             Rule::NodeAffinity => self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = nodes::selector(random),
             Rule::Taints => self.pod["spec"]["tolerations"] = random.repeat(1..=2, || nodes::toleration(random)).into(),
             Rule::HostPorts => self.open_port(),
-            Rule::PodAffinity => (0..random.number(1..=2)).for_each(|_| self.require("podAffinity", self.term(rule))),
+            Rule::PodAffinity => {
+                for _ in 0..random.number(1..=2) {
+                    self.require("podAffinity", self.term(rule));
+                }
+            }
             Rule::PodAntiAffinity => {
-                (0..random.number(1..=2)).for_each(|_| self.require("podAntiAffinity", self.term(rule)))
+                for _ in 0..random.number(1..=2) {
+                    self.require("podAntiAffinity", self.term(rule));
+                }
             }
             Rule::NamespaceSelectors | Rule::AffinityLabelKeys => {
                 self.require(random.pick(&["podAffinity", "podAntiAffinity"]), self.term(rule));

@@ -64,7 +64,9 @@ pub struct SchedulerAnswer {
 impl LoadedSample {
     pub fn of(sample: &Sample) -> Self {
         let plane = PLANE.lock().unwrap_or_else(PoisonError::into_inner);
-        KINDS.iter().for_each(|(_, kind)| etcd::delete_all(&plane, kind));
+        for (_, kind) in KINDS {
+            etcd::delete_all(&plane, kind);
+        }
         sample.create(&plane.admin);
         // Both sides read the server's cache.
         for (collection, _) in KINDS {
@@ -112,7 +114,9 @@ impl LoadedSample {
             let (mut nodes, (workloads, mut limits)) =
                 futures::try_join!(cluster.nodes(), cluster.workloads()).unwrap();
             assert_eq!(workloads.gaps, []);
-            nodes.iter_mut().for_each(|node| node.volume_limits = limits.remove(&node.name).unwrap_or_default());
+            for node in &mut nodes {
+                node.volume_limits = limits.remove(&node.name).unwrap_or_default();
+            }
             (nodes, workloads)
         })
     }
@@ -128,13 +132,17 @@ impl LoadedSample {
         for node in &nodes {
             let slot = layout.add_node(std::borrow::Cow::Borrowed(node), Origin::Real);
             let residents = workloads.pods.iter().filter(|pod| pod.node() == Some(&node.name));
-            residents.for_each(|pod| layout.place(pod, slot));
+            for pod in residents {
+                layout.place(pod, slot);
+            }
         }
         for (turn, pod) in workloads.pods.iter().filter(|pod| pod.node().is_none()).enumerate() {
             // The planner only ever asks a layout that has been through trials.
             let (before, slot) = (layout.checkpoint(), turn % nodes.len());
             let spare = layout.add_node(std::borrow::Cow::Borrowed(&nodes[slot]), Origin::Imagined);
-            layout.clear(slot).into_iter().chain([pod]).for_each(|pod| layout.place(pod, spare));
+            for pod in layout.clear(slot).into_iter().chain([pod]) {
+                layout.place(pod, spare);
+            }
             layout.replace_node(spare, Node { taints: Vec::new(), ..nodes[slot].clone() });
             layout.roll_back(before);
 

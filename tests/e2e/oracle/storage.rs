@@ -137,7 +137,10 @@ fn add_drivers(random: &Random, sample: &mut Sample) {
     sample.add(CLASSES, merged(class("at-once", UNLIMITED), json!({ "volumeBindingMode": "Immediate" })));
     sample
         .add(CSI_DRIVERS, json!({ "metadata": { "name": TRACKED }, "spec": { "storageCapacity": !random.one_in(8) } }));
-    for node in nodes::NAMES.into_iter().filter(|_| !random.one_in(8)) {
+    for node in nodes::NAMES {
+        if random.one_in(8) {
+            continue;
+        }
         let drivers = [LIMITED, AZURE, "ebs.csi.aws.com", "pd.csi.storage.gke.io", "cinder.csi.openstack.org"];
         sample.add(
             CSI_NODES,

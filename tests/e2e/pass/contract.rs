@@ -132,7 +132,9 @@ fn a_list_that_is_refused_allows_growth_and_no_removal() {
 #[test]
 fn the_priority_config_map_is_read_under_the_shipped_rules() {
     let cluster = TestCluster::new();
-    [group("a", 0), group("spot", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("a", 0), group("spot", 0)] {
+        cluster.capi.add(group);
+    }
     let priorities = json!({ "priorities": "10:\n  - .*\n50:\n  - spot\n" });
     cluster.kube.create(
         CONFIG_MAPS,

@@ -72,9 +72,9 @@ fn a_group_shrinks_while_other_groups_wait_for_an_undo_a_scale_up_and_an_evictio
     cluster.capi.add(group("drains", 2));
     cluster.deploy_on("drains-1", "busy", "2500m", json!({}));
     cluster.deploy_on("drains-2", "small", "100m", only_in("drains"));
-    [Group { stock: 0, ..group("stuck", 2) }, group("grows", 0), group("shrinks", 1)]
-        .into_iter()
-        .for_each(|group| cluster.capi.add(group));
+    for group in [Group { stock: 0, ..group("stuck", 2) }, group("grows", 0), group("shrinks", 1)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 1, "3", only_in("grows"));
     cluster.await_pods(2, 1);
     cluster.proxy.advance(16);

@@ -68,7 +68,9 @@ fn an_idle_pass_writes_only_the_lease_and_the_status_and_asks_the_same_of_a_larg
 fn infrastructure_templates_are_read_a_few_at_a_time() {
     const BOUND: usize = 8;
     let cluster = TestCluster::new();
-    ["a", "b", "c", "d", "e", "f", "g", "h", "i"].into_iter().for_each(|name| cluster.capi.add(group(name, 0)));
+    for name in ["a", "b", "c", "d", "e", "f", "g", "h", "i"] {
+        cluster.capi.add(group(name, 0));
+    }
     let first_wave = count_first_wave(&cluster, "GET", "/testmachinetemplates/", BOUND);
 
     cluster.run("--dry-run").cleanly();

@@ -73,7 +73,9 @@ fn a_holder_that_wakes_after_its_lease_changes_nothing() {
         signal(running.id(), "STOP");
         // The process goes by its own clocks here, so this wait has to be real.
         std::thread::sleep(Duration::from_millis(2100));
-        successor.iter().for_each(|successor| hand_lease_to(&cluster, successor, cluster.proxy.now()));
+        if let Some(successor) = successor {
+            hand_lease_to(&cluster, successor, cluster.proxy.now());
+        }
         signal(running.id(), "CONT");
         // Time enough to renew the Lease, if it wrongly would.
         std::thread::sleep(Duration::from_millis(300));

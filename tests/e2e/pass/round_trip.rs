@@ -65,7 +65,9 @@ fn v1beta1_groups_of_every_kind_grow_from_zero_and_shrink_back() {
     cluster.capi.reconcile();
     cluster.await_pods(4, 0);
 
-    kinds.iter().for_each(|(name, _)| cluster.scale(name, 0));
+    for (name, _) in &kinds {
+        cluster.scale(name, 0);
+    }
     cluster.await_pods(0, 0);
     cluster.run(AT_ONCE).cleanly();
     cluster.capi.reconcile();

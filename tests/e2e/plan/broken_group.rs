@@ -9,7 +9,9 @@ use crate::support::proxy::Fault;
 /// `grows` has a pending pod, and `shrinks` and `broken` each have an empty node.
 fn three_groups() -> TestCluster {
     let cluster = TestCluster::new();
-    [group("broken", 1), group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("broken", 1), group("grows", 0), group("shrinks", 1)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 1, "1", only_in("grows"));
     cluster.await_pods(0, 1);
     cluster
@@ -80,7 +82,9 @@ fn a_group_that_hangs_stops_no_other_action() {
 #[test]
 fn the_pods_of_a_refused_scale_up_go_to_another_group_in_the_same_pass() {
     let cluster = TestCluster::new();
-    [group("a", 0), group("b", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("a", 0), group("b", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 2, "3", json!({}));
     cluster.await_pods(0, 2);
     cluster.proxy.refuse("PATCH", "/machinedeployments/a", 422);
@@ -92,7 +96,9 @@ fn the_pods_of_a_refused_scale_up_go_to_another_group_in_the_same_pass() {
 #[test]
 fn the_pass_fails_only_when_every_group_does() {
     let cluster = TestCluster::new();
-    [group("a", 0), group("b", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("a", 0), group("b", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.capi.annotate("a", MAX_SIZE, "-1");
     cluster.run("").exits(0);
 

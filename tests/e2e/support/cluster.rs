@@ -40,7 +40,9 @@ impl TestCluster {
     /// `grows` has pending pods that need a node each, and `shrinks` an empty node.
     pub fn with_work_to_do(pending_pods: u32) -> Self {
         let cluster = Self::new();
-        [group("grows", 0), group("shrinks", 1)].into_iter().for_each(|group| cluster.capi.add(group));
+        for group in [group("grows", 0), group("shrinks", 1)] {
+            cluster.capi.add(group);
+        }
         cluster.deploy("shop", pending_pods, "3", only_in("grows"));
         cluster.await_pods(0, pending_pods as usize);
         cluster
@@ -86,17 +88,23 @@ impl TestCluster {
     /// A one-pod Deployment that runs on this node now and is free to run elsewhere later.
     pub fn deploy_on(&self, node: &str, name: &str, cpu: &str, template: Value) {
         let others: Vec<Value> = self.kube.list(NODES).into_iter().filter(|other| super::name(other) != node).collect();
-        others.iter().for_each(|other| self.cordon(super::name(other), true));
+        for other in &others {
+            self.cordon(super::name(other), true);
+        }
         // The scheduler learns of the cordons through a watch, so its first try may still go astray.
         self.deploy(name, 1, cpu, template);
         wait_until(&format!("{name} runs on {node}"), || {
             kubelet::tick(&self.kube);
             let pods = self.kube.list(&format!("{PODS}?labelSelector=app={name}"));
             let strays = pods.iter().filter(|pod| pod["spec"]["nodeName"].as_str().is_some_and(|bound| bound != node));
-            strays.for_each(|pod| self.kube.delete(PODS, super::name(pod)));
+            for pod in strays {
+                self.kube.delete(PODS, super::name(pod));
+            }
             pods.iter().any(|pod| pod["spec"]["nodeName"] == node && pod["status"]["phase"] == "Running")
         });
-        others.iter().for_each(|other| self.cordon(super::name(other), other["spec"]["unschedulable"] == true));
+        for other in &others {
+            self.cordon(super::name(other), other["spec"]["unschedulable"] == true);
+        }
     }
 
     pub fn store_settings(&self, text: &str) {
@@ -221,13 +229,21 @@ fn wipe(kube: &Kube) {
     let mut quiet_rounds = 0;
     wait_until("the cluster is empty", || {
         let occupied: Vec<&str> = kinds.into_iter().filter(|kind| !kube.list(&format!("/{kind}")).is_empty()).collect();
-        occupied.iter().flat_map(|kind| in_namespaces(kind)).for_each(|collection| kube.delete_all(&collection));
+        for collection in occupied.iter().flat_map(|kind| in_namespaces(kind)) {
+            kube.delete_all(&collection);
+        }
         quiet_rounds = if occupied.is_empty() { quiet_rounds + 1 } else { 0 };
         quiet_rounds == 2
     });
-    in_namespaces("api/v1/events").iter().for_each(|collection| kube.delete_all(collection));
+    for collection in &in_namespaces("api/v1/events") {
+        kube.delete_all(collection);
+    }
     kube.delete_all(NODES);
-    ["autoscale", "cluster-autoscaler"].iter().for_each(|lease| kube.delete(LEASES, lease));
+    for lease in ["autoscale", "cluster-autoscaler"] {
+        kube.delete(LEASES, lease);
+    }
     let maps = kube.list(CONFIG_MAPS);
-    maps.iter().map(name).filter(|name| name.contains("autoscale")).for_each(|name| kube.delete(CONFIG_MAPS, name));
+    for name in maps.iter().map(name).filter(|name| name.contains("autoscale")) {
+        kube.delete(CONFIG_MAPS, name);
+    }
 }

@@ -32,7 +32,9 @@ pub fn install(kube: &Kube, version: &str) {
         return;
     }
     // One by one: deleting the collection would leave their objects in etcd.
-    kube.list(CRDS).iter().for_each(|crd| kube.delete(CRDS, super::name(crd)));
+    for crd in &kube.list(CRDS) {
+        kube.delete(CRDS, super::name(crd));
+    }
     wait_until("the old CRDs are gone", || kube.list(CRDS).is_empty());
     for crd in of_providers() {
         kube.create(CRDS, crd);

@@ -32,7 +32,9 @@ pub fn set_ready(kube: &Kube, node: &str, is_ready: bool) {
         kube.patch(NODES, &format!("{node}/status"), json!({ "status": { "conditions": conditions } })).unwrap();
     let mut taints: Vec<Value> =
         items(&current["spec"]["taints"]).iter().filter(|taint| taint["key"] != TAINT).cloned().collect();
-    taints.extend((!is_ready).then(|| json!({ "key": TAINT, "effect": "NoSchedule" })));
+    if !is_ready {
+        taints.push(json!({ "key": TAINT, "effect": "NoSchedule" }));
+    }
     kube.patch(NODES, node, json!({ "spec": { "taints": taints } }));
 }
 
@@ -40,7 +42,9 @@ pub fn set_ready(kube: &Kube, node: &str, is_ready: bool) {
 pub fn power_off(kube: &Kube, node: &str) -> Vec<String> {
     let pods = pods_on(kube, node);
     kube.delete(NODES, node);
-    pods.iter().for_each(|pod| kube.delete(&collection_of(pod), name(pod)));
+    for pod in &pods {
+        kube.delete(&collection_of(pod), name(pod));
+    }
     pods.iter().filter(|pod| is_workload(pod)).map(|pod| name(pod).to_owned()).collect()
 }
 

@@ -34,7 +34,9 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
         (Value::Object(fields), Value::Object(changes)) => {
             for (key, change) in changes {
                 let value = merged(fields.remove(&key).unwrap_or_default(), change);
-                fields.extend((!value.is_null()).then_some((key, value)));
+                if !value.is_null() {
+                    fields.insert(key, value);
+                }
             }
             base
         }

@@ -59,7 +59,9 @@ impl Proxy {
     pub fn before(&self, method: &'static str, path_part: &'static str, action: impl FnOnce() + Send + 'static) {
         let action = Mutex::new(Some(action));
         self.meddle(move |request| {
-            action.lock().unwrap().take_if(|_| request.is(method, path_part)).into_iter().for_each(|action| action());
+            if let Some(action) = action.lock().unwrap().take_if(|_| request.is(method, path_part)) {
+                action();
+            }
             None
         });
     }

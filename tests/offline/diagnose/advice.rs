@@ -66,7 +66,8 @@ fn the_mark_to_take_off_is_the_one_that_someone_else_set() {
     let mut snapshot = fixture(SNAPSHOT);
     snapshot["snapshot"]["inventory"]["clusterApiGroup"] = json!("capi.test");
     let machines = &mut group(&mut snapshot, "web")["instances"];
-    (machines[0]["mark"], machines[1]["mark"]) = (json!("ours"), json!("foreign"));
+    machines[0]["mark"] = json!("ours");
+    machines[1]["mark"] = json!("foreign");
     let answer = json("explain node/web-3 --from -", snapshot.to_string());
     assert!(
         commands(&answer).contains(&"kubectl -n fleet annotate machine web-2 capi.test/delete-machine-"),

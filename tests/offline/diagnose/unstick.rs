@@ -17,7 +17,8 @@ fn repairs_after(created: &str, joined: &str, flags: &str, edit: fn(&mut Value))
     snapshot["installation"]["foreignScaleUps"] = json!({ "MachineSet/fleet/web": "2026-03-02T05:00:00Z" });
     edit(&mut snapshot);
     let web = group(&mut snapshot, "web");
-    (web["target"], web["removalMethod"]) = (json!(4), json!("delete-by-id"));
+    web["target"] = json!(4);
+    web["removalMethod"] = json!("delete-by-id");
     let machine = json!({ "id": "vm", "created": format!("2026-03-02T{created}:00Z"), "joined": joined });
     web["instances"].as_array_mut().unwrap().push(machine);
     let findings = json(&format!("unstick --from - --group web {flags}"), snapshot.to_string())["findings"].take();
@@ -80,7 +81,8 @@ fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
     cluster.add_group("web", 0, SMALL).target_size = 1;
     cluster.pending(1, pod_for(("group", "web"), "shop", "cpu=3"));
     let mut snapshot = fixture(SNAPSHOT);
-    (snapshot["snapshot"], snapshot["installation"]) = (json!(cluster.0), json!({}));
+    snapshot["snapshot"] = json!(cluster.0);
+    snapshot["installation"] = json!({});
     let findings = json("unstick --from -", snapshot.to_string())["findings"].take();
     let lowered = findings.as_array().unwrap().iter().filter(|it| it["repair"] == "lower its size from 1 to 0");
     assert_eq!(lowered.map(|finding| &finding["target"]["name"]).collect::<Vec<_>>(), ["web"]);

@@ -140,9 +140,10 @@ pub fn list(bytes: &[u8]) -> bool {
         let (mut protobuf, mut json, mut nodes) = (ListDecoder::default(), JsonListDecoder::default(), Vec::new());
         let mut keep = |pod: wire::Pod| nodes.push(pod.node_name().to_owned());
         let mut chunks = bytes.chunks(chunk_size);
-        let next_page = match bytes.starts_with(b"k8s") {
-            true => chunks.try_for_each(|chunk| protobuf.feed(chunk, &mut keep)).and_then(|()| protobuf.finish()),
-            false => chunks.try_for_each(|chunk| json.feed(chunk, &mut keep)).and_then(|()| json.finish()),
+        let next_page = if bytes.starts_with(b"k8s") {
+            chunks.try_for_each(|chunk| protobuf.feed(chunk, &mut keep)).and_then(|()| protobuf.finish())
+        } else {
+            chunks.try_for_each(|chunk| json.feed(chunk, &mut keep)).and_then(|()| json.finish())
         };
         Some((next_page.ok()?, nodes))
     };

@@ -148,8 +148,12 @@ fn an_alias_bomb_is_refused() {
     let many_values = format!("a0: &a0 [x]\n{}", (1..30).map(level).collect::<String>());
     let long_values = format!("a0: &a0 {}\n{}", "x".repeat(100_000), (1..6).map(level).collect::<String>());
     for bomb in [many_values, long_values] {
-        [AS_SETTINGS, AS_DUMP].into_iter().for_each(|way| expect_refusal(give(way, &bomb), &["aliases"]));
-        [AS_SCENARIO, AS_KUBECONFIG].into_iter().for_each(|way| expect_refusal(give(way, &bomb), &[]));
+        for way in [AS_SETTINGS, AS_DUMP] {
+            expect_refusal(give(way, &bomb), &["aliases"]);
+        }
+        for way in [AS_SCENARIO, AS_KUBECONFIG] {
+            expect_refusal(give(way, &bomb), &[]);
+        }
     }
 }
 

@@ -67,12 +67,16 @@ fn minute_of_fallback(min: u32, deletion_minutes: i64) -> Option<i64> {
     let mut cluster = SnapshotBuilder::new();
     let web = cluster.add_group("web", 0, SMALL);
     web.deleting_holds_replica = true;
-    (web.min, web.max, web.target_size) = (min, 1, 1);
+    web.min = min;
+    web.max = 1;
+    web.target_size = 1;
     cluster.add_group("well", 0, "cpu=8,memory=32Gi").max = if deletion_minutes > 0 { 0 } else { 5 };
     cluster.pending(1, pod("shop", "cpu=3"));
     (0..60).find(|minute| {
         if minute % 10 == 0 {
-            cluster.group("web").instances.iter_mut().for_each(|machine| machine.phase = InstancePhase::Deleting);
+            for machine in &mut cluster.group("web").instances {
+                machine.phase = InstancePhase::Deleting;
+            }
         }
         if *minute == 0 || (*minute >= 10 && minute % 10 == deletion_minutes) {
             cluster.group("web").instances.clear();
@@ -158,7 +162,9 @@ fn our_own_marks_that_the_provider_has_yet_to_act_on_stop_no_timer() {
 fn many_machines_that_were_only_just_removed_get_a_little_time_before_the_group_grows_past_them() {
     let mut cluster = with_deleting(11);
     let group = cluster.group("web");
-    group.instances[..10].iter_mut().for_each(|machine| machine.phase = InstancePhase::Deleting);
+    for machine in &mut group.instances[..10] {
+        machine.phase = InstancePhase::Deleting;
+    }
     group.target_size = 1;
     cluster.state("web").last_deletion = Some(cluster.ago(1));
     cluster.fill("web");
@@ -185,7 +191,9 @@ fn in_a_pool_a_machine_that_a_scale_down_removed_does_not_take_the_next_scale_up
 #[test]
 fn a_pool_that_picks_its_victims_is_not_lowered_past_a_deleting_machine() {
     let mut cluster = with_deleting(3);
-    cluster.group("web").instances.iter_mut().for_each(|instance| instance.anonymous = true);
+    for instance in &mut cluster.group("web").instances {
+        instance.anonymous = true;
+    }
     cluster.running("web-2", pod("old", "cpu=4"));
     let verdict = cluster.plan(AT_ONCE);
     assert_eq!((verdict.node("web-3").reason, verdict.0.removals.len()), (Reason::Settling, 0));

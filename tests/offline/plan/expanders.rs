@@ -80,7 +80,9 @@ fn three_zones() -> SnapshotBuilder {
         cluster.label(name, "group", name);
         cluster.label(name, ZONE_LABEL, name);
     }
-    ["a-1", "a-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("old", "cpu=4")));
+    for node in ["a-1", "a-2"] {
+        cluster.running(node, pod("old", "cpu=4"));
+    }
     cluster.pending(7, pod("web", "cpu=3"));
     cluster
 }
@@ -100,9 +102,13 @@ fn new_nodes_go_to_the_smallest_of_similar_groups() {
 fn a_label_that_differs_makes_groups_dissimilar_unless_it_is_ignored() {
     let mut cluster = three_zones();
     assert_eq!(cluster.plan("balance-similar-node-groups: true").growth(), "a +7");
-    ["a", "c"].into_iter().for_each(|group| cluster.label(group, "tier", "web"));
+    for group in ["a", "c"] {
+        cluster.label(group, "tier", "web");
+    }
     assert_eq!(cluster.plan("balance-similar-node-groups: true\nbalancing-label: tier").growth(), "a +2, c +5");
-    ["a", "b"].into_iter().for_each(|group| cluster.label(group, "agentpool", "web"));
+    for group in ["a", "b"] {
+        cluster.label(group, "agentpool", "web");
+    }
     assert_eq!(cluster.plan("balance-similar-node-groups: true").growth(), "a +2, b +5");
 }
 

@@ -32,11 +32,12 @@ fn a_pod_that_a_drain_left_pending_is_remembered_and_an_unrelated_one_is_not() {
 }
 
 #[test]
-fn so_is_one_that_calls_the_drain_off() {
+fn a_pod_that_turns_pending_and_cancels_the_drain_is_remembered() {
     let mut cluster = tight();
     assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
     let (now, pods) = (cluster.0.now, &mut cluster.0.workloads.pods);
-    (pods[0].placement, pods[0].created) = (Placement::Unschedulable, now);
+    pods[0].placement = Placement::Unschedulable;
+    pods[0].created = now;
     pods[1].placement = Placement::Bound("web-2".into());
     cluster.wait(1);
     assert_eq!(cluster.pass(AT_ONCE).returned_to_service(), ["web-1"]);
@@ -60,7 +61,7 @@ fn its_node_then_goes_only_when_no_order_of_scheduling_can_strand_it() {
 }
 
 #[test]
-fn and_no_other_node_is_drained_beside_it() {
+fn a_node_with_a_remembered_pod_is_drained_alone() {
     let mut cluster = tight();
     cluster.add_unmanaged_node("spare", "cpu=64,memory=256Gi");
     let eager = format!("{AT_ONCE}max-drain-parallelism: 3\nscale-down-utilization-threshold: 0.9");
@@ -72,7 +73,7 @@ fn and_no_other_node_is_drained_beside_it() {
 }
 
 /// The definition promises a label that the node, which came for the pod just now, lacks.
-fn let_down() -> SnapshotBuilder {
+fn template_mismatch() -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 1, SMALL).definition.labels.insert("disk".into(), "ssd".into());
     cluster.node("web-1").created = cluster.0.now;
@@ -82,7 +83,7 @@ fn let_down() -> SnapshotBuilder {
 
 #[test]
 fn a_new_node_that_refuses_its_pod_gets_time_and_is_then_reported_rather_than_bought_again() {
-    let mut cluster = let_down();
+    let mut cluster = template_mismatch();
     let verdict = cluster.pass(AT_ONCE);
     assert_eq!((verdict.pods(), verdict.drained()), (vec![(1, Reason::NodeOnItsWay)], vec![]));
     cluster.wait(5);
@@ -97,17 +98,20 @@ fn a_new_node_that_refuses_its_pod_gets_time_and_is_then_reported_rather_than_bo
 
 #[test]
 fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
-    let (mut cluster, mut purchases) = (let_down(), Vec::new());
+    let (mut cluster, mut purchases) = (template_mismatch(), Vec::new());
     for minute in (0..240).step_by(5) {
         if !cluster.pass("scale-down-enabled: false").growth().is_empty() {
             purchases.push(minute);
             let (now, node) = (cluster.0.now, cluster.add_node("web"));
-            (node.created, _) = (now, node.labels.remove("disk"));
+            node.created = now;
+            node.labels.remove("disk");
         }
         cluster.wait(5);
     }
     assert_eq!(purchases, [30, 90, 210]);
-    cluster.0.nodes.iter_mut().for_each(|node| node.cordoned = true);
+    for node in &mut cluster.0.nodes {
+        node.cordoned = true;
+    }
     assert_eq!(cluster.plan("").growth(), "");
     let definition = cluster.group("web").definition.clone();
     let taints = Some(vec![Taint::new("spot", "", Effect::PreferNoSchedule)]);
@@ -121,9 +125,11 @@ fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
 
 #[test]
 fn a_small_pod_on_such_a_node_hides_nothing_and_neither_do_many_workloads() {
-    let mut cluster = let_down();
+    let mut cluster = template_mismatch();
     cluster.running("web-1", pod("squatter", "cpu=10m"));
-    (0..MOST_WORKLOADS).for_each(|n| cluster.pending(1, pod_for(("disk", "ssd"), &format!("job{n}"), "cpu=1")));
+    for n in 0..MOST_WORKLOADS {
+        cluster.pending(1, pod_for(("disk", "ssd"), &format!("job{n}"), "cpu=1"));
+    }
     cluster.wait(5);
     let verdict = cluster.plan("");
     assert_eq!((verdict.growth(), verdict.problems()), (String::new(), vec![Reason::NewNodeRefused]));
@@ -131,11 +137,11 @@ fn a_small_pod_on_such_a_node_hides_nothing_and_neither_do_many_workloads() {
 
 #[test]
 fn one_odd_node_among_good_ones_or_an_old_one_shuts_no_group() {
-    let mut cluster = let_down();
+    let mut cluster = template_mismatch();
     cluster.wait(24 * 60);
     assert_eq!((cluster.plan("").growth(), cluster.plan("").problems()), ("web +1".into(), vec![]));
 
-    let mut cluster = let_down();
+    let mut cluster = template_mismatch();
     cluster.add_node("web").created = cluster.ago(1);
     cluster.running("web-2", pod_for(("disk", "ssd"), "db", "cpu=4"));
     cluster.wait(5);
@@ -144,7 +150,7 @@ fn one_odd_node_among_good_ones_or_an_old_one_shuts_no_group() {
 
 #[test]
 fn nodes_that_are_still_on_their_way_count_all_the_same() {
-    let mut cluster = let_down();
+    let mut cluster = template_mismatch();
     cluster.add_group("other", 0, SMALL).definition.labels.insert("disk".into(), "ssd".into());
     cluster.group("web").target_size = 2;
     cluster.wait(5);

@@ -14,7 +14,9 @@ fn loaded(pods: &[usize]) -> SnapshotBuilder {
     cluster.add_group("web", 0, SMALL);
     for count in pods {
         let node = cluster.add_node("web").name.clone();
-        (0..*count).for_each(|_| _ = cluster.running(&node, pod("web", "cpu=1,memory=1Gi")));
+        for _ in 0..*count {
+            cluster.running(&node, pod("web", "cpu=1,memory=1Gi"));
+        }
     }
     cluster
 }
@@ -136,7 +138,9 @@ fn a_drain_spends_another_groups_headroom_only_where_that_can_neither_cost_more_
         cluster.add_group("other", 2 + empty_nodes, SMALL).min = 1;
         cluster.running("other-1", pod("small", "cpu=1"));
         cluster.running("other-2", pod("small", "cpu=1"));
-        (3..3 + empty_nodes).for_each(|n| cluster.node(&format!("other-{n}")).scale_down_disabled = true);
+        for n in 3..3 + empty_nodes {
+            cluster.node(&format!("other-{n}")).scale_down_disabled = true;
+        }
         let web = "{match: web, headroom: {nodes: 1}, hourly-price: 1}";
         cluster.plan(&format!("{AT_ONCE}groups: [{web}, {{match: other, {entries}}}]")).drained() == ["other-1"]
     };
@@ -155,8 +159,12 @@ fn a_drain_does_not_count_on_a_seat_that_the_pods_rules_forbid() {
         address: None,
     });
     cluster.running("web-2", pod("api", "cpu=1800m"));
-    ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, database.clone()));
-    ["web-1", "web-3"].into_iter().for_each(|node| cluster.node(node).scale_down_disabled = true);
+    for node in ["web-1", "web-2"] {
+        cluster.running(node, database.clone());
+    }
+    for node in ["web-1", "web-3"] {
+        cluster.node(node).scale_down_disabled = true;
+    }
     let verdict = cluster.plan(&with("{nodes: 1}", "scale-down-utilization-threshold: 0.8"));
     assert_eq!(verdict.node("web-2").reason, Reason::Headroom);
 }

@@ -9,11 +9,15 @@ fn outage(down: usize, healthy_nodes: u32) -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("sick", 10, SMALL);
     cluster.add_group("well", healthy_nodes, SMALL);
-    cluster.0.nodes[..down].iter_mut().for_each(|node| node.condition = NodeCondition::Unready);
+    for node in &mut cluster.0.nodes[..down] {
+        node.condition = NodeCondition::Unready;
+    }
     for n in down..cluster.0.nodes.len() {
         cluster.running(&cluster.0.nodes[n].name.clone(), pod("old", "cpu=4"));
     }
-    ["sick", "well"].into_iter().for_each(|group| cluster.pending(1, pod_for(("group", group), group, "cpu=3")));
+    for group in ["sick", "well"] {
+        cluster.pending(1, pod_for(("group", group), group, "cpu=3"));
+    }
     cluster
 }
 
@@ -40,7 +44,9 @@ fn in_a_wide_outage_only_the_groups_it_has_hit_stand_still() {
 #[test]
 fn unready_nodes_that_are_not_ours_stop_nothing() {
     let mut cluster = outage(0, 1);
-    (0..50).for_each(|n| cluster.add_unmanaged_node(&format!("edge-{n}"), SMALL).condition = NodeCondition::Unready);
+    for n in 0..50 {
+        cluster.add_unmanaged_node(&format!("edge-{n}"), SMALL).condition = NodeCondition::Unready;
+    }
     let verdict = cluster.plan("");
     assert_eq!((verdict.growth().as_str(), verdict.problems()), ("sick +1, well +1", vec![]));
 }
@@ -48,7 +54,9 @@ fn unready_nodes_that_are_not_ours_stop_nothing() {
 #[test]
 fn suspended_nodes_are_neither_ready_nor_unready() {
     let mut cluster = outage(9, 2);
-    cluster.0.nodes[..9].iter_mut().for_each(|node| node.condition = NodeCondition::Suspended);
+    for node in &mut cluster.0.nodes[..9] {
+        node.condition = NodeCondition::Suspended;
+    }
     let verdict = cluster.plan(UNREADY_AT_ONCE);
     assert_eq!((verdict.growth().as_str(), verdict.drained()), ("sick +1, well +1", vec![]));
 }
@@ -84,7 +92,9 @@ fn the_rest_doubles_up_to_its_limit_and_is_forgotten_in_time() {
 #[test]
 fn every_group_gets_its_turn_before_a_failed_one_is_tried_again() {
     let mut cluster = SnapshotBuilder::new();
-    ["a", "b", "c"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
+    for name in ["a", "b", "c"] {
+        cluster.add_group(name, 0, SMALL);
+    }
     cluster.0.workloads.priorities = Some("{3: [a], 2: [b], 1: [c]}".into());
     cluster.pending(1, pod("web", "cpu=3"));
     let expected = [(0, "a +1"), (15, "b +1, c +1"), (30, "a +1")].map(|(minute, text)| (minute, text.into()));
@@ -107,7 +117,8 @@ fn a_dead_machine_at_the_minimum_is_replaced_unless_its_removal_is_forced() {
             joined: Joined::Never,
             ..Instance::default()
         });
-        (group.min, group.target_size) = (2, 2);
+        group.min = 2;
+        group.target_size = 2;
         let change = |settings: &str| cluster.plan(settings).0.group_actions[0].change.clone();
         assert_eq!(change(""), Change::Replace { instances: vec!["dud".into()] });
         assert_eq!(change(&format!("{force}: true")), Change::Shrink { to: 1, instances: vec!["dud".into()] });
@@ -117,7 +128,9 @@ fn a_dead_machine_at_the_minimum_is_replaced_unless_its_removal_is_forced() {
 #[test]
 fn balancing_sends_no_pod_back_to_a_group_that_failed_it() {
     let mut cluster = SnapshotBuilder::new();
-    ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
+    for name in ["a", "b"] {
+        cluster.add_group(name, 0, SMALL);
+    }
     cluster.add_group("c", 1, SMALL);
     cluster.running("c-1", pod("old", "cpu=4"));
     cluster.pending(1, pod("web", "cpu=3"));

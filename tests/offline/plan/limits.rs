@@ -88,7 +88,9 @@ fn a_group_below_its_minimum_grows_on_request_and_pods_count_on_those_nodes() {
 fn being_above_the_maximum_removes_no_busy_node() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL).max = 1;
-    ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("web", "cpu=3")));
+    for node in ["web-1", "web-2"] {
+        cluster.running(node, pod("web", "cpu=3"));
+    }
     let verdict = cluster.plan(AT_ONCE);
     assert_eq!((verdict.drained(), verdict.group("web").planned_size), (vec![], Some(2)));
 }
@@ -117,7 +119,9 @@ fn a_minimum_comes_before_pods_and_one_that_a_limit_blocks_is_reported() {
 #[test]
 fn the_most_important_pods_get_the_last_nodes_whatever_their_group() {
     let mut cluster = SnapshotBuilder::new();
-    ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 0, SMALL));
+    for name in ["a", "b"] {
+        cluster.add_group(name, 0, SMALL);
+    }
     cluster.pending(2, pod_for(("group", "a"), "low", "cpu=4"));
     cluster.pending(1, PodShape { priority: 1000, ..pod_for(("group", "b"), "urgent", "cpu=2") });
     assert_eq!(cluster.plan("max-nodes-total: 1").growth(), "b +1");
@@ -130,7 +134,9 @@ fn a_gpu_counts_before_its_driver_has_started() {
     cluster.add_group("a100", 0, "cpu=4,memory=16Gi,nvidia.com/gpu=1");
     cluster.label("a100", "cluster-api/accelerator", "a100");
     let (now, node) = (cluster.0.now, cluster.add_node("a100"));
-    (node.created, node.capacity.extended, node.allocatable.extended) = (now, [].into(), [].into());
+    node.created = now;
+    node.capacity.extended = [].into();
+    node.allocatable.extended = [].into();
     cluster.pending(2, pod("train", "nvidia.com/gpu=1"));
     assert_eq!(
         ["0:1", "0:2"].map(|gpus| cluster.plan(&format!("gpu-total: ['a100:{gpus}']")).growth()),
@@ -142,7 +148,8 @@ fn a_gpu_counts_before_its_driver_has_started() {
 fn a_size_counts_even_when_all_its_nodes_look_as_if_they_were_leaving() {
     let mut cluster = crowded();
     let pool = cluster.add_group("pool", 2, SMALL);
-    (pool.target_size, pool.max) = (1, 1);
+    pool.target_size = 1;
+    pool.max = 1;
     for name in ["pool-1", "pool-2"] {
         cluster.node(name).taints.push(Taint::new(DELETION_TAINT, "", Effect::NoSchedule));
     }

@@ -7,7 +7,8 @@ use crate::support::builder::*;
 fn stuck(machines: u32, joined: Joined) -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     let group = cluster.add_group("web", 0, SMALL);
-    (group.max, group.target_size) = (5000, machines);
+    group.max = 5000;
+    group.target_size = machines;
     for number in 0..machines {
         cluster.add_machine("web", &format!("{number:063}")).joined = joined;
     }
@@ -65,7 +66,9 @@ fn machines_that_lost_their_nodes_each_get_their_full_time_and_keep_no_pod_waiti
 #[test]
 fn leftover_marks_are_lifted_in_slices() {
     let mut cluster = stuck(800, Joined::Never);
-    cluster.group("web").instances.iter_mut().for_each(|machine| machine.mark = Some(DeletionMark::Ours));
+    for machine in &mut cluster.group("web").instances {
+        machine.mark = Some(DeletionMark::Ours);
+    }
     let verdict = cluster.plan("");
     assert!(
         matches!(verdict.changes()[..], [Change::Unmark { instances }] if instances.len() == MOST_INSTANCES_PER_CHANGE)

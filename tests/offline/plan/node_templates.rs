@@ -80,7 +80,9 @@ fn nodes_that_have_only_just_joined_do_not_count_against_a_label() {
     let mut cluster = full_group(5);
     label(&mut cluster, 1..=1, "disk", "fast");
     let now = cluster.0.now;
-    cluster.0.nodes[1..].iter_mut().for_each(|node| node.created = now);
+    for node in &mut cluster.0.nodes[1..] {
+        node.created = now;
+    }
     cluster.pending(1, pod_for(("disk", "fast"), "db", "cpu=1"));
     cluster.0.workloads.pods.last_mut().unwrap().created = now;
     assert_eq!(cluster.plan("").growth(), "web +1");
@@ -137,7 +139,9 @@ fn a_taint_is_remembered_if_several_nodes_had_it() {
 #[test]
 fn a_shared_taint_is_still_remembered_once_the_group_has_shrunk_one_node_at_a_time() {
     let mut cluster = full_group(2);
-    cluster.0.nodes.iter_mut().for_each(|node| node.taints.push("dedicated=db:NoSchedule".parse().unwrap()));
+    for node in &mut cluster.0.nodes {
+        node.taints.push("dedicated=db:NoSchedule".parse().unwrap());
+    }
     cluster.0.workloads.pods.clear();
     cluster.state("web").last_node = cluster.plan(AT_ONCE).0.removals[0].last_node.clone();
     cluster.0.nodes.pop();
@@ -197,7 +201,9 @@ fn a_taint_on_nodes_that_are_starting_or_cordoned_is_not_the_groups() {
     cluster.pending(2, pod("shop", "cpu=3"));
     assert_eq!(cluster.plan("").pods(), [(2, Reason::NodeOnItsWay)]);
     cluster.wait(60);
-    cluster.0.nodes.iter_mut().for_each(|node| node.cordoned = true);
+    for node in &mut cluster.0.nodes {
+        node.cordoned = true;
+    }
     cluster.group("other").max = 0;
     assert_eq!(cluster.plan("").growth(), "web +2");
 }
@@ -212,7 +218,9 @@ fn two_nodes_that_differ_in_an_ordinary_label_do_not_make_it_a_label_of_one_node
 #[test]
 fn unstick_makes_a_named_group_forget_a_taint_that_keeps_it_at_zero() {
     let mut cluster = full_group(2);
-    cluster.0.nodes.iter_mut().for_each(|node| node.taints.push("interrupted:NoSchedule".parse().unwrap()));
+    for node in &mut cluster.0.nodes {
+        node.taints.push("interrupted:NoSchedule".parse().unwrap());
+    }
     empty(&mut cluster);
     cluster.pending(1, pod("shop", "cpu=1"));
     let (settings, verdict) = (settings(""), cluster.plan(""));

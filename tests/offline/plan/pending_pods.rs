@@ -128,7 +128,8 @@ fn nodes_left_behind_by_deleted_machines_do_not_complete_a_scale_up() {
         let Stored::Valid(NodeState { removal: Some(removal), .. }) = &mut node.state else { panic!("not drained") };
         removal.phase = RemovalPhase::Deleting;
     }
-    (cluster.group("web").target_size, cluster.group("web").instances) = (0, Vec::new());
+    cluster.group("web").target_size = 0;
+    cluster.group("web").instances = Vec::new();
     cluster.pending(3, pod("web", "cpu=3"));
     let growths = [(); 3].map(|()| (cluster.pass("").growth(), cluster.wait(1)).0);
     assert_eq!(growths, ["web +3", "", ""]);
@@ -151,7 +152,8 @@ fn a_node_with_a_stranded_deletion_taint_is_not_taken_for_one_on_its_way() {
 fn a_group_known_only_by_a_cordoned_unready_node_grows_on_request() {
     let mut cluster = one_group(1);
     cluster.group("web").definition.capacity = Resources::default();
-    (cluster.node("web-1").cordoned, cluster.node("web-1").condition) = (true, NodeCondition::Unready);
+    cluster.node("web-1").cordoned = true;
+    cluster.node("web-1").condition = NodeCondition::Unready;
     cluster.pending(1, pod("web", "cpu=3"));
     assert_eq!(cluster.plan("").refusal("web").reason, Reason::Taint);
     assert_eq!(cluster.plan("scale-from-unschedulable: true").growth(), "web +1");
@@ -192,7 +194,9 @@ fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("gpu", 2, "cpu=4,memory=16Gi,nvidia.com/gpu=1");
     let (created, broken) = (cluster.ago(60), cluster.node("gpu-2"));
-    (broken.created, broken.capacity.extended, broken.allocatable.extended) = (created, [].into(), [].into());
+    broken.created = created;
+    broken.capacity.extended = [].into();
+    broken.allocatable.extended = [].into();
     cluster.running("gpu-1", pod("train", "nvidia.com/gpu=1"));
     cluster.add_pod(Placement::Unschedulable, pod("train", "nvidia.com/gpu=1")).created = cluster.0.now;
     assert_eq!(cluster.plan("").growth(), "gpu +1");
@@ -210,7 +214,9 @@ fn a_working_node_is_not_waited_for_because_another_has_a_device() {
     cluster.add_group("web", 2, SMALL);
     cluster.node("web-1").allocatable.set("example.com/dongle", 1);
     cluster.node("web-2").created = cluster.ago(5);
-    ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("shop", "cpu=4")));
+    for node in ["web-1", "web-2"] {
+        cluster.running(node, pod("shop", "cpu=4"));
+    }
     cluster.pending(1, pod("shop", "cpu=4"));
     assert_eq!(cluster.plan("").growth(), "web +1");
 }
@@ -220,7 +226,9 @@ fn a_zone_that_starts_at_zero_gets_its_share_in_the_same_pass() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a", 1, SMALL).max = 4;
     cluster.add_group("b", 0, SMALL);
-    ["a", "b"].into_iter().for_each(|zone| cluster.label(zone, ZONE_LABEL, zone));
+    for zone in ["a", "b"] {
+        cluster.label(zone, ZONE_LABEL, zone);
+    }
     cluster.running("a-1", pod("old", "cpu=4"));
     cluster.pending(16, spread_over_zones(pod("shop", "cpu=1")));
     assert_eq!([(); 2].map(|()| cluster.pass("").growth()), ["a +2, b +2", ""]);

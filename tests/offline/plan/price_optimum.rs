@@ -125,7 +125,9 @@ fn the_mix_is_near_the_optimum_never_above_one_group_and_bought_once() {
         }
         cluster.wait(1);
         let again = cluster.plan("expander: price").growth();
-        faults.extend((!again.is_empty()).then(|| format!("seed {seed}: the next pass buys {again}")));
+        if !again.is_empty() {
+            faults.push(format!("seed {seed}: the next pass buys {again}"));
+        }
         excesses.push(excess(bought));
         single_excess += excess(best_single);
     }

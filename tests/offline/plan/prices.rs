@@ -55,7 +55,8 @@ fn a_group_without_a_price_is_the_last_resort_and_is_left_out_of_the_sum() {
     let mut cluster = two_sizes(8);
     cluster.add_group("mystery", 0, "cpu=8,memory=16Gi");
     assert_eq!(cluster.plan(&by_price("")).growth(), "small +2");
-    (cluster.group("large").max, cluster.group("small").max) = (0, 1);
+    cluster.group("large").max = 0;
+    cluster.group("small").max = 1;
     let verdict = cluster.plan(&by_price(""));
     assert_eq!(verdict.growth(), "mystery +1, small +1");
     assert_eq!(CostFinding::of(&verdict.0.groups).unwrap().unpriced_groups, ["mystery"]);
@@ -94,19 +95,18 @@ fn of_equal_candidates_the_dearest_goes() {
 fn scale_down_keeps_zones_even_within_a_group_and_between_groups() {
     let zones = ["a", "b", "b", "c", "c", "c"];
     let zones_left = |mut cluster: SnapshotBuilder| {
-        cluster
-            .0
-            .nodes
-            .iter_mut()
-            .zip(zones)
-            .for_each(|(node, zone)| drop(node.labels.insert(ZONE_LABEL.into(), zone.into())));
+        for (node, zone) in cluster.0.nodes.iter_mut().zip(zones) {
+            node.labels.insert(ZONE_LABEL.into(), zone.into());
+        }
         let verdict = cluster.plan(&format!("{AT_ONCE}cores-total: '12:100'"));
         let left = cluster.0.nodes.iter().filter(|node| !verdict.drained().contains(&node.name.as_str()));
         left.map(|node| node.labels[ZONE_LABEL].as_str()).collect::<String>()
     };
     let (mut one, mut three) = (SnapshotBuilder::new(), SnapshotBuilder::new());
     one.add_group("web", 6, SMALL);
-    [("a", 1), ("b", 2), ("c", 3)].into_iter().for_each(|(name, size)| _ = three.add_group(name, size, SMALL));
+    for (name, size) in [("a", 1), ("b", 2), ("c", 3)] {
+        three.add_group(name, size, SMALL);
+    }
     assert_eq!([zones_left(one), zones_left(three)], ["abc", "abc"]);
 }
 

@@ -8,7 +8,8 @@ use crate::support::builder::*;
 fn taking_back_an_old_shortfall_leaves_a_newer_request_in_time() {
     let mut cluster = SnapshotBuilder::new();
     let group = cluster.add_group("web", 0, SMALL);
-    (group.min, group.target_size) = (2, 2);
+    group.min = 2;
+    group.target_size = 2;
     cluster.state("web").shortfall = Some(Shortfall { count: 2, since: cluster.ago(60), overdue: true });
     cluster.pending(2, pod("shop", "cpu=3"));
 
@@ -37,7 +38,8 @@ fn machines_of_a_group_that_a_later_release_owns_are_waited_for_while_they_are_y
     cluster.add_group("other", 0, SMALL);
     let (created, group) = (Some(cluster.0.now), cluster.add_group("web", 0, SMALL));
     group.instances.push(Instance { id: "booting".into(), created, joined: Joined::Never, ..Instance::default() });
-    (group.target_size, group.state) = (1, Stored::Newer(99));
+    group.target_size = 1;
+    group.state = Stored::Newer(99);
     cluster.pending(1, pod("shop", "cpu=3"));
     assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
     cluster.wait(15);
@@ -68,7 +70,8 @@ fn no_node_goes_while_a_lower_size_would_only_cancel_a_machine_that_is_owed() {
     for (method, drained) in [(RemovalMethod::MarkAndLower, vec![]), (RemovalMethod::DeleteById, vec!["web-1"])] {
         let mut cluster = SnapshotBuilder::new();
         let group = cluster.add_group("web", 1, SMALL);
-        (group.target_size, group.removal_method) = (2, method);
+        group.target_size = 2;
+        group.removal_method = method;
         assert_eq!(cluster.plan(AT_ONCE).drained(), drained, "{method:?}");
     }
 }

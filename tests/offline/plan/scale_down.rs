@@ -40,7 +40,9 @@ fn daemon_and_mirror_pods_count_unless_they_are_ignored() {
 fn a_gpu_node_is_judged_by_its_gpus_alone() {
     let mut cluster =
         one_pod_each(["cpu=4,nvidia.com/gpu=1", "nvidia.com/gpu=3"].map(|requests| pod("train", requests)));
-    ["web-1", "web-2"].into_iter().for_each(|node| cluster.node(node).allocatable.set("nvidia.com/gpu", 4));
+    for node in ["web-1", "web-2"] {
+        cluster.node(node).allocatable.set("nvidia.com/gpu", 4);
+    }
     assert_eq!(cluster.plan(&at_once("")).drained(), ["web-1"]);
     assert_eq!(cluster.plan(&at_once("scale-down-gpu-utilization-threshold: 0.2")).drained(), [""; 0]);
 }
@@ -107,7 +109,9 @@ fn an_old_system_pod_that_is_not_safe_to_evict_still_keeps_its_node() {
 #[test]
 fn empty_nodes_go_first_and_removals_under_way_count_against_the_limits() {
     let mut cluster = one_pod_each([(); 3].map(|()| pod("web", "cpu=1")));
-    (0..2).for_each(|_| _ = cluster.add_node("web"));
+    for _ in 0..2 {
+        cluster.add_node("web");
+    }
     assert_eq!(cluster.plan(&format!("{AT_ONCE}max-scale-down-parallelism: 2")).drained(), ["web-4", "web-5"]);
     for _ in 0..2 {
         let verdict = cluster.pass(AT_ONCE);
@@ -165,7 +169,9 @@ fn cluster_autoscalers_soft_taint_is_trusted_as_a_timer_only_on_request() {
 fn cooldowns_are_global_unless_made_local_but_a_failure_holds_only_its_own_group() {
     let drained = |remember: fn(&mut GroupState) -> &mut Option<Timestamp>, settings: &str| {
         let mut cluster = SnapshotBuilder::new();
-        ["a", "b"].into_iter().for_each(|name| _ = cluster.add_group(name, 1, SMALL));
+        for name in ["a", "b"] {
+            cluster.add_group(name, 1, SMALL);
+        }
         *remember(cluster.state("a")) = Some(cluster.ago(2));
         cluster.plan(&format!("scale-down-unneeded-time: 0s\n{settings}")).drained().join(" ")
     };
@@ -216,7 +222,9 @@ fn where_only_empty_nodes_may_go_a_pool_that_picks_its_own_victim_must_be_all_em
     for settings in ["scale-down-utilization-threshold: 0", "groups: [{match: web, schedules: [{drain: false}]}]"] {
         let mut cluster = one_pod_each([pod("web", "cpu=3")]);
         cluster.add_node("web");
-        cluster.group("web").instances.iter_mut().for_each(|instance| instance.anonymous = true);
+        for instance in &mut cluster.group("web").instances {
+            instance.anonymous = true;
+        }
         assert_eq!(cluster.plan(&at_once("")).drained(), ["web-2"]);
         assert_eq!(cluster.plan(&at_once(settings)).node("web-2").reason, Reason::ProtectedPeer);
         cluster.0.workloads.pods.clear();

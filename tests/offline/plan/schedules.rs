@@ -78,7 +78,9 @@ fn a_min_is_enforced_while_the_window_is_open_whenever_a_pass_happens_to_run() {
 #[test]
 fn a_max_caps_growth_and_removes_no_busy_node() {
     let mut cluster = web(2);
-    ["web-1", "web-2"].into_iter().for_each(|node| _ = cluster.running(node, pod("old", "cpu=4")));
+    for node in ["web-1", "web-2"] {
+        cluster.running(node, pod("old", "cpu=4"));
+    }
     cluster.pending(5, pod("web", "cpu=4"));
     let verdict = cluster.plan(&with("{max: 3}"));
     assert_eq!((verdict.growth().as_str(), verdict.refusal("web").reason), ("web +1", Reason::Schedule));
@@ -89,7 +91,8 @@ fn a_max_caps_growth_and_removes_no_busy_node() {
 #[test]
 fn overlaps_take_the_highest_min_and_the_lowest_max_within_the_groups_own_bounds() {
     let mut cluster = web(2);
-    (cluster.group("web").min, cluster.group("web").max) = (2, 10);
+    cluster.group("web").min = 2;
+    cluster.group("web").max = 10;
     for (schedules, bounds) in [
         ("{min: 5, max: 9}, {min: 3, max: 7}", (5, 7)),
         ("{min: 6}, {max: 4}", (6, 6)),

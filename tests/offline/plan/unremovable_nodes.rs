@@ -63,7 +63,9 @@ fn a_flag_or_an_annotation_gives_local_data_up_and_an_unused_volume_has_none() {
 #[test]
 fn a_pool_that_picks_its_victim_does_not_shrink_while_any_node_has_data() {
     let mut cluster = with_volume(HOSTNAME_LABEL, "web-1");
-    cluster.group("web").instances.iter_mut().for_each(|instance| instance.anonymous = true);
+    for instance in &mut cluster.group("web").instances {
+        instance.anonymous = true;
+    }
     assert_eq!(cluster.plan(AT_ONCE).node("web-2").reason, Reason::ProtectedPeer);
 }
 

@@ -81,7 +81,11 @@ fn each_thing_that_a_pass_does_or_finds_has_upstreams_event() {
         ),
         (
             5,
-            |cluster| cluster.0.nodes.iter_mut().for_each(|node| node.condition = NodeCondition::Unready),
+            |cluster| {
+                for node in &mut cluster.0.nodes {
+                    node.condition = NodeCondition::Unready;
+                }
+            },
             "",
             &["warning ClusterUnhealthy status"],
         ),

@@ -98,7 +98,9 @@ impl SnapshotBuilder {
         let definition = NodeTemplateSpec { capacity: resources(node), labels, ..NodeTemplateSpec::default() };
         let state = Stored::Valid(GroupState::default());
         self.0.inventory.groups.push(NodeGroup { id: name.into(), max: 20, definition, state, ..NodeGroup::default() });
-        (0..size).for_each(|_| _ = self.add_node(name));
+        for _ in 0..size {
+            self.add_node(name);
+        }
         self.group(name)
     }
 
@@ -171,12 +173,16 @@ impl SnapshotBuilder {
     pub fn label(&mut self, group: &str, key: &str, value: &str) {
         self.group(group).definition.labels.insert(key.into(), value.into());
         let members = self.0.nodes.iter_mut().filter(|node| node.labels.get("group").is_some_and(|name| name == group));
-        members.for_each(|node| drop(node.labels.insert(key.into(), value.into())));
+        for node in members {
+            node.labels.insert(key.into(), value.into());
+        }
     }
 
     pub fn pending(&mut self, count: usize, shape: PodShape) {
         let shape = Arc::new(shape);
-        (0..count).for_each(|_| _ = self.add_pod(Placement::Unschedulable, shape.clone()));
+        for _ in 0..count {
+            self.add_pod(Placement::Unschedulable, shape.clone());
+        }
     }
 
     pub fn running(&mut self, node: &str, shape: PodShape) -> &mut Pod {

@@ -65,7 +65,9 @@ fn the_groups_of_another_workload_cluster_are_left_alone() {
 #[test]
 fn a_group_at_zero_grows_on_what_its_annotations_and_template_say() {
     let cluster = TestCluster::new();
-    ["arm", "gpu", "plain", "roomy", "windows"].into_iter().for_each(|name| cluster.capi.add(group(name, 0)));
+    for name in ["arm", "gpu", "plain", "roomy", "windows"] {
+        cluster.capi.add(group(name, 0));
+    }
     let describe =
         |name: &str, key: &str, value: &str| cluster.capi.annotate(name, &format!("{CAPACITY}/{key}"), value);
     cluster.capi.set_template_status("arm", json!({ "nodeInfo": { "architecture": "arm64" } }));
@@ -134,7 +136,9 @@ fn a_bad_capacity_annotation_is_named_and_buys_nothing() {
 #[test]
 fn a_groups_own_options_outrank_the_flags_and_a_bad_one_keeps_its_nodes() {
     let cluster = TestCluster::new();
-    ["eager", "mistyped", "usual"].into_iter().for_each(|name| cluster.capi.add(group(name, 1)));
+    for name in ["eager", "mistyped", "usual"] {
+        cluster.capi.add(group(name, 1));
+    }
     cluster.capi.annotate("eager", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "0s");
     cluster.capi.annotate("mistyped", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "1d");
 
@@ -149,7 +153,9 @@ fn a_groups_own_options_outrank_the_flags_and_a_bad_one_keeps_its_nodes() {
 #[test]
 fn a_paused_group_or_cluster_gets_no_write() {
     let cluster = TestCluster::new();
-    ["a", "b", "c"].into_iter().for_each(|name| cluster.capi.add(group(name, 1)));
+    for name in ["a", "b", "c"] {
+        cluster.capi.add(group(name, 1));
+    }
     cluster.capi.annotate("a", "cluster.x-k8s.io/paused", "");
     cluster.capi.patch("b", json!({ "spec": { "paused": true } }));
     assert_eq!(

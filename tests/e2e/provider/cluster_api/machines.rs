@@ -39,7 +39,9 @@ fn a_group_grows_past_a_deleted_machine_whose_drain_waits_for_a_pending_pod() {
 #[test]
 fn pods_go_to_a_healthy_group_though_a_health_check_keeps_renewing_the_stuck_machine() {
     let cluster = TestCluster::new();
-    [Group { stock: 0, ..group("a", 1) }, group("b", 0)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [Group { stock: 0, ..group("a", 1) }, group("b", 0)] {
+        cluster.capi.add(group);
+    }
     cluster.deploy("shop", 1, "3", json!({}));
     cluster.await_pods(0, 1);
     // The API server dates Machines by real time, so the passes start in the past and the last Machine is new.

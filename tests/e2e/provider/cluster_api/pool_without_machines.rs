@@ -78,7 +78,9 @@ fn a_node_that_the_pool_no_longer_lists_costs_it_no_replica() {
 #[test]
 fn for_other_kinds_a_missing_machine_is_an_error_for_that_node_alone() {
     let cluster = TestCluster::new();
-    [group("other", 1), group("web", 2)].into_iter().for_each(|group| cluster.capi.add(group));
+    for group in [group("other", 1), group("web", 2)] {
+        cluster.capi.add(group);
+    }
     cluster.capi.lose_machine("web-1");
 
     assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["machine-missing web-1"]);
@@ -126,7 +128,9 @@ fn if_another_node_went_the_drained_one_returns_to_service_and_the_pool_backs_of
     assert!(run.stdout.contains("the provider removed pool-1 instead of pool-2"));
     assert_eq!(cluster.marks("pool-2"), [""; 0]);
 
-    ["busy", "small"].iter().for_each(|name| cluster.scale(name, 0));
+    for name in ["busy", "small"] {
+        cluster.scale(name, 0);
+    }
     cluster.await_pods(0, 0);
     assert_eq!(cluster.run(AT_ONCE).cleanly().node_reason("pool-2"), "backoff");
 }

@@ -104,7 +104,9 @@ impl Cloud {
     /// A pool without Machines lists only what runs, and removes its oldest.
     pub fn resize_bare_pool(&self, group: &Group, size: usize) {
         let vms = self.vms_of(group);
-        vms.iter().take(vms.len().saturating_sub(size)).for_each(|vm| self.destroy(&vm.name, Vec::new()));
+        for vm in vms.iter().take(vms.len().saturating_sub(size)) {
+            self.destroy(&vm.name, Vec::new());
+        }
         for _ in vms.len()..size.min(group.stock) {
             self.boot(group, &self.create(group, None), json!({}));
         }

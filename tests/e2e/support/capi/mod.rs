@@ -124,9 +124,15 @@ impl Capi {
         let capi = Self::empty(management, workload, version, None);
         crds::install(management, version);
         let machines = capi.collection("Machine");
-        management.list(&machines).iter().for_each(|machine| capi.erase(&machines, name(machine)));
-        crds::KINDS.iter().for_each(|kind| management.delete_all(&capi.collection(kind)));
-        crds::INFRASTRUCTURE_KINDS.iter().for_each(|kind| management.delete_all(&crds::infrastructure(kind)));
+        for machine in &management.list(&machines) {
+            capi.erase(&machines, name(machine));
+        }
+        for kind in crds::KINDS {
+            management.delete_all(&capi.collection(kind));
+        }
+        for kind in crds::INFRASTRUCTURE_KINDS {
+            management.delete_all(&crds::infrastructure(kind));
+        }
         capi.create("Cluster", json!({ "metadata": { "name": "test" }, "spec": { "paused": false } }));
         capi
     }
@@ -201,7 +207,9 @@ impl Capi {
 
     /// Lets every Node of the group report all its conditions, and the rollout run to its end.
     pub fn finish_rollout(&self, name: &str) {
-        self.nodes_of(name).iter().for_each(|node| kubelet::set_ready(&self.workload, super::name(node), true));
+        for node in &self.nodes_of(name) {
+            kubelet::set_ready(&self.workload, super::name(node), true);
+        }
         self.reconcile_until("the rollout is over", || {
             let sets = self.owned("MachineSet", &self.object(name));
             sets.iter().filter(|set| !self.owned("Machine", set).is_empty()).count() == 1

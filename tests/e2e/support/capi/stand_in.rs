@@ -94,7 +94,9 @@ impl Capi {
             );
         }
         staying.sort_by_key(ordinal);
-        staying.iter().filter(|machine| !has_joined(machine)).for_each(|machine| self.provision(group, name(machine)));
+        for machine in staying.iter().filter(|machine| !has_joined(machine)) {
+            self.provision(group, name(machine));
+        }
     }
 
     fn provision(&self, group: &Group, machine: &str) {
