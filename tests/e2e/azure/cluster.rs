@@ -4,7 +4,6 @@ use std::fs;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -18,16 +17,17 @@ use crate::support::capi::{GROUP_STATE, Ledger};
 use crate::support::cluster::TestCluster;
 use crate::support::control_plane::ControlPlane;
 use crate::support::kube::CONFIG_MAPS;
+use crate::support::pool::Pool;
 use crate::support::run::{Run, Running};
 use crate::support::{items, merged, name};
 
 /// Apart from the other tests' plane, so that each overlay is tried with its own rights alone.
-static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
+static PLANES: Pool = Pool::new(2, || {
     let mut plane = ControlPlane::start_api();
     plane.start_scheduler();
     plane.start_controllers("deployment,replicaset,daemonset,disruption");
     plane.kubectl(&["apply", "--kustomize", "jobs/azure"]);
-    Mutex::new(plane)
+    plane
 });
 
 pub struct AzureCluster {
@@ -51,7 +51,7 @@ impl Deref for AzureCluster {
 impl AzureCluster {
     /// With any agent pool among the groups, azure.json names the managed cluster.
     pub fn with(groups: impl IntoIterator<Item = Group>) -> Self {
-        let base = TestCluster::on(&PLANE, "v1beta2");
+        let base = TestCluster::on(&PLANES, "v1beta2");
         let mut world = World::new(&base.kube);
         groups.into_iter().for_each(|group| world.add(group));
         let mut config = json!({

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::cluster::AzureCluster;
 use super::stand_in::{Group, Interception, Supply, group, pool};
-use crate::crash::sweep::{Interrupter, Scene, sweep};
+use crate::crash::sweep::{Interrupter, Scenario, sweep};
 use crate::support::capi::Ledger;
 use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::{kubelet, wait_until};
@@ -19,7 +19,7 @@ pub struct Ending {
     running_pods: usize,
 }
 
-impl Scene for AzureCluster {
+impl Scenario for AzureCluster {
     type Ending = Ending;
 
     fn cluster(&self) -> &TestCluster {
@@ -66,7 +66,7 @@ impl Scene for AzureCluster {
 }
 
 /// The node with the highest id, which a lowered capacity would take, runs a pod that cannot move.
-fn scene(web: Group, prepare: impl FnOnce(&AzureCluster)) -> AzureCluster {
+fn scenario(web: Group, prepare: impl FnOnce(&AzureCluster)) -> AzureCluster {
     let last = format!("web-{:06}", web.size - 1);
     let cluster = AzureCluster::with([web]);
     cluster.cloud.world().page_size = 100;
@@ -90,12 +90,12 @@ fn demand(cluster: &AzureCluster) {
 
 #[test]
 fn a_scale_up_adds_its_nodes_once() {
-    assert_eq!(sweep(|| scene(group("web", 1), demand)), ending(3, &[1, 2], &[], 3));
+    assert_eq!(sweep(|| scenario(group("web", 1), demand)), ending(3, &[1, 2], &[], 3));
 }
 
 #[test]
 fn a_scale_up_of_a_pool_adds_its_nodes_once() {
-    assert_eq!(sweep(|| scene(pool("web", 1), demand)), ending(3, &[1, 2], &[], 3));
+    assert_eq!(sweep(|| scenario(pool("web", 1), demand)), ending(3, &[1, 2], &[], 3));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn an_undo_takes_back_only_what_never_arrived() {
         world.scale_by_hand("web", 3);
         world.reconcile();
     };
-    assert_eq!(sweep(|| scene(group("web", 1), failed)), ending(1, &[1, 2], &[1, 2], 1));
+    assert_eq!(sweep(|| scenario(group("web", 1), failed)), ending(1, &[1, 2], &[1, 2], 1));
 }
 
 #[test]
@@ -115,15 +115,15 @@ fn a_drain_moves_its_pod_and_removes_one_node() {
         cluster.deploy_on("web-000000", "shop", "500m", json!({}));
         cluster.await_pods(2, 0);
     };
-    assert_eq!(sweep(|| scene(group("web", 2), half_used)), ending(1, &[], &[0], 2));
+    assert_eq!(sweep(|| scenario(group("web", 2), half_used)), ending(1, &[], &[0], 2));
 }
 
 #[test]
 fn a_batch_removal_takes_its_own_nodes_and_no_other() {
-    assert_eq!(sweep(|| scene(group("web", 3), |_| ())), ending(1, &[], &[0, 1], 1));
+    assert_eq!(sweep(|| scenario(group("web", 3), |_| ())), ending(1, &[], &[0, 1], 1));
 }
 
 #[test]
 fn a_removal_from_a_pool_takes_its_own_node_and_no_other() {
-    assert_eq!(sweep(|| scene(pool("web", 2), |_| ())), ending(1, &[], &[0], 1));
+    assert_eq!(sweep(|| scenario(pool("web", 2), |_| ())), ending(1, &[], &[0], 1));
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::sweep::{Scene, sweep};
+use super::sweep::{Scenario, sweep};
 use crate::support::capi::{Group, Kind, Ledger, group};
 use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::kube::NODES;
@@ -20,7 +20,7 @@ struct Ending {
     running_pods: usize,
 }
 
-impl Scene for Web {
+impl Scenario for Web {
     type Ending = Ending;
 
     fn cluster(&self) -> &TestCluster {
@@ -70,7 +70,7 @@ fn foreign_taint() -> Value {
     json!({ "key": "owner", "value": "ops", "effect": "PreferNoSchedule" })
 }
 
-fn scene(web: Group, prepare: impl FnOnce(&TestCluster)) -> Web {
+fn scenario(web: Group, prepare: impl FnOnce(&TestCluster)) -> Web {
     let cluster = TestCluster::new();
     let theirs = json!({ "metadata": { "annotations": { "owner": "ops" } }, "spec": { "taints": [foreign_taint()] } });
     cluster.capi.add(Group { node: theirs, ..web });
@@ -99,7 +99,7 @@ fn a_scale_up_buys_once() {
         cluster.deploy("shop", 3, "3", json!({}));
         cluster.await_pods(1, 2);
     };
-    assert_eq!(sweep(|| scene(group("web", 1), demand)), ending(3, 3, &[], 3));
+    assert_eq!(sweep(|| scenario(group("web", 1), demand)), ending(3, 3, &[], 3));
 }
 
 #[test]
@@ -108,7 +108,10 @@ fn an_undo_takes_back_only_what_never_arrived() {
         occupy(cluster, "web-1");
         cluster.proxy.advance(20);
     };
-    assert_eq!(sweep(|| scene(Group { stock: 1, ..group("web", 3) }, overdue)), ending(1, 3, &["web-2", "web-3"], 1));
+    assert_eq!(
+        sweep(|| scenario(Group { stock: 1, ..group("web", 3) }, overdue)),
+        ending(1, 3, &["web-2", "web-3"], 1)
+    );
 }
 
 #[test]
@@ -118,17 +121,17 @@ fn a_drain_moves_its_pod_and_removes_one_node() {
         cluster.deploy_on("web-2", "shop", "500m", json!({}));
         cluster.await_pods(2, 0);
     };
-    assert_eq!(sweep(|| scene(group("web", 2), half_used)), ending(1, 2, &["web-2"], 2));
+    assert_eq!(sweep(|| scenario(group("web", 2), half_used)), ending(1, 2, &["web-2"], 2));
 }
 
 #[test]
 fn a_batch_removal_takes_its_own_nodes_and_no_other() {
-    let swept = sweep(|| scene(group("web", 3), |cluster| occupy(cluster, "web-1")));
+    let swept = sweep(|| scenario(group("web", 3), |cluster| occupy(cluster, "web-1")));
     assert_eq!(swept, ending(1, 3, &["web-2", "web-3"], 1));
 }
 
 #[test]
 fn a_pool_without_machines_is_lowered_once() {
     let pool = || Group { kind: Kind::PoolWithoutMachines, ..group("web", 2) };
-    assert_eq!(sweep(|| scene(pool(), |cluster| occupy(cluster, "web-2"))), ending(1, 2, &["web-1"], 1));
+    assert_eq!(sweep(|| scenario(pool(), |cluster| occupy(cluster, "web-2"))), ending(1, 2, &["web-1"], 1));
 }

@@ -1,4 +1,6 @@
 //! Cuts a run at each of its writes in turn, and expects the same ending as the clean run's.
+//!
+//! Each cut needs the cluster built again, so only a sample is tried unless `CRASH_POINTS=all`.
 
 use std::fmt::Debug;
 use std::process::Command;
@@ -14,9 +16,11 @@ use crate::support::run::{Run, Running, signal};
 const LEASE: &str = "--leader-elect-lease-duration=150s";
 const MINUTES_BETWEEN_PASSES: u64 = 4;
 const MOST_PASSES: usize = 8;
+/// Odd, so that the sample alternates between the two kinds of [`Cut`].
+const SAMPLE_STRIDE: usize = 5;
 
 /// A cluster in which the next passes have one job to do.
-pub trait Scene {
+pub trait Scenario {
     /// Sizes, machines created and deleted, pods killed, and marks left behind.
     type Ending: Debug + PartialEq;
 
@@ -52,7 +56,7 @@ pub struct Interrupter(Arc<Mutex<Progress>>);
 #[derive(Default)]
 struct Progress {
     writes: Vec<Write>,
-    aim: Option<(Write, Cut)>,
+    target: Option<(Write, Cut)>,
     is_killing: bool,
 }
 
@@ -66,7 +70,7 @@ impl Interrupter {
         let name = name_of_write(request)?;
         let write = (name.clone(), progress.writes.iter().filter(|(earlier, _)| *earlier == name).count());
         progress.writes.push(write.clone());
-        let (_, cut) = progress.aim.take_if(|(aim, _)| *aim == write)?;
+        let (_, cut) = progress.target.take_if(|(target, _)| *target == write)?;
         progress.is_killing = cut == Cut::KillBefore;
         Some(if progress.is_killing { Fault::Hang } else { Fault::LoseReply })
     }
@@ -79,60 +83,70 @@ fn name_of_write(request: &Request) -> Option<String> {
     (request.method != "GET" && !path.ends_with("/token")).then(|| format!("{} {object}", request.method))
 }
 
-/// Returns the clean run's ending, for the caller to judge. `build` must make the same scene each time.
-pub fn sweep<S: Scene>(build: impl Fn() -> S) -> S::Ending {
-    let (scene, interrupter) = (build(), Interrupter::default());
-    scene.watch_requests(interrupter.clone());
+/// Returns the clean run's ending, for the caller to judge. `build` must make the same scenario each time.
+pub fn sweep<S: Scenario>(build: impl Fn() -> S) -> S::Ending {
+    let (scenario, interrupter) = (build(), Interrupter::default());
+    scenario.watch_requests(interrupter.clone());
     let mut writes = Vec::new();
     for passes in 1.. {
         assert!(passes <= MOST_PASSES, "the clean run does not come to rest");
-        if pass(&scene, &interrupter).exits(0).actions().is_empty() {
+        if pass(&scenario, &interrupter).exits(0).actions().is_empty() {
             break;
         }
         writes = interrupter.0.lock().unwrap().writes.clone();
     }
-    let expected = scene.ending();
-    drop(scene);
-    assert!(!writes.is_empty(), "the scene gave the pass nothing to do");
+    let expected = scenario.ending();
+    drop(scenario);
+    assert!(!writes.is_empty(), "the scenario gave the pass nothing to do");
 
     // Nothing reads an Event back, so the first stands for all.
     writes.retain(|(name, earlier)| !name.ends_with("/events") || *earlier == 0);
-    for write in &writes {
-        for cut in [Cut::KillBefore, Cut::LoseReply] {
-            recover_from(&build(), write, cut, &expected);
-        }
+    // Writes go side by side, so their order differs between runs.
+    writes.sort();
+    let points = writes.iter().flat_map(|write| [(write, Cut::KillBefore), (write, Cut::LoseReply)]);
+    let chosen: Vec<_> = points.step_by(stride()).collect();
+    for (write, cut) in &chosen {
+        recover_from(&build(), write, *cut, &expected);
     }
-    println!("cut {} writes in two ways each: {writes:#?}", writes.len());
+    println!("tried {} of {} crash points in these writes: {writes:#?}", chosen.len(), 2 * writes.len());
     expected
 }
 
-fn recover_from<S: Scene>(scene: &S, write: &Write, cut: Cut, expected: &S::Ending) {
+fn stride() -> usize {
+    match std::env::var("CRASH_POINTS").as_deref() {
+        Ok("all") => 1,
+        Ok(other) => panic!("CRASH_POINTS is {other}; it must be `all`, or unset"),
+        Err(_) => SAMPLE_STRIDE,
+    }
+}
+
+fn recover_from<S: Scenario>(scenario: &S, write: &Write, cut: Cut, expected: &S::Ending) {
     let interrupter =
-        Interrupter(Arc::new(Mutex::new(Progress { aim: Some((write.clone(), cut)), ..Progress::default() })));
-    scene.watch_requests(interrupter.clone());
-    let mut story = Vec::new();
+        Interrupter(Arc::new(Mutex::new(Progress { target: Some((write.clone(), cut)), ..Progress::default() })));
+    scenario.watch_requests(interrupter.clone());
+    let mut history = Vec::new();
     for _ in 0..MOST_PASSES {
-        let was_cut = interrupter.0.lock().unwrap().aim.is_none();
-        let run = pass(scene, &interrupter);
-        story.push((run.code, run.actions(), run.errors()));
-        if was_cut && run.code == Some(0) && run.actions().is_empty() && scene.ending() == *expected {
+        let was_cut = interrupter.0.lock().unwrap().target.is_none();
+        let run = pass(scenario, &interrupter);
+        history.push((run.code, run.actions(), run.errors()));
+        if was_cut && run.code == Some(0) && run.actions().is_empty() && scenario.ending() == *expected {
             return;
         }
     }
-    assert_eq!(scene.ending(), *expected, "{cut:?} at {write:?}: {story:#?}");
-    panic!("{cut:?} at {write:?} never happened, or the passes do not come to rest: {story:#?}");
+    assert_eq!(scenario.ending(), *expected, "{cut:?} at {write:?}: {history:#?}");
+    panic!("{cut:?} at {write:?} never happened, or the passes do not come to rest: {history:#?}");
 }
 
-fn pass(scene: &impl Scene, interrupter: &Interrupter) -> Run {
-    let running = Running::start(scene.command().arg(LEASE));
+fn pass(scenario: &impl Scenario, interrupter: &Interrupter) -> Run {
+    let running = Running::start(scenario.command().arg(LEASE));
     let mut process = Some(running.id());
     let run = running.finish(|| {
-        kubelet::tick(&scene.cluster().kube);
+        kubelet::tick(&scenario.cluster().kube);
         if let Some(process) = process.take_if(|_| interrupter.0.lock().unwrap().is_killing) {
             signal(process, "KILL");
         }
     });
     interrupter.0.lock().unwrap().is_killing = false;
-    scene.settle(MINUTES_BETWEEN_PASSES);
+    scenario.settle(MINUTES_BETWEEN_PASSES);
     run
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
 
 use serde_json::{Value, json};
 
@@ -12,6 +11,7 @@ use crate::support::cluster::{TestCluster, bound_pod};
 use crate::support::commands::{paste, save, shell};
 use crate::support::control_plane::{ControlPlane, program};
 use crate::support::kube::LEASES;
+use crate::support::pool::Pool;
 use crate::support::run::Running;
 use crate::support::{items, kubelet, name, wait_until};
 
@@ -19,13 +19,13 @@ const CRON_JOBS: &str = "/apis/batch/v1/namespaces/kube-system/cronjobs";
 const JOBS: &str = "/apis/batch/v1/namespaces/kube-system/jobs";
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
-static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
+static PLANES: Pool = Pool::new(1, || {
     let mut plane = ControlPlane::start_api();
     plane.start_scheduler();
     plane.start_controllers("cronjob,job,deployment,replicaset");
     plane.kubectl(&["label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted"]);
     plane.start_cluster_api();
-    Mutex::new(plane)
+    plane
 });
 
 /// Uninstalls whatever the test installed.
@@ -33,7 +33,7 @@ pub struct Installed(pub TestCluster);
 
 impl Installed {
     pub fn by(script: &str) -> Self {
-        let installed = Self(TestCluster::on(&PLANE, "v1beta2"));
+        let installed = Self(TestCluster::on(&PLANES, "v1beta2"));
         assert_eq!(paste(&installed.0, &script.into()).stderr, "", "the server has warnings");
         installed
     }

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::rc::Rc;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use autoscale::kube::{Cluster, LiveCluster, connect};
 use autoscale::model::{Node, Workloads};
@@ -19,6 +18,7 @@ use super::sample::{ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_N
 use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane, program};
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::NODES;
+use crate::support::pool::{BorrowedPlane, Pool};
 use crate::support::run::Running;
 use crate::support::{etcd, items, name, wait_until};
 
@@ -40,7 +40,7 @@ const KINDS: [(&str, &str); 9] = [
 ];
 
 /// Its own, with no controller or scheduler to disturb a sample.
-static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
+static PLANES: Pool = Pool::new(1, || {
     let plane = ControlPlane::start_api();
     for (name, team) in NAMESPACES {
         plane.admin.create("/api/v1/namespaces", json!({ "metadata": { "name": name, "labels": { "team": team } } }));
@@ -50,11 +50,11 @@ static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
         let class = json!({ "metadata": { "name": name }, "handler": name, "overhead": overhead });
         plane.admin.create("/apis/node.k8s.io/v1/runtimeclasses", class);
     }
-    Mutex::new(plane)
+    plane
 });
 
 /// A sample that is in the API server.
-pub struct LoadedSample(MutexGuard<'static, ControlPlane>);
+pub struct LoadedSample(BorrowedPlane);
 
 pub struct SchedulerAnswer {
     pub fits: BTreeSet<String>,
@@ -63,7 +63,7 @@ pub struct SchedulerAnswer {
 
 impl LoadedSample {
     pub fn of(sample: &Sample) -> Self {
-        let plane = PLANE.lock().unwrap_or_else(PoisonError::into_inner);
+        let plane = PLANES.take();
         for (_, kind) in KINDS {
             etcd::delete_all(&plane, kind);
         }

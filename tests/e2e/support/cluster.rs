@@ -1,13 +1,13 @@
-//! What one test gets: the shared control plane, emptied and to itself, with the shipped RBAC.
+//! What one test gets: a control plane, emptied and to itself, with the shipped RBAC.
 
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
 use super::capi::{Capi, group};
 use super::control_plane::{AUTOSCALE_TOKEN, ControlPlane};
 use super::kube::{BUDGETS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, Kube, LEASES, NODES, PODS};
+use super::pool::{BorrowedPlane, Pool};
 use super::proxy::Proxy;
 use super::run::{Run, Running, binary};
 use super::{items, kubelet, merged, name, wait_until};
@@ -15,21 +15,21 @@ use super::{items, kubelet, merged, name, wait_until};
 /// Flags under which an unneeded node goes in the first pass.
 pub const AT_ONCE: &str = "--scale-down-unneeded-time=0s --scale-down-delay-after-add=0s";
 
-/// A pass sees the whole cluster, so tests take turns.
-static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
+/// Tests mostly wait, so a few at a time keep even a small machine busy.
+static PLANES: Pool = Pool::new(3, || {
     let mut plane = ControlPlane::start_api();
     plane.start_scheduler();
     plane.start_controllers("deployment,replicaset,daemonset,disruption,job");
     plane.kubectl(&["apply", "--kustomize", "jobs"]);
     plane.start_cluster_api();
-    Mutex::new(plane)
+    plane
 });
 
 pub struct TestCluster {
     pub kube: Kube,
     pub proxy: Proxy,
     pub capi: Capi,
-    pub plane: MutexGuard<'static, ControlPlane>,
+    pub plane: BorrowedPlane,
 }
 
 impl TestCluster {
@@ -49,12 +49,12 @@ impl TestCluster {
     }
 
     pub fn with_version(version: &'static str) -> Self {
-        Self::on(&PLANE, version)
+        Self::on(&PLANES, version)
     }
 
-    /// On a control plane that the caller has set up.
-    pub fn on(plane: &'static Mutex<ControlPlane>, version: &'static str) -> Self {
-        let plane = plane.lock().unwrap_or_else(PoisonError::into_inner);
+    /// On a control plane of the caller's own pool.
+    pub fn on(planes: &'static Pool, version: &'static str) -> Self {
+        let plane = planes.take();
         let kube = plane.admin.clone();
         wipe(&kube);
         Self { proxy: Proxy::start(&kube), capi: Capi::on(&plane, &kube, version), kube, plane }

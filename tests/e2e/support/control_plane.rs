@@ -4,18 +4,42 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::capi::manager::Manager;
 use super::kube::Kube;
-use super::wait_until;
+use super::{wait_until, wait_up_to};
 
 pub const ADMIN_TOKEN: &str = "admin-token";
 /// Has the shipped RBAC rules and nothing more.
 pub const AUTOSCALE_TOKEN: &str = "autoscale-token";
 /// Has no rights until a test grants some to the user `guest`.
 pub const GUEST_TOKEN: &str = "guest-token";
+
+/// Several control planes may be starting at once, beside other tests.
+const START_LIMIT: Duration = Duration::from_secs(240);
+
+/// Resources that a pass never lists. Each watch cache gets five progress notices a second from etcd,
+/// which is most of the CPU time that an idle control plane uses.
+const UNCACHED: &str = "
+    endpoints limitranges podtemplates resourcequotas secrets serviceaccounts services
+    controllerrevisions.apps horizontalpodautoscalers.autoscaling
+    apiservices.apiregistration.k8s.io customresourcedefinitions.apiextensions.k8s.io
+    mutatingwebhookconfigurations.admissionregistration.k8s.io
+    validatingwebhookconfigurations.admissionregistration.k8s.io
+    validatingadmissionpolicies.admissionregistration.k8s.io
+    validatingadmissionpolicybindings.admissionregistration.k8s.io
+    certificatesigningrequests.certificates.k8s.io endpointslices.discovery.k8s.io
+    flowschemas.flowcontrol.apiserver.k8s.io prioritylevelconfigurations.flowcontrol.apiserver.k8s.io
+    ingressclasses.networking.k8s.io ingresses.networking.k8s.io ipaddresses.networking.k8s.io
+    networkpolicies.networking.k8s.io servicecidrs.networking.k8s.io
+    clusterrolebindings.rbac.authorization.k8s.io clusterroles.rbac.authorization.k8s.io
+    rolebindings.rbac.authorization.k8s.io roles.rbac.authorization.k8s.io
+    deviceclasses.resource.k8s.io resourceclaims.resource.k8s.io resourceclaimtemplates.resource.k8s.io
+    resourceslices.resource.k8s.io runtimeclasses.node.k8s.io priorityclasses.scheduling.k8s.io
+    volumeattributesclasses.storage.k8s.io";
 
 pub struct ControlPlane {
     pub url: String,
@@ -58,6 +82,7 @@ impl ControlPlane {
                  --experimental-watch-progress-notify-interval=200ms"
             ),
         );
+        let uncached: Vec<String> = UNCACHED.split_whitespace().map(|resource| format!("{resource}#0")).collect();
         plane.spawn(
             "kube-apiserver",
             &format!(
@@ -65,11 +90,12 @@ impl ControlPlane {
                  --endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC \
                  --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
                  --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 \
-                 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+                 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition --watch-cache-sizes={}",
+                uncached.join(",")
             ),
         );
         let is_up = |path| plane.admin.request("GET", path, None).is_ok_and(|(status, _)| status == 200);
-        wait_until(&format!("the API server is up (logs in {})", plane.directory.display()), || {
+        wait_up_to(START_LIMIT, &format!("the API server is up (logs in {})", plane.directory.display()), || {
             is_up("/readyz") && is_up("/api/v1/namespaces/kube-system") && is_up("/api/v1/namespaces/default")
         });
         plane

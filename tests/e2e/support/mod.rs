@@ -11,6 +11,7 @@ pub mod etcd;
 pub mod http;
 pub mod kube;
 pub mod kubelet;
+pub mod pool;
 pub mod proxy;
 pub mod run;
 
@@ -20,8 +21,13 @@ use serde_json::Value;
 
 /// Polls until `is_done`, and fails the test with `what` after a minute.
 #[track_caller]
-pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+pub fn wait_until(what: &str, is_done: impl FnMut() -> bool) {
+    wait_up_to(Duration::from_secs(60), what, is_done);
+}
+
+#[track_caller]
+pub fn wait_up_to(limit: Duration, what: &str, mut is_done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + limit;
     while !is_done() {
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(40));

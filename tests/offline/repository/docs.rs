@@ -12,8 +12,9 @@ use autoscale::report::overview::Overview;
 use autoscale::report::{ActionKind, Report};
 use autoscale::settings::{Arity, Flag, Support};
 use autoscale::simulate::Timeline;
-use regex::Regex;
 use schemars::{Schema, schema_for};
+
+use super::{captures, files};
 
 #[track_caller]
 fn check_file(path: &str, wanted: &str) {
@@ -37,19 +38,9 @@ pub fn check_blocks(path: &str, blocks: &[(&str, String)]) {
     check_file(path, &text);
 }
 
-fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let inside = |path: PathBuf| if path.is_dir() { files(&path, extension) } else { vec![path] };
-    paths.flat_map(inside).filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
-}
-
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
     let paths = files(Path::new("docs"), "md").into_iter().chain(["README.md".into()]);
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
-}
-
-fn captures(pattern: &str, text: &str) -> Vec<String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
 }
 
 #[test]
