@@ -1,6 +1,7 @@
 //! Writes that got no answer, and reach the server after the pass has moved on.
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -103,4 +104,18 @@ fn an_undo_that_was_given_up_on_cannot_land_even_if_nothing_else_has_changed() {
     let lowering = run_holding_back(&cluster, "/machinedeployments/web".into());
     assert_eq!((&lowering["spec"]["replicas"], cluster.capi.marked_machines().len()), (&json!(1), 0));
     assert_eq!(deliver(&cluster, &lowering), 409);
+}
+
+/// The taint's write may have landed a moment ago, long after the time that it carries.
+#[test]
+fn a_resumed_drain_waits_for_the_scheduler_however_old_its_taint_looks() {
+    let cluster = one_empty_node();
+    let flags = format!("{AT_ONCE} --node-delete-delay-after-taint=2m");
+    assert_eq!(cluster.run(&flags).cleanly().actions()[0], "drain-node web-2 in-progress");
+    cluster.proxy.advance(4);
+
+    let started = Instant::now();
+    cluster.run(&flags).cleanly();
+    assert!(started.elapsed() >= Duration::from_secs(5), "it did not wait");
+    assert_eq!(cluster.capi.size("web"), 1);
 }

@@ -168,19 +168,32 @@ pub fn snapshot(bytes: &[u8]) -> bool {
     true
 }
 
-/// Whatever it says, it approves no drain that the planner would not make.
+/// Whatever it says, it approves no resize, drain or removal that it does not list.
 pub fn saved_plan(bytes: &[u8]) -> bool {
     let mut layers = Layers::default();
     let Some(Ok(saved)) = file(bytes).map(|file| SavedPlan::read(&file, &mut layers)) else { return false };
     let cluster = file(include_bytes!("../../fixtures/formats/snapshot-v1.json")).unwrap();
     let Ok(Recording { snapshot, .. }) = Recording::restore(&cluster, &mut layers) else { return false };
     let Ok(settings) = layers.settings() else { return false };
-    let fresh = plan(&snapshot, &settings);
-    if let Ok(approved) = saved.approve(fresh.clone(), &snapshot) {
-        assert!(approved.drains.iter().all(|drain| fresh.drains.contains(drain)));
-        check_report(&Report::of_dry_run(snapshot.now, approved), &settings);
+    let Ok(approved) = saved.approve(plan(&snapshot, &settings), &snapshot) else { return true };
+    let report = Report::of_dry_run(snapshot.now, approved);
+    check_report(&report, &settings);
+    // Read without the code under test. Only JSON can be.
+    if let Ok(document) = serde_json::from_slice(bytes) {
+        let listed = changes(&document);
+        for change in changes(&serde_json::to_value(&report).unwrap()) {
+            assert!(listed.contains(&change), "{change} is approved, and the file lists only {listed:?}");
+        }
     }
     true
+}
+
+/// The actions of a report that add or remove nodes, each as its kind and its target.
+fn changes(report: &serde_json::Value) -> Vec<String> {
+    let kinds = ["scale-up", "undo-scale-up", "drain-node", "remove-nodes"];
+    let actions = report["actions"].as_array().into_iter().flatten();
+    let changes = actions.filter(|action| kinds.iter().any(|kind| action["kind"] == *kind));
+    changes.map(|action| format!("{} {}", action["kind"], action["target"]["name"])).collect()
 }
 
 /// A whole cluster, through the code that reads a live one, to the plan and all that is printed of it.

@@ -70,6 +70,31 @@ fn leaves(value: &mut Value) -> Vec<&mut Value> {
     }
 }
 
+/// The strings that an API server stores without checking them.
+fn free_text(value: &mut Value) -> Vec<&mut Value> {
+    match value {
+        Value::Array(items) => items.iter_mut().flat_map(free_text).collect(),
+        Value::Object(fields) => {
+            let is_free = |key: &str| ["annotations", "data", "message", "reason"].contains(&key);
+            fields
+                .iter_mut()
+                .flat_map(|(key, value)| if is_free(key) { leaves(value) } else { free_text(value) })
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn a_saved_plan_approves_no_action_that_was_cut_from_it() {
+    let whole: Value = serde_json::from_slice(&fs::read("fuzz/seeds/plan/v1.json").unwrap()).unwrap();
+    for cut in 0..whole["actions"].as_array().unwrap().len() {
+        let mut plan = whole.clone();
+        plan["actions"].as_array_mut().unwrap().remove(cut);
+        assert!(checks::saved_plan(plan.to_string().as_bytes()), "without action {cut}");
+    }
+}
+
 #[test]
 fn the_example_cluster_gives_the_planner_work_of_each_kind() {
     let (report, _) = checks::plan_dump(cluster().to_string().as_bytes()).unwrap();
@@ -84,7 +109,20 @@ proptest! {
     #![proptest_config(config(120))]
 
     #[test]
-    fn awkward_fields_neither_stop_the_plan_nor_reach_the_output(
+    fn awkward_free_text_neither_stops_the_plan_nor_reaches_the_output(
+        edits in prop::collection::vec((any::<Index>(), select(AWKWARD)), 1..12),
+    ) {
+        let mut cluster = cluster();
+        for (place, text) in edits {
+            let mut strings = free_text(&mut cluster["items"]);
+            *strings.swap_remove(place.index(strings.len())) = json!(text);
+        }
+        prop_assert!(checks::dump(cluster.to_string().as_bytes()));
+    }
+
+    /// No API server would store most of these, so the dump may be refused.
+    #[test]
+    fn awkward_values_in_any_field_are_refused_or_give_a_harmless_report(
         edits in prop::collection::vec((any::<Index>(), select(AWKWARD), select(&[0, -1, i32::MAX, i32::MIN])), 1..12),
     ) {
         let mut cluster = cluster();

@@ -156,3 +156,22 @@ fn nodes_that_are_still_on_their_way_count_all_the_same() {
     cluster.wait(5);
     assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
 }
+
+/// Nodes with a timer are tried first. In that order, the small pod takes room that `web-4`'s pods need.
+#[test]
+fn timers_are_not_cancelled_by_the_change_of_order_that_they_cause() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 4, "cpu=10,memory=32Gi");
+    for (node, millis) in [("web-1", 500), ("web-2", 4500), ("web-3", 7000), ("web-4", 3000), ("web-4", 5000)] {
+        cluster.running(node, pod(&format!("app{millis}"), &format!("cpu={millis}m")));
+    }
+    let settings = "scale-down-utilization-threshold: 0.9";
+    let first = cluster.pass(settings).0;
+    let mut timed: Vec<&str> = first.mark_actions.iter().map(|action| action.node.as_str()).collect();
+    timed.sort();
+    assert_eq!(timed, ["web-1", "web-4"]);
+    for _ in 0..3 {
+        cluster.wait(1);
+        assert_eq!(cluster.pass(settings).returned_to_service(), [""; 0]);
+    }
+}

@@ -180,3 +180,34 @@ fn headroom_that_no_node_can_hold_is_an_error_and_buys_nothing() {
     let verdict = loaded(&[4]).plan(&with("{pods: 1, cpu: 64}", ""));
     assert_eq!((verdict.growth().as_str(), verdict.problems()), ("", vec![Reason::InvalidConfiguration]));
 }
+
+#[test]
+fn headroom_keeps_no_node_for_a_pod_that_could_not_use_it() {
+    let is_drained = |moved: PodShape| {
+        let mut cluster = loaded(&[0]);
+        cluster.add_group("other", 2, "cpu=16,memory=64Gi").min = 1;
+        cluster.running("other-1", moved);
+        cluster.running("other-2", pod("large", "cpu=9"));
+        let groups = "[{match: web, headroom: {nodes: 1}, hourly-price: 1}, {match: other, hourly-price: 0.1}]";
+        cluster.plan(&format!("{AT_ONCE}groups: {groups}")).drained() == ["other-1"]
+    };
+    assert!(!is_drained(pod("small", "cpu=1")), "it could land on the spare node, which costs more");
+    assert!(is_drained(pod_for(("group", "other"), "selective", "cpu=1")));
+    assert!(is_drained(pod("too-large", "cpu=6")));
+}
+
+#[test]
+fn no_headroom_is_added_for_a_pod_that_may_land_on_another_groups_unclaimed_upcoming_node() {
+    let growth = |other: &str, upcoming: u32| {
+        let mut cluster = loaded(&[]);
+        cluster.group("web").target_size = 1;
+        cluster.add_group(other, 0, SMALL).target_size = upcoming;
+        cluster.pending(1, pod("shop", "cpu=3"));
+        cluster.plan(&with("{nodes: 1}", "")).growth()
+    };
+    // Whichever group is tried first.
+    for other in ["batch", "workers"] {
+        assert_eq!(growth(other, 0), "web +1", "{other}");
+        assert_eq!(growth(other, 1), "", "{other}");
+    }
+}

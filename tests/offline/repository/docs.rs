@@ -132,11 +132,34 @@ fn every_flag_that_a_page_names_exists() {
     }
 }
 
-#[test]
-fn every_link_leads_somewhere() {
-    for (path, text) in pages() {
-        for target in captures(r"\]\(([^):#]+)[#)]", &text) {
-            assert!(path.with_file_name(&target).exists(), "{} links to {target}", path.display());
+/// The anchors that GitHub gives a page's headings.
+fn anchors(text: &str) -> BTreeSet<String> {
+    let mut anchors = BTreeSet::new();
+    // Every other part is a code block, where `#` starts a comment.
+    for prose in text.split("```").step_by(2) {
+        for heading in captures(r"(?m)^#+ (.*)$", prose) {
+            let mut slug = heading.trim().to_lowercase().replace(' ', "-");
+            slug.retain(|c| c.is_alphanumeric() || c == '-' || c == '_');
+            let numbered = (1..).map(|repeat| format!("{slug}-{repeat}"));
+            let free = [slug.clone()].into_iter().chain(numbered).find(|anchor| !anchors.contains(anchor));
+            anchors.insert(free.unwrap());
         }
     }
+    anchors
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading_that_exist() {
+    let mut broken = Vec::new();
+    for (path, text) in pages() {
+        for link in captures(r"\]\(([^):]+)\)", &text) {
+            let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_anchor = || anchors(&fs::read_to_string(&target).unwrap()).contains(anchor);
+            if !target.exists() || (!anchor.is_empty() && !has_anchor()) {
+                broken.push(format!("{}: {link}", path.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
 }

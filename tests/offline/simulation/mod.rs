@@ -96,17 +96,3 @@ fn a_seed_replays_exactly() {
         assert_eq!(first.tally, play(seed, false).tally, "telling the story must not change it");
     }
 }
-
-#[test]
-fn seeds_that_have_found_a_bug_stay_clean() {
-    let finds = [
-        (1018, "a drain that strands a pod is not repeated"),
-        (3677, "a taint that lands late still gets its wait"),
-        (5553, "a timer does not undo the packing that started it"),
-        (16374, "headroom keeps no node for a pod that could not use it"),
-        (50685, "headroom is not bought for pods that may land on another group's unclaimed node"),
-    ];
-    for (seed, lesson) in finds {
-        assert_eq!(play(seed, false).breach.map(|breach| breach.to_string()), None, "{lesson}");
-    }
-}
