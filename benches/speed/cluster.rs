@@ -57,7 +57,8 @@ struct Stencils {
 
 impl Cluster {
     pub fn start() -> Self {
-        let plane = ControlPlane::start_api();
+        // Without notices of progress, a server on an older etcd cannot tell that its cache is up to date.
+        let plane = ControlPlane::start_api_with("--experimental-watch-progress-notify-interval=200ms");
         let (kube, capi) = (&plane.admin, Capi::new(&plane.admin, &plane.admin, VERSION));
         for namespace in (0..TEAMS).map(team).chain([TEAM, BURST].map(str::to_owned)) {
             kube.create("/api/v1/namespaces", json!({ "metadata": { "name": namespace } }));

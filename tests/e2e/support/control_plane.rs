@@ -21,26 +21,6 @@ pub const GUEST_TOKEN: &str = "guest-token";
 /// Several control planes may be starting at once, beside other tests.
 const START_LIMIT: Duration = Duration::from_secs(240);
 
-/// Resources that a pass never lists. Each watch cache gets five progress notices a second from etcd,
-/// which is most of the CPU time that an idle control plane uses.
-const UNCACHED: &str = "
-    endpoints limitranges podtemplates resourcequotas secrets serviceaccounts services
-    controllerrevisions.apps horizontalpodautoscalers.autoscaling
-    apiservices.apiregistration.k8s.io customresourcedefinitions.apiextensions.k8s.io
-    mutatingwebhookconfigurations.admissionregistration.k8s.io
-    validatingwebhookconfigurations.admissionregistration.k8s.io
-    validatingadmissionpolicies.admissionregistration.k8s.io
-    validatingadmissionpolicybindings.admissionregistration.k8s.io
-    certificatesigningrequests.certificates.k8s.io endpointslices.discovery.k8s.io
-    flowschemas.flowcontrol.apiserver.k8s.io prioritylevelconfigurations.flowcontrol.apiserver.k8s.io
-    ingressclasses.networking.k8s.io ingresses.networking.k8s.io ipaddresses.networking.k8s.io
-    networkpolicies.networking.k8s.io servicecidrs.networking.k8s.io
-    clusterrolebindings.rbac.authorization.k8s.io clusterroles.rbac.authorization.k8s.io
-    rolebindings.rbac.authorization.k8s.io roles.rbac.authorization.k8s.io
-    deviceclasses.resource.k8s.io resourceclaims.resource.k8s.io resourceclaimtemplates.resource.k8s.io
-    resourceslices.resource.k8s.io runtimeclasses.node.k8s.io priorityclasses.scheduling.k8s.io
-    volumeattributesclasses.storage.k8s.io";
-
 pub struct ControlPlane {
     pub url: String,
     pub etcd_url: String,
@@ -54,6 +34,10 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// etcd and the API server alone.
     pub fn start_api() -> Self {
+        Self::start_api_with("")
+    }
+
+    pub fn start_api_with(etcd_flags: &str) -> Self {
         let directory = tempfile::Builder::new().prefix("autoscale-test-").tempdir().unwrap().keep();
         let [client_port, peer_port, api_port] = free_ports();
         let (url, etcd_url) = (format!("https://127.0.0.1:{api_port}"), format!("http://127.0.0.1:{client_port}"));
@@ -73,16 +57,14 @@ impl ControlPlane {
         );
         fs::write(plane.directory.join("tokens.csv"), tokens).unwrap();
         let (etcd, peer) = (plane.etcd_url.clone(), format!("http://127.0.0.1:{peer_port}"));
-        // Without notices of progress, a server on an older etcd cannot tell that its cache is up to date.
         plane.spawn(
             "etcd",
             &format!(
                 "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls={etcd} --advertise-client-urls={etcd} \
                  --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} \
-                 --experimental-watch-progress-notify-interval=200ms"
+                 {etcd_flags}"
             ),
         );
-        let uncached: Vec<String> = UNCACHED.split_whitespace().map(|resource| format!("{resource}#0")).collect();
         plane.spawn(
             "kube-apiserver",
             &format!(
@@ -90,13 +72,13 @@ impl ControlPlane {
                  --endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC \
                  --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
                  --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 \
-                 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition --watch-cache-sizes={}",
-                uncached.join(",")
+                 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
             ),
         );
-        let is_up = |path| plane.admin.request("GET", path, None).is_ok_and(|(status, _)| status == 200);
+        let is_up = |path: &str| plane.admin.request("GET", path, None).is_ok_and(|(status, _)| status == 200);
+        let has_namespace = |name| is_up(&format!("/api/v1/namespaces/{name}"));
         wait_up_to(START_LIMIT, &format!("the API server is up (logs in {})", plane.directory.display()), || {
-            is_up("/readyz") && is_up("/api/v1/namespaces/kube-system") && is_up("/api/v1/namespaces/default")
+            is_up("/readyz") && ["default", "kube-system", "kube-public"].into_iter().all(has_namespace)
         });
         plane
     }

@@ -123,7 +123,20 @@ fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answe
     Answer::Respond(response)
 }
 
+/// On an older etcd, the API server learns that its pod cache is up to date only when some pod changes, as
+/// pods in a real cluster keep doing. etcd's notices of progress would do too, but frequent ones cost an
+/// idle control plane a seventh of a core.
+fn change_some_pod(upstream: &Kube) {
+    const PODS: &str = "/api/v1/namespaces/kube-public/pods";
+    let spec = json!({ "schedulerName": "none", "containers": [{ "name": "main", "image": "none" }] });
+    let pod = upstream.create(PODS, json!({ "metadata": { "generateName": "passing-" }, "spec": spec }));
+    upstream.delete(PODS, super::name(&pod));
+}
+
 fn forward(upstream: &Kube, request: &Request) -> Response {
+    if request.is("GET", "resourceVersionMatch=NotOlderThan") {
+        change_some_pod(upstream);
+    }
     let mut outgoing =
         upstream.client.request(request.method.parse().unwrap(), format!("{}{}", upstream.url, request.path));
     // The server names a write's field manager after the user agent.
