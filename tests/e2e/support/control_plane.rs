@@ -50,7 +50,8 @@ impl ControlPlane {
             processes: Vec::new(),
         };
 
-        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        fs::write(plane.directory.join("accounts.pub"), key.public_key_pem()).unwrap();
         fs::write(plane.directory.join("accounts.key"), key.serialize_pem()).unwrap();
         let tokens = format!(
             "{ADMIN_TOKEN},admin,1,system:masters\n{AUTOSCALE_TOKEN},system:serviceaccount:kube-system:autoscale,2\n{GUEST_TOKEN},guest,3\n"
@@ -70,7 +71,7 @@ impl ControlPlane {
             &format!(
                 "--etcd-servers={etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api_port} \
                  --endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC \
-                 --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
+                 --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
                  --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 \
                  --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
             ),

@@ -28,10 +28,19 @@ pub fn wait_until(what: &str, is_done: impl FnMut() -> bool) {
 #[track_caller]
 pub fn wait_up_to(limit: Duration, what: &str, mut is_done: impl FnMut() -> bool) {
     let deadline = Instant::now() + limit;
-    while !is_done() {
+    loop {
+        let started = Instant::now();
+        if is_done() {
+            return;
+        }
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
-        std::thread::sleep(Duration::from_millis(40));
+        std::thread::sleep(pause_after(started.elapsed()));
     }
+}
+
+/// A slow poll means a busy machine, where more polls would only delay what they wait for.
+fn pause_after(poll: Duration) -> Duration {
+    (poll * 3).clamp(Duration::from_millis(40), Duration::from_millis(400))
 }
 
 /// `base` with `patch` merged in, as a JSON merge patch would.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -33,8 +34,13 @@ impl Running {
 
     /// `meanwhile` is called over and over until the process ends.
     pub fn finish(mut self, mut meanwhile: impl FnMut()) -> Run {
+        // It makes requests, so it is called less often than the process is checked.
+        let mut next_call = Instant::now();
         wait_until("autoscale exits", || {
-            meanwhile();
+            if Instant::now() >= next_call {
+                meanwhile();
+                next_call = Instant::now() + Duration::from_millis(200);
+            }
             self.child.try_wait().unwrap().is_some()
         });
         let [stdout, stderr] = self.outputs.each_mut().map(|file| {
