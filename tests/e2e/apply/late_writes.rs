@@ -22,7 +22,7 @@ fn one_empty_node() -> TestCluster {
 fn run_holding_back(cluster: &TestCluster, path: String) -> Value {
     let held = Arc::new(Mutex::new(None));
     let slot = held.clone();
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         let mut slot = slot.lock().unwrap();
         (slot.is_none() && request.is("PATCH", &path)).then(|| {
             *slot = serde_json::from_slice(&request.body).ok();

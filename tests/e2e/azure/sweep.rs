@@ -33,7 +33,7 @@ impl Scenario for AzureCluster {
     fn watch_requests(&self, interrupter: Interrupter) {
         let for_azure = interrupter.clone();
         self.cloud.intercept(move |request, _| for_azure.inspect(request).map(Interception::Network));
-        self.proxy.meddle(move |request| interrupter.inspect(request));
+        self.proxy.intercept(move |request| interrupter.inspect(request));
     }
 
     fn settle(&self, minutes: u64) {

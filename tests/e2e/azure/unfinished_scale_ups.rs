@@ -293,7 +293,7 @@ fn an_intent_that_was_stored_but_never_sent_is_not_reported_as_done() {
     let cluster = AzureCluster::with([group("a", 0)]);
     cluster.deploy("shop", 1, "3", json!({}));
     cluster.await_pods(0, 1);
-    cluster.proxy.meddle(|request| {
+    cluster.proxy.intercept(|request| {
         let is_intent = String::from_utf8_lossy(&request.body).contains("autoscale/azure-request");
         is_intent.then_some(Fault::LoseReply)
     });

@@ -30,7 +30,7 @@ pub trait Scenario {
 
     /// Shows `interrupter` every request to every server that a pass writes to.
     fn watch_requests(&self, interrupter: Interrupter) {
-        self.cluster().proxy.meddle(move |request| interrupter.inspect(request));
+        self.cluster().proxy.intercept(move |request| interrupter.inspect(request));
     }
 
     /// Plays the provider until it has nothing left to do, waits for the pods, and lets `minutes` go by.

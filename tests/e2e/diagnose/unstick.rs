@@ -59,7 +59,7 @@ fn it_waits_for_a_running_pass_and_never_takes_its_lock() {
     assert!(run.stderr.contains("another pass (someone)") && run.writes().is_empty(), "{}", run.stderr);
 
     let (kube, looks) = (cluster.kube.clone(), std::sync::atomic::AtomicU32::new(0));
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         if request.is("GET", "/leases/autoscale") && looks.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 3 {
             kube.delete(LEASES, "autoscale");
         }
@@ -75,7 +75,7 @@ fn new_pods_are_left_to_a_cluster_autoscaler_that_is_live_or_cannot_be_seen() {
     cluster.proxy.refuse("GET", "/leases/cluster-autoscaler", 403);
     assert_eq!(cluster.run("unstick --yes").exits(0).writes().len(), 0);
 
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     cluster.hold_lease("cluster-autoscaler");
     let run = cluster.run("unstick --yes").exits(0);
     assert_eq!((findings(&run.report["findings"]), run.writes().len()), (vec!["note pending-pods grows".into()], 0));

@@ -160,7 +160,7 @@ fn drain_that_cannot_end() -> TestCluster {
     cluster.await_pods(2, 0);
     cluster.proxy.refuse("POST", "/eviction", 429);
     cluster.run(&format!("{AT_ONCE} --timeout=8s")).exits(0);
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     assert_eq!(cluster.marks("web-2"), ["cordon", "deletion-taint", "state"]);
     cluster
 }

@@ -42,7 +42,7 @@ fn spoil_first(cluster: &TestCluster, method: &'static str, path: &'static str, 
     let seen = AtomicUsize::new(0);
     cluster
         .proxy
-        .meddle(move |request| (request.is(method, path) && seen.fetch_add(1, Ordering::SeqCst) == 0).then(fault));
+        .intercept(move |request| (request.is(method, path) && seen.fetch_add(1, Ordering::SeqCst) == 0).then(fault));
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn retry_after_is_obeyed_on_reads_writes_and_the_lease() {
     static SEEN: Mutex<Vec<(usize, Instant)>> = Mutex::new(Vec::new());
     let requests = [("POST", "/leases"), ("GET", "/api/v1/nodes"), ("PATCH", RESIZE_OF_A), ("PATCH", "/leases")];
     let cluster = two_candidates();
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         let kind = requests.iter().position(|(method, path)| request.is(method, path))?;
         let mut seen = SEEN.lock().unwrap();
         let is_first = seen.iter().all(|(earlier, _)| *earlier != kind);
@@ -87,12 +87,12 @@ fn retry_after_is_obeyed_on_reads_writes_and_the_lease() {
 #[test]
 fn a_resize_that_is_throttled_beyond_the_deadline_is_skipped_aloud_and_backs_nothing_off() {
     let cluster = two_candidates();
-    cluster.proxy.meddle(|request| request.is("PATCH", RESIZE_OF_A).then(throttle::<600>));
+    cluster.proxy.intercept(|request| request.is("PATCH", RESIZE_OF_A).then(throttle::<600>));
     let run = cluster.run("").exits(1);
     assert_eq!((run.actions(), run.errors()), (vec!["scale-up a 0->1 skipped".into()], vec!["throttled a".into()]));
     assert_eq!(run.requests.iter().filter(|request| request.is("PATCH", RESIZE_OF_A)).count(), 1);
 
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     assert_eq!(cluster.run("").cleanly().actions(), ["scale-up a 0->1 done"]);
 }
 
@@ -100,11 +100,11 @@ fn a_resize_that_is_throttled_beyond_the_deadline_is_skipped_aloud_and_backs_not
 fn a_throttled_removal_keeps_its_drained_node_for_a_later_pass() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("a", 1));
-    cluster.proxy.meddle(|request| request.json()["spec"]["replicas"].is_number().then(throttle::<600>));
+    cluster.proxy.intercept(|request| request.json()["spec"]["replicas"].is_number().then(throttle::<600>));
     assert_eq!(cluster.run(AT_ONCE).exits(1).actions(), ["drain-node a-1 done", "remove-nodes a 1->0 skipped"]);
     assert_eq!(cluster.capi.state("a")["lastFailure"], Value::Null);
 
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     cluster.proxy.advance(3);
     cluster.run("").cleanly();
     assert_eq!(cluster.capi.size("a"), 0);
@@ -116,7 +116,7 @@ fn a_group_whose_resizes_keep_failing_loses_its_pods_to_another_after_two_minute
     let cases: [Case; 2] = [(|| Fault::Refuse(500), "failed"), (throttle::<600>, "skipped")];
     for (fault, result) in cases {
         let cluster = two_candidates();
-        cluster.proxy.meddle(move |request| {
+        cluster.proxy.intercept(move |request| {
             (request.is("PATCH", RESIZE_OF_A) && request.json()["spec"]["replicas"].is_number()).then(fault)
         });
         let first_try = format!("scale-up a 0->1 {result}");
@@ -141,7 +141,7 @@ fn a_list_whose_continue_token_has_expired_starts_again() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 2));
     let pages = AtomicUsize::new(0);
-    cluster.proxy.meddle(move |request| match request.path.strip_prefix("/api/v1/nodes")? {
+    cluster.proxy.intercept(move |request| match request.path.strip_prefix("/api/v1/nodes")? {
         "" => Some(Fault::Rewrite(|request| request.path += "?limit=1", |_| {})),
         query if query.contains("continue=") && pages.fetch_add(1, Ordering::SeqCst) == 0 => Some(Fault::Refuse(410)),
         _ => None,
@@ -162,7 +162,9 @@ fn one_reply_with_a_wrong_date_runs_no_timer_out() {
     };
     let mut reasons = BTreeSet::new();
     for path in ["/configmaps/autoscale", "/leases/autoscale", "/pods", "/machines"] {
-        cluster.proxy.meddle(move |request| request.is("GET", path).then_some(Fault::Rewrite(|_| {}, an_hour_ahead)));
+        cluster
+            .proxy
+            .intercept(move |request| request.is("GET", path).then_some(Fault::Rewrite(|_| {}, an_hour_ahead)));
         reasons.insert(cluster.run("--max-pass-gap=2h").cleanly().node_reason("web-1").to_owned());
     }
     assert_eq!((reasons, cluster.capi.size("web")), (["unneeded".to_owned()].into(), 1));

@@ -29,7 +29,7 @@ fn text_from_the_cluster_starts_no_line_and_moves_no_cursor() {
     cluster.await_pods(1, 2);
     let refuse: fn(&mut Response) =
         |reply| *reply = Response::json(403, &json!({ "message": HOSTILE, "reason": HOSTILE }));
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         request.is("PATCH", "/refuses").then_some(Fault::Rewrite(|request| request.body = b"{}".to_vec(), refuse))
     });
 
@@ -71,7 +71,7 @@ fn a_name_from_the_cluster_cannot_steer_a_request() {
     };
     cluster
         .proxy
-        .meddle(move |request| request.is("GET", "/machinedeployments").then_some(Fault::Rewrite(|_| {}, lie)));
+        .intercept(move |request| request.is("GET", "/machinedeployments").then_some(Fault::Rewrite(|_| {}, lie)));
 
     let run = cluster.run("--dry-run");
     let paths: Vec<&str> = run.requests.iter().map(|request| request.path.as_str()).collect();

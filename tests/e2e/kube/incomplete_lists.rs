@@ -18,7 +18,7 @@ fn with_empty_nodes(test: impl FnOnce(&TestCluster)) {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 2));
     test(&cluster);
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     // A pass that ran out of time may have left its lock to lapse.
     cluster.proxy.advance(1);
     cluster.run(AT_ONCE).cleanly();
@@ -34,7 +34,7 @@ fn expect_no_removal(cluster: &TestCluster, run: &Run, words: &[&str]) {
 }
 
 fn spoil(cluster: &TestCluster, list: &'static str, fault: impl Fn() -> Fault + Send + Sync + 'static) {
-    cluster.proxy.meddle(move |request| request.path.split('?').next().unwrap().ends_with(list).then(&fault));
+    cluster.proxy.intercept(move |request| request.path.split('?').next().unwrap().ends_with(list).then(&fault));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_list_whose_second_page_has_expired_removes_nothing() {
     let one_at_a_time: fn(&mut Request) = |request| request.path += "?limit=1";
     let unchanged: fn(&mut Response) = |_| {};
     with_empty_nodes(|cluster| {
-        cluster.proxy.meddle(move |request| match request.path.strip_prefix("/api/v1/nodes")? {
+        cluster.proxy.intercept(move |request| match request.path.strip_prefix("/api/v1/nodes")? {
             "" => Some(Fault::Rewrite(one_at_a_time, unchanged)),
             query => query.contains("continue=").then_some(Fault::Refuse(410)),
         });
@@ -87,7 +87,7 @@ fn the_last_look_comes_from_a_cache_that_has_caught_up_or_else_from_the_store() 
         let cluster = TestCluster::new();
         cluster.capi.add(group("web", 2));
         let (has_landed, kube) = (AtomicBool::new(false), cluster.kube.clone());
-        cluster.proxy.meddle(move |request| {
+        cluster.proxy.intercept(move |request| {
             if request.is("GET", "/pods?limit=1") && !has_landed.swap(true, Ordering::SeqCst) {
                 kube.create(PODS, bound_pod("web-1", "latecomer", "1", json!({})));
             }

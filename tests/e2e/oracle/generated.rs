@@ -115,14 +115,14 @@ fn json_and_protobuf_give_the_same_snapshot() {
     assert_eq!((workloads.controllers.len(), workloads.daemon_sets.len(), workloads.budgets.len()), (4, 1, 1));
 
     // Some proxies ask the server for JSON whatever the client wants, and some refuse the client.
-    let meddlers: [fn(&_) -> _; 2] = [
+    let interceptors: [fn(&_) -> _; 2] = [
         |_| Some(Fault::Rewrite(|request| request.headers.retain(|(name, _)| name != "accept"), |_| ())),
         |request: &crate::support::http::Request| {
             request.header("accept")?.contains("protobuf").then_some(Fault::Refuse(406))
         },
     ];
-    for meddler in meddlers {
-        proxy.meddle(meddler);
+    for interceptor in interceptors {
+        proxy.intercept(interceptor);
         assert_eq!(loaded.read(Some(&proxy.url())), from_protobuf);
     }
 }

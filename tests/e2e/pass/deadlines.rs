@@ -22,7 +22,7 @@ const PATIENT: &str = "--timeout=1h";
 fn hang(cluster: &TestCluster, method: &'static str, path: &'static str) -> Arc<AtomicBool> {
     let has_come = Arc::new(AtomicBool::new(false));
     let flag = has_come.clone();
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         let matches = request.is(method, path);
         flag.fetch_or(matches, Ordering::SeqCst);
         matches.then_some(Fault::Hang)
@@ -47,7 +47,7 @@ fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
         assert_eq!(cluster.finish(running).exits(1).report["status"], "failed");
         assert!(std::fs::read_to_string(&metrics).unwrap().contains("\nautoscale_last_pass_succeeded 0\n"));
 
-        cluster.proxy.behave();
+        cluster.proxy.stop_intercepting();
         let finding = failed_pass_in_status(&cluster).unwrap();
         let message = finding["message"].as_str().unwrap();
         assert!(message.ends_with("the pass was told to stop"), "{message}");
@@ -78,7 +78,7 @@ fn a_group_shrinks_while_other_groups_wait_for_an_undo_a_scale_up_and_an_evictio
     cluster.deploy("shop", 1, "3", only_in("grows"));
     cluster.await_pods(2, 1);
     cluster.proxy.advance(16);
-    cluster.proxy.meddle(|request| {
+    cluster.proxy.intercept(|request| {
         let is_slow = request.is("PATCH", "/machines/stuck") || request.is("PATCH", "/grows");
         (is_slow || request.is("POST", "/eviction")).then_some(Fault::Hang)
     });

@@ -27,7 +27,7 @@ fn count_first_wave(
 ) -> Arc<Mutex<Option<usize>>> {
     let (arrivals, first_wave) = (Arc::new((Mutex::new(0), Condvar::new())), Arc::new(Mutex::new(None)));
     let wave = first_wave.clone();
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         let (count, arrived) = &*arrivals;
         request.is(method, path).then_some(())?;
         *count.lock().unwrap() += 1;

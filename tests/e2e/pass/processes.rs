@@ -38,7 +38,7 @@ fn eight_passes_at_once_act_as_one() {
     for expected in [vec!["scale-up web 0->2 done", "drain-node pool-1 done", "remove-nodes pool 2->1 done"], vec![]] {
         // None may try for the Lease until all have seen it free.
         let arrived = AtomicUsize::new(0);
-        cluster.proxy.meddle(move |request| {
+        cluster.proxy.intercept(move |request| {
             if request.method != "GET" && request.path.contains("/leases") {
                 arrived.fetch_add(1, Ordering::SeqCst);
                 wait_until("all have read the Lease", || arrived.load(Ordering::SeqCst) >= PASSES);
@@ -119,7 +119,7 @@ fn sigterm_ends_a_pass_that_waits_for_a_server() {
     cluster.capi.add(group("web", 1));
     let waiting = Arc::new(AtomicUsize::new(0));
     let count = waiting.clone();
-    cluster.proxy.meddle(move |request| {
+    cluster.proxy.intercept(move |request| {
         request.is("GET", "/pods").then(|| count.fetch_add(1, Ordering::SeqCst)).map(|_| Fault::Hang)
     });
     let running = Running::start(&mut cluster.command(&format!("{AT_ONCE} --timeout=1h")));

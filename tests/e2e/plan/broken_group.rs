@@ -73,7 +73,7 @@ fn a_group_that_hangs_stops_no_other_action() {
     let cluster = three_groups();
     cluster.deploy("batch", 2, "3", only_in("broken"));
     cluster.await_pods(1, 2);
-    cluster.proxy.meddle(|request| request.is("PATCH", "/machinedeployments/broken").then_some(Fault::Hang));
+    cluster.proxy.intercept(|request| request.is("PATCH", "/machinedeployments/broken").then_some(Fault::Hang));
 
     cluster.run(&format!("{AT_ONCE} --timeout=20s")).exits(0);
     assert_eq!(["broken", "grows", "shrinks"].map(|name| cluster.capi.size(name)), [1, 1, 0]);

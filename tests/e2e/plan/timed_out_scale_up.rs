@@ -72,7 +72,7 @@ fn an_undo_that_fails_is_a_warning_and_still_closes_the_request_and_backs_off() 
         (5, true, &json!("timeout"))
     );
 
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     assert_eq!(cluster.run("").exits(0).actions(), ["undo-scale-up a 5->2 done"], "a later pass finishes it");
 }
 

@@ -205,7 +205,7 @@ fn an_event_that_could_not_be_sent_is_sent_again_and_kubectl_describe_finds_it()
     break_group(&cluster);
     cluster.proxy.refuse("POST", "/events", 403);
     cluster.run("").exits(0);
-    cluster.proxy.behave();
+    cluster.proxy.stop_intercepting();
     cluster.kube.delete(CONFIG_MAPS, "cluster-autoscaler-status");
     cluster.run("").exits(0);
 

@@ -21,12 +21,12 @@ pub enum Fault {
 }
 
 /// Sees each request before the server does, and may act on the cluster meanwhile.
-type Meddler = Arc<dyn Fn(&Request) -> Option<Fault> + Send + Sync>;
+type Interceptor = Arc<dyn Fn(&Request) -> Option<Fault> + Send + Sync>;
 
 #[derive(Default)]
 struct Shared {
     requests: Vec<Request>,
-    meddler: Option<Meddler>,
+    interceptor: Option<Interceptor>,
     minutes_ahead: i64,
 }
 
@@ -46,19 +46,19 @@ impl Proxy {
         format!("http://{}", self.server.address)
     }
 
-    pub fn meddle(&self, meddler: impl Fn(&Request) -> Option<Fault> + Send + Sync + 'static) {
-        self.shared.lock().unwrap().meddler = Some(Arc::new(meddler));
+    pub fn intercept(&self, interceptor: impl Fn(&Request) -> Option<Fault> + Send + Sync + 'static) {
+        self.shared.lock().unwrap().interceptor = Some(Arc::new(interceptor));
     }
 
     /// Refuses every request of this method whose path contains `path_part`.
     pub fn refuse(&self, method: &'static str, path_part: &'static str, status: u16) {
-        self.meddle(move |request| request.is(method, path_part).then_some(Fault::Refuse(status)));
+        self.intercept(move |request| request.is(method, path_part).then_some(Fault::Refuse(status)));
     }
 
     /// Calls `action` just before the first matching request goes through.
     pub fn before(&self, method: &'static str, path_part: &'static str, action: impl FnOnce() + Send + 'static) {
         let action = Mutex::new(Some(action));
-        self.meddle(move |request| {
+        self.intercept(move |request| {
             if let Some(action) = action.lock().unwrap().take_if(|_| request.is(method, path_part)) {
                 action();
             }
@@ -66,8 +66,8 @@ impl Proxy {
         });
     }
 
-    pub fn behave(&self) {
-        self.shared.lock().unwrap().meddler = None;
+    pub fn stop_intercepting(&self) {
+        self.shared.lock().unwrap().interceptor = None;
     }
 
     /// The binary takes its time from the `Date` header, so this is its clock. The server still stamps
@@ -96,12 +96,12 @@ fn shifted_time(minutes: i64) -> SystemTime {
 }
 
 fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answer {
-    let (meddler, minutes_ahead) = {
+    let (interceptor, minutes_ahead) = {
         let mut shared = shared.lock().unwrap();
         shared.requests.push(request.clone());
-        (shared.meddler.clone(), shared.minutes_ahead)
+        (shared.interceptor.clone(), shared.minutes_ahead)
     };
-    let mut response = match meddler.and_then(|meddler| meddler(&request)) {
+    let mut response = match interceptor.and_then(|interceptor| interceptor(&request)) {
         None => forward(upstream, &request),
         Some(Fault::Refuse(status)) => {
             Response::json(status, &json!({ "kind": "Status", "code": status, "message": "injected fault" }))

@@ -48,11 +48,11 @@ pub struct Terms {
 }
 
 impl Capacity {
-    pub fn draw(dice: &mut Rng) -> Self {
+    pub fn draw(rng: &mut Rng) -> Self {
         Self {
-            price: (!one_in(dice, 5)).then(|| pick(dice, &[0.1, 0.2, 0.2, 0.5])),
-            headroom: one_in(dice, 2).then(|| Spare::draw(dice)),
-            window: one_in(dice, 2).then(|| Window::draw(dice)),
+            price: (!one_in(rng, 5)).then(|| pick(rng, &[0.1, 0.2, 0.2, 0.5])),
+            headroom: one_in(rng, 2).then(|| Spare::draw(rng)),
+            window: one_in(rng, 2).then(|| Window::draw(rng)),
         }
     }
 
@@ -70,8 +70,8 @@ impl Capacity {
 }
 
 impl Spare {
-    fn draw(dice: &mut Rng) -> Self {
-        pick(dice, &[Self::Nodes(1), Self::Nodes(1), Self::Nodes(2), Self::Pods(1), Self::Pods(4), Self::HalfAgain])
+    fn draw(rng: &mut Rng) -> Self {
+        pick(rng, &[Self::Nodes(1), Self::Nodes(1), Self::Nodes(2), Self::Pods(1), Self::Pods(4), Self::HalfAgain])
     }
 
     fn setting(self) -> Value {
@@ -85,15 +85,15 @@ impl Spare {
 
 impl Window {
     /// Its edges fall within the first hours, and half of all windows cross midnight.
-    fn draw(dice: &mut Rng) -> Self {
-        let early = dice.i64(0..40);
-        let late = early + dice.i64(5..120);
-        let (from, to) = if dice.bool() { (early, late) } else { (late, early) };
-        let min = dice.bool().then(|| dice.u32(..=4));
-        let max = one_in(dice, 3).then(|| min.unwrap_or(0) + dice.u32(..=2));
-        let headroom = one_in(dice, 3).then(|| Spare::draw(dice));
+    fn draw(rng: &mut Rng) -> Self {
+        let early = rng.i64(0..40);
+        let late = early + rng.i64(5..120);
+        let (from, to) = if rng.bool() { (early, late) } else { (late, early) };
+        let min = rng.bool().then(|| rng.u32(..=4));
+        let max = one_in(rng, 3).then(|| min.unwrap_or(0) + rng.u32(..=2));
+        let headroom = one_in(rng, 3).then(|| Spare::draw(rng));
         let sets_something = min.is_some() || max.is_some() || headroom.is_some();
-        Self { from, to, min, max, headroom, allows_drains: sets_something && !one_in(dice, 3) }
+        Self { from, to, min, max, headroom, allows_drains: sets_something && !one_in(rng, 3) }
     }
 
     fn is_open(&self, time: Timestamp) -> bool {

@@ -2,9 +2,9 @@
 
 use autoscale::model::{HOSTNAME_LABEL, Labels, Node, NodeCondition, Resources, Span, Timestamp};
 
-use super::mischief::Fault;
+use super::faults::Fault;
 use super::setup::{DISK_LABEL, GROUP_LABEL, one_in};
-use super::world::{Group, Kind, Life, Machine, World, tell};
+use super::world::{Group, Kind, Machine, Phase, World, tell};
 
 impl Group {
     pub fn node_size(&self) -> Resources {
@@ -42,10 +42,10 @@ impl World {
             self.time_shortage(g);
         }
         let now = self.now;
-        self.machines.retain(|machine| !matches!(machine.life, Life::Gone { until } if until <= now));
+        self.machines.retain(|machine| !matches!(machine.life, Phase::Gone { until } if until <= now));
     }
 
-    pub fn add_machine(&mut self, group: usize, life: Life) {
+    pub fn add_machine(&mut self, group: usize, life: Phase) {
         let id = self.next_id();
         let name = format!("{}-{id}", self.groups[group].name);
         tell!(self, "{name} is made: {life:?}");
@@ -68,7 +68,7 @@ impl World {
             needed_since: None,
             long_needed_at: Timestamp::default(),
             has_data: false,
-            doom: None,
+            deletion: None,
         });
     }
 
@@ -93,7 +93,7 @@ impl World {
             condition: NodeCondition::Ready,
             ..Node::default()
         });
-        machine.life = Life::Running;
+        machine.life = Phase::Running;
         machine.joined = Some(self.step);
         machine.revision += 1;
         tell!(self, "{} joins", self.machines[m].name);
@@ -103,8 +103,8 @@ impl World {
         let is_slow = self.groups[self.machines[m].group].kind == Kind::Deployment && self.strikes(Fault::SlowDeletion);
         let until = self.within(if is_slow { 2400 } else { 100 });
         let machine = &mut self.machines[m];
-        machine.life = Life::Deleting { until };
-        machine.doom = None;
+        machine.life = Phase::Deleting { until };
+        machine.deletion = None;
         machine.revision += 1;
         machine.edit_node(|node| node.condition = NodeCondition::Unready);
         let id = machine.id;
@@ -115,7 +115,8 @@ impl World {
     fn run_machine(&mut self, m: usize) {
         let (now, machine) = (self.now, &mut self.machines[m]);
         let g = machine.group;
-        if machine.is_live() && machine.doom.and_then(|doom| doom.shows_at).is_some_and(|time| time <= now) {
+        if machine.is_live() && machine.deletion.and_then(|deletion| deletion.shows_at).is_some_and(|time| time <= now)
+        {
             self.judge_deletion(m);
             self.begin_deletion(m);
             let group = &mut self.groups[g];
@@ -125,14 +126,16 @@ impl World {
         }
         let group = &self.groups[g];
         match machine.life {
-            Life::Booting if now - machine.created >= group.boot_time && group.out_of_stock_until <= now => {
+            Phase::Booting if now - machine.created >= group.boot_time && group.out_of_stock_until <= now => {
                 self.register(m)
             }
-            Life::Booting | Life::Dud if group.health_check.is_some_and(|limit| now - machine.created >= limit) => {
+            Phase::Booting | Phase::NeverJoins
+                if group.health_check.is_some_and(|limit| now - machine.created >= limit) =>
+            {
                 self.count("renewed by a health check", 1);
                 self.begin_deletion(m);
             }
-            Life::Running if machine.heals_at.take_if(|time| *time <= now).is_some() => {
+            Phase::Running if machine.heals_at.take_if(|time| *time <= now).is_some() => {
                 machine.edit_node(|node| node.condition = NodeCondition::Ready);
                 machine.protected_since.take_if(|_| machine.node.as_ref().is_none_or(|node| !node.scale_down_disabled));
                 match machine.node {
@@ -140,8 +143,8 @@ impl World {
                     None => self.register(m),
                 }
             }
-            Life::Deleting { until } if until <= now => {
-                machine.life = Life::Gone { until: until + Span::seconds(self.dice.i64(0..60)) }
+            Phase::Deleting { until } if until <= now => {
+                machine.life = Phase::Gone { until: until + Span::seconds(self.rng.i64(0..60)) }
             }
             _ => {}
         }
@@ -168,7 +171,7 @@ impl World {
         self.groups[g].acts_at = None;
         if self.groups[g].kind != Kind::ScaleSet {
             for machine in self.machines.iter_mut().filter(|machine| machine.group == g) {
-                machine.doom = None;
+                machine.deletion = None;
             }
         }
     }
@@ -206,11 +209,11 @@ impl World {
     fn make_one(&mut self, g: usize) {
         let is_bad = self.groups[g].kind != Kind::Pool && self.strikes(Fault::BadMachine);
         let life = if !is_bad {
-            Life::Booting
-        } else if one_in(&mut self.dice, 2) {
-            Life::Dud
+            Phase::Booting
+        } else if one_in(&mut self.rng, 2) {
+            Phase::NeverJoins
         } else {
-            Life::Failed
+            Phase::Failed
         };
         self.add_machine(g, life);
     }

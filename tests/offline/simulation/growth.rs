@@ -2,8 +2,8 @@
 
 use autoscale::model::{GroupState, Stored, Timestamp};
 
-use super::invariants::{Breach, Rule, Verdict, require};
-use super::world::{Life, Machine, World};
+use super::invariants::{Rule, Verdict, Violation, require};
+use super::world::{Machine, Phase, World};
 
 impl World {
     /// A window may open or close while the pass runs, and either side will do.
@@ -103,7 +103,9 @@ impl World {
             return 0;
         }
         let is_coming = |machine: &&Machine| {
-            matches!(machine.life, Life::Booting | Life::Dud) && is_in_time(machine.created) && machine.doom.is_none()
+            matches!(machine.life, Phase::Booting | Phase::NeverJoins)
+                && is_in_time(machine.created)
+                && machine.deletion.is_none()
         };
         let others = self.live(g).filter(|machine| !is_coming(machine)).count() as u32;
         let bought = group.purchases.iter().filter(|time| is_in_time(**time)).count() as u32;
@@ -119,6 +121,7 @@ impl World {
 
     /// Deletions by id that are accepted and do not yet show in the size.
     fn being_deleted(&self, g: usize) -> u32 {
-        self.live(g).filter(|machine| machine.doom.is_some_and(|doom| doom.shows_at.is_some())).count() as u32
+        self.live(g).filter(|machine| machine.deletion.is_some_and(|deletion| deletion.shows_at.is_some())).count()
+            as u32
     }
 }

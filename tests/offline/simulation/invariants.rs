@@ -7,7 +7,7 @@ use autoscale::model::{
 };
 use autoscale::settings::Settings;
 
-use super::world::{Kind, Life, Machine, World};
+use super::world::{Kind, Machine, Phase, World};
 use super::writes::Write;
 
 /// A machine that joins between the last read and the write cannot be known to have joined.
@@ -35,23 +35,23 @@ pub enum Rule {
     Panic,
 }
 
-pub struct Breach {
+pub struct Violation {
     pub rule: Rule,
     pub facts: String,
 }
 
-impl fmt::Display for Breach {
+impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:?}: {}", self.rule, self.facts)
     }
 }
 
-pub type Verdict = Result<(), Breach>;
+pub type Verdict = Result<(), Violation>;
 
 macro_rules! require {
     ($holds:expr, $rule:ident, $($facts:tt)*) => {
         if !$holds {
-            return Err(Breach { rule: Rule::$rule, facts: format!($($facts)*) });
+            return Err(Violation { rule: Rule::$rule, facts: format!($($facts)*) });
         }
     };
 }
@@ -60,14 +60,14 @@ pub(super) use require;
 impl World {
     /// Asked of every write that the server would accept, even one that then gets lost.
     pub fn judge_write(&mut self, write: &Write) {
-        if let Err(Breach { rule, facts }) = self.check_write(write) {
+        if let Err(Violation { rule, facts }) = self.check_write(write) {
             self.report(rule, facts);
         }
     }
 
     /// Asked when the provider begins to delete a machine.
     pub fn judge_deletion(&mut self, m: usize) {
-        if let Err(Breach { rule, facts }) = self.check_deletion(&self.machines[m]) {
+        if let Err(Violation { rule, facts }) = self.check_deletion(&self.machines[m]) {
             self.report(rule, facts);
         }
     }
@@ -153,7 +153,7 @@ impl World {
         let floor = self.floor(g, victims);
         require!(size >= floor, SizeLimit, "{} falls to {size}, below {floor}", group.name);
         require!(group.busy_until <= self.now, ForeignMarkChanged, "{} shrinks in a rollout", group.name);
-        let repeated = self.live(g).find(|machine| machine.doom.is_some() && victims.contains(&machine.name));
+        let repeated = self.live(g).find(|machine| machine.deletion.is_some() && victims.contains(&machine.name));
         require!(repeated.is_none(), RemovedTwice, "{} is paid for twice", repeated.unwrap().name);
         if group.kind == Kind::Pool && !victims.is_empty() {
             let protected = self.live(g).find(|peer| peer.protected_since.is_some_and(|since| since < self.pass.woke));
@@ -167,8 +167,8 @@ impl World {
 
     fn check_deletion_by_id(&self, g: usize, victims: &[String]) -> Verdict {
         let group = &self.groups[g];
-        let going = self.live(g).filter(|machine| machine.doom.is_some() || victims.contains(&machine.name));
-        let nodes_going = going.filter(|machine| machine.life == Life::Running && machine.was_drained()).count();
+        let going = self.live(g).filter(|machine| machine.deletion.is_some() || victims.contains(&machine.name));
+        let nodes_going = going.filter(|machine| machine.life == Phase::Running && machine.was_drained()).count();
         let left = group.target_size.saturating_sub(nodes_going as u32);
         let is_allowed = left >= self.floor(g, victims) || nodes_going == 0 || group.is_meddled_with;
         require!(is_allowed, SizeLimit, "{} falls to {left}, below its minimum", group.name);
@@ -209,8 +209,8 @@ impl World {
 
     fn check_deletion(&self, machine: &Machine) -> Verdict {
         let (name, group) = (&machine.name, &self.groups[machine.group]);
-        match machine.doom {
-            Some(doom) if doom.must_stay_empty && !group.is_meddled_with => {
+        match machine.deletion {
+            Some(deletion) if deletion.must_stay_empty && !group.is_meddled_with => {
                 require!(
                     self.residents(machine.id).count() == 0,
                     PodKilled,

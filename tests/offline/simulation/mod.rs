@@ -1,20 +1,20 @@
 //! The real pass in random worlds that fail, lag and lie, judged from outside after every write.
 //!
-//! `SEEDS=0..100000` picks the seeds. `SEEDS=17` replays one and prints its story. The first breach
+//! `SEEDS=0..100000` picks the seeds. `SEEDS=17` replays one and prints its log. The first violation
 //! ends the run, unless `KEEP_GOING` is set.
 
 mod capacity;
 mod cloud;
+mod faults;
 mod growth;
+mod history;
 mod invariants;
 mod lease;
-mod mischief;
 mod reads;
 mod requests;
 mod rest;
 mod scale_set;
 mod setup;
-mod story;
 mod workloads;
 mod world;
 mod writes;
@@ -22,8 +22,8 @@ mod writes;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use mischief::Fault;
-use story::play;
+use faults::Fault;
+use history::play;
 
 const QUICK_SLICE: Range<u64> = 0..150;
 
@@ -44,7 +44,7 @@ fn no_seed_breaks_an_invariant() {
     let mut longest_wait = 0;
     for seed in seeds.clone() {
         let ending = play(seed, count == 1);
-        for line in &ending.story {
+        for line in &ending.log {
             println!("{line}");
         }
         for (event, times) in ending.tally {
@@ -52,8 +52,8 @@ fn no_seed_breaks_an_invariant() {
         }
         longest_wait = longest_wait.max(ending.passes_to_run);
         longest_recovery = longest_recovery.max(ending.passes_to_rest);
-        if let Some(breach) = ending.breach {
-            println!("seed {seed}: {breach}");
+        if let Some(violation) = ending.violation {
+            println!("seed {seed}: {violation}");
             failures.push(seed);
         }
         if !failures.is_empty() && std::env::var_os("KEEP_GOING").is_none() {
@@ -67,7 +67,7 @@ fn no_seed_breaks_an_invariant() {
     assert!(failures.is_empty(), "replay it with: tests/soak {}", failures[0]);
 
     if seeds == QUICK_SLICE {
-        let deeds = [
+        let actions = [
             "bought",
             "evicted",
             "removed by mark",
@@ -81,7 +81,7 @@ fn no_seed_breaks_an_invariant() {
             "renewed by a health check",
         ];
         let of_azure = ["capacity left raised", "capacity put back", "scale-up landed late", "scale-up never landed"];
-        for event in Fault::ALL.iter().map(|fault| fault.name()).chain(deeds).chain(of_azure) {
+        for event in Fault::ALL.iter().map(|fault| fault.name()).chain(actions).chain(of_azure) {
             assert!(tally.contains_key(event), "no seed had this: {event}");
         }
     }
@@ -91,8 +91,8 @@ fn no_seed_breaks_an_invariant() {
 fn a_seed_replays_exactly() {
     for seed in 0..5 {
         let (first, second) = (play(seed, true), play(seed, true));
-        assert!(!first.story.is_empty());
-        assert_eq!(first.story, second.story);
-        assert_eq!(first.tally, play(seed, false).tally, "telling the story must not change it");
+        assert!(!first.log.is_empty());
+        assert_eq!(first.log, second.log);
+        assert_eq!(first.tally, play(seed, false).tally, "keeping the log must not change it");
     }
 }

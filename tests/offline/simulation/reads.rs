@@ -8,10 +8,10 @@ use autoscale::model::{
     Workloads,
 };
 
-use super::mischief::Fault;
+use super::faults::Fault;
 use super::setup::{DISK_LABEL, NAMESPACE};
 use super::workloads::OWN_MILLI_CPU;
-use super::world::{Kind, Life, Machine, Task, World};
+use super::world::{Kind, Machine, Phase, Task, World};
 
 const OWN_POD: &str = "autoscale";
 
@@ -81,8 +81,8 @@ impl World {
         let group = &self.groups[g];
         let is_listed = |machine: &&Machine| match machine.life {
             _ if machine.group != g => false,
-            Life::Gone { .. } => false,
-            Life::Running => true,
+            Phase::Gone { .. } => false,
+            Phase::Running => true,
             _ => group.kind != Kind::Pool,
         };
         let listed = self.machines.iter().filter(is_listed);
@@ -153,8 +153,8 @@ fn instance(machine: &Machine, kind: Kind, nodes: &[Node]) -> Instance {
         node: has_node.then(|| machine.name.clone()),
         created: (kind != Kind::Pool).then_some(machine.created),
         phase: match machine.life {
-            Life::Failed => InstancePhase::Failed { code: "OutOfStock".into(), message: "no capacity".into() },
-            Life::Deleting { .. } => InstancePhase::Deleting,
+            Phase::Failed => InstancePhase::Failed { code: "OutOfStock".into(), message: "no capacity".into() },
+            Phase::Deleting { .. } => InstancePhase::Deleting,
             _ => InstancePhase::Live,
         },
         joined: match (kind, machine.joined) {

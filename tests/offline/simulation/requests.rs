@@ -13,7 +13,7 @@ use autoscale::provider::azure::size_rules::ScaleUpProgress;
 use autoscale::runtime::clock::{Clock, let_others_run};
 use autoscale::runtime::failure::{FailureKind, Fallible};
 
-use super::mischief::Fault;
+use super::faults::Fault;
 use super::world::{Kind, World};
 use super::writes::{Write, failure};
 
@@ -32,7 +32,7 @@ impl World {
         self.use_lock("made a request");
         self.step += 1;
         if self.strikes(Fault::Interleaving) {
-            self.meddle(8);
+            self.inject_faults(8);
             self.advance_to(self.now + Span::seconds(1));
         }
         if self.strikes(Fault::SlowRequest) {
@@ -213,7 +213,7 @@ impl Clock for Requests {
         let mut world = self.0.borrow_mut();
         world.pass.is_running = false;
         if span > Span::seconds(1) || world.strikes(Fault::Interleaving) {
-            world.meddle(2);
+            world.inject_faults(2);
         }
         world.advance_to(until);
         world.step += 1;

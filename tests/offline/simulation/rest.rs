@@ -3,7 +3,7 @@
 use autoscale::model::{CANDIDATE_TAINT, DELETION_TAINT, Stored};
 
 use super::workloads::{OWN_MILLI_CPU, is_open};
-use super::world::{Kind, Life, Machine, World};
+use super::world::{Kind, Machine, Phase, World};
 
 impl World {
     /// Something that a pass should still put right.
@@ -16,12 +16,12 @@ impl World {
     }
 
     fn flaw(&self, machine: &Machine) -> Option<&'static str> {
-        let (Life::Running, Some(node)) = (machine.life, &machine.node) else {
+        let (Phase::Running, Some(node)) = (machine.life, &machine.node) else {
             // A scale set does not say whether a machine ever joined, so the flag keeps this one too.
-            let is_kept = machine.life == Life::Dud
+            let is_kept = machine.life == Phase::NeverJoins
                 && self.groups[machine.group].kind == Kind::ScaleSet
                 && !self.settings.scale_down_unready_enabled;
-            let is_stopped = machine.life == Life::Failed && machine.node.is_some();
+            let is_stopped = machine.life == Phase::Failed && machine.node.is_some();
             let is_kept = is_kept
                 || (is_stopped
                     && (machine.protected_since.is_some() || machine.has_data || self.is_held_back(machine)));
@@ -80,7 +80,7 @@ impl World {
         let cores: i64 = (0..self.groups.len()).map(|g| i64::from(size(g)) * self.groups[g].milli_cpu / 1000).sum();
         let can_serve = |g: &usize| {
             let (group, step) = (&self.groups[*g], self.filled_size(*g) + 1 - self.groups[*g].target_size);
-            let is_booting = self.live(*g).any(|machine| machine.life == Life::Booting);
+            let is_booting = self.live(*g).any(|machine| machine.life == Phase::Booting);
             let can_grow = group.target_size + step <= self.terms(*g, self.now).max
                 && (self.settings.max_nodes_total == 0 || nodes + step <= self.settings.max_nodes_total)
                 && cores + i64::from(step) * group.milli_cpu / 1000 <= self.settings.cores_total.max;
@@ -100,7 +100,7 @@ impl World {
         // Wherever its pods go, some other node must have room for the job's pod.
         let moved: i64 = self.residents(machine.id).map(|task| self.apps[task.app].shape.requests.milli_cpu).sum();
         let has_room = |other: &Machine| other.id != machine.id && self.free(other) - moved >= OWN_MILLI_CPU;
-        let is_last_home = self.weather.runs_in_cluster
+        let is_last_home = self.fault_rates.runs_in_cluster
             && self.homes_of_own_pod().next().is_some()
             && !self.homes_of_own_pod().any(|other| has_room(other) && !self.is_held_back(other));
         // A stopped machine that must be kept serves no pod, so it does not fill the minimum.

@@ -5,7 +5,7 @@ use autoscale::model::{self, CloudError, Format, GroupState, Reason, ScaleUpRequ
 use autoscale::provider::azure::size_rules::{self, Answer, Evidence, Outcome, ScaleUpProgress};
 use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
-use super::mischief::Fault;
+use super::faults::Fault;
 use super::world::World;
 use super::writes::Write;
 

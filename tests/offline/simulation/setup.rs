@@ -10,9 +10,9 @@ use autoscale::settings::{Expander, Settings};
 use fastrand::Rng;
 
 use super::capacity::Capacity;
-use super::mischief::Weather;
+use super::faults::FaultRates;
 use super::scale_set::ScaleSet;
-use super::world::{App, Group, Kind, Life, Pass, START, World, tell};
+use super::world::{App, Group, Kind, Pass, Phase, START, World, tell};
 
 pub const NAMESPACE: &str = "default";
 pub const GROUP_LABEL: &str = "group";
@@ -20,32 +20,32 @@ pub const GROUP_LABEL: &str = "group";
 pub const DISK_LABEL: &str = "topology.disk.example.com/owner";
 const DEDICATED: &str = "dedicated";
 
-pub fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
-    choices[dice.usize(..choices.len())]
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
 }
 
-pub fn one_in(dice: &mut Rng, times: u32) -> bool {
-    dice.u32(..times) == 0
+pub fn one_in(rng: &mut Rng, times: u32) -> bool {
+    rng.u32(..times) == 0
 }
 
 impl World {
-    pub fn from_seed(seed: u64, tells_story: bool) -> Self {
-        let mut dice = Rng::with_seed(seed);
-        let most_groups = if one_in(&mut dice, 6) { 6 } else { 3 };
+    pub fn from_seed(seed: u64, keeps_log: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let most_groups = if one_in(&mut rng, 6) { 6 } else { 3 };
         let mut groups: Vec<Group> =
-            (0..dice.usize(1..=most_groups)).map(|position| group(&mut dice, position)).collect();
+            (0..rng.usize(1..=most_groups)).map(|position| group(&mut rng, position)).collect();
         for group in &mut groups {
             group.scale_set = ScaleSet::of_seed(seed);
         }
-        let mut settings = settings(&mut dice);
-        if dice.bool() {
+        let mut settings = settings(&mut rng);
+        if rng.bool() {
             for group in &mut groups {
-                group.capacity = Capacity::draw(&mut dice);
+                group.capacity = Capacity::draw(&mut rng);
             }
             settings.groups = groups.iter().map(|group| group.capacity.rule(&group.name)).collect();
-            settings.expander.0 = vec![pick(&mut dice, &[Expander::Price, Expander::Price, Expander::LeastWaste])];
+            settings.expander.0 = vec![pick(&mut rng, &[Expander::Price, Expander::Price, Expander::LeastWaste])];
         }
-        let mut apps: Vec<App> = (0..dice.usize(1..=4)).map(|position| app(&mut dice, position, &groups)).collect();
+        let mut apps: Vec<App> = (0..rng.usize(1..=4)).map(|position| app(&mut rng, position, &groups)).collect();
         let now = Timestamp::from_unix(START);
         if groups.len() >= 3 && seed.is_multiple_of(3) {
             // Trials need waiting pods, a silent group and two others, which chance alone seldom brings together.
@@ -57,8 +57,8 @@ impl World {
         }
         let mut world = Self {
             settings,
-            weather: Weather::default(),
-            dice,
+            fault_rates: FaultRates::default(),
+            rng,
             now,
             step: 0,
             groups,
@@ -75,26 +75,26 @@ impl World {
             has_seen_silence: false,
             last_change: now,
             serial: 0,
-            breach: None,
+            violation: None,
             tally: Default::default(),
-            story: tells_story.then(Vec::new),
+            log: keeps_log.then(Vec::new),
         };
         for g in 0..world.groups.len() {
             for _ in 0..world.groups[g].target_size {
-                world.add_machine(g, Life::Running);
+                world.add_machine(g, Phase::Running);
                 world.register(world.machines.len() - 1);
             }
         }
         world.tie_a_volume();
         world.introduce();
-        world.weather = Weather::draw(&mut world.dice);
+        world.fault_rates = FaultRates::draw(&mut world.rng);
         world.run_workloads();
         world
     }
 
     /// The newest node is the likeliest to pass its own labels on to the picture of a new one.
     fn tie_a_volume(&mut self) {
-        let is_drawn = one_in(&mut self.dice, 5);
+        let is_drawn = one_in(&mut self.rng, 5);
         if is_drawn
             && let Some(machine) = self.machines.last_mut()
             && let Some(app) = self.apps.iter_mut().find(|app| !app.is_daemon)
@@ -138,8 +138,8 @@ impl World {
 }
 
 /// Short timers are the likelier, so that more happens in a pass's worth of computing.
-fn settings(dice: &mut Rng) -> Settings {
-    let mut minutes = |choices: &[i64]| Span::minutes(pick(dice, choices));
+fn settings(rng: &mut Rng) -> Settings {
+    let mut minutes = |choices: &[i64]| Span::minutes(pick(rng, choices));
     let mut settings = Settings {
         scale_down_unneeded_time: minutes(&[0, 1, 2, 3, 10]),
         scale_down_unready_time: minutes(&[2, 5, 20]),
@@ -152,41 +152,41 @@ fn settings(dice: &mut Rng) -> Settings {
         max_node_group_backoff_duration: minutes(&[5, 5, 30]),
         ..Settings::default()
     };
-    settings.scale_down_utilization_threshold.0 = pick(dice, &[0.0, 0.5, 0.5, 0.7]);
+    settings.scale_down_utilization_threshold.0 = pick(rng, &[0.0, 0.5, 0.5, 0.7]);
     settings.ignore_daemonsets_utilization = true;
-    settings.scale_down_unready_enabled = !one_in(dice, 4);
-    settings.cordon_node_before_terminating = !one_in(dice, 4);
-    settings.enforce_node_group_min_size = one_in(dice, 4);
-    settings.balance_similar_node_groups = one_in(dice, 4);
-    settings.expander.0 = vec![pick(dice, &[Expander::LeastWaste, Expander::MostPods, Expander::Random])];
-    settings.max_drain_parallelism = pick(dice, &[1, 1, 3]);
-    settings.max_scale_down_parallelism = pick(dice, &[1, 10, 10]);
-    settings.max_bulk_soft_taint_count = pick(dice, &[0, 10, 10]);
-    settings.max_nodes_total = pick(dice, &[0, 0, 4, 7]);
-    settings.cores_total.max = pick(dice, &[320_000, 320_000, 24]);
-    settings.cores_total.min = pick(dice, &[0, 0, 0, 8]);
+    settings.scale_down_unready_enabled = !one_in(rng, 4);
+    settings.cordon_node_before_terminating = !one_in(rng, 4);
+    settings.enforce_node_group_min_size = one_in(rng, 4);
+    settings.balance_similar_node_groups = one_in(rng, 4);
+    settings.expander.0 = vec![pick(rng, &[Expander::LeastWaste, Expander::MostPods, Expander::Random])];
+    settings.max_drain_parallelism = pick(rng, &[1, 1, 3]);
+    settings.max_scale_down_parallelism = pick(rng, &[1, 10, 10]);
+    settings.max_bulk_soft_taint_count = pick(rng, &[0, 10, 10]);
+    settings.max_nodes_total = pick(rng, &[0, 0, 4, 7]);
+    settings.cores_total.max = pick(rng, &[320_000, 320_000, 24]);
+    settings.cores_total.min = pick(rng, &[0, 0, 0, 8]);
     settings
 }
 
-fn group(dice: &mut Rng, position: usize) -> Group {
-    let min = pick(dice, &[0, 0, 1, 2]);
-    let max = min + dice.u32(1..=5);
+fn group(rng: &mut Rng, position: usize) -> Group {
+    let min = pick(rng, &[0, 0, 1, 2]);
+    let max = min + rng.u32(1..=5);
     let never = Timestamp::default();
-    let kind = pick(dice, &[Kind::Deployment, Kind::Deployment, Kind::ScaleSet, Kind::ScaleSet, Kind::Pool]);
+    let kind = pick(rng, &[Kind::Deployment, Kind::Deployment, Kind::ScaleSet, Kind::ScaleSet, Kind::Pool]);
     Group {
         name: ["a", "b", "c", "d", "e", "f"][position].into(),
         kind,
-        health_check: (kind == Kind::Deployment && one_in(dice, 3)).then_some(Span::minutes(4)),
+        health_check: (kind == Kind::Deployment && one_in(rng, 3)).then_some(Span::minutes(4)),
         short_since: None,
         is_silent: false,
         seen_deleting: 0,
         min,
         max,
-        target_size: dice.u32(min..=max),
-        milli_cpu: pick(dice, &[2000, 4000, 4000, 8000]),
-        taint: (position > 0 && one_in(dice, 4)).then(|| Taint::new(DEDICATED, "", Effect::NoSchedule)),
-        boot_time: Span::seconds(dice.i64(20..=200)),
-        deletes_newest: dice.bool(),
+        target_size: rng.u32(min..=max),
+        milli_cpu: pick(rng, &[2000, 4000, 4000, 8000]),
+        taint: (position > 0 && one_in(rng, 4)).then(|| Taint::new(DEDICATED, "", Effect::NoSchedule)),
+        boot_time: Span::seconds(rng.i64(20..=200)),
+        deletes_newest: rng.bool(),
         capacity: Capacity::default(),
         revision: 0,
         etag: 0,
@@ -206,13 +206,13 @@ fn group(dice: &mut Rng, position: usize) -> Group {
     }
 }
 
-fn app(dice: &mut Rng, position: usize, groups: &[Group]) -> App {
+fn app(rng: &mut Rng, position: usize, groups: &[Group]) -> App {
     let name = ["web", "api", "db", "logs"][position].to_owned();
     let is_daemon = name == "logs";
-    let only_in = (!is_daemon && one_in(dice, 3)).then(|| dice.usize(..groups.len()));
-    let (one_per_node, is_pinned) = (!is_daemon && one_in(dice, 6), !is_daemon && one_in(dice, 8));
-    let stop_time = Span::seconds(pick(dice, &[1, 2, 2, 8, 90]));
-    let milli_cpu = if is_daemon { 100 } else { pick(dice, &[0, 400, 900, 900, 1500, 1800, 3000]) };
+    let only_in = (!is_daemon && one_in(rng, 3)).then(|| rng.usize(..groups.len()));
+    let (one_per_node, is_pinned) = (!is_daemon && one_in(rng, 6), !is_daemon && one_in(rng, 8));
+    let stop_time = Span::seconds(pick(rng, &[1, 2, 2, 8, 90]));
+    let milli_cpu = if is_daemon { 100 } else { pick(rng, &[0, 400, 900, 900, 1500, 1800, 3000]) };
 
     let labels = Labels::from([("app".to_owned(), name.clone())]);
     let own_pods = PodMatcher {
@@ -245,13 +245,13 @@ fn app(dice: &mut Rng, position: usize, groups: &[Group]) -> App {
     App {
         name,
         shape: Arc::new(shape),
-        replicas: dice.u32(..=6),
+        replicas: rng.u32(..=6),
         only_in,
         only_on: None,
         one_per_node,
         is_daemon,
         is_pinned,
-        max_unavailable: (!is_daemon && one_in(dice, 3)).then(|| pick(dice, &[0, 1, 1, 1, 2])),
+        max_unavailable: (!is_daemon && one_in(rng, 3)).then(|| pick(rng, &[0, 1, 1, 1, 2])),
         stop_time,
     }
 }

@@ -2,7 +2,7 @@
 
 use autoscale::model::{CANDIDATE_TAINT, DELETION_TAINT, Node};
 
-use super::mischief::Fault;
+use super::faults::Fault;
 use super::world::{Machine, Task, World, tell};
 
 /// Large enough that a full node often lacks it.
@@ -75,7 +75,7 @@ impl World {
     pub fn place_own_pod(&mut self) {
         let emptiest =
             self.homes_of_own_pod().min_by_key(|machine| (self.free(machine) < OWN_MILLI_CPU, self.requested(machine)));
-        if !self.weather.runs_in_cluster {
+        if !self.fault_rates.runs_in_cluster {
             return;
         }
         let Some(host) = emptiest.map(|machine| machine.id) else { return };
@@ -99,7 +99,7 @@ impl World {
     pub fn is_sure_of_room_for_own_pod(&self) -> bool {
         let pending = self.tasks.iter().filter(|task| task.host.is_none());
         let wanted: i64 = pending.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum();
-        let is_plain = |machine: &&Machine| machine.doom.is_none() && machine.mark.is_none();
+        let is_plain = |machine: &&Machine| machine.deletion.is_none() && machine.mark.is_none();
         self.homes_of_own_pod()
             .filter(is_plain)
             .any(|machine| self.free(machine) + self.own_share(machine) - wanted >= OWN_MILLI_CPU)
@@ -130,7 +130,7 @@ impl World {
 
     /// A new pod is bound whatever the taints say.
     pub fn force_pod_onto(&mut self, id: u32) {
-        let a = self.dice.usize(..self.apps.len());
+        let a = self.rng.usize(..self.apps.len());
         if self.apps[a].is_daemon || !self.machine(id).is_some_and(|machine| self.has_room(machine, a)) {
             return;
         }
@@ -175,7 +175,7 @@ impl World {
                 Some(t) => drop(self.tasks.remove(t)),
                 None => {
                     let running = self.tasks.iter_mut().filter(|task| is_own(task)).collect::<Vec<_>>();
-                    self.dice.choice(running).unwrap().deletion_timestamp = Some(self.now + self.apps[a].stop_time);
+                    self.rng.choice(running).unwrap().deletion_timestamp = Some(self.now + self.apps[a].stop_time);
                 }
             }
         }

@@ -12,17 +12,17 @@ use autoscale::settings::Settings;
 use fastrand::Rng;
 
 use super::capacity::Capacity;
-use super::invariants::{Breach, Rule};
-use super::mischief::Weather;
+use super::faults::FaultRates;
+use super::invariants::{Rule, Violation};
 use super::scale_set::ScaleSet;
 use super::writes::Write;
 
 pub const START: i64 = 1_767_571_200;
 
 pub struct World {
-    pub dice: Rng,
+    pub rng: Rng,
     pub settings: Settings,
-    pub weather: Weather,
+    pub fault_rates: FaultRates,
     pub now: Timestamp,
     /// Counts requests and waits, to order what happens within one second.
     pub step: u64,
@@ -47,9 +47,9 @@ pub struct World {
     /// Our last write that changed a size, a node or a pod.
     pub last_change: Timestamp,
     pub serial: u32,
-    pub breach: Option<Breach>,
+    pub violation: Option<Violation>,
     pub tally: BTreeMap<&'static str, u64>,
-    pub story: Option<Vec<String>>,
+    pub log: Option<Vec<String>>,
 }
 
 /// The pass that is running, and what it has been shown.
@@ -128,7 +128,7 @@ pub struct Machine {
     pub name: String,
     pub group: usize,
     pub created: Timestamp,
-    pub life: Life,
+    pub life: Phase,
     pub revision: u32,
     pub mark: Option<DeletionMark>,
     pub node: Option<Node>,
@@ -151,14 +151,14 @@ pub struct Machine {
     pub long_needed_at: Timestamp,
     /// A PersistentVolume keeps its data on it.
     pub has_data: bool,
-    pub doom: Option<Doom>,
+    pub deletion: Option<Deletion>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Life {
+pub enum Phase {
     Booting,
     /// Will never join, and does not say so.
-    Dud,
+    NeverJoins,
     Failed,
     Running,
     Deleting {
@@ -172,7 +172,7 @@ pub enum Life {
 
 /// We have asked for this machine's removal, and the provider has yet to act.
 #[derive(Clone, Copy)]
-pub struct Doom {
+pub struct Deletion {
     /// It was drained, and nobody else has opened it to pods since.
     pub must_stay_empty: bool,
     /// For a deletion by id.
@@ -205,7 +205,7 @@ pub struct Task {
 
 impl Machine {
     pub fn is_live(&self) -> bool {
-        !matches!(self.life, Life::Deleting { .. } | Life::Gone { .. })
+        !matches!(self.life, Phase::Deleting { .. } | Phase::Gone { .. })
     }
 
     pub fn is_ready(&self) -> bool {
@@ -226,22 +226,22 @@ impl Machine {
     }
 }
 
-/// Adds a line to the story, and costs nothing when none is being told.
+/// Adds a line to the log, and costs nothing when none is being told.
 macro_rules! tell {
     ($world:expr, $($line:tt)*) => {
-        if $world.story.is_some() {
+        if $world.log.is_some() {
             let line = format!($($line)*);
-            $world.add_to_story(line);
+            $world.add_to_log(line);
         }
     };
 }
 pub(super) use tell;
 
 impl World {
-    pub fn add_to_story(&mut self, line: String) {
+    pub fn add_to_log(&mut self, line: String) {
         let seconds = self.now.unix() - START;
         let time = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-        self.story.get_or_insert_default().push(format!("{time} {line}"));
+        self.log.get_or_insert_default().push(format!("{time} {line}"));
     }
 
     pub fn count(&mut self, event: &'static str, times: u64) {
@@ -251,8 +251,8 @@ impl World {
     }
 
     pub fn report(&mut self, rule: Rule, facts: String) {
-        tell!(self, "BREACH {rule:?}: {facts}");
-        self.breach.get_or_insert(Breach { rule, facts });
+        tell!(self, "VIOLATION {rule:?}: {facts}");
+        self.violation.get_or_insert(Violation { rule, facts });
     }
 
     pub fn next_id(&mut self) -> u32 {
@@ -262,7 +262,7 @@ impl World {
 
     /// A time up to so many seconds ahead.
     pub fn within(&mut self, seconds: i64) -> Timestamp {
-        self.now + Span::seconds(self.dice.i64(1..=seconds))
+        self.now + Span::seconds(self.rng.i64(1..=seconds))
     }
 
     pub fn machine(&self, id: u32) -> Option<&Machine> {
@@ -282,7 +282,7 @@ impl World {
         if self.groups[group].kind != Kind::Deployment {
             return 0;
         }
-        let is_deleting = |machine: &&Machine| machine.group == group && matches!(machine.life, Life::Deleting { .. });
+        let is_deleting = |machine: &&Machine| machine.group == group && matches!(machine.life, Phase::Deleting { .. });
         self.machines.iter().filter(is_deleting).count() as u32
     }
 

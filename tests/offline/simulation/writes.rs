@@ -5,9 +5,9 @@ use std::ops::Range;
 use autoscale::model::{DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored, Timestamp};
 use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
-use super::mischief::Fault;
+use super::faults::Fault;
 use super::scale_set::Notes;
-use super::world::{Doom, Kind, World, tell};
+use super::world::{Deletion, Kind, World, tell};
 
 /// As long as an API server works on a request whose client has gone.
 const LATEST_LANDING_SECONDS: i64 = 60;
@@ -135,7 +135,7 @@ impl World {
             return failure(FailureKind::OutcomeUnknown);
         } else if self.strikes_at(write, Fault::LateWrite) {
             let time = match write {
-                Write::Grow { asked_at, .. } => *asked_at + Span::seconds(self.dice.i64(AZURE_LANDING_SECONDS)),
+                Write::Grow { asked_at, .. } => *asked_at + Span::seconds(self.rng.i64(AZURE_LANDING_SECONDS)),
                 _ => self.within(LATEST_LANDING_SECONDS),
             };
             self.in_flight.push((time, write.clone()));
@@ -217,7 +217,7 @@ impl World {
                 if let Some(size) = size {
                     self.set_size(*g, *size, self.pass.began);
                 }
-                self.doom(victims);
+                self.deletion(victims);
             }
             Write::Grow { group, size, asked_at, .. } => {
                 if self.accept_growth(*group, *size) {
@@ -226,7 +226,7 @@ impl World {
             }
             Write::DeleteById { group, victims } => {
                 self.groups[*group].scale_set.note_deletion();
-                self.doom(victims);
+                self.deletion(victims);
             }
             Write::DeleteMachine { group, name, .. } => {
                 // Its replacement is there for the minimum, not for a pod.
@@ -274,7 +274,7 @@ impl World {
         self.count("bought", added.into());
     }
 
-    fn doom(&mut self, victims: &[String]) {
+    fn deletion(&mut self, victims: &[String]) {
         for m in victims.iter().filter_map(|name| self.position(name)).collect::<Vec<_>>() {
             let kind = self.groups[self.machines[m].group].kind;
             let shows_at = (kind == Kind::ScaleSet).then(|| {
@@ -282,7 +282,7 @@ impl World {
             });
             let machine = &mut self.machines[m];
             let was_drained = machine.was_drained();
-            machine.doom.get_or_insert(Doom { must_stay_empty: was_drained, shows_at });
+            machine.deletion.get_or_insert(Deletion { must_stay_empty: was_drained, shows_at });
             let deed = match kind {
                 _ if !was_drained => "taken back",
                 Kind::Deployment => "removed by mark",

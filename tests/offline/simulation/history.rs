@@ -11,8 +11,8 @@ use autoscale::model::Span;
 use autoscale::pass;
 use autoscale::report::Report;
 
-use super::invariants::{Breach, Rule};
-use super::mischief::Fault;
+use super::faults::Fault;
+use super::invariants::{Rule, Violation};
 use super::requests::Requests;
 use super::setup::{one_in, pick};
 use super::world::{Pass, START, World, tell};
@@ -28,15 +28,15 @@ const GAPS_AT_REST: [i64; 8] = [1, 1, 1, 2, 5, 8, 8, 8];
 const LONG_STORM_EVERY: u64 = 500;
 
 pub struct Ending {
-    pub breach: Option<Breach>,
+    pub violation: Option<Violation>,
     pub passes_to_run: u32,
     pub passes_to_rest: u32,
     pub tally: BTreeMap<&'static str, u64>,
-    pub story: Vec<String>,
+    pub log: Vec<String>,
 }
 
-pub fn play(seed: u64, tells_story: bool) -> Ending {
-    let requests = Requests(RefCell::new(World::from_seed(seed, tells_story)));
+pub fn play(seed: u64, keeps_log: bool) -> Ending {
+    let requests = Requests(RefCell::new(World::from_seed(seed, keeps_log)));
     let settings = requests.0.borrow().settings.clone();
     let env = Environment { cluster: &requests, provider: &requests, clock: &requests, settings: &settings };
     let played = catch_unwind(AssertUnwindSafe(|| {
@@ -48,27 +48,27 @@ pub fn play(seed: u64, tells_story: bool) -> Ending {
         world.report(Rule::Panic, "see the message above".into());
     }
     world.count("virtual minutes", (world.now.unix() - START) as u64 / 60);
-    let (breach, tally, story) = (world.breach, world.tally, world.story.unwrap_or_default());
+    let (violation, tally, log) = (world.violation, world.tally, world.log.unwrap_or_default());
     let (passes_to_run, passes_to_rest) = played.unwrap_or_default();
-    Ending { breach, passes_to_run, passes_to_rest, tally, story }
+    Ending { violation, passes_to_run, passes_to_rest, tally, log }
 }
 
 fn storm(requests: &Requests, env: Environment, is_long: bool) {
-    let (passes, interval) = match &mut requests.0.borrow_mut().dice {
+    let (passes, interval) = match &mut requests.0.borrow_mut().rng {
         _ if is_long => (2 * 24 * 60, 60),
-        dice => (dice.u32(15..=60), pick(dice, &[20, 60, 60, 60, 60, 180])),
+        rng => (rng.u32(15..=60), pick(rng, &[20, 60, 60, 60, 60, 180])),
     };
     for _ in 0..passes {
         let mut world = requests.0.borrow_mut();
-        if world.breach.is_some() {
+        if world.violation.is_some() {
             return;
         }
-        if one_in(&mut world.dice, 5) {
+        if one_in(&mut world.rng, 5) {
             world.change_demand();
         }
-        world.meddle(1);
-        let longest_gap = pick(&mut world.dice, &[600, 3600, 24 * 3600]);
-        let gap = if world.strikes(Fault::MissedPasses) { world.dice.i64(interval..longest_gap) } else { interval };
+        world.inject_faults(1);
+        let longest_gap = pick(&mut world.rng, &[600, 3600, 24 * 3600]);
+        let gap = if world.strikes(Fault::MissedPasses) { world.rng.i64(interval..longest_gap) } else { interval };
         drop(world);
         run_pass(requests, env, Span::seconds(gap));
     }
@@ -79,11 +79,11 @@ fn storm(requests: &Requests, env: Environment, is_long: bool) {
 fn serve_pods(requests: &Requests, env: Environment) -> u32 {
     let mut world = requests.0.borrow_mut();
     world.calm_down();
-    if world.groups.len() > 1 && one_in(&mut world.dice, 3) {
+    if world.groups.len() > 1 && one_in(&mut world.rng, 3) {
         let healthy = world.groups.len() - 1;
-        let healthy = world.dice.usize(..=healthy);
+        let healthy = world.rng.usize(..=healthy);
         for g in (0..world.groups.len()).filter(|g| *g != healthy) {
-            if !one_in(&mut world.dice, 4) {
+            if !one_in(&mut world.rng, 4) {
                 world.groups[g].out_of_stock_until = world.now + Span::minutes(24 * 60);
                 tell!(world, "{} stays out of stock", world.groups[g].name);
             }
@@ -92,7 +92,7 @@ fn serve_pods(requests: &Requests, env: Environment) -> u32 {
     }
     drop(world);
     for passes in 1.. {
-        if requests.0.borrow().breach.is_some() {
+        if requests.0.borrow().violation.is_some() {
             break;
         }
         run_pass(requests, env, Span::minutes(1));
@@ -110,7 +110,7 @@ fn calm(requests: &Requests, env: Environment) -> u32 {
     requests.0.borrow_mut().calm_down();
     let mut passes_at_rest = 0;
     for passes in 1.. {
-        if requests.0.borrow().breach.is_some() {
+        if requests.0.borrow().violation.is_some() {
             break;
         }
         run_pass(requests, env, Span::minutes(GAPS_AT_REST[passes_at_rest]));
@@ -158,7 +158,7 @@ impl World {
         }
         for g in 0..self.groups.len() {
             let is_settled = self.live(g).count() as u32 == self.groups[g].target_size
-                && self.live(g).all(|machine| machine.doom.is_none())
+                && self.live(g).all(|machine| machine.deletion.is_none())
                 && self.in_flight.is_empty();
             self.groups[g].is_meddled_with &= !is_settled;
             self.groups[g].scale_set.end_pass(self.pass.is_dead);

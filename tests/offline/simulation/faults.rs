@@ -4,7 +4,7 @@ use autoscale::model::{DELETION_TAINT, DeletionMark, Effect, NodeCondition, Span
 use fastrand::Rng;
 
 use super::setup::{one_in, pick};
-use super::world::{Kind, Life, World, tell};
+use super::world::{Kind, Phase, World, tell};
 
 macro_rules! faults {
     ($($fault:ident $per_mille:literal,)*) => {
@@ -74,18 +74,18 @@ const NEWER_VERSION: u64 = 99;
 
 /// Each seed has only some of the faults, so that no fault always hides another.
 #[derive(Default)]
-pub struct Weather {
+pub struct FaultRates {
     /// By fault. Empty once the storm is over.
     chances: Vec<u32>,
     pub runs_in_cluster: bool,
 }
 
-impl Weather {
-    pub fn draw(dice: &mut Rng) -> Self {
-        let rarity = dice.u32(2..=5);
+impl FaultRates {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let rarity = rng.u32(2..=5);
         let mut chance =
-            |fault: &Fault| if one_in(dice, rarity) { fault.usual_chance() * pick(dice, &[1, 1, 3]) } else { 0 };
-        Self { chances: Fault::ALL.iter().map(&mut chance).collect(), runs_in_cluster: dice.bool() }
+            |fault: &Fault| if one_in(rng, rarity) { fault.usual_chance() * pick(rng, &[1, 1, 3]) } else { 0 };
+        Self { chances: Fault::ALL.iter().map(&mut chance).collect(), runs_in_cluster: rng.bool() }
     }
 }
 
@@ -100,28 +100,28 @@ impl World {
     }
 
     fn rolls(&mut self, fault: Fault, boost: u32) -> bool {
-        let chance = self.weather.chances.get(fault as usize).copied().unwrap_or(0);
-        chance > 0 && self.dice.u32(..1000) < chance * boost
+        let chance = self.fault_rates.chances.get(fault as usize).copied().unwrap_or(0);
+        chance > 0 && self.rng.u32(..1000) < chance * boost
     }
 
     pub fn change_demand(&mut self) {
-        let a = self.dice.usize(..self.apps.len());
-        self.apps[a].replicas = pick(&mut self.dice, &[0, 0, 1, 2, 3, 5, 8]);
+        let a = self.rng.usize(..self.apps.len());
+        self.apps[a].replicas = pick(&mut self.rng, &[0, 0, 1, 2, 3, 5, 8]);
         tell!(self, "{} wants {}", self.apps[a].name, self.apps[a].replicas);
     }
 
     /// What others do between two passes or, `boost` times as eagerly, between two requests.
-    pub fn meddle(&mut self, boost: u32) {
+    pub fn inject_faults(&mut self, boost: u32) {
         for &fault in &Fault::ALL[Fault::Unreadable as usize..] {
             if !self.rolls(fault, boost) {
                 continue;
             }
-            let g = self.dice.usize(..self.groups.len());
-            if self.meddle_with_group(fault, g) {
+            let g = self.rng.usize(..self.groups.len());
+            if self.inject_into_group(fault, g) {
                 self.count(fault.name(), 1);
                 tell!(self, "! {fault:?} of {}, size {}", self.groups[g].name, self.groups[g].target_size);
             } else if let Some(m) = self.choose_machine()
-                && self.meddle_with_machine(fault, m)
+                && self.inject_into_machine(fault, m)
             {
                 self.count(fault.name(), 1);
                 tell!(self, "! {fault:?} of {}", self.machines[m].name);
@@ -132,7 +132,7 @@ impl World {
     /// Faults end and people undo what would block a group. Cordons, protection and dead machines stay.
     pub fn calm_down(&mut self) {
         tell!(self, "the storm is over");
-        self.weather.chances.clear();
+        self.fault_rates.chances.clear();
         for group in &mut self.groups {
             group.unreadable_until = self.now;
             group.refuses_until = self.now;
@@ -157,16 +157,16 @@ impl World {
 
     /// A node that carries our marks is where the races are.
     fn choose_machine(&mut self) -> Option<usize> {
-        let running = || (0..self.machines.len()).filter(|m| self.machines[*m].life == Life::Running);
+        let running = || (0..self.machines.len()).filter(|m| self.machines[*m].life == Phase::Running);
         let is_marked = |m: &usize| self.machines[*m].node.as_ref().is_some_and(|node| node.state != Stored::Absent);
         let marked: Vec<usize> = running().filter(is_marked).collect();
-        let choices = if marked.is_empty() || one_in(&mut self.dice, 3) { running().collect() } else { marked };
-        self.dice.choice(choices)
+        let choices = if marked.is_empty() || one_in(&mut self.rng, 3) { running().collect() } else { marked };
+        self.rng.choice(choices)
     }
 
-    fn meddle_with_group(&mut self, fault: Fault, g: usize) -> bool {
-        let longest = pick(&mut self.dice, &[1500, 1500, 4000]);
-        let (until, is_groups_turn) = (self.within(longest), self.dice.bool());
+    fn inject_into_group(&mut self, fault: Fault, g: usize) -> bool {
+        let longest = pick(&mut self.rng, &[1500, 1500, 4000]);
+        let (until, is_groups_turn) = (self.within(longest), self.rng.bool());
         let group = &mut self.groups[g];
         match fault {
             Fault::Unreadable => group.unreadable_until = until,
@@ -181,7 +181,7 @@ impl World {
                 group.revision += 1;
             }
             Fault::Resize => {
-                group.resize(self.dice.u32(..=group.max + 1));
+                group.resize(self.rng.u32(..=group.max + 1));
                 group.scale_set.note_resize();
                 group.is_meddled_with = true;
             }
@@ -217,7 +217,7 @@ impl World {
         true
     }
 
-    fn meddle_with_machine(&mut self, fault: Fault, m: usize) -> bool {
+    fn inject_into_machine(&mut self, fault: Fault, m: usize) -> bool {
         let (until, step) = (self.within(2000), self.step);
         let keeps_unready = !self.settings.scale_down_unready_enabled;
         let (id, g) = (self.machines[m].id, self.machines[m].group);
@@ -225,14 +225,14 @@ impl World {
         let machine = &mut self.machines[m];
         let Some(node) = &machine.node else { return false };
         let is_cordoned_by_us = node.removal().is_some_and(|removal| removal.cordoned);
-        let is_past_recall = machine.doom.is_some() || has_write_in_flight;
+        let is_past_recall = machine.deletion.is_some() || has_write_in_flight;
         match fault {
             Fault::EraseNodeState | Fault::Garble | Fault::NewerFormat => {
                 // With the record goes the knowledge of who cordoned it.
                 machine.has_foreign_cordon = node.cordoned;
                 // Nor does anything else tell of a request that has yet to show.
                 self.groups[g].is_meddled_with |=
-                    has_write_in_flight || machine.doom.is_some_and(|doom| doom.shows_at.is_some());
+                    has_write_in_flight || machine.deletion.is_some_and(|deletion| deletion.shows_at.is_some());
                 machine.edit_node(|node| {
                     node.state = match fault {
                         Fault::EraseNodeState => Stored::Absent,
@@ -285,15 +285,15 @@ impl World {
                 let is_new = self.now - machine.created < self.settings.max_node_provision_time
                     || group.state.valid().is_some_and(|state| state.scale_up.is_some());
                 machine.protected_since = (keeps_unready && !(is_new && group.kind == Kind::ScaleSet)).then_some(step);
-                if let Some(doom) = &mut machine.doom {
-                    doom.must_stay_empty = false;
+                if let Some(deletion) = &mut machine.deletion {
+                    deletion.must_stay_empty = false;
                 }
                 self.groups[g].is_meddled_with = true;
                 self.tasks.retain(|task| task.host != Some(id));
             }
             // As a spot machine does when the cloud wants it back.
             Fault::MachineStops if self.groups[g].kind == Kind::ScaleSet => {
-                machine.life = Life::Failed;
+                machine.life = Phase::Failed;
                 machine.heals_at = None;
                 machine.was_stopped = true;
                 machine.protected_since = machine.protected_since.or(keeps_unready.then_some(step));
