@@ -41,6 +41,7 @@ fn configured() -> Option<(PathBuf, PathBuf)> {
 }
 
 /// True if the calling test must end now. It says so past the test harness, which would hide it.
+#[expect(clippy::explicit_write, reason = "the harness hides what eprintln! prints in a test that passes")]
 pub fn skips_under_real_controllers(reason: &str) -> bool {
     let is_real = configured().is_some();
     if is_real {
