@@ -31,6 +31,13 @@ pub fn install(kube: &Kube, version: &str) {
     if are_all_served() {
         return;
     }
+    // The finalizer of a Machine that an earlier test left would keep its CRD for good.
+    for old_version in ["v1beta1", "v1beta2"] {
+        let machines = format!("/apis/{GROUP}/{old_version}/namespaces/default/machines");
+        for machine in &kube.list(&machines) {
+            kube.patch(&machines, super::name(machine), json!({ "metadata": { "finalizers": null } }));
+        }
+    }
     // One by one: deleting the collection would leave their objects in etcd.
     for crd in &kube.list(CRDS) {
         kube.delete(CRDS, super::name(crd));
