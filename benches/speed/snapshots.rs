@@ -58,7 +58,7 @@ fn with_groups(nodes: usize, variant: Variant) -> Snapshot {
     let group = |id: &str, labels, zones| NodeGroup {
         id: id.to_owned(),
         max: 2 * nodes as u32,
-        definition: NodeTemplateSpec { capacity: node_size(), labels, zones, ..NodeTemplateSpec::default() },
+        template_spec: NodeTemplateSpec { capacity: node_size(), labels, zones, ..NodeTemplateSpec::default() },
         ..NodeGroup::default()
     };
     let mut snapshot = Snapshot { now: Timestamp::default() + Span::minutes(24 * 60), ..Snapshot::default() };

@@ -6,7 +6,7 @@ use super::drains::Progress;
 use super::evictions::grace;
 use super::{Applier, concurrently};
 use crate::model::{CLOCK_SLACK, Pod, RemovalCause, Span};
-use crate::plan::drain_rules::Drainability;
+use crate::plan::drainability::Drainability;
 
 /// How long after its grace period a kubelet may take to report that a pod has stopped.
 const REPORTING_TIME: Span = Span::seconds(30);
@@ -21,7 +21,7 @@ impl Applier<'_> {
             return BTreeSet::new();
         }
         let now = self.env.clock.now();
-        let daemons = progress.pods.iter().filter(|pod| self.rules.fate(pod, now) == Drainability::Daemon);
+        let daemons = progress.pods.iter().filter(|pod| self.rules.drainability(pod, now) == Drainability::Daemon);
         let asking =
             daemons.filter(|pod| pod.shape.eviction.evict_daemon == Some(true) && pod.created <= removal.since);
         asking.map(|pod| pod.uid.clone()).collect()
@@ -70,10 +70,9 @@ impl Applier<'_> {
         } else {
             settings.daemonset_eviction_for_empty_nodes
         };
-        let daemons = progress
-            .pods
-            .iter()
-            .filter(|pod| self.rules.fate(pod, now) == Drainability::Daemon && pod.deletion_timestamp.is_none());
+        let daemons = progress.pods.iter().filter(|pod| {
+            self.rules.drainability(pod, now) == Drainability::Daemon && pod.deletion_timestamp.is_none()
+        });
         let chosen = daemons.filter(|pod| pod.shape.eviction.evict_daemon.unwrap_or(by_default));
         concurrently(chosen, async |pod| self.env.cluster.evict(&pod.reference(), grace(pod, settings)).await).await;
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::groups::WriteError;
 use super::{Applied, Applier, Outcome, PlannedAction, concurrently};
 use crate::kube::Freshness;
-use crate::model::{Change, GroupState, Marks, Node, Pod, PodRef, Span, Timestamp, listed};
-use crate::plan::drain_rules::Drainability;
-use crate::plan::{Drain, NodeRemoval, NodeStage, recheck};
+use crate::model::{Change, Marks, Node, Pod, PodRef, Span, Timestamp, listed};
+use crate::plan::drainability::Drainability;
+use crate::plan::{Drain, NodeRemoval, NodeStage, validation};
 use crate::runtime::failure::{Failure, FailureKind, optional};
 
 const POLL_INTERVAL: Span = Span::seconds(1);
@@ -141,7 +141,10 @@ impl Applier<'_> {
     fn remaining<'p>(&self, progress: &'p Progress) -> Vec<&'p Pod> {
         let now = self.env.clock.now();
         let is_workload = |pod: &&Pod| {
-            !matches!(self.rules.fate(pod, now), Drainability::Ignored | Drainability::Own | Drainability::Daemon)
+            !matches!(
+                self.rules.drainability(pod, now),
+                Drainability::Ignored | Drainability::Own | Drainability::Daemon
+            )
         };
         progress.pods.iter().filter(is_workload).chain(self.awaited_daemons(progress)).collect()
     }
@@ -161,7 +164,8 @@ impl Applier<'_> {
             stage: Stage::Draining,
             failure: None,
         };
-        match self.set_marks(&progress.node, &drain.marks, |node| recheck::check_node(node, self.env.settings)).await {
+        match self.set_marks(&progress.node, &drain.marks, |node| validation::check_node(node, self.env.settings)).await
+        {
             Ok(node) => progress.node = node,
             Err(error) => progress.stop(error),
         }
@@ -217,7 +221,7 @@ impl Applier<'_> {
                 Ok((Some(node), pods)) if node.uid == progress.node.uid => {
                     progress.node = node;
                     progress.pods = pods.iter().filter(|pod| pod.node() == Some(name)).cloned().collect();
-                    let verdict = recheck::check_drain(
+                    let verdict = validation::check_drain(
                         progress.drain,
                         &progress.node,
                         &progress.pods,
@@ -226,7 +230,7 @@ impl Applier<'_> {
                         self.env.settings,
                     );
                     if let Err(why) = verdict {
-                        self.call_off(progress, Outcome::Skipped(why.message)).await;
+                        self.call_off(progress, Outcome::Skipped(why.message())).await;
                     }
                 }
                 Ok(_) => progress.stage = Stage::Over(Outcome::Skipped("the node is gone".into())),
@@ -261,7 +265,8 @@ impl Applier<'_> {
         if let Some(stored) = group.state.valid()
             && group.hold.is_none()
         {
-            let state = GroupState { last_failure: Some(self.env.clock.now()), ..stored.clone() };
+            let mut state = stored.clone();
+            state.cooldowns.scale_down_failed(self.env.clock.now());
             // The failure itself is already reported; without this note it is only tried again sooner.
             let _ = self.write(group, &Change::Remember, &state).await;
         }

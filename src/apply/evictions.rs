@@ -3,7 +3,7 @@
 use super::drains::{Progress, Stage};
 use super::{Applier, concurrently};
 use crate::model::{Pod, PodRef, Span};
-use crate::plan::drain_rules::Drainability;
+use crate::plan::drainability::Drainability;
 use crate::runtime::failure::{Failure, FailureKind};
 use crate::settings::Settings;
 
@@ -19,8 +19,8 @@ impl Applier<'_> {
         }
         progress.obstacle = None;
         let fates: Vec<(&Pod, Drainability)> =
-            progress.pods.iter().map(|pod| (pod, self.rules.fate(pod, now))).collect();
-        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Stopping);
+            progress.pods.iter().map(|pod| (pod, self.rules.drainability(pod, now))).collect();
+        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Terminating);
         let Some(lowest) = leaving.map(|(pod, _)| band(pod, settings)).min() else {
             return self.evict_awaited_daemons(progress).await;
         };

@@ -3,7 +3,8 @@
 use super::unanswered::may_pass;
 use super::{ATTEMPTS, Applier, Closure, is_scale_up};
 use crate::model::{Change, DeletionMark, GroupState, InstancePhase, Node, NodeGroup, Reason, Stored, Why};
-use crate::plan::{GroupAction, backoff, recheck};
+use crate::plan::state::backoff_policy;
+use crate::plan::{GroupAction, validation};
 use crate::runtime::failure::{Failure, FailureKind};
 
 /// Why a write did not happen.
@@ -56,9 +57,7 @@ impl Applier<'_> {
         let is_throttled = failure.kind == FailureKind::Throttled;
         let mut fallback = action.state.clone();
         if is_scale_up(action) && gives_up && !is_throttled {
-            let Failure { code, message, .. } = &failure;
-            fallback.backoff =
-                Some(backoff::after_failure(fallback.backoff.as_ref(), code, message, now, self.env.settings));
+            fallback.provisioning.back_off(&failure.code, &failure.message, now, backoff_policy(self.env.settings));
         }
         let outcome = self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
         if outcome == WriteOutcome::Landed {
@@ -107,8 +106,8 @@ impl Applier<'_> {
                 _ => self.env.provider.refresh(&planned.id, nodes).await?,
             };
             check_unchanged(planned, &group).map_err(WriteError::Stale)?;
-            if let (Change::Grow { .. }, Some(why)) = (change, &group.growth_hold) {
-                return Err(WriteError::Stale(why.message.clone()));
+            if let (Change::Grow { .. }, Some(why)) = (change, &group.scale_up_block) {
+                return Err(WriteError::Stale(why.message()));
             }
             if is_destructive {
                 check_still_absent(planned, &group, change).map_err(WriteError::Stale)?;
@@ -199,7 +198,7 @@ fn has_landed(group: &NodeGroup, planned: &NodeGroup, change: &Change, state: &G
 /// Checks the facts that every action on a group was planned on.
 pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<(), String> {
     if let Some(why) = &fresh.hold {
-        Err(why.message.clone())
+        Err(why.message())
     } else if fresh.target_size != planned.target_size {
         Err(format!(
             "the group's size went from {} to {} after the plan was made",
@@ -216,8 +215,8 @@ pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<
 
 /// Checks that what is to be taken back has still not arrived.
 fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -> Result<(), String> {
-    if let Some(why) = fresh.shrink_hold.as_ref().or(fresh.shrink_wait.as_ref()) {
-        return Err(why.message.clone());
+    if let Some(why) = fresh.scale_down_block.as_ref().or(fresh.deletion_wait.as_ref()) {
+        return Err(why.message());
     }
     let joined = |group: &NodeGroup| group.live().filter(|instance| instance.node.is_some()).count();
     let provider_picks = fresh.live().any(|instance| instance.anonymous);
@@ -236,7 +235,7 @@ fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -
         }
     }
     match change {
-        Change::Shrink { instances, .. } => recheck::check_marks(fresh, instances, &[]).map_err(|why| why.message),
+        Change::Shrink { instances, .. } => validation::check_marks(fresh, instances, &[]).map_err(|why| why.message()),
         _ => Ok(()),
     }
 }

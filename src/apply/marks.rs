@@ -19,7 +19,7 @@ impl Applier<'_> {
         let mut attempt = 0;
         loop {
             attempt += 1;
-            check(&node).map_err(|why| WriteError::Stale(why.message))?;
+            check(&node).map_err(|why| WriteError::Stale(why.message()))?;
             if node.removal().is_none()
                 && let Some(removal) = &mut marks.state.removal
             {

@@ -20,7 +20,7 @@ use tokio::task::coop::unconstrained;
 
 use crate::kube::Cluster;
 use crate::model::{Change, GroupState, Node, NodeGroup, Problem, Snapshot, Why};
-use crate::plan::drain_rules::DrainRules;
+use crate::plan::drainability::DrainRules;
 use crate::plan::{GroupAction, Plan};
 use crate::provider::Provider;
 use crate::runtime::clock::Clock;

@@ -4,10 +4,8 @@ use super::drains::{Progress, Stage};
 use super::groups::{WriteError, WriteOutcome, check_unchanged};
 use super::{ATTEMPTS, Applied, Applier, Outcome, PlannedAction, concurrently};
 use crate::kube::Freshness;
-use crate::model::{
-    Change, GroupState, InstancePhase, Node, NodeGroup, PastDrain, Pod, Problem, Reason, RemovalPhase, Timestamp,
-};
-use crate::plan::{NodeRemoval, recheck};
+use crate::model::{Change, InstancePhase, Node, NodeGroup, PastDrain, Pod, Problem, Reason, RemovalPhase, Timestamp};
+use crate::plan::{NodeRemoval, validation};
 use crate::runtime::failure::FailureKind;
 
 impl Applier<'_> {
@@ -51,18 +49,24 @@ impl Applier<'_> {
             let change = check_change(planned, &group, batch)?;
             let now = self.env.clock.now();
             let stored = group.state.valid().cloned().unwrap_or_default();
-            let last_node = removal.last_node.clone().or(stored.last_node.clone());
-            let drains = batch.iter().filter_map(|progress| progress.node.removal());
-            let last_drain = PastDrain::of(drains, now).or(stored.last_drain.clone());
-            let recorded = stored.recording(&change, &group, now);
-            let state = GroupState { last_deletion: Some(now), last_drain, last_node, ..recorded };
+            let mut state = stored.recording(&change, &group, now);
+            state.cooldowns.deleted_nodes(now);
+            if let Some(drain) = PastDrain::of(batch.iter().filter_map(|progress| progress.node.removal()), now) {
+                state.anti_flapping.drained(drain);
+            }
+            if let Some(node) = &removal.last_node {
+                state.template_cache.remember(node.clone());
+            }
             let failure = match self.write(group.clone(), &change, &state).await {
                 Ok(()) => return Ok(()),
                 Err(failure) if failure.kind == FailureKind::Conflict && attempt < ATTEMPTS => continue,
                 Err(failure) => failure,
             };
             let is_throttled = failure.kind == FailureKind::Throttled;
-            let fallback = if is_throttled { stored } else { GroupState { last_failure: Some(now), ..stored } };
+            let mut fallback = stored;
+            if !is_throttled {
+                fallback.cooldowns.scale_down_failed(now);
+            }
             match self.recover_from(&failure, &group, &change, &state, &fallback, nodes).await {
                 WriteOutcome::Landed => return Ok(()),
                 // The nodes stay drained for a later pass.
@@ -154,7 +158,7 @@ impl Applier<'_> {
             return Err(WriteError::Stale("one of the group's nodes vanished after the plan was made".into()));
         }
         let peers = peers.iter().map(|(node, pods)| (*node, pods.as_slice()));
-        recheck::check_peers(group, peers, self.env.settings).map_err(|why| WriteError::Stale(why.message))
+        validation::check_peers(group, peers, self.env.settings).map_err(|why| WriteError::Stale(why.message()))
     }
 
     /// Records on each node that its machine may vanish from now on. The write is conditional, so it
@@ -167,7 +171,7 @@ impl Applier<'_> {
                 removal.phase = RemovalPhase::Deleting;
                 removal.progress_at = now;
             }
-            let check = |node: &Node| recheck::check_drain(progress.drain, node, &[], &self.rules, now, settings);
+            let check = |node: &Node| validation::check_drain(progress.drain, node, &[], &self.rules, now, settings);
             match self.set_marks(&progress.node, &marks, check).await {
                 Ok(node) => {
                     progress.node = node;
@@ -188,15 +192,15 @@ fn check_change(planned: &NodeGroup, group: &NodeGroup, batch: &[&mut Progress])
     let instances: Vec<String> =
         batch.iter().filter_map(|progress| Some(group.instance_of(&progress.drain.node)?.id.clone())).collect();
     let checked = group
-        .shrink_hold
+        .scale_down_block
         .clone()
-        .or(group.shrink_wait.clone())
+        .or(group.deletion_wait.clone())
         .map_or(Ok(()), Err)
-        .and(recheck::check_settled(group))
-        .and(recheck::check_marks(group, &instances, &[]));
-    checked.map_err(|why| WriteError::Stale(why.message))?;
-    let taken: u32 = instances.iter().map(|id| recheck::room_taken(group, group.instance(id))).sum();
-    if taken > recheck::room_to_shrink(group) {
+        .and(validation::check_settled(group))
+        .and(validation::check_marks(group, &instances, &[]));
+    checked.map_err(|why| WriteError::Stale(why.message()))?;
+    let taken: u32 = instances.iter().map(|id| validation::room_taken(group, group.instance(id))).sum();
+    if taken > validation::room_to_shrink(group) {
         return Err(WriteError::Stale(format!("the group would fall below its minimum of {}", group.min)));
     }
     Ok(Change::Shrink { to: group.target_without(instances.len() as u32), instances })

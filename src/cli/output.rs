@@ -93,12 +93,12 @@ pub(super) fn log_report(report: &Report, settings: &Settings) {
     let is_watched = settings.output == Output::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
     for action in report.actions.iter().filter(|action| !is_watched || action.only_updates_state()) {
         let subject = inert(&action.target.to_string()).into_owned();
-        tracing::info!(kind = %action.kind, subject, before = %action.before, after = %action.after, result = ?action.result, "{}", inert(&action.why.message));
+        tracing::info!(kind = %action.kind, subject, before = %action.before, after = %action.after, result = ?action.result, "{}", inert(&action.why.message()));
     }
     if is_watched {
         return;
     }
     for problem in report.errors.iter().filter(|problem| Some(&problem.why) != report.cause.as_ref()) {
-        tracing::warn!(subject = &*inert(&problem.target.to_string()), reason = %problem.why.reason, "{}", inert(&problem.why.message));
+        tracing::warn!(subject = &*inert(&problem.target.to_string()), reason = %problem.why.reason, "{}", inert(&problem.why.message()));
     }
 }

@@ -21,7 +21,7 @@ pub(super) async fn run(call: &Call, saved: Option<&SavedPlan>) -> Result<u8, Er
     output::log_report(&report, &settings);
     output::print(&report, settings.output, || text::render(&report))?;
     match &report.cause {
-        Some(cause) if report.status == PassStatus::Failed => Err(Error::Failed(cause.message.clone())),
+        Some(cause) if report.status == PassStatus::Failed => Err(Error::Failed(cause.message())),
         _ => Ok(report.exit_code(settings.detailed_exit_code)),
     }
 }
@@ -40,6 +40,6 @@ pub(super) async fn report_bad_settings(call: &Call, message: &str) {
     }
     let Ok(settings) = layers.unchecked() else { return };
     for problem in live::export_bad_settings(&settings, message).await {
-        output::print_error(&problem.why.message);
+        output::print_error(&problem.why.message());
     }
 }

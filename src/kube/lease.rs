@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::api::{Api, Path};
 use super::wire::api_time;
 use crate::model::{
-    CLOCK_SLACK, Format, INSTALLATION, LockHold, PassFailure, PassRecord, Reason, Span, Stored, Timestamp, Why,
+    CLOCK_SLACK, DiagnosisCause, Format, INSTALLATION, LockHold, PassFailure, PassRecord, Reason, Span, Stored,
+    Timestamp, Why,
 };
 use crate::runtime::clock::Clock;
 use crate::runtime::context::{Permit, TimeoutClass};
@@ -126,11 +127,8 @@ impl<'a> Lock<'a> {
                 // Dated in the future, it would never lapse. If this write loses, someone else has fixed it.
                 let _ = self.update(renewal_at(now), &Notes::new()).await;
             }
-            let message = format!(
-                "another pass ({holder}) holds the Lease {namespace}/{INSTALLATION}; the Lease expires in {} unless that pass renews it",
-                until - now
-            );
-            return Ok(Turn::Theirs(Why::new(Reason::Locked, message)));
+            let cause = DiagnosisCause::Locked { holder: holder.to_owned(), namespace: namespace.to_owned(), until };
+            return Ok(Turn::Theirs(cause.into()));
         }
 
         let attempt = async || self.take(exists).await;

@@ -1,18 +1,16 @@
 //! What a pass knows about the cluster. Plain data: nothing here does I/O.
 
 mod capabilities;
+mod cause;
 mod change;
 mod command;
 mod digest;
 mod fact;
 mod group_options;
-mod group_state;
 mod hints;
 mod installation;
 mod node;
 mod node_group;
-mod node_state;
-mod pass_record;
 mod pod;
 mod price;
 mod provider_data;
@@ -25,23 +23,21 @@ mod storage;
 mod stored;
 mod taint;
 mod time;
-mod unconfirmed;
+mod time_style;
 mod why;
 mod workload;
 
 pub use capabilities::*;
+pub use cause::*;
 pub use change::*;
 pub use command::*;
 pub use digest::*;
 pub use fact::Fact;
 pub use group_options::*;
-pub use group_state::*;
 pub use hints::*;
 pub use installation::*;
 pub use node::*;
 pub use node_group::*;
-pub use node_state::*;
-pub use pass_record::*;
 pub use pod::*;
 pub use price::*;
 pub use provider_data::*;
@@ -53,7 +49,7 @@ pub use storage::*;
 pub use stored::*;
 pub use taint::*;
 pub use time::*;
-pub use unconfirmed::*;
+pub use time_style::*;
 pub use why::*;
 pub use workload::*;
 

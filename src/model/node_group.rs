@@ -31,24 +31,25 @@ pub struct NodeGroup {
     /// It counts even once the size has been lowered for it, so a scale-up must cover it before it adds an instance.
     #[serde(skip_serializing_if = "is_default")]
     pub deleting_outlasts_size: bool,
-    pub definition: NodeTemplateSpec,
+    #[serde(rename = "definition")]
+    pub template_spec: NodeTemplateSpec,
     #[serde(skip_serializing_if = "is_default")]
     pub options: GroupOptions,
     /// Why it must be left wholly alone, such as a pause.
     #[serde(skip_serializing_if = "is_default", with = "super::fact::in_hold")]
     pub hold: Option<Why>,
     /// Why it may scale down but not up, such as a deletion that is still running.
-    #[serde(skip_serializing_if = "is_default")]
-    pub growth_hold: Option<Why>,
+    #[serde(rename = "growthHold", skip_serializing_if = "is_default")]
+    pub scale_up_block: Option<Why>,
     /// The cloud takes its machines away by itself, so its minimum is restored unasked.
     #[serde(skip_serializing_if = "is_default")]
     pub is_spot: bool,
     /// Why it may scale up but not down, such as a rollout.
-    #[serde(skip_serializing_if = "is_default")]
-    pub shrink_hold: Option<Why>,
+    #[serde(rename = "shrinkHold", skip_serializing_if = "is_default")]
+    pub scale_down_block: Option<Why>,
     /// Why removals must wait a little, such as an operation that is still running. Timers go on.
-    #[serde(skip_serializing_if = "is_default")]
-    pub shrink_wait: Option<Why>,
+    #[serde(rename = "shrinkWait", skip_serializing_if = "is_default")]
+    pub deletion_wait: Option<Why>,
     /// The cloud accepted the open scale-up and then failed it, so what has no instance will not come.
     #[serde(skip_serializing_if = "is_default")]
     pub scale_up_failure: Option<CloudError>,
@@ -79,8 +80,8 @@ impl NodeGroup {
 
     /// Whether its node template spec or a remembered node says how large a new node is.
     pub fn knows_node_size(&self) -> bool {
-        let remembered = self.state.valid().and_then(|state| state.last_node.as_ref());
-        self.definition.has_size() || remembered.is_some_and(|node| self.definition.has_made(node))
+        let remembered = self.state.valid().and_then(|state| state.template_cache.last_node());
+        self.template_spec.has_size() || remembered.is_some_and(|node| self.template_spec.has_made(node))
     }
 
     /// Instances that are not being deleted.
@@ -110,7 +111,7 @@ impl NodeGroup {
         let mut unfilled = self.target_size.saturating_sub(self.live_count());
         // Here a machine that a scale-down removed holds nothing, so what a scale-up has added since is free.
         if !self.deleting_outlasts_size
-            && let Some(request) = self.state.valid().and_then(|state| state.scale_up)
+            && let Some(request) = self.state.valid().and_then(|state| state.provisioning.request())
         {
             let older = self.live().filter(|instance| instance.created.is_none_or(|created| created < request.at));
             unfilled = unfilled.min(request.from.saturating_sub(older.count() as u32));

@@ -94,6 +94,17 @@ impl Resources {
         }
     }
 
+    /// How many pods with these requests fit in these resources, one pod slot each.
+    pub fn holds(&self, requests: &Self) -> u32 {
+        let pods = requests.iter().map(|(name, size)| self.get(name) / size).fold(self.pods, i64::min);
+        pods.try_into().unwrap_or(u32::MAX)
+    }
+
+    /// How much of a node these requests fill, summed over the resources.
+    pub fn share_of(&self, allocatable: &Self) -> f64 {
+        self.iter().map(|(name, amount)| amount as f64 / allocatable.get(name).max(1) as f64).sum()
+    }
+
     /// Every resource that stands for a GPU or a part of one.
     pub fn gpus(&self) -> impl Iterator<Item = (&str, i64)> {
         self.extended.iter().map(|(name, amount)| (name.as_str(), *amount)).filter(|(name, _)| is_gpu(name))

@@ -1,36 +1,96 @@
-//! A reason with its sentence, and what it is about.
+//! A reason with the facts behind it, and what it is about.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Fact, Reason};
+use super::{Cause, Fact, Reason, TimeStyle, Timestamp};
 
-/// A reason code and a sentence for people.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Why something is done, is not done, or went wrong. Code branches on `reason` and [`Self::cause`]. The sentence
+/// is made only when it is shown.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Why {
     pub reason: Reason,
-    pub message: String,
-    #[serde(skip)]
-    pub(super) fact: Option<Box<Fact>>,
+    cause: Arc<Cause>,
 }
 
 impl Why {
+    /// For words that come from outside the planner, such as a provider's or a server's.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), fact: None }
+        Cause::Reported { reason, message: message.into(), fact: None }.into()
     }
 
+    /// Adds the data behind a provider's words.
     pub fn with(self, fact: Fact) -> Self {
-        Self { fact: Some(Box::new(fact)), ..self }
+        Cause::Reported { reason: self.reason, message: self.message(), fact: Some(fact) }.into()
+    }
+
+    pub fn cause(&self) -> &Cause {
+        &self.cause
     }
 
     pub fn fact(&self) -> Option<&Fact> {
-        self.fact.as_deref()
+        match self.cause() {
+            Cause::Reported { fact, .. } => fact.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The sentence with timestamps, for JSON, Events, logs and stored state.
+    pub fn message(&self) -> String {
+        self.describe(TimeStyle::Absolute)
+    }
+
+    /// The sentence with times like "in 4m", for a person who reads it now.
+    pub fn message_at(&self, now: Timestamp) -> String {
+        self.describe(TimeStyle::RelativeTo(now))
+    }
+
+    pub(super) fn describe(&self, time: TimeStyle) -> String {
+        self.cause.describe(time)
     }
 
     pub fn about(self, target: Target) -> Problem {
         Problem { target, why: self }
+    }
+}
+
+impl<T: Into<Cause>> From<T> for Why {
+    fn from(cause: T) -> Self {
+        let cause = cause.into();
+        Self { reason: cause.reason(), cause: Arc::new(cause) }
+    }
+}
+
+/// A reason code and a sentence for people.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Published {
+    reason: Reason,
+    message: String,
+}
+
+impl Serialize for Why {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Published { reason: self.reason, message: self.message() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Why {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Published::deserialize(deserializer).map(|published| Self::new(published.reason, published.message))
+    }
+}
+
+impl JsonSchema for Why {
+    fn schema_name() -> Cow<'static, str> {
+        "Why".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Published::json_schema(generator)
     }
 }
 

@@ -135,7 +135,11 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
     let group = snapshot.inventory.groups.iter().find(|group| group.id == action.group);
     let stored = group.and_then(|group| group.state.valid());
     let verdict = |state: &GroupState| {
-        (state.overdue.clone(), state.backoff.clone(), state.shortfall.filter(|shortfall| shortfall.overdue))
+        (
+            state.unregistered.timed_out().clone(),
+            state.provisioning.backoff().cloned(),
+            state.provisioning.timed_out_placeholders(),
+        )
     };
     let is_harmless = matches!(action.change, Change::Remember | Change::Grow { .. })
         && verdict(&action.state) == verdict(stored.unwrap_or(&GroupState::default()));
@@ -149,7 +153,8 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
 
 /// Reports a saved plan that was refused, with what has `moved` since it was made.
 pub fn stale_report(time: Timestamp, dry_run: bool, moved: Vec<Problem>) -> Report {
-    let first = moved.first().map(|problem| format!("{}: {}", problem.target, problem.why.message)).unwrap_or_default();
+    let first =
+        moved.first().map(|problem| format!("{}: {}", problem.target, problem.why.message())).unwrap_or_default();
     let others =
         if moved.len() > 1 { format!(", and {}", counted(moved.len() - 1, "more action")) } else { String::new() };
     let message = format!("the plan is stale, so nothing was changed ({first}{others}); plan again");
@@ -192,7 +197,7 @@ fn difference(saved: &Action, fresh: &Action) -> Option<String> {
     } else if fresh.provider_picks_victim && !saved.provider_picks_victim {
         Some("the provider would now pick the victim".into())
     } else if saved.before != fresh.before || (saved.after != fresh.after && saved.kind != ActionKind::RemoveNodes) {
-        Some(format!("it would now be {} -> {}: {}", fresh.before, fresh.after, fresh.why.message))
+        Some(format!("it would now be {} -> {}: {}", fresh.before, fresh.after, fresh.why.message()))
     } else {
         None
     }
@@ -201,14 +206,14 @@ fn difference(saved: &Action, fresh: &Action) -> Option<String> {
 fn why_dropped(saved: &Action, plan: &Plan) -> String {
     let node = if let Target::Node(name) = &saved.target { Some(name) } else { saved.nodes.first() };
     if let Some(node) = plan.nodes.iter().find(|finding| Some(&finding.name) == node) {
-        return format!("for {}, {}", node.name, node.why.message);
+        return format!("for {}, {}", node.name, node.why.message());
     }
     let group = plan.groups.iter().find(|group| Some(&group.name) == saved.group.as_ref());
     let pod = saved.pods.first().map(|pod| pod.id());
     let pods = plan.pods.iter().find(|finding| pod.as_ref().is_some_and(|pod| finding.pods.contains(pod)));
     match (group.and_then(|group| group.scale_up_blocked.as_ref()), pod, pods) {
-        (Some(why), ..) => why.message.clone(),
-        (None, Some(pod), Some(finding)) => format!("for pod {pod}, {}", finding.why.message),
+        (Some(why), ..) => why.message(),
+        (None, Some(pod), Some(finding)) => format!("for pod {pod}, {}", finding.why.message()),
         (None, Some(pod), None) => format!("pod {pod} is no longer pending"),
         (None, None, _) => "the action is no longer needed".into(),
     }

@@ -44,7 +44,7 @@ async fn scale_up_elsewhere(
             match closed.get(&group.id) {
                 // The backoff applies even where it could not be stored.
                 Some(Closure::Refused(state)) => group.state = Stored::Valid((**state).clone()),
-                Some(Closure::Held(why)) => group.growth_hold = Some(why.clone()),
+                Some(Closure::Held(why)) => group.scale_up_block = Some(why.clone()),
                 Some(Closure::Postponed) | None => {}
             }
         }

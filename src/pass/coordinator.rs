@@ -48,7 +48,7 @@ pub(super) async fn wait_for_lock(coordinator: &dyn Coordinator, env: Environmen
         let turn = coordinator.try_lock().await?;
         let Turn::Theirs(why) = turn else { return Ok(turn) };
         if env.clock.time_to_spare().doubled().doubled() <= env.settings.timeout {
-            let message = format!("{}; try again, or raise --timeout", why.message);
+            let message = format!("{}; try again, or raise --timeout", why.message());
             return Ok(Turn::Theirs(Why::new(why.reason, message)));
         }
         env.clock.sleep(Span::seconds(1)).await;

@@ -179,7 +179,7 @@ impl<'a> Pass<'a> {
             Ending::Acted(finished, record) => {
                 let report = &finished.report;
                 // What else fails a pass lies in the groups, where `status` finds it by itself.
-                let failure = interruption(&report.actions).map(|why| PassFailure::new(report.time, &why.message));
+                let failure = interruption(&report.actions).map(|why| PassFailure::new(report.time, &why.message()));
                 Some(PassNotes { record: Some(record.clone()), failure })
             }
             Ending::Stale(_) => None,

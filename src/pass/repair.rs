@@ -49,7 +49,7 @@ pub async fn repair(session: &Session<'_>, shell: Shell, consent: Consent<'_>) -
     }
     session.frontend.step_began(super::Step::WaitingForLock);
     if let Turn::Theirs(why) = wait_for_lock(&coordinator, env).await? {
-        return Err(Error::Failed(why.message));
+        return Err(Error::Failed(why.message()));
     }
     session.frontend.step_began(super::Step::Repairing);
     let work = async {
@@ -57,7 +57,7 @@ pub async fn repair(session: &Session<'_>, shell: Shell, consent: Consent<'_>) -
         let unstored = wrap_up(env).await;
         let events = events::within_limits(treated.iter().filter_map(event));
         for problem in unstored.into_iter().chain(coordinator.publish(&events, None).await.problems) {
-            tracing::warn!("{}", inert(&problem.why.message));
+            tracing::warn!("{}", inert(&problem.why.message()));
         }
         made
     };
@@ -117,7 +117,7 @@ fn outcome(result: Fallible<()>) -> Outcome {
 }
 
 fn event(Treated { finding, result }: &Treated) -> Option<Event> {
-    let (repair, cause) = (finding.repair.as_ref()?, &finding.why.message);
+    let (repair, cause) = (finding.repair.as_ref()?, &finding.why.message());
     match result.as_ref()? {
         Outcome::Done => Some(Event::of_repair(&finding.target, &format!("unstick: {repair} ({cause})"), false)),
         Outcome::Failed(error) => {

@@ -1,6 +1,6 @@
 //! What a plan asks to be done.
 
-use crate::model::{Change, GroupState, Marks, PodRef, SeenNode, Why, listed};
+use crate::model::{Change, GroupCause, GroupState, Marks, PodRef, SeenNode, Why};
 
 /// A write to a group that removes no node.
 #[derive(Debug, Clone, PartialEq)]
@@ -8,7 +8,7 @@ pub struct GroupAction {
     pub group: String,
     pub size: u32,
     pub change: Change,
-    /// What to remember whether or not the change goes through.
+    /// What to store whether or not the change goes through.
     pub state: GroupState,
     pub why: Why,
     /// The pods that a scale-up is for.
@@ -54,14 +54,10 @@ impl NodeRemoval {
         self.size.saturating_sub(self.held_by_deleting + self.nodes.len() as u32)
     }
 
-    pub(crate) fn describe(nodes: &[String], provider_picks: bool) -> String {
-        let caveat = "; there is no Machine to mark, so the size is lowered and the provider picks the victim";
-        format!("removing {} once drained{}", listed(nodes), if provider_picks { caveat } else { "" })
-    }
-
     pub fn retain(&mut self, goes: impl FnMut(&String) -> bool) {
         self.nodes.retain(goes);
-        self.why.message = Self::describe(&self.nodes, self.provider_picks);
+        let (reason, provider_picks) = (self.why.reason, self.provider_picks);
+        self.why = GroupCause::RemoveNodes { reason, nodes: self.nodes.clone(), provider_picks }.into();
     }
 }
 

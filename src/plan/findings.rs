@@ -25,9 +25,9 @@ pub struct GroupFinding {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub trial: bool,
     pub backoff: Option<BackoffFinding>,
-    /// Why the group may not grow now, its maximum aside.
+    /// Why the group may not scale up now, its maximum aside.
     pub scale_up_blocked: Option<Why>,
-    /// Why the group may not shrink now, its minimum aside.
+    /// Why the group may not scale down now, its minimum aside.
     pub scale_down_blocked: Option<Why>,
     /// The first entry of `errors` about this group.
     pub error: Option<Why>,
@@ -48,7 +48,7 @@ impl GroupFinding {
     }
 }
 
-/// Spare room, counted in places for pods of one size.
+/// Spare room, counted in pods of one size.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HeadroomFinding {
@@ -59,9 +59,9 @@ pub struct HeadroomFinding {
     pub wanted: u32,
     /// On nodes that exist.
     pub spare: u32,
-    /// On nodes that are on their way or bought in this pass.
+    /// On nodes that are upcoming or added in this pass.
     pub awaited: u32,
-    /// Why no more is bought.
+    /// Why no more is added.
     pub blocked: Option<Why>,
 }
 
@@ -105,9 +105,10 @@ impl CostFinding {
 
 impl fmt::Display for CostFinding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.before == self.after {
-            true => write!(f, "{} an hour", self.before)?,
-            false => write!(f, "{} -> {} an hour ({:+})", self.before, self.after, self.change)?,
+        if self.before == self.after {
+            write!(f, "{} an hour", self.before)?;
+        } else {
+            write!(f, "{} -> {} an hour ({:+})", self.before, self.after, self.change)?;
         }
         match self.unpriced_groups.as_slice() {
             [] => Ok(()),
@@ -116,17 +117,20 @@ impl fmt::Display for CostFinding {
     }
 }
 
-impl fmt::Display for HeadroomFinding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl HeadroomFinding {
+    pub fn describe(&self, now: Timestamp) -> String {
         let Self { setting, pod_size, wanted, spare, .. } = self;
-        write!(f, "headroom {setting}: room for {spare} of {} wanted", counted(*wanted, "pod"))?;
+        let mut text = format!("headroom {setting}: room for {spare} of {} wanted", counted(*wanted, "pod"));
         if !setting.ends_with(pod_size) {
-            write!(f, " ({pod_size} each)")?;
+            text += &format!(" ({pod_size} each)");
         }
         if self.awaited > 0 {
-            write!(f, ", {} more on the way", self.awaited)?;
+            text += &format!(", {} more on the way", self.awaited);
         }
-        self.blocked.iter().try_for_each(|why| write!(f, "; {}", why.message))
+        if let Some(why) = &self.blocked {
+            text += &format!("; {}", why.message_at(now));
+        }
+        text
     }
 }
 
@@ -184,7 +188,7 @@ pub enum NodeReadiness {
     Leaving,
 }
 
-/// What becomes of pending pods that share one fate.
+/// What becomes of pending pods that share one outcome.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodFinding {
@@ -197,7 +201,7 @@ pub struct PodFinding {
 }
 
 impl PodFinding {
-    /// A node exists for them, is on its way or is being bought.
+    /// A node exists for them, is on its way or is being added.
     pub fn is_served(&self) -> bool {
         matches!(self.why.reason, Reason::FitsExistingNode | Reason::NodeOnItsWay | Reason::PendingPods)
     }

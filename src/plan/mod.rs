@@ -1,33 +1,30 @@
-//! Every decision, and every reason for not acting. Synchronous and deterministic: no I/O, no
-//! clock, no randomness.
+//! Every decision, and every reason for not acting. Synchronous and deterministic: no I/O, no clock, no randomness.
+//!
+//! Each stage reads what came before and returns a value. None changes another's result. The only thing that they
+//! share is `cluster`, the simulated cluster in which pods are tried on nodes.
 
-pub(crate) mod actions;
-pub mod backoff;
-pub(crate) mod census;
-pub mod drain_rules;
-pub(crate) mod findings;
-pub(crate) mod finish;
-pub(crate) mod headroom;
-pub(crate) mod health;
-pub(crate) mod local_storage;
-pub(crate) mod marks;
-pub(crate) mod readiness;
-pub mod recheck;
-pub(crate) mod recover;
-pub(crate) mod scale_down;
-pub(crate) mod scale_up;
-pub(crate) mod seating;
-pub(crate) mod stranded;
-pub(crate) mod template;
-pub(crate) mod terms;
-pub(crate) mod totals;
+mod actions;
+mod assemble;
+pub mod demand;
+pub mod disruption;
+pub mod drainability;
+mod findings;
+mod headroom;
+mod overrides;
+pub mod provision;
+mod resource_limiter;
+pub mod state;
+mod trace;
+pub mod validation;
 
 pub use actions::*;
 pub use findings::*;
+pub use overrides::*;
+pub use trace::*;
 
 use crate::model::{Problem, Snapshot, UnconfirmedTimers};
 use crate::settings::Settings;
-use census::Census;
+use state::ClusterState;
 
 /// The actions are listed in the order in which they are carried out.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -44,20 +41,21 @@ pub struct Plan {
 }
 
 pub fn plan(snapshot: &Snapshot, settings: &Settings) -> Plan {
-    let mut census = survey(snapshot, settings);
-    let templates = template::for_each_group(&mut census);
-    let mut layout = seating::lay_out(&mut census, &templates);
-    let reserves = scale_up::serve_pending_pods(&mut census, &mut layout, &templates);
-    scale_down::remove_unneeded_nodes(&mut census, &mut layout, reserves);
-    stranded::forget_old(&mut census);
-    finish::into_plan(census)
+    plan_with(snapshot, settings, &Overrides::default(), &mut Trace::default())
 }
 
-/// How things stand before any pod is tried anywhere.
-pub(crate) fn survey<'a>(snapshot: &'a Snapshot, settings: &'a Settings) -> Census<'a> {
-    let mut census = Census::take(snapshot, settings);
-    recover::groups(&mut census);
-    health::apply_gates(&mut census);
-    marks::settle(&mut census);
-    census
+/// `unstick` steers the planner by `overrides`, and `explain` questions it by `trace`.
+pub fn plan_with(snapshot: &Snapshot, settings: &Settings, overrides: &Overrides, trace: &mut Trace) -> Plan {
+    // How each node and group stands, with the scale-ups and deletions of earlier passes followed up.
+    let state = ClusterState::build(snapshot, settings, overrides);
+    trace.inspect(&state);
+    // What needs room: pending pods, minimum sizes and headroom.
+    let demand = demand::collect(&state);
+    let mut cluster = state.cluster_snapshot();
+    // Which groups scale up, and what scale-down must leave alone for that.
+    let scale_up = provision::plan(&state, &demand, &mut cluster, trace);
+    // Which nodes are unneeded, and which of them are drained now.
+    let scale_down = disruption::plan(&state, &scale_up.reservations, &mut cluster, trace);
+    // Actions, findings, and each object's next stored state.
+    assemble::plan(&state, &demand, scale_up, scale_down)
 }

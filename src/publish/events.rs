@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::model::{Fact, PodRef, Problem, Reason, Span, Target, Timestamp, digest};
+use crate::model::{Cause, GroupCause, Limit, PodRef, Problem, Reason, Span, Target, Timestamp, digest};
 use crate::plan::NodeStage;
 use crate::report::style::inert;
 use crate::report::{Action, ActionKind, Outcome, Report, Value};
@@ -150,7 +150,7 @@ fn warning(problem: &Problem, failed: Option<&Action>) -> Event {
         Reason::GroupUnreadable | Reason::OtherCluster => "NodeGroupUnreadable",
         _ => "AutoscalerProblem",
     };
-    let (subject, message) = addressed(&problem.target, &problem.why.message);
+    let (subject, message) = addressed(&problem.target, &problem.why.message());
     Event { is_warning: true, ..Event::normal(subject, reason, &message) }
         .lasting(&format!("{} {}", problem.target, problem.why.reason))
 }
@@ -164,7 +164,7 @@ fn addressed(target: &Target, message: &str) -> (Subject, String) {
 }
 
 fn of_action(action: &Action) -> Vec<Event> {
-    let summary = format!("{} {} -> {}: {}", action.target, action.before, action.after, action.why.message);
+    let summary = format!("{} {} -> {}: {}", action.target, action.before, action.after, action.why.message());
     let on_node = |name: &String, reason, message: &str| Event::normal(Subject::Node(name.clone()), reason, message);
     let on_pods = |pods: &[PodRef], reason, message: &str| -> Vec<Event> {
         pods.iter().take(MOST_PER_CLASS).map(|pod| Event::normal(Subject::Pod(pod.clone()), reason, message)).collect()
@@ -174,7 +174,7 @@ fn of_action(action: &Action) -> Vec<Event> {
         on_pods(&action.evicted, "ScaleDown", &format!("evicted so that {} can be removed", action.target));
     match (action.kind, &action.target, &action.result) {
         (ActionKind::DrainNode, Target::Node(name), Some(Outcome::Done | Outcome::InProgress(_))) if !was_draining => {
-            events.push(on_node(name, "ScaleDown", &format!("tainted for removal: {}", action.why.message)));
+            events.push(on_node(name, "ScaleDown", &format!("tainted for removal: {}", action.why.message())));
         }
         (ActionKind::ScaleUp, _, Some(Outcome::Done)) => {
             events.push(Event::normal(Subject::Status, "ScaledUpGroup", &summary));
@@ -191,7 +191,11 @@ fn of_action(action: &Action) -> Vec<Event> {
             );
         }
         (ActionKind::ReturnToService, Target::Node(name), Some(Outcome::Done)) if was_draining => {
-            events.push(on_node(name, "ClusterAutoscalerCleanup", &format!("back in service: {}", action.why.message)));
+            events.push(on_node(
+                name,
+                "ClusterAutoscalerCleanup",
+                &format!("back in service: {}", action.why.message()),
+            ));
         }
         _ => {}
     }
@@ -204,13 +208,14 @@ fn of_unserved<'a>(report: &'a Report, pending: &'a BTreeMap<String, PodRef>) ->
         .iter()
         .filter(|finding| matches!(finding.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
     let mut verdicts = unserved.clone().flat_map(|finding| &finding.groups);
-    let at_limit = verdicts.find(|verdict| verdict.why.fact() == Some(&Fact::NodeLimit));
+    let at_limit = verdicts
+        .find(|verdict| matches!(verdict.why.cause(), Cause::Group(GroupCause::AtLimit(Limit::MaxNodesTotal(_)))));
     let at_limit = at_limit.map(|verdict| {
-        Event { is_warning: true, ..Event::normal(Subject::Status, "MaxNodesTotalReached", &verdict.why.message) }
+        Event { is_warning: true, ..Event::normal(Subject::Status, "MaxNodesTotalReached", &verdict.why.message()) }
             .lasting("")
     });
     at_limit.into_iter().chain(unserved.flat_map(move |finding| {
-        let message = format!("pod didn't trigger scale-up: {}", finding.why.message);
+        let message = format!("pod didn't trigger scale-up: {}", finding.why.message());
         let pods = finding.pods.iter().filter_map(move |id| pending.get(id));
         pods.map(move |pod| Event::normal(Subject::Pod(pod.clone()), "NotTriggerScaleUp", &message).lasting(&pod.uid))
     }))

@@ -50,7 +50,7 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
         "nodeGroups": groups.collect::<Vec<_>>(),
     });
     if let Some(problem) = report.errors.first() {
-        status["message"] = json!(inert(&format!("{}: {}", problem.target, problem.why.message)));
+        status["message"] = json!(inert(&format!("{}: {}", problem.target, problem.why.message())));
     }
     serde_saphyr::to_string(&status).unwrap_or_else(|_| status.to_string())
 }

@@ -86,15 +86,17 @@ impl Diagnosis {
         if self.dry_run && self.repairs() > 0 {
             headline += "; dry run, nothing written";
         }
-        let findings =
-            self.findings.iter().map(|it| format!("\n{}", finding(&it.finding, it.result.as_ref(), "repair")));
+        let findings = self
+            .findings
+            .iter()
+            .map(|it| format!("\n{}", finding(&it.finding, it.result.as_ref(), "repair", self.time)));
         format!("{} {}\n", paint(HEADING, &headline), paint(FAINT, &format!("({})", self.time)))
             + &findings.collect::<String>()
     }
 }
 
 /// `repairer` labels a repair that has not been tried.
-pub(super) fn finding(finding: &Finding, result: Option<&Outcome>, repairer: &str) -> String {
+pub(super) fn finding(finding: &Finding, result: Option<&Outcome>, repairer: &str, now: Timestamp) -> String {
     let (style, severity) = match finding.severity {
         Severity::Critical => (BAD, "critical"),
         Severity::Warning => (CAUTION, "warning "),
@@ -110,7 +112,7 @@ pub(super) fn finding(finding: &Finding, result: Option<&Outcome>, repairer: &st
     let needs_a_person = finding.repair.is_none() || matches!(result, Some(Outcome::Failed(_)));
     const INDENT: &str = "            ";
     let target = paint(HEADING, &finding.target.to_string());
-    format!("  {}  {target}: {}\n", paint(style, severity), paint(PLAIN, &finding.why.message))
+    format!("  {}  {target}: {}\n", paint(style, severity), paint(PLAIN, &finding.why.message_at(now)))
         + &repair.map(|(style, line)| format!("{INDENT}{}\n", paint(style, &line))).collect::<String>()
         + &if needs_a_person { advice(&finding.advice, INDENT) } else { String::new() }
 }

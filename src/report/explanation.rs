@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, relative, section, table};
+use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{FORMAT_VERSION, diagnosis, text};
 use crate::diagnose::explain::{Detail, Explanation, GroupDetail, NodeDetail, PodDetail, Remark};
-use crate::model::{Reason, Target, Timestamp, listed};
+use crate::model::{Cause, Reason, Target, TimeStyle, Timestamp, listed};
 
 /// The result of `autoscale explain`. It has one of `pod`, `node` and `group`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -26,38 +26,44 @@ impl Answer {
     }
 
     pub fn render(&self) -> String {
+        let now = self.time;
         let Explanation { target, verdict, blockers, detail } = &self.explanation;
         let (title, detail) = match detail {
             Detail::Pod(detail) if detail.node.is_some() => {
-                ("Why this pod blocks its node's scale-down", pod(detail, target))
+                ("Why this pod blocks its node's scale-down", pod(detail, target, now))
             }
-            Detail::Pod(detail) => ("What blocks this pod", pod(detail, target)),
+            Detail::Pod(detail) => ("What blocks this pod", pod(detail, target, now)),
             Detail::Node(detail) if detail.is_going => ("What slows this node's drain", node(detail)),
             Detail::Node(detail) => ("What blocks this node's scale-down", node(detail)),
-            Detail::Group(detail) => ("What blocks this group's scaling", group(detail, self.time)),
+            Detail::Group(detail) => ("What blocks this group's scaling", group(detail, now)),
         };
         let headline = format!(
             "{}: {} {}\n",
             paint(HEADING, &target.to_string()),
-            paint(PLAIN, &verdict.message),
+            paint(PLAIN, &verdict.message_at(now)),
             paint(FAINT, &format!("({}, {})", verdict.reason, self.time)),
         );
-        headline + &section(title, &remarks(blockers, target)) + &detail
+        headline + &section(title, &remarks(blockers, target, now)) + &detail
     }
 }
 
-fn remarks(remarks: &[Remark], asked_about: &Target) -> String {
+fn remarks(remarks: &[Remark], asked_about: &Target, now: Timestamp) -> String {
     let remark = |Remark { target, why, advice }: &Remark| {
-        let is_named = target == asked_about || matches!(target, Target::Pod(id) if why.message.contains(id));
+        let is_named =
+            target == asked_about || matches!((target, why.cause()), (Target::Pod(_), Cause::Eviction { .. }));
         let subject = if is_named { String::new() } else { format!("{target}: ") };
         let style = if why.reason == Reason::Fits { GOOD } else { CAUTION };
-        format!("  {}\n{}", paint(style, &format!("{subject}{}", why.message)), diagnosis::advice(advice, "    "))
+        format!(
+            "  {}\n{}",
+            paint(style, &format!("{subject}{}", why.message_at(now))),
+            diagnosis::advice(advice, "    ")
+        )
     };
     remarks.iter().map(remark).collect()
 }
 
-fn pod(detail: &PodDetail, target: &Target) -> String {
-    section("Each group's answer", &remarks(&detail.groups, target))
+fn pod(detail: &PodDetail, target: &Target, now: Timestamp) -> String {
+    section("Each group's answer", &remarks(&detail.groups, target, now))
         + &section("Pod", &facts([("requests", pairs(&detail.requests, " "))]))
 }
 
@@ -76,9 +82,10 @@ fn node(detail: &NodeDetail) -> String {
 
 fn group(detail: &GroupDetail, now: Timestamp) -> String {
     let itself = std::slice::from_ref(&detail.finding);
-    let members = detail.members.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message.clone()]));
+    let members = detail.members.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message_at(now)]));
     let machines = detail.machines_without_node.iter().map(|machine| {
-        let created = machine.created.map(|time| format!("created {}", relative(time, now))).unwrap_or_default();
+        let created =
+            machine.created.map(|time| format!("created {}", TimeStyle::RelativeTo(now).at(time))).unwrap_or_default();
         (CAUTION, vec![machine.name.clone(), created, machine.state.clone()])
     });
     let new_node = detail.new_node.as_ref().map(|node| {
@@ -88,8 +95,8 @@ fn group(detail: &GroupDetail, now: Timestamp) -> String {
     let settings = detail.settings.iter().map(|it| (PLAIN, vec![it.name.into(), it.value.clone(), it.source.clone()]));
     let header = (FAINT, ["SETTING", "VALUE", "FROM"].map(str::to_owned).to_vec());
     [
-        section("Size", &text::groups(itself)),
-        section("Headroom and schedules", &text::terms(itself)),
+        section("Size", &text::groups(itself, now)),
+        section("Headroom and schedules", &text::headroom_and_schedules(itself, now)),
         section("Nodes", &text::abridged(text::MOST_ROWS, members)),
         section("Machines without a Node", &text::abridged(text::MOST_ROWS, machines)),
         section("A new node", &new_node.unwrap_or_default()),

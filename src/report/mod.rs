@@ -184,7 +184,7 @@ fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
         Some(Why::new(Reason::NoGroups, message))
     } else {
         let first =
-            groups.first().and_then(|group| Some(format!("; {}: {}", group.name, group.error.as_ref()?.message)));
+            groups.first().and_then(|group| Some(format!("; {}: {}", group.name, group.error.as_ref()?.message())));
         groups
             .iter()
             .all(has_failed)

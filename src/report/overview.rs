@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, relative, section};
+use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
 use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
 use crate::diagnose::unstick::{Finding, Severity};
-use crate::model::{Installation, Snapshot, Timestamp};
+use crate::model::{Installation, Snapshot, TimeStyle, Timestamp};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, NodeReadiness, PodFinding};
 
 /// So that it stays one screen.
@@ -69,38 +69,40 @@ impl Overview {
     }
 
     pub fn render(&self) -> String {
+        let now = self.time;
         let headline = match self.concerns() {
             0 => paint(GOOD, "Nothing needs attention"),
             1 => paint(BAD, "1 thing needs attention"),
             count => paint(BAD, &format!("{count} things need attention")),
         };
-        let attention = self.attention.iter().take(MOST_ROWS).map(|it| diagnosis::finding(it, None, "unstick would"));
+        let attention =
+            self.attention.iter().take(MOST_ROWS).map(|it| diagnosis::finding(it, None, "unstick would", now));
         let attention = attention.collect::<String>() + &text::more(self.attention.len().saturating_sub(MOST_ROWS));
         let pending = self.pending_pods.iter().map(|finding| {
             let first = finding.pods.first().cloned().unwrap_or_default();
             let others =
                 if finding.pods.len() > 1 { format!(" and {} more", finding.pods.len() - 1) } else { String::new() };
-            let cells = vec![first + &others, finding.why.message.clone()];
+            let cells = vec![first + &others, finding.why.message_at(now)];
             (if finding.is_served() { PLAIN } else { CAUTION }, cells)
         });
         let nodes = |nodes: &[NodeFinding]| {
             text::abridged(
                 MOST_ROWS,
-                nodes.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message.clone()])),
+                nodes.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message_at(now)])),
             )
         };
         [
             format!("{headline} {}\n{}\n", paint(FAINT, &format!("({})", self.time)), paint(PLAIN, &self.who_runs())),
             section("Attention", &attention),
-            section("Groups", &if self.groups.is_empty() { String::new() } else { text::groups(&self.groups) }),
-            section("Headroom and schedules", &text::terms(&self.groups)),
+            section("Groups", &if self.groups.is_empty() { String::new() } else { text::groups(&self.groups, now) }),
+            section("Headroom and schedules", &text::headroom_and_schedules(&self.groups, now)),
             section("Cost", &text::cost(self.cost.as_ref())),
             section("Pending pods", &text::abridged(MOST_ROWS, pending)),
             section("Nodes being removed", &nodes(&self.removals)),
             section("Unneeded nodes", &nodes(&self.unneeded_nodes)),
             section(
                 "What a pass would do now",
-                &text::abridged(MOST_ROWS, self.next_actions.iter().map(text::action_row)),
+                &text::abridged(MOST_ROWS, self.next_actions.iter().map(|action| text::action_row(action, now))),
             ),
         ]
         .concat()
@@ -108,8 +110,8 @@ impl Overview {
 
     fn who_runs(&self) -> String {
         let last = match self.last_pass {
-            Some(at) if at <= self.time => format!("Last pass {}", relative(at, self.time)),
-            Some(at) => format!("The last pass is dated in the future ({})", relative(at, self.time)),
+            Some(at) if at <= self.time => format!("Last pass {}", TimeStyle::RelativeTo(self.time).at(at)),
+            Some(at) => format!("The last pass is dated in the future ({})", TimeStyle::RelativeTo(self.time).at(at)),
             None => "No pass is on record".into(),
         };
         let running = self.running_pass.iter().map(|holder| format!("; {holder} holds the lock"));

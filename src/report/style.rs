@@ -5,8 +5,6 @@ use std::borrow::Cow;
 use anstyle::{AnsiColor, Style};
 use comfy_table::{Table, presets};
 
-use crate::model::{Span, Timestamp};
-
 pub const HEADING: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default();
@@ -38,13 +36,6 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", inert(text))
-}
-
-/// Words a time as seen from `now`: `4m ago` or `in 4m`. From a minute on, the seconds are left out.
-pub fn relative(time: Timestamp, now: Timestamp) -> String {
-    let seconds = (time - now).as_seconds().abs();
-    let span = if seconds < 60 { Span::seconds(seconds) } else { Span::minutes(seconds / 60) };
-    if time > now { format!("in {span}") } else { format!("{span} ago") }
 }
 
 /// Lays out aligned columns, each row in one colour.

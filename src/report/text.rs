@@ -6,7 +6,7 @@ use anstyle::Style;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf};
-use crate::model::{Reason, counted, listed};
+use crate::model::{Reason, Timestamp, counted, listed};
 use crate::plan::{CostFinding, GroupFinding, NodeFinding, PodFinding};
 
 /// Longer lists are cut; `-o json` has them whole.
@@ -16,6 +16,7 @@ pub fn render(report: &Report) -> String {
     if report.groups.is_empty() {
         return without_plan(report);
     }
+    let now = report.time;
     let shown: Vec<&Action> = report.actions.iter().filter(|action| !action.only_updates_state()).collect();
     let count = if shown.is_empty() { "no scaling action".into() } else { counted(shown.len(), "action") };
     let headline = if report.dry_run {
@@ -31,47 +32,50 @@ pub fn render(report: &Report) -> String {
     [
         format!("{}{faults} {}\n", paint(HEADING, &headline), paint(FAINT, &format!("({})", report.time))),
         section("Errors", &errors(report)),
-        section("Actions", &actions(shown)),
+        section("Actions", &actions(shown, now)),
         section("What the workloads of --with would need", &report.what_if.as_ref().map(what_if).unwrap_or_default()),
-        section("Groups", &groups(&report.groups)),
-        section("Headroom and schedules", &terms(&report.groups)),
+        section("Groups", &groups(&report.groups, now)),
+        section("Headroom and schedules", &headroom_and_schedules(&report.groups, now)),
         section("Cost", &cost(report.cost.as_ref())),
-        section("Pending pods", &pending_pods(&report.pending_pods)),
+        section("Pending pods", &pending_pods(&report.pending_pods, now)),
         section(
             "Settings given locally, not read from the cluster",
             &report.basis.as_ref().map(own_settings).unwrap_or_default(),
         ),
-        section("Nodes that are not scaled down", &nodes(&report.nodes)),
+        section("Nodes that are not scaled down", &nodes(&report.nodes, now)),
     ]
     .concat()
 }
 
 /// Says why the pass stood back, or what has moved since a saved plan. A failure goes to stderr, and once is enough.
 fn without_plan(report: &Report) -> String {
+    let now = report.time;
     if report.status == PassStatus::StoodBack
         && let Some(cause) = &report.cause
     {
-        return format!("Stood back: {}\n", paint(PLAIN, &cause.message));
+        return format!("Stood back: {}\n", paint(PLAIN, &cause.message_at(now)));
     }
     let moved = report.errors.iter().filter(|problem| problem.why.reason == Reason::PlanStale);
-    table(moved.map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message.clone()])))
+    table(moved.map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message_at(now)])))
 }
 
 fn errors(report: &Report) -> String {
+    let now = report.time;
     abridged(
         MOST_ROWS,
-        report.errors.iter().map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message.clone()])),
+        report.errors.iter().map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message_at(now)])),
     )
 }
 
 /// Lists the actions. Timers come last, so that cutting the list never hides a change of size.
-fn actions(actions: Vec<&Action>) -> String {
+fn actions(actions: Vec<&Action>, now: Timestamp) -> String {
     let (routine, weighty): (Vec<&Action>, Vec<&Action>) = actions.into_iter().partition(|action| action.is_routine());
     let hidden = routine.len().saturating_sub(MOST_ROWS);
-    table(weighty.into_iter().chain(routine.into_iter().take(MOST_ROWS)).map(action_row)) + &more(hidden)
+    table(weighty.into_iter().chain(routine.into_iter().take(MOST_ROWS)).map(|action| action_row(action, now)))
+        + &more(hidden)
 }
 
-pub fn action_row(action: &Action) -> (Style, Vec<String>) {
+pub fn action_row(action: &Action, now: Timestamp) -> (Style, Vec<String>) {
     let change =
         if action.before == action.after { String::new() } else { format!("{} -> {}", action.before, action.after) };
     let (style, result) = match &action.result {
@@ -81,10 +85,18 @@ pub fn action_row(action: &Action) -> (Style, Vec<String>) {
         Some(Outcome::Skipped(note)) => (CAUTION, format!(" [skipped: {note}]")),
         Some(Outcome::Failed(_)) => (BAD, " [failed]".into()),
     };
-    (style, vec![action.kind.to_string(), action.target.to_string(), change, format!("{}{result}", action.why.message)])
+    (
+        style,
+        vec![
+            action.kind.to_string(),
+            action.target.to_string(),
+            change,
+            format!("{}{result}", action.why.message_at(now)),
+        ],
+    )
 }
 
-pub fn groups(groups: &[GroupFinding]) -> String {
+pub fn groups(groups: &[GroupFinding], now: Timestamp) -> String {
     const PRICE_COLUMN: usize = 6;
     let header = ["NAME", "SIZE", "MIN", "MAX", "READY", "UPCOMING", "PRICE", "NOTE"].map(str::to_owned).to_vec();
     let rows = groups.iter().map(|group| {
@@ -97,7 +109,7 @@ pub fn groups(groups: &[GroupFinding]) -> String {
         let (style, note) = match (&group.error, group.scale_up_blocked.as_ref().or(group.scale_down_blocked.as_ref()))
         {
             (Some(error), _) => (BAD, error.reason.to_string()),
-            (None, Some(why)) if why.reason != Reason::Settling => (CAUTION, why.message.clone()),
+            (None, Some(why)) if why.reason != Reason::Settling => (CAUTION, why.message_at(now)),
             _ if group.nodes.unready > 0 => (CAUTION, format!("{} unready", group.nodes.unready)),
             _ => (PLAIN, String::new()),
         };
@@ -126,10 +138,10 @@ pub fn groups(groups: &[GroupFinding]) -> String {
 }
 
 /// The headroom and the open windows of the groups that have any.
-pub fn terms(groups: &[GroupFinding]) -> String {
+pub fn headroom_and_schedules(groups: &[GroupFinding], now: Timestamp) -> String {
     table(groups.iter().flat_map(|group| {
         let headroom = group.headroom.iter().map(|headroom| {
-            (if headroom.spare + headroom.awaited < headroom.wanted { CAUTION } else { PLAIN }, headroom.to_string())
+            (if headroom.spare + headroom.awaited < headroom.wanted { CAUTION } else { PLAIN }, headroom.describe(now))
         });
         let windows = group.schedule.iter().flat_map(|schedule| &schedule.windows);
         let lines = headroom.chain(windows.map(|window| (PLAIN, format!("schedule {window}"))));
@@ -163,28 +175,28 @@ fn what_if(what_if: &WhatIf) -> String {
     table([(FAINT, header)].into_iter().chain(rows)) + &table([total].into_iter().chain(notes))
 }
 
-fn pending_pods(findings: &[PodFinding]) -> String {
+fn pending_pods(findings: &[PodFinding], now: Timestamp) -> String {
     let mut text = String::new();
     for finding in findings.iter().take(MOST_ROWS) {
         let style = if finding.is_served() { PLAIN } else { CAUTION };
         let names = paint(FAINT, &format!("({})", listed(&finding.pods)));
         text += &format!(
             "  {} {names}\n",
-            paint(style, &format!("{}: {}", counted(finding.pods.len(), "pod"), finding.why.message))
+            paint(style, &format!("{}: {}", counted(finding.pods.len(), "pod"), finding.why.message_at(now)))
         );
         text += &abridged(
             MOST_ROWS,
             finding
                 .groups
                 .iter()
-                .map(|verdict| (PLAIN, vec![format!("  {}", verdict.group), verdict.why.message.clone()])),
+                .map(|verdict| (PLAIN, vec![format!("  {}", verdict.group), verdict.why.message_at(now)])),
         );
     }
     text + &more(findings.len().saturating_sub(MOST_ROWS))
 }
 
 /// Lists the nodes that stay: one line for each reason, with one node as its example.
-fn nodes(findings: &[NodeFinding]) -> String {
+fn nodes(findings: &[NodeFinding], now: Timestamp) -> String {
     let mut by_reason: BTreeMap<Reason, Vec<&NodeFinding>> = BTreeMap::new();
     let is_going = |reason| {
         matches!(reason, Reason::Empty | Reason::Underutilized | Reason::Unready | Reason::Draining | Reason::Leaving)
@@ -199,7 +211,7 @@ fn nodes(findings: &[NodeFinding]) -> String {
             vec![
                 alike.len().to_string(),
                 reason.to_string(),
-                format!("{example}{}: {}", alike[0].name, alike[0].why.message),
+                format!("{example}{}: {}", alike[0].name, alike[0].why.message_at(now)),
             ],
         )
     }))

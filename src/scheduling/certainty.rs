@@ -1,4 +1,4 @@
-//! Whether a pod is left a seat wherever the scheduler puts other pods first.
+//! Whether a pod still fits some node, wherever the scheduler puts other pods first.
 
 use std::cmp::Reverse;
 
@@ -6,12 +6,12 @@ use super::{ClusterSnapshot, FirstFitIndex, Slot, room};
 use crate::model::{PODS, Pod};
 
 impl<'a> ClusterSnapshot<'a> {
-    /// Yes if spoiling every seat that it fits would take more pods than there are. The search begins at `start`.
-    pub fn is_sure_of_a_seat(&self, pod: &'a Pod, others: &[&'a Pod], seats: &mut FirstFitIndex, start: usize) -> bool {
-        let (query, mut fitting) = (self.query(pod), Vec::new());
+    /// Yes if spoiling every node that it fits would take more pods than there are. The search begins at `start`.
+    pub fn fits_in_any_order(&self, pod: &'a Pod, others: &[&'a Pod], nodes: &mut FirstFitIndex, start: usize) -> bool {
+        let (state, mut fitting) = (self.pre_filter(pod), Vec::new());
         for mut among in [start..usize::MAX, 0..start] {
             while fitting.len() <= others.len()
-                && let Some((position, slot)) = seats.first_fit(self, &query, among.clone())
+                && let Some((position, slot)) = nodes.first_fit(self, &state, among.clone())
             {
                 fitting.push(slot);
                 among.start = position + 1;
@@ -20,11 +20,12 @@ impl<'a> ClusterSnapshot<'a> {
         if fitting.len() > others.len() {
             return true;
         }
-        let (rivals, rest): (Vec<&Pod>, Vec<&Pod>) = others.iter().partition(|other| self.could_clash(pod, other));
-        let mut sturdiness: Vec<usize> = fitting.into_iter().map(|slot| self.pods_to_spoil(pod, slot, &rest)).collect();
-        sturdiness.sort_unstable_by_key(|pods| Reverse(*pods));
-        // One rival is enough to spoil even the best seat.
-        sturdiness.into_iter().skip(rivals.len()).sum::<usize>() > rest.len()
+        let (clashing, rest): (Vec<&Pod>, Vec<&Pod>) = others.iter().partition(|other| self.could_clash(pod, other));
+        let mut pods_needed: Vec<usize> =
+            fitting.into_iter().map(|slot| self.pods_to_spoil(pod, slot, &rest)).collect();
+        pods_needed.sort_unstable_by_key(|pods| Reverse(*pods));
+        // One clashing pod is enough to spoil even the best node.
+        pods_needed.into_iter().skip(clashing.len()).sum::<usize>() > rest.len()
     }
 
     /// Whether the other pod could keep this one off a node that has room for both.
@@ -37,9 +38,9 @@ impl<'a> ClusterSnapshot<'a> {
 
     /// The fewest of `others` that leave too little room for the pod; one more than all, if they cannot.
     fn pods_to_spoil(&self, pod: &Pod, slot: Slot, others: &[&Pod]) -> usize {
-        let host = &self.nodes[slot];
+        let info = &self.nodes[slot];
         let harmless = |(resource, requested): (&str, i64)| {
-            let mut left = room::free(&host.node, &host.pods, resource) - requested;
+            let mut left = room::free(&info.node, &info.pods, resource) - requested;
             let mut sizes: Vec<i64> = others.iter().map(|other| room::need(other, resource)).collect();
             sizes.sort_unstable_by_key(|size| Reverse(*size));
             let leaves_room = |size: &i64| {

@@ -57,15 +57,15 @@ impl FilterFailure<'_> {
 impl fmt::Display for FilterFailure<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotSimulated(rule) => write!(f, "it uses {rule}, which is not simulated"),
+            Self::NotSimulated(rule) => write!(f, "the pod uses {rule}, which is not simulated"),
             Self::Insufficient { resource: PODS, .. } => write!(f, "the node has 0 pod slots free"),
             Self::Insufficient { resource, requested, free } => {
                 let [requested, free] = [*requested, (*free).max(0)].map(|amount| quantity::display(resource, amount));
-                write!(f, "it needs {requested} {resource} and {free} is free")
+                write!(f, "the pod needs {requested} {resource} and {free} is free")
             }
-            Self::NodeSelector(requirement) => write!(f, "it needs the node label {requirement}"),
-            Self::NodeAffinity(affinity) => write!(f, "its node affinity needs {affinity}"),
-            Self::Taint(taint) => write!(f, "it does not tolerate the taint {taint}"),
+            Self::NodeSelector(requirement) => write!(f, "the pod needs the node label {requirement}"),
+            Self::NodeAffinity(affinity) => write!(f, "the pod's node affinity needs {affinity}"),
+            Self::Taint(taint) => write!(f, "the pod does not tolerate the taint {taint}"),
             Self::Cordoned => write!(f, "the node is cordoned"),
             Self::HostPort { port, holder } => {
                 write!(f, "host port {}/{} is taken by {}", port.port, port.protocol, holder.id())
@@ -73,7 +73,7 @@ impl fmt::Display for FilterFailure<'_> {
             Self::Affinity(term) => {
                 write!(
                     f,
-                    "it needs a pod with {} in the same {}, and there are 0",
+                    "the pod needs a pod with {} in the same {}, and there are 0",
                     labels(&term.pods),
                     term.topology_key
                 )
@@ -81,38 +81,44 @@ impl fmt::Display for FilterFailure<'_> {
             Self::AntiAffinity { term, pods } => {
                 write!(
                     f,
-                    "it avoids {} with {} in the same {}",
+                    "the pod avoids {} with {} in the same {}",
                     counted(*pods, "pod"),
                     labels(&term.pods),
                     term.topology_key
                 )
             }
             Self::Repelled { topology_key, pods } => {
-                write!(f, "the anti-affinity of {} in the same {topology_key} keeps it away", counted(*pods, "pod"))
+                write!(
+                    f,
+                    "the anti-affinity of {} in the same {topology_key} keeps the pod away",
+                    counted(*pods, "pod")
+                )
             }
             Self::NoSpreadLabel(rule) => {
-                write!(f, "it spreads over {} and the node has no such label", rule.topology_key)
+                write!(f, "the pod spreads over {} and the node has no such label", rule.topology_key)
             }
             Self::Skew { rule, here, fewest } => write!(
                 f,
-                "it would make {} with {} in this {} against {fewest} in the emptiest, and maxSkew is {}",
+                "the pod would make {} with {} in this {} against {fewest} in the emptiest, and maxSkew is {}",
                 counted(*here, "pod"),
                 labels(&rule.pods),
                 rule.topology_key,
                 rule.max_skew
             ),
-            Self::Claim { name, fault } => write!(f, "its claim {name} {fault}"),
-            Self::DiskInUse { disk, holder } => write!(f, "its disk {disk} is mounted there by {}", holder.id()),
-            Self::VolumeAffinity { claim, affinity } => write!(f, "the volume of its claim {claim} needs {affinity}"),
-            Self::VolumeZone { claim, zone } => write!(f, "the volume of its claim {claim} is in {zone}"),
+            Self::Claim { name, fault } => write!(f, "the pod's PersistentVolumeClaim {name} {fault}"),
+            Self::DiskInUse { disk, holder } => write!(f, "the pod's disk {disk} is mounted there by {}", holder.id()),
+            Self::VolumeAffinity { claim, affinity } => {
+                write!(f, "the volume of the pod's claim {claim} needs {affinity}")
+            }
+            Self::VolumeZone { claim, zone } => write!(f, "the volume of the pod's claim {claim} is in {zone}"),
             Self::NoVolumeSpace { claim, size } => {
                 let size = quantity::display(crate::model::EPHEMERAL_STORAGE, *size);
-                write!(f, "no volume of {size} can be had on the node for its claim {claim}")
+                write!(f, "no volume of {size} can be had on the node for the pod's claim {claim}")
             }
             Self::VolumeLimit { driver, attached, wanted, limit } => {
                 write!(
                     f,
-                    "it needs {} of {driver} and {attached} of {limit} are in use",
+                    "the pod needs {} of {driver} and {attached} of {limit} are in use",
                     counted(*wanted, "attachment")
                 )
             }

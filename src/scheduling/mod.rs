@@ -4,18 +4,22 @@
 //! trial costs only what it touches.
 
 mod certainty;
+mod cursor;
 mod filter_failure;
 mod first_fit;
 mod node_rules;
+mod pod_traits;
 mod room;
 mod topology;
 mod volumes;
 
 use std::borrow::Cow;
 
+pub use cursor::FirstFitCursor;
 pub use filter_failure::FilterFailure;
 pub use first_fit::FirstFitIndex;
 pub use node_rules::admits;
+pub use pod_traits::{are_equivalent, depends_on_other_pods, is_one_per_node};
 
 use crate::model::{Node, Pod, Workloads};
 use room::Room;
@@ -34,6 +38,7 @@ pub struct ClusterSnapshot<'a> {
     journal: Vec<Undo<'a>>,
 }
 
+#[derive(Clone)]
 struct NodeInfo<'a> {
     node: Cow<'a, Node>,
     origin: Origin,
@@ -45,8 +50,8 @@ struct NodeInfo<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Real,
-    /// Not bought or not registered yet.
-    Imagined,
+    /// Not requested or not registered yet.
+    Template,
 }
 
 enum Undo<'a> {
@@ -62,7 +67,7 @@ enum Undo<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct Checkpoint(usize);
 
-/// What is worked out once for a pod and then checked against many nodes. Changing the layout
+/// What is worked out once for a pod and then checked against many nodes. Changing the cluster
 /// outdates it.
 pub struct PreFilterState<'a> {
     pub pod: &'a Pod,
@@ -83,6 +88,17 @@ impl<'a> ClusterSnapshot<'a> {
             free: Vec::new(),
             topology: Topology::new(workloads, pods),
             volumes: Volumes::new(&workloads.storage),
+            journal: Vec::new(),
+        }
+    }
+
+    /// Returns a copy for trials that must not show in this one. It cannot be rolled back past this point.
+    pub fn fork(&self) -> Self {
+        Self {
+            nodes: self.nodes.clone(),
+            free: self.free.clone(),
+            topology: self.topology.clone(),
+            volumes: self.volumes.clone(),
             journal: Vec::new(),
         }
     }
@@ -143,6 +159,15 @@ impl<'a> ClusterSnapshot<'a> {
         pods
     }
 
+    /// Takes the terminating pods off the node.
+    pub fn remove_terminating(&mut self, slot: Slot) {
+        while let Some(position) = self.pods(slot).iter().rposition(|pod| pod.deletion_timestamp.is_some()) {
+            let pod = self.nodes[slot].pods.remove(position);
+            self.account(pod, slot, -1);
+            self.journal.push(Undo::Lifted(slot, position, pod));
+        }
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint(self.journal.len())
     }
@@ -181,13 +206,27 @@ impl<'a> ClusterSnapshot<'a> {
         }
     }
 
-    pub fn query(&self, pod: &'a Pod) -> PreFilterState<'a> {
-        PreFilterState {
-            pod,
-            demand: Room::needed_by(pod),
-            neighbours: self.topology.neighbours(&pod.shape),
-            volumes: self.volumes.needs(pod),
-        }
+    pub fn pre_filter(&self, pod: &'a Pod) -> PreFilterState<'a> {
+        // Rules that were not indexed would otherwise be passed over.
+        let volumes = if self.topology.knows(&pod.shape) {
+            self.volumes.needs(pod)
+        } else {
+            Err(FilterFailure::NotSimulated("a rule about other pods that the simulation was not set up for"))
+        };
+        PreFilterState { pod, demand: Room::needed_by(pod), neighbours: self.topology.neighbours(&pod.shape), volumes }
+    }
+
+    /// How many such pods the node's free resources hold, with the fraction. The scheduler prefers a higher number.
+    pub fn room_for(&self, pod: &Pod, slot: Slot) -> f64 {
+        let info = &self.nodes[slot];
+        let extended = pod.shape.requests.extended.iter();
+        let by_extended = extended.map(|(name, size)| room::free(&info.node, &info.pods, name) as f64 / *size as f64);
+        by_extended.fold(self.free[slot].times(&Room::needed_by(pod)), f64::min).max(0.0)
+    }
+
+    /// How many copies of the pod the node takes. The copies must have no rules about each other.
+    pub fn count_fitting(&self, pod: &'a Pod, slot: Slot) -> u32 {
+        if self.fits(&self.pre_filter(pod), slot) { self.room_for(pod, slot) as u32 } else { 0 }
     }
 
     pub fn kind_of(&self, pod: &Pod) -> Kind {
@@ -195,22 +234,22 @@ impl<'a> ClusterSnapshot<'a> {
     }
 
     /// The same answer as [`Self::check`], found faster where the answer is no.
-    pub fn fits(&self, query: &PreFilterState<'a>, slot: Slot) -> bool {
-        self.free[slot].covers(&query.demand)
-            && self.check_neighbours(query, slot).is_ok()
-            && self.check_node(query, slot).is_ok()
-            && self.check_volumes(query, slot).is_ok()
+    pub fn fits(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
+        self.free[slot].covers(&state.demand)
+            && self.check_neighbours(state, slot).is_ok()
+            && self.check_node(state, slot).is_ok()
+            && self.check_volumes(state, slot).is_ok()
     }
 
-    pub fn check(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        self.check_node(query, slot)?;
-        self.check_neighbours(query, slot)?;
-        self.check_volumes(query, slot)
+    pub fn check(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        self.check_node(state, slot)?;
+        self.check_neighbours(state, slot)?;
+        self.check_volumes(state, slot)
     }
 
     /// Whether a spread rule keeps the pod off this node and off every other that differs only in its name.
-    pub fn is_crowded_around(&self, query: &PreFilterState<'a>, slot: Slot) -> bool {
-        matches!(self.check_neighbours(query, slot), Err(FilterFailure::Skew { rule, .. }) if rule.is_wider_than_a_host())
+    pub fn is_crowded_around(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
+        matches!(self.check_neighbours(state, slot), Err(FilterFailure::Skew { rule, .. }) if rule.is_wider_than_a_host())
     }
 
     /// Whether the pods that one of its spread rules is about are more uneven over zones than it allows.
@@ -223,32 +262,32 @@ impl<'a> ClusterSnapshot<'a> {
         self.topology.attracts(&one.shape, &other.shape)
     }
 
-    fn check_neighbours(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        self.topology.check(&query.neighbours, slot)
+    fn check_neighbours(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        self.topology.check(&state.neighbours, slot)
     }
 
-    fn check_node(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        let (host, shape) = (&self.nodes[slot], &*query.pod.shape);
+    fn check_node(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        let (info, shape) = (&self.nodes[slot], &*state.pod.shape);
         if let Some(rule) = &shape.rules.unmodelled {
             return Err(FilterFailure::NotSimulated(rule));
         }
-        admits(&host.node, &shape.rules)?;
+        admits(&info.node, &shape.rules)?;
         let mut free = self.free[slot];
         if shape.never_preempts || !shape.rules.affinity.is_empty() {
-            for other in host.expendable.iter().filter(|other| shape.never_preempts || self.attracts(other, query.pod))
+            for other in info.expendable.iter().filter(|other| shape.never_preempts || self.attracts(other, state.pod))
             {
                 free.adjust(&Room::needed_by(other), -1);
             }
         }
-        free.check(&query.demand)?;
-        room::check_extended(&host.node, &host.pods, shape)?;
-        node_rules::check_ports(&host.pods, &shape.rules)?;
-        node_rules::check_disks(&host.pods, &shape.rules)
+        free.check(&state.demand)?;
+        room::check_extended(&info.node, &info.pods, shape)?;
+        node_rules::check_ports(&info.pods, &shape.rules)?;
+        node_rules::check_disks(&info.pods, &shape.rules)
     }
 
-    fn check_volumes(&self, query: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        let (host, needs) = (&self.nodes[slot], query.volumes.as_ref().map_err(FilterFailure::clone)?);
-        self.volumes.check(needs, &host.node, host.origin, &host.pods)
+    pub fn check_volumes(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        let (info, needs) = (&self.nodes[slot], state.volumes.as_ref().map_err(FilterFailure::clone)?);
+        self.volumes.check(needs, &info.node, info.origin, &info.pods)
     }
 
     fn account(&mut self, pod: &'a Pod, slot: Slot, sign: i32) {
@@ -258,11 +297,15 @@ impl<'a> ClusterSnapshot<'a> {
     }
 
     fn swap_node(&mut self, slot: Slot, node: Cow<'a, Node>) -> Cow<'a, Node> {
-        let host = &mut self.nodes[slot];
-        host.pods.iter().for_each(|pod| self.topology.count(pod, slot, -1));
+        let info = &mut self.nodes[slot];
+        for pod in &info.pods {
+            self.topology.count(pod, slot, -1);
+        }
         self.topology.remove_node(slot);
         self.topology.add_node(slot, &node);
-        host.pods.iter().for_each(|pod| self.topology.count(pod, slot, 1));
-        std::mem::replace(&mut host.node, node)
+        for pod in &info.pods {
+            self.topology.count(pod, slot, 1);
+        }
+        std::mem::replace(&mut info.node, node)
     }
 }

@@ -40,6 +40,12 @@ impl Room {
         Self(std::array::from_fn(|i| self.0[i].max(other.0[i])))
     }
 
+    /// How many times the demand fits, with the fraction.
+    pub fn times(&self, demand: &Self) -> f64 {
+        let needed = self.0.iter().zip(demand.0).filter(|(_, needed)| *needed > 0);
+        needed.map(|(free, needed)| *free as f64 / needed as f64).fold(f64::MAX, f64::min)
+    }
+
     pub fn covers(&self, demand: &Self) -> bool {
         self.first_lack(demand).is_none()
     }

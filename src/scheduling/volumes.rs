@@ -16,6 +16,7 @@ const ZONE_LABELS: [(&str, &str); 4] = [
     (LEGACY_REGION_LABEL, REGION_LABEL),
 ];
 
+#[derive(Clone)]
 pub(super) struct Volumes<'a> {
     storage: &'a Storage,
     /// By class, smallest first: the volumes that any claim may take.
@@ -177,7 +178,7 @@ impl<'a> Volumes<'a> {
             capacity.class == claim.class && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
         });
         // A node that does not exist yet cannot have a record of its own, but its zone can.
-        let unknowable = origin == Origin::Imagined && records.clone().next().is_none();
+        let unknowable = origin == Origin::Template && records.clone().next().is_none();
         let has_space = !self.storage.capacity_drivers.contains(driver)
             || unknowable
             || records.any(|capacity| capacity.largest_volume >= claim.size);

@@ -100,7 +100,7 @@ impl<'a> CloudGroup<'a> {
             },
             deleting_holds_replica: self.counts_deleting(),
             deleting_outlasts_size: self.counts_deleting(),
-            definition: NodeTemplateSpec {
+            template_spec: NodeTemplateSpec {
                 capacity: spec.node.clone(),
                 labels: self.labels(),
                 taints: Some(spec.taints.clone()),

@@ -32,7 +32,7 @@ impl World<'_> {
         loop {
             let before = queue.len();
             queue.retain(|&p| {
-                let query = layout.query(&pods[p]);
+                let query = layout.pre_filter(&pods[p]);
                 let fitting = (0..names.len())
                     .filter(|slot| layout.node(*slot).condition == NodeCondition::Ready && layout.fits(&query, *slot));
                 let best = fitting.min_by_key(|slot| {

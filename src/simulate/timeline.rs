@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Scenario, Summary};
-use crate::model::Problem;
+use crate::model::{Problem, Timestamp};
 use crate::plan::CostFinding;
 use crate::report::style::{BAD, FAINT, HEADING, PLAIN, paint, section, table};
 use crate::report::{Action, ActionKind, FORMAT_VERSION, Outcome, Report, Value, text};
@@ -32,6 +32,9 @@ pub struct Timeline {
 #[serde(rename_all = "camelCase")]
 pub struct Minute {
     pub minute: i64,
+    /// Of its last pass.
+    #[serde(skip)]
+    pub time: Timestamp,
     /// By group.
     pub ready_nodes: BTreeMap<String, usize>,
     pub pending_pods: usize,
@@ -56,6 +59,7 @@ impl Timeline {
     /// Adds a pass, and what led up to it, to the current minute.
     pub(super) fn record(&mut self, happenings: Vec<String>, report: Report) {
         let Some(minute) = self.minutes.last_mut() else { return };
+        minute.time = report.time;
         minute.happenings.extend(happenings);
         let windows = report.groups.iter().flat_map(|group| {
             let open = group.schedule.iter().flat_map(|schedule| &schedule.windows);
@@ -101,9 +105,10 @@ impl Timeline {
                 shown.any(|action| action.why == problem.why || (action.is_undo() && undone(action) == Some(problem)))
             };
             let errors = minute.errors.iter().filter(|problem| !known.contains(problem) && !is_told_by_action(problem));
-            let errors = errors.map(|problem| (BAD, format!("error {}: {}", problem.target, problem.why.message)));
+            let errors = errors
+                .map(|problem| (BAD, format!("error {}: {}", problem.target, problem.why.message_at(minute.time))));
             let actions = minute.actions.iter().filter(|action| !is_routine(action)).map(|action| {
-                let (style, cells) = text::action_row(action);
+                let (style, cells) = text::action_row(action, minute.time);
                 let change = if is_resize(action) { format!(" {}", cells[2]) } else { String::new() };
                 (style, format!("{} {}{change}: {}", cells[0], cells[1], cells[3]))
             });

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::{Remark, Shell};
 use crate::model::{
-    CommandHint, DeletionMark, Fact, GroupHints, Instance, InstancePhase, Joined, NodeGroup, Reason,
-    SCALE_DOWN_DISABLED, Snapshot, Target, Why,
+    Cause, CommandHint, DeletionMark, Fact, GroupHints, Instance, InstancePhase, Joined, NodeCause, NodeGroup,
+    PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict=true";
@@ -65,10 +65,12 @@ impl Adviser<'_> {
             Reason::AtMaximum => self.hinted("raise the group's maximum", &hints.raise_maximum),
             Reason::AtMinimum if group?.min > 0 => self.hinted("lower the group's minimum", &hints.lower_minimum),
             Reason::Backoff => Advice::new("wait, or fix the cause and then end the backoff", unstick()),
-            Reason::Taint if why.fact() == Some(&Fact::RememberedTaint) => Advice::new(
-                "add a toleration to the pod or, if new nodes will not have that taint, make the group forget it",
-                unstick(),
-            ),
+            Reason::Taint if matches!(why.cause(), Cause::PendingPod(PendingPodCause::RememberedTaint { .. })) => {
+                Advice::new(
+                    "add a toleration to the pod or, if new nodes will not have that taint, make the group forget it",
+                    unstick(),
+                )
+            }
             Reason::Paused => {
                 self.hinted("unpause the group, unless a move or an upgrade is under way", &hints.unpause)
             }
@@ -121,8 +123,9 @@ impl Adviser<'_> {
 
     fn delete_unregistered(&self, group: &NodeGroup, reason: Reason, hints: &GroupHints) -> Advice {
         // Machines that are still booting have no Node either.
-        let is_overdue =
-            |instance: &Instance| group.state.valid().is_some_and(|state| state.overdue.contains(&instance.id));
+        let is_overdue = |instance: &Instance| {
+            group.state.valid().is_some_and(|state| state.unregistered.timed_out().contains(&instance.id))
+        };
         let is_meant = |instance: &Instance| match (reason, instance.joined) {
             (Reason::UnreadyKept, Joined::Yes) => true,
             (Reason::UnreadyKept, Joined::Never) => false,
@@ -146,16 +149,18 @@ impl Adviser<'_> {
     fn on_node(&self, name: &str, why: &Why) -> Option<Advice> {
         let node = self.snapshot.nodes.iter().find(|node| node.name == name)?;
         Some(match why.reason {
-            Reason::ScaleDownDisabled if why.fact() == Some(&Fact::NodeAnnotated) => Advice::new(
-                "remove the scale-down-disabled annotation from the node",
-                self.shell.kubectl(&["annotate", "node", name, &format!("{SCALE_DOWN_DISABLED}-")]),
-            ),
+            Reason::ScaleDownDisabled if *why.cause() == Cause::Node(NodeCause::AnnotatedScaleDownDisabled) => {
+                Advice::new(
+                    "remove the scale-down-disabled annotation from the node",
+                    self.shell.kubectl(&["annotate", "node", name, &format!("{SCALE_DOWN_DISABLED}-")]),
+                )
+            }
             Reason::LeftoverMark | Reason::Cordoned if node.cordoned => Advice::new(
                 "uncordon the node, unless someone cordoned it on purpose",
                 self.shell.kubectl(&["uncordon", name]),
             ),
             Reason::LocalStorage => {
-                let Some(Fact::LocalVolume(volume)) = why.fact() else { return None };
+                let Cause::Node(NodeCause::LocalVolume { volume, .. }) = why.cause() else { return None };
                 Advice::new(
                     "if the volume's data may be destroyed with the node, annotate the volume as safe to evict",
                     self.shell.kubectl(&["annotate", "persistentvolume", volume, "--overwrite", SAFE_TO_EVICT]),

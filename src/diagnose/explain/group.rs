@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Case, Detail, Explanation, distinct, quantities, trials};
+use super::{Case, Detail, Explanation, distinct, quantities};
 use crate::model::{
     HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node, Reason, Target, Timestamp, Why, counted, listed,
 };
-use crate::plan::{GroupFinding, NodeFinding};
+use crate::plan::{GroupFinding, NodeFinding, Subject};
 use crate::settings::{Flag, GroupSettings, GroupSource, Layers, Source, suggestion};
 
 /// The flags that a group may have a value of its own for.
@@ -81,7 +81,8 @@ pub(super) fn explain(name: &str, case: Case, layers: &Layers) -> Result<Explana
     let mut finding = find_group(name, &case.plan.groups)?.clone();
     let (id, target) = (finding.name.clone(), Target::Group(finding.name.clone()));
     let group = case.snapshot.inventory.groups.iter().find(|group| group.id == id);
-    let (in_force, template) = trials::inspect_group(case.snapshot, case.settings, &id).unzip();
+    let trace = case.trace(Subject::Group(id.clone()));
+    let (in_force, template) = (trace.group_settings, trace.new_node);
     let problems: Vec<Why> = case
         .plan
         .problems
@@ -92,8 +93,8 @@ pub(super) fn explain(name: &str, case: Case, layers: &Layers) -> Result<Explana
     finding.error = problems.first().cloned();
 
     let holds = [&finding.scale_up_blocked, &finding.scale_down_blocked].into_iter().flatten().cloned();
-    let shapeless = template.clone().and_then(Result::err);
-    let obstacles = distinct(problems.into_iter().chain(holds).chain(shapeless).chain(bounds_reached(&finding)));
+    let no_template = template.clone().and_then(Result::err);
+    let obstacles = distinct(problems.into_iter().chain(holds).chain(no_template).chain(bounds_reached(&finding)));
     Ok(Explanation {
         verdict: verdict(&finding, case),
         blockers: obstacles.into_iter().map(|why| case.remark(target.clone(), why)).collect(),
@@ -115,20 +116,24 @@ fn verdict(finding: &GroupFinding, case: Case) -> Why {
     let resize = resizes.find(|(id, _)| **id == finding.name).map(|(_, why)| why);
     let trouble = finding.error.as_ref().or(resize).or(finding.scale_up_blocked.as_ref());
     trouble.cloned().unwrap_or_else(|| match finding.nodes.awaited + finding.nodes.starting {
-        0 => Why::new(Reason::Steady, "its size stays as it is"),
-        coming => Why::new(Reason::NodeOnItsWay, format!("it waits for {}", counted(coming, "new node"))),
+        0 => Why::new(Reason::Steady, "the group's size stays as it is"),
+        coming => Why::new(Reason::NodeOnItsWay, format!("the group waits for {}", counted(coming, "new node"))),
     })
 }
 
 fn bounds_reached(finding: &GroupFinding) -> Vec<Why> {
     let (Some(size), Some(min), Some(max)) = (finding.size, finding.min, finding.max) else { return Vec::new() };
     let (floor, ceiling) = finding.schedule.as_ref().map_or((min, max), |schedule| (schedule.min, schedule.max));
-    let reached = |reason, fact: &str, bound: u32, own: u32| match bound == own {
-        true => Why::new(reason, format!("it cannot {fact} of {bound}")),
-        false => Why::new(Reason::Schedule, format!("it cannot {fact} of {bound}, which a schedule sets")),
+    let reached = |reason, fact: &str, bound: u32, own: u32| {
+        if bound == own {
+            Why::new(reason, format!("the group cannot {fact} of {bound}"))
+        } else {
+            Why::new(Reason::Schedule, format!("the group cannot {fact} of {bound}, which a schedule sets"))
+        }
     };
-    let full = (size >= ceiling).then(|| reached(Reason::AtMaximum, "grow beyond its maximum", ceiling, max));
-    let bare = (0 < size && size <= floor).then(|| reached(Reason::AtMinimum, "shrink below its minimum", floor, min));
+    let full = (size >= ceiling).then(|| reached(Reason::AtMaximum, "scale up beyond its maximum", ceiling, max));
+    let bare =
+        (0 < size && size <= floor).then(|| reached(Reason::AtMinimum, "scale down below its minimum", floor, min));
     full.into_iter().chain(bare).collect()
 }
 

@@ -1,12 +1,11 @@
-//! Why a pod waits, a node stays or a group stands still. The planner's own rules give the answers;
-//! here all of them are heard rather than the first, and each gets its remedy.
+//! Why a pod is pending, a node stays or a group does not scale. The planner's trace gives every reason rather than
+//! the first, and each gets its remedy.
 
 mod advice;
 mod group;
 mod node;
 mod pod;
 mod shell;
-mod trials;
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -21,7 +20,7 @@ pub use pod::PodDetail;
 pub use shell::Shell;
 
 use crate::model::{Resources, Snapshot, Target, Why, quantity};
-use crate::plan::Plan;
+use crate::plan::{Overrides, Plan, Subject, Trace, plan_with};
 use crate::settings::{Layers, Settings};
 
 /// What a person asks about, as typed.
@@ -86,6 +85,13 @@ pub struct Case<'a> {
 }
 
 impl Case<'_> {
+    /// Makes the plan again, and keeps what the planner notes about the subject.
+    fn trace(&self, subject: Subject) -> Trace {
+        let mut trace = Trace::of(subject);
+        plan_with(self.snapshot, self.settings, &Overrides::default(), &mut trace);
+        trace
+    }
+
     fn remark(&self, target: Target, why: Why) -> Remark {
         Adviser { snapshot: self.snapshot, shell: self.shell }.remark(target, why)
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Case, Detail, Explanation, Remark, distinct, quantities, trials};
-use crate::model::{Pod, Price, Reason, Resources, Target, Timestamp, Why};
-use crate::plan::drain_rules::{DrainRules, Drainability};
-use crate::plan::{GroupFinding, NodeFinding, NodeReadiness};
+use super::{Case, Detail, Explanation, Remark, distinct, quantities};
+use crate::model::{Cause, EvictionBlocker, Pod, Price, Reason, Resources, Target, Timestamp, Why};
+use crate::plan::drainability::{DrainRules, Drainability};
+use crate::plan::{GroupFinding, NodeFinding, NodeReadiness, Subject};
 use crate::settings::suggestion;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,17 +37,18 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let rules = DrainRules::new(snapshot, settings);
     let pods: Vec<&Pod> = snapshot.workloads.pods.iter().filter(|pod| pod.node() == Some(name)).collect();
     // A pod that blocks the drain today meets its budget as soon as that is lifted.
-    let is_in_the_way = |fate: Drainability| fate.needs_eviction() || matches!(fate, Drainability::Blocks(_));
-    let to_evict: Vec<&Pod> = pods.iter().copied().filter(|pod| is_in_the_way(rules.fate(pod, snapshot.now))).collect();
+    let is_in_the_way =
+        |drainability: Drainability| drainability.needs_eviction() || matches!(drainability, Drainability::Blocks(_));
+    let to_evict: Vec<&Pod> =
+        pods.iter().copied().filter(|pod| is_in_the_way(rules.drainability(pod, snapshot.now))).collect();
     let mut requested = Resources::default();
-    pods.iter().for_each(|pod| requested.add(&pod.shape.requests));
+    for pod in &pods {
+        requested.add(&pod.shape.requests);
+    }
 
     let is_going = finding.standing == NodeReadiness::Leaving || plan.drains.iter().any(|drain| drain.node == name);
     let budgets = to_evict.iter().filter_map(|pod| spent_budget(pod, &rules, case));
-    let blockers = match is_going {
-        true => budgets.collect(),
-        false => blockers(finding, &pods, budgets.collect(), &rules, case),
-    };
+    let blockers = if is_going { budgets.collect() } else { blockers(finding, budgets.collect(), case) };
     Ok(Explanation {
         target: Target::Node(name.to_owned()),
         verdict: finding.why.clone(),
@@ -70,21 +71,24 @@ fn group_of<'a>(node: &NodeFinding, case: Case<'a>) -> Option<&'a GroupFinding> 
     case.plan.groups.iter().find(|group| Some(&group.name) == node.group.as_ref())
 }
 
-fn blockers(finding: &NodeFinding, pods: &[&Pod], budgets: Vec<Remark>, rules: &DrainRules, case: Case) -> Vec<Remark> {
-    let mut heard = trials::remove_node(case.snapshot, case.settings, &finding.name);
+fn blockers(finding: &NodeFinding, budgets: Vec<Remark>, case: Case) -> Vec<Remark> {
+    let mut traced = case.trace(Subject::Node(finding.name.clone())).unremovable_reasons;
     // A timer that is not running has no end to name.
-    heard.retain(|why| why.reason != Reason::Unneeded || finding.unneeded_since.is_some());
+    traced.retain(|why| why.reason != Reason::Unneeded || finding.unneeded_since.is_some());
     let of_group = group_of(finding, case).and_then(|group| group.scale_down_blocked.clone());
     let subject = |why: &Why| {
-        let is_cause = |pod: &&&Pod| matches!(rules.fate(pod, case.snapshot.now), Drainability::Blocks(own) | Drainability::Finishing(own) if own == *why);
         let is_about_group = matches!(why.reason, Reason::AtMinimum | Reason::ForeignDeletionMark);
-        match (pods.iter().find(is_cause), &finding.group) {
-            (Some(pod), _) => Target::Pod(pod.id()),
-            (None, Some(id)) if is_about_group || Some(why) == of_group.as_ref() => Target::Group(id.clone()),
+        match (why.cause(), &finding.group) {
+            (Cause::Eviction { pod, .. }, _)
+                if !matches!(why.reason, Reason::DisruptionBudget | Reason::DrainTimedOut) =>
+            {
+                Target::Pod(pod.clone())
+            }
+            (_, Some(id)) if is_about_group || Some(why) == of_group.as_ref() => Target::Group(id.clone()),
             _ => Target::Node(finding.name.clone()),
         }
     };
-    let all = distinct([finding.why.clone()].into_iter().chain(heard).chain(of_group.clone()));
+    let all = distinct([finding.why.clone()].into_iter().chain(traced).chain(of_group.clone()));
     // The budgets are listed pod by pod, with their numbers.
     let others = all.into_iter().filter(|why| why.reason != Reason::DisruptionBudget || budgets.is_empty());
     let mut blockers: Vec<Remark> = others.map(|why| case.remark(subject(&why), why)).collect();
@@ -94,18 +98,14 @@ fn blockers(finding: &NodeFinding, pods: &[&Pod], budgets: Vec<Remark>, rules: &
 }
 
 fn spent_budget(pod: &Pod, rules: &DrainRules, case: Case) -> Option<Remark> {
-    let why = match rules.budget_to_charge(pod) {
+    let why = match rules.pdb_to_charge(pod) {
         Err(why) => why,
         Ok(position) => {
-            let budget = Some(&case.snapshot.workloads.budgets[position?]);
-            let budget = budget.filter(|budget| budget.disruptions_allowed < 1)?;
-            let message = format!(
-                "the budget {}/{} allows 0 disruptions, and covers pod {}",
-                budget.namespace,
-                budget.name,
-                pod.id()
-            );
-            Why::new(Reason::DisruptionBudget, message)
+            let pdb = &case.snapshot.workloads.budgets[position?];
+            if pdb.disruptions_allowed > 0 {
+                return None;
+            }
+            EvictionBlocker::PdbExhausted { pdb: format!("{}/{}", pdb.namespace, pdb.name) }.of(pod)
         }
     };
     Some(case.remark(Target::Pod(pod.id()), why))

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Advice, Case, Detail, Explanation, Remark, quantities, trials};
+use super::{Advice, Case, Detail, Explanation, Remark, quantities};
 use crate::model::{Placement, Pod, Reason, Role, Target, Why, listed};
-use crate::plan::drain_rules::{self, DrainRules, Drainability};
+use crate::plan::Subject;
+use crate::plan::drainability::{self, DrainRules, Drainability};
 use crate::settings::suggestion;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -27,22 +28,23 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let verdicts = match finding {
         Some(finding) if !finding.groups.is_empty() => finding.groups.clone(),
         _ if pod.node().is_some() || pod.shape.role != Role::Workload => Vec::new(),
-        _ => trials::buy_node_for(case.snapshot, case.settings, pod),
+        _ => case.trace(Subject::Pod { namespace: pod.shape.namespace.clone(), name: pod.name.clone() }).group_verdicts,
     };
     let mut groups: Vec<Remark> =
         verdicts.into_iter().map(|verdict| case.remark(Target::Group(verdict.group), verdict.why)).collect();
     let is_served = finding.is_some_and(|finding| finding.is_served());
     if is_served {
-        groups.iter_mut().for_each(|group| group.advice = Advice::default());
+        for group in &mut groups {
+            group.advice = Advice::default();
+        }
     }
     // The groups that would fit the pod come first, as theirs are the obstacles worth lifting.
     groups.sort_by_key(|group| (group.why.reason != Reason::Fits, may_not_fit(group.why.reason)));
 
-    let blocker = match DrainRules::new(case.snapshot, case.settings).fate(pod, case.snapshot.now) {
+    let blocker = match DrainRules::new(case.snapshot, case.settings).drainability(pod, case.snapshot.now) {
         Drainability::Blocks(why) | Drainability::Finishing(why) if pod.node().is_some() => Some(why),
-        _ => {
-            Some(verdict.clone()).filter(|why| !is_served && pod.node().is_none() && why.reason != Reason::NoGroupFits)
-        }
+        _ if !is_served && pod.node().is_none() && verdict.reason != Reason::NoGroupFits => Some(verdict.clone()),
+        _ => None,
     };
     Ok(Explanation {
         blockers: blocker.map(|why| case.remark(target.clone(), why)).into_iter().collect(),
@@ -97,19 +99,24 @@ fn find<'s>(name: &str, pods: &'s [Pod]) -> Result<&'s Pod, String> {
 
 /// Why the planner had no word on it.
 fn not_pending(pod: &Pod, case: Case) -> Why {
-    let ignored = |fact: &str| Why::new(Reason::NotPending, format!("{fact}, so it buys no node"));
+    let ignored = |fact: &str| Why::new(Reason::NotPending, format!("{fact}, so it triggers no scale-up"));
     match &pod.placement {
-        Placement::Bound(node) => Why::new(Reason::Scheduled, format!("it has its node, {node}")),
-        _ if pod.deletion_timestamp.is_some() => ignored("it is being deleted"),
-        _ if pod.shape.role != Role::Workload => ignored("it belongs to one particular node"),
-        _ if drain_rules::is_own(pod, &case.snapshot.workloads, case.settings) => ignored("it is a pass of autoscale"),
-        Placement::Nominated(node) => {
-            Why::new(Reason::FitsExistingNode, format!("the scheduler is making room for it on {node}"))
+        Placement::Bound(node) => Why::new(Reason::Scheduled, format!("the pod is scheduled on {node}")),
+        _ if pod.deletion_timestamp.is_some() => ignored("the pod is being deleted"),
+        _ if pod.shape.role != Role::Workload => ignored("the pod belongs to one particular node"),
+        _ if drainability::is_own(pod, &case.snapshot.workloads, case.settings) => {
+            ignored("the pod is a pass of autoscale")
         }
-        Placement::Held => ignored("it is kept from the scheduler, for example by a scheduling gate"),
+        Placement::Nominated(node) => {
+            Why::new(Reason::FitsExistingNode, format!("the scheduler is making room for the pod on {node}"))
+        }
+        Placement::Held => ignored("the pod is kept from the scheduler, for example by a scheduling gate"),
         _ => Why::new(
             Reason::Unjudged,
-            format!("{} has not judged it yet, and only unschedulable pods buy nodes", pod.shape.scheduler_name()),
+            format!(
+                "{} has not tried the pod yet, and only unschedulable pods trigger a scale-up",
+                pod.shape.scheduler_name()
+            ),
         ),
     }
 }

@@ -3,7 +3,7 @@
 use super::{Diagnoser, Finding, Severity, Step};
 use crate::diagnose::explain::Advice;
 use crate::model::{
-    CLOCK_SLACK, INSTALLATION, Installation, LockHold, PassFailure, Reason, Span, Target, Timestamp, Why,
+    CLOCK_SLACK, DiagnosisCause, INSTALLATION, Installation, LockHold, Reason, Span, Target, Timestamp, Why,
 };
 use crate::settings::Settings;
 
@@ -11,7 +11,7 @@ use crate::settings::Settings;
 pub(super) const SILENCE: Span = Span::minutes(5);
 
 impl Installation {
-    pub(super) fn may_have_rival(&self) -> bool {
+    pub(super) fn may_have_upstream(&self) -> bool {
         self.cluster_autoscaler.is_some() || self.upstream_is_unknown
     }
 
@@ -39,8 +39,8 @@ impl Diagnoser<'_> {
     }
 
     /// Whether to leave to Cluster Autoscaler what it may be about to do.
-    pub(super) fn yields_to_rival(&self) -> bool {
-        self.installation.may_have_rival() && !self.settings.ignore_cluster_autoscaler
+    pub(super) fn yields_to_upstream(&self) -> bool {
+        self.installation.may_have_upstream() && !self.settings.ignore_cluster_autoscaler
     }
 
     /// Whether a pass can be expected to take up what the last one left.
@@ -53,28 +53,26 @@ impl Diagnoser<'_> {
     }
 
     pub(super) fn examine_installation(&self) -> Vec<Finding> {
-        let critical =
-            |reason, message: String| Finding::new(Severity::Critical, Target::Cluster, Why::new(reason, message));
+        let critical = |cause: DiagnosisCause| Finding::new(Severity::Critical, Target::Cluster, cause.into());
         let (installation, namespace) = (self.installation, &self.settings.namespace.0);
         let mut findings = Vec::new();
         if let Some(hold) = installation.dead_hold(self.now, self.settings) {
-            let LockHold { holder, renewed, until, .. } = hold;
-            let (severity, effect) = match self.now > *until {
-                true => (Severity::Note, "its hold has lapsed".into()),
-                false => (Severity::Critical, format!("it keeps every pass out until {until}")),
-            };
-            let message = format!(
-                "{holder} holds the Lease {namespace}/{INSTALLATION} and last renewed it at {renewed}; {effect}"
-            );
-            let finding = Finding { severity, ..critical(Reason::LockHolderDead, message) };
+            let has_lapsed = self.now > hold.until;
+            let mut finding = critical(DiagnosisCause::LockHolderDead {
+                hold: hold.clone(),
+                namespace: namespace.clone(),
+                has_lapsed,
+            });
+            if has_lapsed {
+                finding.severity = Severity::Note;
+            }
             findings.push(finding.repaired_by("free the lock", Step::FreeLock(hold.clone())));
         }
         if let Some(cron) = &installation.cron_job {
             if cron.suspended {
-                let finding =
-                    critical(Reason::CronJobSuspended, format!("the CronJob {namespace}/{INSTALLATION} is suspended"));
+                let finding = critical(DiagnosisCause::CronJobSuspended { namespace: namespace.clone() });
                 let by_hand = self.by_hand(&["patch", "cronjob", INSTALLATION, "-p", r#"{"spec":{"suspend":false}}"#]);
-                findings.push(if self.yields_to_rival() {
+                findings.push(if self.yields_to_upstream() {
                     let advice =
                         Advice::new("Cluster Autoscaler has taken over; resume it only to switch", by_hand.command);
                     Finding { severity: Severity::Note, ..finding }.advised(advice)
@@ -84,18 +82,21 @@ impl Diagnoser<'_> {
             }
             let longest = SILENCE.max(self.settings.timeout.doubled());
             for job in cron.unfinished_jobs.iter().filter(|job| self.now - job.created > longest) {
-                let message = format!("the Job {namespace}/{} began at {} and has not ended", job.name, job.created);
+                let cause = DiagnosisCause::JobWedged {
+                    namespace: namespace.clone(),
+                    name: job.name.clone(),
+                    created: job.created,
+                };
                 let repair = format!("delete the Job {}", job.name);
-                let finding =
-                    critical(Reason::CronJobWedged, message).repaired_by(repair, Step::DeleteJob(job.clone()));
+                let finding = critical(cause).repaired_by(repair, Step::DeleteJob(job.clone()));
                 findings.push(finding.advised(self.by_hand(&["delete", "job", &job.name])));
             }
         }
         if !findings.iter().any(|finding| finding.severity == Severity::Critical) {
             findings.extend(self.examine_silence());
         }
-        if let Some(PassFailure { at, message }) = &installation.last_failure {
-            let finding = critical(Reason::PassFailed, format!("the last pass, at {at}, failed: {message}"));
+        if let Some(failure) = &installation.last_failure {
+            let finding = critical(DiagnosisCause::PassFailed { at: failure.at, failure: failure.message.clone() });
             let advice =
                 Advice::new("fix that cause; the next pass that succeeds clears this", self.shell.autoscale(&[]));
             findings.push(finding.advised(advice));
@@ -128,10 +129,7 @@ impl Diagnoser<'_> {
         if self.passes_run() || is_new || self.installation.cluster_autoscaler.is_some() {
             return None;
         }
-        let message = match &self.snapshot.last_pass {
-            Some(last) => format!("nothing scales this cluster: the last pass was at {}", last.at),
-            None => "nothing scales this cluster: no pass is on record".into(),
-        };
+        let cause = DiagnosisCause::NoRecentPass { last: self.snapshot.last_pass.as_ref().map(|last| last.at) };
         let advice = match cron.map(|cron| &cron.failed_job) {
             Some(Some(job)) => {
                 Advice::new("see why the last Job failed", self.kubectl(&["logs", &format!("job/{job}")]))
@@ -141,7 +139,7 @@ impl Diagnoser<'_> {
             }
             None => Advice::new("install the CronJob, or run a pass by hand", self.shell.autoscale(&[])),
         };
-        let finding = Finding::new(Severity::Critical, Target::Cluster, Why::new(Reason::NoRecentPass, message));
+        let finding = Finding::new(Severity::Critical, Target::Cluster, cause.into());
         Some(finding.advised(advice))
     }
 }

@@ -4,7 +4,7 @@
 mod groups;
 mod installation;
 mod nodes;
-mod thaw;
+mod overrides;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use crate::model::{Installation, Job, LockHold};
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
-use crate::model::{Change, Problem, Reason, Snapshot, Target, Timestamp, Why, counted};
+use crate::model::{Change, DiagnosisCause, Problem, Reason, Snapshot, Target, Timestamp, Why};
 use crate::plan::{GroupAction, MarkAction, Plan};
 use crate::settings::Settings;
 
@@ -84,19 +84,19 @@ pub struct Scope {
     pub gives_up_waiting: bool,
 }
 
-/// The gravest first.
+/// Returns the findings, the most severe first.
 pub fn examine(case: Case, installation: &Installation, scope: &Scope) -> Result<Vec<Finding>, String> {
     let Case { snapshot, settings, plan, shell } = case;
     let named = scope.groups.iter().map(|name| Ok(find_group(name, &plan.groups)?.name.clone()));
     let named: Vec<String> = named.collect::<Result<_, String>>()?;
-    let examiner = Diagnoser { snapshot, settings, installation, shell, now: snapshot.now };
-    let thawed = examiner.thaw(plan, &named, scope);
+    let diagnoser = Diagnoser { snapshot, settings, installation, shell, now: snapshot.now };
+    let repairs = diagnoser.plan_repairs(plan, &named, scope);
     let mut findings = [
-        examiner.examine_installation(),
-        examiner.examine_cluster(&thawed.plan),
-        examiner.examine_groups(&thawed),
-        examiner.examine_nodes(&thawed),
-        examiner.examine_pods(&thawed.plan),
+        diagnoser.examine_installation(),
+        diagnoser.examine_cluster(&repairs.plan),
+        diagnoser.examine_groups(&repairs),
+        diagnoser.examine_nodes(&repairs),
+        diagnoser.examine_pods(&repairs.plan),
     ]
     .concat();
     findings.retain(|finding| match &finding.target {
@@ -107,7 +107,7 @@ pub fn examine(case: Case, installation: &Installation, scope: &Scope) -> Result
         }
         Target::Cluster | Target::Pod(_) => matches!(finding.step, Some(Step::FreeLock(_))),
     });
-    // A cause reads better before the growth that makes up for it.
+    // A cause reads better before the scale-up that makes up for it.
     findings.sort_by_key(|finding| (finding.severity, finding.why.reason == Reason::PendingPods));
     Ok(findings)
 }
@@ -171,10 +171,10 @@ impl Diagnoser<'_> {
             plan.pods.iter().filter(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
         let findings = stuck.filter_map(|pods| {
             let (first, others) = pods.pods.split_first()?;
-            let mut why = pods.why.clone();
-            if !others.is_empty() {
-                why.message += &format!("; the same goes for {}", counted(others.len(), "other pod"));
-            }
+            let why = match others.len() {
+                0 => pods.why.clone(),
+                others => DiagnosisCause::AlsoOtherPods { why: pods.why.clone(), others }.into(),
+            };
             Some(self.finding(Severity::Warning, Target::Pod(first.clone()), why))
         });
         findings.collect()

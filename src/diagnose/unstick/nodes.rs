@@ -1,13 +1,13 @@
 //! The findings about nodes.
 
-use super::thaw::Thawed;
+use super::overrides::RepairPlan;
 use super::{Diagnoser, Finding, Severity, Step};
-use crate::model::{CLOCK_SLACK, DELETION_TAINT, Marks, Node, Reason, Span, Target, Timestamp, Why};
+use crate::model::{CLOCK_SLACK, DELETION_TAINT, DiagnosisCause, Marks, Node, Reason, Span, Target, Timestamp, Why};
 use crate::plan::{MarkAction, NodeReadiness, NodeStage};
 
 impl Diagnoser<'_> {
-    pub(super) fn examine_nodes(&self, thawed: &Thawed) -> Vec<Finding> {
-        let plan = &thawed.plan;
+    pub(super) fn examine_nodes(&self, repairs: &RepairPlan) -> Vec<Finding> {
+        let plan = &repairs.plan;
         let node = |name: &str| self.snapshot.nodes.iter().find(|node| node.name == name);
         // Timers are the passes' business.
         let releases = plan
@@ -15,7 +15,7 @@ impl Diagnoser<'_> {
             .iter()
             .filter(|action| action.before == NodeStage::Draining || action.why.reason == Reason::StateDamaged);
         let mut findings: Vec<Finding> =
-            releases.filter_map(|action| Some(self.examine_marks(node(&action.node)?, action, thawed))).collect();
+            releases.filter_map(|action| Some(self.examine_marks(node(&action.node)?, action))).collect();
 
         let is_told = |findings: &[Finding], target: &Target, why: &Why| {
             findings
@@ -30,43 +30,40 @@ impl Diagnoser<'_> {
         // A cordon is a person's decision, and only worth a word while pods lack room.
         let pods_lack_room =
             plan.pods.iter().any(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::PendingPods));
+        if !pods_lack_room {
+            return findings;
+        }
         let ready =
-            plan.nodes.iter().filter(|it| pods_lack_room && it.group.is_some() && it.standing == NodeReadiness::Ready);
+            plan.nodes.iter().filter(|finding| finding.group.is_some() && finding.standing == NodeReadiness::Ready);
         let idle = ready.filter_map(|finding| node(&finding.name)).filter(|node| node.cordoned);
         for node in idle.filter(|node| node.removal().is_none() && !node.has_taint(DELETION_TAINT)) {
-            let why = Why::new(Reason::Cordoned, "it is ready but cordoned, not by autoscale, while pods lack room");
+            let why = DiagnosisCause::Cordoned.into();
             findings.push(self.finding(Severity::Note, Target::Node(node.name.clone()), why));
         }
         findings
     }
 
-    fn examine_marks(&self, node: &Node, action: &MarkAction, thawed: &Thawed) -> Finding {
+    fn examine_marks(&self, node: &Node, action: &MarkAction) -> Finding {
         let target = Target::Node(node.name.clone());
         if let Some(since) = self.foreign_drain(node) {
-            let message = format!("Cluster Autoscaler tainted it at {since} and may still be draining it");
-            return Finding::new(Severity::Note, target, Why::new(Reason::Draining, message));
+            return Finding::new(Severity::Note, target, DiagnosisCause::UpstreamDrain { since }.into());
         }
-        let why = match node.removal().filter(|_| thawed.abandoned.contains(&node.name)) {
-            Some(removal) => Why::new(
-                Reason::LeftoverMark,
-                format!("its drain began at {}, and no pass is running to finish it", removal.since),
-            ),
-            None => action.why.clone(),
-        };
         let repair = match (node.has_taint(DELETION_TAINT), node.removal().is_some_and(|removal| removal.cordoned)) {
             (true, true) => "lift its deletion taint and its cordon",
             (true, false) => "lift its deletion taint",
             (false, true) => "lift its cordon",
             (false, false) => "clear its state",
         };
-        let step = Step::Node(MarkAction { marks: Marks::default(), why: why.clone(), ..action.clone() });
-        Finding::new(Severity::Warning, target, why).repaired_by(repair, step)
+        let step = Step::Node(MarkAction { marks: Marks::default(), ..action.clone() });
+        Finding::new(Severity::Warning, target, action.why.clone()).repaired_by(repair, step)
     }
 
     /// When a live Cluster Autoscaler tainted the node, unless its drain must be over by now.
     fn foreign_drain(&self, node: &Node) -> Option<Timestamp> {
-        let may_be_foreign = self.installation.may_have_rival() && node.removal().is_none();
-        let taint = node.taints.iter().find(|taint| may_be_foreign && taint.key == DELETION_TAINT)?;
+        if !self.installation.may_have_upstream() || node.removal().is_some() {
+            return None;
+        }
+        let taint = node.taints.iter().find(|taint| taint.key == DELETION_TAINT)?;
         let since = Timestamp::from_unix(taint.value.parse().ok()?);
         let grace = Span::seconds(self.settings.max_graceful_termination_sec.into());
         (since <= self.now + CLOCK_SLACK && self.now < since + grace + self.settings.max_pod_eviction_time)

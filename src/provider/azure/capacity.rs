@@ -75,7 +75,7 @@ impl Reading {
     pub(super) fn shown_target(&self) -> u32 {
         // Only while AKS acts on its count is that more than a record, which may be out of date.
         let state = self.source.backing.state();
-        let has_asked = self.record.state().valid().is_some_and(|state| state.scale_up.is_some());
+        let has_asked = self.record.state().valid().is_some_and(|state| state.provisioning.request().is_some());
         let is_acting = state.is("Scaling") || (state.is("Updating") && has_asked);
         let ordered = if is_acting { self.pool_count().unwrap_or(0) } else { 0 };
         let (asked, deleting) = (self.filled_capacity().max(ordered), self.deleting_count());

@@ -44,7 +44,7 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
         target_size: reading.target(),
         instances: reading.vms.iter().map(|vm| instance(vm, reading, context)).collect(),
         removal_method: RemovalMethod::DeleteById,
-        definition: node_template::of(reading, &template, context),
+        template_spec: node_template::of(reading, &template, context),
         options: template.options.clone(),
         is_spot: source.backing.is_spot(),
         removal_is_running: reading.deletion_is_running,
@@ -80,7 +80,7 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
         assembled.wait_for(Wait::WriteRefused(error.clone()));
     }
     if let Some(why) = restriction(reading, context) {
-        assembled.group.growth_hold.get_or_insert(why);
+        assembled.group.scale_up_block.get_or_insert(why);
     }
     assembled.wait_until_settled(reading, context);
     assembled.guard_nodes(reading, &template, context);
@@ -88,7 +88,7 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
 
     let Assembled { group, faults, .. } = &mut assembled;
     if !group.knows_node_size() && group.instances.iter().all(|instance| instance.node.is_none()) {
-        let message = format!("the group cannot scale up from zero: {}", group.definition.remedy);
+        let message = format!("the group cannot scale up from zero: {}", group.template_spec.remedy);
         faults.push(Why::new(Reason::NoNodeShape, message));
     }
     faults.extend(template.faults.iter().map(|fault| Why::new(Reason::InvalidConfiguration, fault)));

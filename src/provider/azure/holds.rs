@@ -16,19 +16,19 @@ const ESTABLISHED: Span = Span::minutes(15);
 
 impl Assembled {
     pub(super) fn pause_writes(&mut self, why: &Why) {
-        self.group.growth_hold.get_or_insert_with(|| why.clone());
-        self.group.shrink_wait.get_or_insert_with(|| why.clone());
+        self.group.scale_up_block.get_or_insert_with(|| why.clone());
+        self.group.deletion_wait.get_or_insert_with(|| why.clone());
     }
 
     /// Delays both scale-up and scale-down.
     pub(super) fn wait_for(&mut self, wait: Wait) {
-        self.group.shrink_wait.get_or_insert_with(|| Why::new(Reason::Settling, wait.to_string()));
+        self.group.deletion_wait.get_or_insert_with(|| Why::new(Reason::Settling, wait.to_string()));
         self.delay_scale_up(wait);
     }
 
     fn delay_scale_up(&mut self, wait: Wait) {
-        if self.group.growth_hold.is_none() {
-            self.group.growth_hold = Some(Why::new(Reason::Settling, wait.to_string()));
+        if self.group.scale_up_block.is_none() {
+            self.group.scale_up_block = Some(Why::new(Reason::Settling, wait.to_string()));
             self.wait = Some(wait);
         }
     }
@@ -40,8 +40,8 @@ impl Assembled {
     }
 
     fn hold_for_rollout(&mut self, why: Why) {
-        self.group.growth_hold = Some(why.clone());
-        self.group.shrink_hold = Some(why);
+        self.group.scale_up_block = Some(why.clone());
+        self.group.scale_down_block = Some(why);
     }
 
     pub(super) fn follow_pool(&mut self, pool: &AgentPool, reading: &Reading, context: &Context) {
@@ -85,7 +85,7 @@ impl Assembled {
         }
         if context.is_cluster_upgrading {
             // AKS would refuse the deletion, after the drain.
-            self.group.shrink_wait.get_or_insert(Why::new(Reason::Rollout, "AKS is upgrading the cluster"));
+            self.group.deletion_wait.get_or_insert(Why::new(Reason::Rollout, "AKS is upgrading the cluster"));
         }
     }
 
@@ -98,7 +98,7 @@ impl Assembled {
         if let Some(size) = reading.size_lacking_vms() {
             let remedy = format!(" of size {}; check that all its VMs have the tag aks-managed-poolName", size.size);
             let why = mismatch(size.count, size.listed(), &remedy);
-            self.group.growth_hold.get_or_insert_with(|| why.clone());
+            self.group.scale_up_block.get_or_insert_with(|| why.clone());
             self.faults.push(why);
             return;
         }
@@ -117,7 +117,7 @@ impl Assembled {
         let deleting: Vec<String> =
             reading.vms.iter().filter(|vm| vm.is_deleting()).map(|vm| vm.name.clone()).collect();
         let state = reading.source.backing.state();
-        let is_scaling_up = self.group.state.valid().is_some_and(|state| state.scale_up.is_some());
+        let is_scaling_up = self.group.state.valid().is_some_and(|state| state.provisioning.request().is_some());
         if state.is("Deleting") {
             self.group.hold.get_or_insert(Why::new(Reason::Paused, "Azure is deleting the group"));
         } else if let ScaleUpProgress::Unseen { to, doubt } = &reading.progress {
@@ -159,7 +159,7 @@ impl Assembled {
         for fault in faults {
             let why =
                 Why::new(Reason::InvalidConfiguration, format!("{fault}; no node is removed until that is fixed"));
-            self.group.shrink_hold.get_or_insert_with(|| why.clone());
+            self.group.scale_down_block.get_or_insert_with(|| why.clone());
             self.faults.push(why);
         }
     }

@@ -86,7 +86,8 @@ impl Azure {
         nodes: &NodeIndex<'_>,
     ) -> Option<CreationFailure> {
         let operation = self.memory.operation(&reading.source.id);
-        let requested_at = operation.as_ref().map(|known| known.at).or(state.scale_up.map(|request| request.at));
+        let requested_at =
+            operation.as_ref().map(|known| known.at).or(state.provisioning.request().map(|request| request.at));
         let mut unregistered = reading.vms.iter().filter(|vm| !nodes.has_joined(vm, reading));
         if !unregistered.any(|vm| reading.may_share_failure(vm, requested_at)) {
             return None;
@@ -120,7 +121,7 @@ impl Azure {
     pub(super) async fn follow_deletion(&self, reading: &Reading, state: &GroupState) -> bool {
         let (id, resource_state) = (&reading.source.id, reading.source.backing.state());
         // This needs no record, so it also covers a pass that was killed just after its request.
-        let pool_is_deleting = resource_state.is("DeletingMachines") && !state.removing.is_empty();
+        let pool_is_deleting = resource_state.is("DeletingMachines") && !state.deletion.requested().is_empty();
         let Some(mut record) = self.memory.deletion(id) else { return pool_is_deleting };
         let left: Vec<&Vm> = reading.vms.iter().filter(|vm| record.vms.contains(&vm.name)).collect();
         if left.is_empty() {
@@ -154,8 +155,9 @@ impl Azure {
     pub(super) fn deletion_failure(&self, reading: &Reading, state: &GroupState) -> Option<DeletionFailure> {
         let record = self.memory.deletion(&reading.source.id)?;
         let left: Vec<&Vm> = reading.vms.iter().filter(|vm| record.vms.contains(&vm.name)).collect();
-        let is_awaited =
-            |vm: &&Vm| !vm.is_deleting() && state.removing.get(&vm.name).is_some_and(|asked_at| *asked_at <= record.at);
+        let is_awaited = |vm: &&Vm| {
+            !vm.is_deleting() && state.deletion.requested().get(&vm.name).is_some_and(|asked_at| *asked_at <= record.at)
+        };
         let (error, is_awaited) = match &record.stage {
             DeletionStage::Failed { error } => (error, left.iter().any(is_awaited)),
             DeletionStage::Accepted { earlier_error, .. } => (earlier_error.as_ref()?, false),
@@ -168,7 +170,7 @@ impl Azure {
 /// No VM is deleted while a scale-up is unseen, so a later deletion of ours also proves that it has shown.
 fn has_shown(request: ScaleUpRequest, reading: &Reading, state: &GroupState) -> bool {
     reading.shown_target() + reading.deleting_count() >= request.to
-        || state.last_deletion.is_some_and(|time| time > request.at)
+        || state.cooldowns.last_deletion().is_some_and(|time| time > request.at)
 }
 
 fn failure_since(vm: &Vm, time: Timestamp) -> Option<CloudError> {

@@ -77,13 +77,13 @@ pub fn request_to_follow(
     now: Timestamp,
 ) -> Option<ScaleUpRequest> {
     let may_land = |request: &ScaleUpRequest| request.at <= now + CLOCK_SLACK && now - request.at < LANDS_WITHIN;
-    unanswered.filter(may_land).or(state.scale_up)
+    unanswered.filter(may_land).or(state.provisioning.request())
 }
 
 /// How much of an idle scale set's capacity Azure will make no VM for by itself: all of `gap`, or none. An operation
 /// that succeeds clears the `Failed` state and may leave that capacity, so the last result must be `remembered`.
 pub fn unfilled_capacity(gap: u32, has_failed: bool, remembered: u32, state: &GroupState) -> u32 {
-    let is_overdue =
-        state.scale_up.is_none() && state.shortfall.is_some_and(|known| known.overdue && known.count >= gap);
+    let is_overdue = state.provisioning.request().is_none()
+        && state.provisioning.timed_out_placeholders().is_some_and(|known| known.count >= gap);
     if has_failed || is_overdue || gap <= remembered { gap } else { 0 }
 }

@@ -60,8 +60,8 @@ impl Azure {
         let fresh = self.read_again(&group.id, &index).await?;
         let current = self.assemble(&fresh, &index).group;
         let floor = fresh.filled_capacity().max(fresh.vms.len() as u32);
-        let obstacle = match current.hold.or(current.growth_hold) {
-            Some(why) => Some(why.message),
+        let obstacle = match current.hold.or(current.scale_up_block) {
+            Some(why) => Some(why.message()),
             None if current.target_size != group.target_size || to <= floor => {
                 Some(format!("the group's size is now {}", current.target_size))
             }
@@ -81,12 +81,12 @@ impl Azure {
             },
         };
         // The intent may be stored even if that write fails, and the request is then never sent.
-        if let Some(request) = state.scale_up {
+        if let Some(request) = state.provisioning.request() {
             self.unsent.borrow_mut().insert(group.id.clone(), request);
         }
-        let revision = self.store_intent(group, state, state.scale_up).await?;
+        let revision = self.store_intent(group, state, state.provisioning.request()).await?;
         let answer = self.arm.write(&format!("scale up {} to {to}", group.id), &resource, call).await;
-        if let Some(request) = state.scale_up {
+        if let Some(request) = state.provisioning.request() {
             self.note_scale_up(&group.id, request, &answer);
         }
         let Err(Rejection { failure, .. }) = answer else { return Ok(revision) };

@@ -28,7 +28,7 @@ pub(super) fn explain_placeholders(group: &mut NodeGroup, object: &Scalable, set
     let scaling_up = sets.iter().filter(|set| set.spec.replicas.unwrap_or(0) > set.status.replicas);
     let reported = object.status.conditions().chain(scaling_up.flat_map(|set| set.status.conditions()));
     let ProviderError { error, is_shortage } = conditions::mirrored_error(reported)?;
-    let is_asked_for = group.state.valid().is_some_and(|state| state.scale_up.is_some());
+    let is_asked_for = group.state.valid().is_some_and(|state| state.provisioning.request().is_some());
     if is_shortage && is_asked_for {
         group.scale_up_failure = Some(error);
         return None;

@@ -24,19 +24,15 @@ pub(super) fn of(object: &Scalable) -> String {
 /// Gives today's digest to what was stored under the first form of it, which lacks the bootstrap source.
 pub(super) fn upgrade(state: &mut GroupState, object: &Scalable, kind: Kind, sets: &[&Scalable]) {
     let first = first_form(object);
-    if let Some(node) = &mut state.last_node
+    if let Some(node) = state.template_cache.last_node()
         && node.definition == first.digest
         // A later MachineSet means a change of the template that the first form could not show.
         && sets.iter().all(|set| set.metadata.created() <= node.seen)
     {
-        node.definition = of(object);
+        state.template_cache.migrate_digest(of(object));
     }
-    if let Some(letdown) = &mut state.letdown
-        && letdown.definition == first.digest_with_taints()
-    {
-        letdown.definition =
-            template_spec(object, kind, true, &InfrastructureStatus::default(), "").0.digest_with_taints();
-    }
+    let current = || template_spec(object, kind, true, &InfrastructureStatus::default(), "").0.digest_with_taints();
+    state.anti_flapping.migrate_digest(&first.digest_with_taints(), current);
 }
 
 /// The digest and the taints as stored state of that form has them. This must never change.

@@ -180,7 +180,7 @@ impl<'a, 'n> Assembler<'a, 'n> {
             instances,
             options,
             hold,
-            shrink_hold: self.rollout(&sets).or(faults.into_iter().next()),
+            scale_down_block: self.rollout(&sets).or(faults.into_iter().next()),
             // A MachineSet counts it, and a pool's provider hears of a deletion only after the drain.
             deleting_holds_replica: true,
             deleting_outlasts_size: kind != Kind::Pool,

@@ -130,7 +130,7 @@ impl Provider for ClusterApi {
         inventory.groups.into_iter().find(|group| group.id == id).ok_or_else(|| {
             Failure::new(
                 FailureKind::Refused,
-                fault.map_or_else(|| format!("{id} is no longer a node group"), |problem| problem.why.message),
+                fault.map_or_else(|| format!("{id} is no longer a node group"), |problem| problem.why.message()),
             )
         })
     }

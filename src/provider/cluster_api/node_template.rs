@@ -32,14 +32,14 @@ impl ClusterApi {
                 || !status.infrastructure_machine_kind.is_empty();
             let (spec, faults) =
                 template_spec(source.object, source.kind, has_machines, &status, &self.options.default_arch);
-            group.definition = spec;
+            group.template_spec = spec;
             if let Err(failure) = template {
-                group.definition.remedy += &format!(" ({failure})");
+                group.template_spec.remedy += &format!(" ({failure})");
             }
             if !faults.is_empty() {
                 // An incomplete template could add nodes that no pod can use.
-                group.definition.capacity = Default::default();
-                group.definition.remedy = faults.join("; ");
+                group.template_spec.capacity = Default::default();
+                group.template_spec.remedy = faults.join("; ");
             }
             found
                 .problems
@@ -47,7 +47,7 @@ impl ClusterApi {
             if group.target_size == 0 && !group.knows_node_size() {
                 let message = format!(
                     "the group cannot scale up from zero, as its node size is unknown; {}",
-                    group.definition.remedy
+                    group.template_spec.remedy
                 );
                 found.problems.push(Problem::group(&group.id, Reason::NoNodeShape, message));
             }

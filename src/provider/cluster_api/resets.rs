@@ -32,7 +32,7 @@ fn other_resizer(group: &NodeGroup, object: &Scalable) -> Option<String> {
     let managers = &object.size_managers;
     if managers.is_empty() {
         // We lower the size under an open scale-up only while other machines of it are still to come.
-        let request = group.state.valid()?.scale_up?;
+        let request = group.state.valid()?.provisioning.request()?;
         let awaits_machines = group.live().any(|instance| instance.node.is_none());
         return (group.target_size <= request.from && !awaits_machines).then(|| "something".to_owned());
     }
@@ -43,19 +43,19 @@ fn other_resizer(group: &NodeGroup, object: &Scalable) -> Option<String> {
 /// The resize of ours that no longer holds.
 fn overturned(group: &NodeGroup, object: &Scalable, now: Timestamp) -> Option<String> {
     let state = group.state.valid()?;
-    if let Some(request) = state.scale_up
+    if let Some(request) = state.provisioning.request()
         && group.target_size < request.to
     {
         return Some(format!("the scale-up from {} to {}", request.from, request.to));
     }
-    let staying = group.live().filter(|instance| !state.removing.contains_key(&instance.id)).count();
+    let staying = group.live().filter(|instance| !state.deletion.requested().contains_key(&instance.id)).count();
     // Where the provider picks the victim, a wrong pick leaves the same counts.
     let provider_picks = group.live().any(|instance| instance.anonymous);
-    if !state.removing.is_empty() && !provider_picks && group.target_size as usize > staying {
-        return Some(format!("the removal of {}", listed(state.removing.keys())));
+    if !state.deletion.requested().is_empty() && !provider_picks && group.target_size as usize > staying {
+        return Some(format!("the removal of {}", listed(state.deletion.requested().keys())));
     }
     // A person's one resize is no fight. A manifest that states the size will be applied again.
     let is_applied = object.size_managers.iter().any(|entry| entry.operation == "Apply");
-    let resized = state.last_scale_up.max(state.last_deletion)?;
+    let resized = state.cooldowns.last_scale_up().max(state.cooldowns.last_deletion())?;
     (is_applied && now - resized < SYNCS_WITHIN).then(|| format!("the resize at {resized}"))
 }

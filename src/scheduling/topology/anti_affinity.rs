@@ -13,7 +13,7 @@ pub(super) struct AntiAffinityCounts(Vec<FxHashMap<CounterId, Presence>>);
 #[derive(Default, Clone, Copy)]
 pub(super) struct Presence {
     /// Those that the rule is about.
-    pub shunned: u32,
+    pub avoided: u32,
     /// Those that carry it.
     pub repelling: u32,
 }
@@ -28,7 +28,7 @@ impl AntiAffinityCounts {
         let rules = &mut self.0[domain as usize];
         let presence = rules.entry(rule).or_default();
         *count(presence) = count(presence).saturating_add_signed(sign);
-        if presence.shunned == 0 && presence.repelling == 0 {
+        if presence.avoided == 0 && presence.repelling == 0 {
             rules.remove(&rule);
         }
     }

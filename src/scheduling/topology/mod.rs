@@ -7,6 +7,8 @@ mod anti_affinity;
 mod groups;
 mod tally;
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use super::{FilterFailure, Slot};
@@ -16,8 +18,9 @@ pub(super) use groups::ProfileId;
 use groups::{CounterId, Purpose, TopologyGroups};
 use tally::{Domain, Tally};
 
+#[derive(Clone)]
 pub(super) struct Topology<'a> {
-    groups: TopologyGroups<'a>,
+    groups: Rc<TopologyGroups<'a>>,
     /// By topology key.
     domain_ids: Vec<FxHashMap<String, Domain>>,
     /// By topology key, then slot.
@@ -36,8 +39,8 @@ pub(super) struct Topology<'a> {
 #[derive(Default)]
 pub(super) struct Neighbours {
     profile: ProfileId,
-    /// No pod matches its affinity yet, but it does itself, so it may found the colony.
-    is_founder: bool,
+    /// No pod matches its affinity yet and it matches its own terms, so any domain will do.
+    is_first_of_its_kind: bool,
     /// By spread rule.
     spread: Vec<SpreadNow>,
 }
@@ -57,7 +60,7 @@ impl<'a> Topology<'a> {
             scope_nodes: vec![Tally::default(); groups.scopes.len()],
             matching: vec![Tally::default(); groups.counters.len()],
             anti_affinity_counts: vec![AntiAffinityCounts::default(); groups.keys.len()],
-            groups,
+            groups: Rc::new(groups),
         }
     }
 
@@ -104,7 +107,7 @@ impl<'a> Topology<'a> {
             match (domain, counter.purpose) {
                 (None, _) => {}
                 (Some(domain), Purpose::AntiAffinity) => {
-                    self.anti_affinity_counts[counter.key].adjust(domain, id, |pods| &mut pods.shunned, sign)
+                    self.anti_affinity_counts[counter.key].adjust(domain, id, |pods| &mut pods.avoided, sign)
                 }
                 (Some(domain), _) => self.matching[id].adjust(domain, sign),
             }
@@ -133,6 +136,13 @@ impl<'a> Topology<'a> {
         other.own.affinity.iter().any(|(_, id)| one.matched_by.contains(id))
     }
 
+    /// Whether the shape has no rule about other pods, or was among those that this was built for.
+    pub fn knows(&self, shape: &PodShape) -> bool {
+        let rules = &shape.rules;
+        let has_no_rules = rules.affinity.is_empty() && rules.anti_affinity.is_empty() && rules.spread.is_empty();
+        has_no_rules || self.groups.profile_id(shape) != ProfileId::default()
+    }
+
     pub fn profile_id(&self, shape: &PodShape) -> ProfileId {
         self.groups.profile_id(shape)
     }
@@ -150,8 +160,8 @@ impl<'a> Topology<'a> {
                 || rule.pods.selector.as_ref().is_some_and(|selector| selector.0.is_empty()),
         });
         let is_first = |id: &CounterId| self.matching[*id].domains() == 0 && profile.matched_by.contains(id);
-        let is_founder = profile.own.affinity.iter().all(|(_, id)| is_first(id));
-        Neighbours { profile: id, is_founder, spread: spread.collect() }
+        let is_first_of_its_kind = profile.own.affinity.iter().all(|(_, id)| is_first(id));
+        Neighbours { profile: id, is_first_of_its_kind, spread: spread.collect() }
     }
 
     pub fn check(&self, neighbours: &Neighbours, slot: Slot) -> Result<(), FilterFailure<'a>> {
@@ -171,12 +181,12 @@ impl<'a> Topology<'a> {
             }
         }
         for &(term, id) in &profile.own.affinity {
-            if domain(id).is_none() || (found(id) == 0 && !neighbours.is_founder) {
+            if domain(id).is_none() || (found(id) == 0 && !neighbours.is_first_of_its_kind) {
                 return Err(FilterFailure::Affinity(term));
             }
         }
         for &(term, id) in &profile.own.anti_affinity {
-            if let pods @ 1.. = anti_affinity_counts(id).shunned {
+            if let pods @ 1.. = anti_affinity_counts(id).avoided {
                 return Err(FilterFailure::AntiAffinity { term, pods });
             }
         }

@@ -52,7 +52,7 @@ fn unstick_asks_and_makes_only_the_repairs_that_it_showed() {
         terminal.answer(answer);
         terminal
     };
-    assert!(ask("", &|| {}).exits(1).contains("grow it from 0 to 2"));
+    assert!(ask("", &|| {}).exits(1).contains("scale it up from 0 to 2"));
     assert_eq!(cluster.capi.size("grows"), 0);
 
     let screen = ask("y", &|| {
@@ -83,7 +83,7 @@ fn a_long_wait_says_what_it_is_for() {
     let mut terminal = Terminal::start(&cluster, "autoscale unstick --yes");
     terminal.await_text("Waiting for another pass to finish");
     cluster.kube.delete(LEASES, "autoscale");
-    assert!(terminal.exits(0).contains("done: grow it from 0 to 2"));
+    assert!(terminal.exits(0).contains("done: scale it up from 0 to 2"));
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn the_runbook_ends_a_freeze_and_its_switches_stop_what_they_say() {
     );
     assert_eq!(cluster.capi.size("grows"), 2);
     let review = paste(&cluster, &format!("cd; {afterwards}").into()).stdout;
-    assert!(review.contains("0 -> 2") && review.contains("unstick: grow it from 0 to 2"), "{review}");
+    assert!(review.contains("0 -> 2") && review.contains("unstick: scale it up from 0 to 2"), "{review}");
 
     cluster.kube.delete(LEASES, "cluster-autoscaler");
     cluster.store_settings("dry-run: true");

@@ -128,28 +128,28 @@ impl LoadedSample {
     /// Calls `note` with each unbound pod, each node, and our answer for the two.
     pub fn our_answers(&self, mut note: impl FnMut(&str, &str, Result<(), FilterFailure>)) {
         let (nodes, workloads) = self.read(None);
-        let mut layout = ClusterSnapshot::new(&workloads, &workloads.pods);
+        let mut simulated = ClusterSnapshot::new(&workloads, &workloads.pods);
         for node in &nodes {
-            let slot = layout.add_node(std::borrow::Cow::Borrowed(node), Origin::Real);
+            let slot = simulated.add_node(std::borrow::Cow::Borrowed(node), Origin::Real);
             let residents = workloads.pods.iter().filter(|pod| pod.node() == Some(&node.name));
             for pod in residents {
-                layout.place(pod, slot);
+                simulated.place(pod, slot);
             }
         }
         for (turn, pod) in workloads.pods.iter().filter(|pod| pod.node().is_none()).enumerate() {
-            // The planner only ever asks a layout that has been through trials.
-            let (before, slot) = (layout.checkpoint(), turn % nodes.len());
-            let spare = layout.add_node(std::borrow::Cow::Borrowed(&nodes[slot]), Origin::Imagined);
-            for pod in layout.clear(slot).into_iter().chain([pod]) {
-                layout.place(pod, spare);
+            // The planner only ever asks a simulated that has been through trials.
+            let (before, slot) = (simulated.checkpoint(), turn % nodes.len());
+            let spare = simulated.add_node(std::borrow::Cow::Borrowed(&nodes[slot]), Origin::Template);
+            for pod in simulated.clear(slot).into_iter().chain([pod]) {
+                simulated.place(pod, spare);
             }
-            layout.replace_node(spare, Node { taints: Vec::new(), ..nodes[slot].clone() });
-            layout.roll_back(before);
+            simulated.replace_node(spare, Node { taints: Vec::new(), ..nodes[slot].clone() });
+            simulated.roll_back(before);
 
-            let query = layout.query(pod);
+            let query = simulated.pre_filter(pod);
             for (slot, node) in nodes.iter().enumerate() {
-                let answer = layout.check(&query, slot);
-                assert_eq!(layout.fits(&query, slot), answer.is_ok());
+                let answer = simulated.check(&query, slot);
+                assert_eq!(simulated.fits(&query, slot), answer.is_ok());
                 note(&pod.name, &node.name, answer);
             }
         }

@@ -37,7 +37,7 @@ fn after_a_scale_down_the_size_must_first_cover_the_machine_that_is_still_deleti
     assert_eq!(cluster.plan("").changes(), [&Change::Grow { to: 3 }]);
     assert_eq!(cluster.plan("max-nodes-total: 2").refusal("web").reason, Reason::ClusterLimit);
     cluster.group("web").max = 2;
-    assert!(cluster.plan("").refusal("web").message.contains("1 machine being deleted"));
+    assert!(cluster.plan("").refusal("web").message().contains("1 machine being deleted"));
     cluster.group("web").deleting_outlasts_size = false;
     assert_eq!(cluster.plan("").changes(), [&Change::Grow { to: 2 }]);
 }
@@ -139,7 +139,7 @@ fn the_providers_error_is_shown_while_the_machine_is_awaited_and_when_it_is_give
     cluster.pending(1, pod("shop", "cpu=3"));
     let verdict = cluster.pass("");
     assert_eq!(verdict.problems(), [Reason::ProvisioningError]);
-    assert!(verdict.0.pods[0].why.message.contains("InstanceProvisionFailed: no such image"));
+    assert!(verdict.0.pods[0].why.message().contains("InstanceProvisionFailed: no such image"));
     cluster.wait(15);
     assert!(cluster.plan("").group("web").backoff.as_ref().unwrap().message.contains("no such image"));
 }
@@ -152,7 +152,7 @@ fn our_own_marks_that_the_provider_has_yet_to_act_on_stop_no_timer() {
     let (now, group) = (cluster.0.now, cluster.group("web"));
     group.instances[0].mark = Some(DeletionMark::Ours);
     group.target_size = 2;
-    cluster.state("web").removing.insert("web-1".into(), now);
+    cluster.store("web", "removing", serde_json::json!({ "web-1": now }));
     cluster.wait(1);
     let verdict = cluster.plan("");
     assert_eq!((verdict.node("web-2").reason, verdict.returned_to_service()), (Reason::Unneeded, vec![]));
@@ -166,7 +166,7 @@ fn many_machines_that_were_only_just_removed_get_a_little_time_before_the_group_
         machine.phase = InstancePhase::Deleting;
     }
     group.target_size = 1;
-    cluster.state("web").last_deletion = Some(cluster.ago(1));
+    cluster.store("web", "lastDeletion", cluster.ago(1));
     cluster.fill("web");
     cluster.pending(1, pod("shop", "cpu=3"));
     assert_eq!(cluster.pass("").changes(), [&Change::Grow { to: 2 }]);

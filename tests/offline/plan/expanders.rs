@@ -116,8 +116,8 @@ fn a_label_that_differs_makes_groups_dissimilar_unless_it_is_ignored() {
 fn sizes_may_differ_by_their_ratios() {
     let with_b = |node: &str, reserved: &str, settings: &str| {
         let mut cluster = three_zones();
-        cluster.group("b").definition.capacity = resources(node);
-        cluster.group("b").definition.reserved = resources(reserved);
+        cluster.group("b").template_spec.capacity = resources(node);
+        cluster.group("b").template_spec.reserved = resources(reserved);
         cluster.plan(&format!("{BALANCED}{settings}")).growth()
     };
     let (all, without_b) = ("a +1, b +3, c +3", "a +2, c +5");
@@ -132,7 +132,7 @@ fn sizes_may_differ_by_their_ratios() {
 #[test]
 fn a_similar_group_that_refuses_some_of_the_pods_gets_no_share() {
     let mut cluster = three_zones();
-    cluster.group("b").definition.taints = Some(vec!["dedicated=db:NoSchedule".parse().unwrap()]);
+    cluster.group("b").template_spec.taints = Some(vec!["dedicated=db:NoSchedule".parse().unwrap()]);
     assert_eq!(cluster.plan(BALANCED).growth(), "a +2, c +5");
 }
 
@@ -224,7 +224,7 @@ fn priorities_may_be_quoted_and_a_flaw_spoils_only_its_entry() {
         cluster.0.workloads.priorities = Some(text.into());
         let verdict = cluster.plan("expander: priority");
         assert_eq!((verdict.growth().as_str(), verdict.problems().len()), ("b +1", flaw.iter().count()), "{text}");
-        assert!(flaw.is_none_or(|flaw| verdict.0.problems[0].why.message.contains(flaw)), "{:?}", verdict.0.problems);
+        assert!(flaw.is_none_or(|flaw| verdict.0.problems[0].why.message().contains(flaw)), "{:?}", verdict.0.problems);
     }
 }
 

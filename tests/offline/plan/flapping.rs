@@ -16,19 +16,19 @@ fn tight() -> SnapshotBuilder {
 
 fn remember_stranding(cluster: &mut SnapshotBuilder) {
     let now = cluster.0.now;
-    cluster.state("web").stranded.insert("default/ReplicaSet/db".into(), now);
+    cluster.state("web").anti_flapping.strand(["default/ReplicaSet/db".into()].into(), now);
 }
 
 #[test]
 fn a_pod_that_a_drain_left_pending_is_remembered_and_an_unrelated_one_is_not() {
     let mut cluster = tight();
     let workloads = ["db", "older", "newer", "seated"].map(|name| format!("default/ReplicaSet/{name}")).into();
-    cluster.state("web").last_drain = Some(PastDrain { from: cluster.ago(2), to: cluster.ago(1), workloads });
+    cluster.store("web", "lastDrain", PastDrain { from: cluster.ago(2), to: cluster.ago(1), workloads });
     for (name, cpu, age) in [("db", 6, 1), ("older", 6, 3), ("newer", 6, 0), ("seated", 1, 1), ("unmoved", 6, 1)] {
         cluster.add_pod(Placement::Unschedulable, pod(name, &format!("cpu={cpu}"))).created = cluster.ago(age);
     }
     cluster.pass("");
-    assert_eq!(cluster.state("web").stranded.keys().collect::<Vec<_>>(), ["default/ReplicaSet/db"]);
+    assert_eq!(cluster.state("web").anti_flapping.stranded().collect::<Vec<_>>(), ["default/ReplicaSet/db"]);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_pod_that_turns_pending_and_cancels_the_drain_is_remembered() {
     pods[1].placement = Placement::Bound("web-2".into());
     cluster.wait(1);
     assert_eq!(cluster.pass(AT_ONCE).returned_to_service(), ["web-1"]);
-    assert!(cluster.state("web").stranded.contains_key("default/ReplicaSet/db"));
+    assert!(cluster.state("web").anti_flapping.stranded().any(|workload| workload == "default/ReplicaSet/db"));
 }
 
 #[test]
@@ -49,15 +49,18 @@ fn its_node_then_goes_only_when_no_order_of_scheduling_can_strand_it() {
     let mut cluster = tight();
     remember_stranding(&mut cluster);
     let now = cluster.0.now;
-    cluster.state("web").stranded.insert("default/Job/long-gone".into(), now);
+    cluster.state("web").anti_flapping.strand(["default/Job/long-gone".into()].into(), now);
     for _ in 0..3 {
         assert_eq!(cluster.pass(AT_ONCE).node("web-1").reason, Reason::NoSureRoom);
         cluster.wait(24 * 60);
     }
-    assert_eq!(cluster.state("web").stranded.len(), 1);
+    assert_eq!(cluster.state("web").anti_flapping.stranded().count(), 1);
     cluster.node("web-2").allocatable.milli_cpu = 9000;
     assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
-    assert!(cluster.state("web").stranded.is_empty(), "an old lesson that keeps no node is forgotten");
+    assert!(
+        cluster.state("web").anti_flapping.stranded().next().is_none(),
+        "an old lesson that keeps no node is forgotten"
+    );
 }
 
 #[test]
@@ -75,7 +78,7 @@ fn a_node_with_a_remembered_pod_is_drained_alone() {
 /// The definition promises a label that the node, which came for the pod just now, lacks.
 fn template_mismatch() -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
-    cluster.add_group("web", 1, SMALL).definition.labels.insert("disk".into(), "ssd".into());
+    cluster.add_group("web", 1, SMALL).template_spec.labels.insert("disk".into(), "ssd".into());
     cluster.node("web-1").created = cluster.0.now;
     cluster.pending(1, pod_for(("disk", "ssd"), "db", "cpu=1"));
     cluster
@@ -89,10 +92,10 @@ fn a_new_node_that_refuses_its_pod_gets_time_and_is_then_reported_rather_than_bo
     cluster.wait(5);
     let verdict = cluster.pass("");
     assert_eq!((verdict.growth(), verdict.problems()), (String::new(), vec![Reason::NewNodeRefused]));
-    assert!(verdict.refusal("web").message.contains("web-1 was expected to fit pod default/db-1"));
+    assert!(verdict.refusal("web").message().contains("web-1 was expected to fit pod default/db-1"));
 
     cluster.pending(2, pod("shop", "cpu=4"));
-    cluster.add_group("other", 0, "cpu=2,memory=8Gi").definition.labels.insert("disk".into(), "ssd".into());
+    cluster.add_group("other", 0, "cpu=2,memory=8Gi").template_spec.labels.insert("disk".into(), "ssd".into());
     assert_eq!(cluster.plan("").growth(), "other +1, web +1", "other groups and other pods are not held up");
 }
 
@@ -113,12 +116,12 @@ fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
         node.cordoned = true;
     }
     assert_eq!(cluster.plan("").growth(), "");
-    let definition = cluster.group("web").definition.clone();
+    let definition = cluster.group("web").template_spec.clone();
     let taints = Some(vec![Taint::new("spot", "", Effect::PreferNoSchedule)]);
     for mended in
         [NodeTemplateSpec { digest: "mended".into(), ..definition.clone() }, NodeTemplateSpec { taints, ..definition }]
     {
-        cluster.group("web").definition = mended;
+        cluster.group("web").template_spec = mended;
         assert_eq!(cluster.plan("").growth(), "web +1");
     }
 }
@@ -151,7 +154,7 @@ fn one_odd_node_among_good_ones_or_an_old_one_shuts_no_group() {
 #[test]
 fn nodes_that_are_still_on_their_way_count_all_the_same() {
     let mut cluster = template_mismatch();
-    cluster.add_group("other", 0, SMALL).definition.labels.insert("disk".into(), "ssd".into());
+    cluster.add_group("other", 0, SMALL).template_spec.labels.insert("disk".into(), "ssd".into());
     cluster.group("web").target_size = 2;
     cluster.wait(5);
     assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);

@@ -20,7 +20,7 @@ fn partitions_of_a_gpu_count_as_gpus_for_readiness_and_utilisation() {
     let verdict = cluster.plan("");
     assert_eq!((verdict.group("gpu").nodes.ready, verdict.problems()), (4, vec![]));
     assert_eq!(verdict.node("gpu-1").reason, Reason::Utilized);
-    assert!(verdict.node("gpu-1").message.contains(MIG));
+    assert!(verdict.node("gpu-1").message().contains(MIG));
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_node_with_the_label_and_no_resource_is_awaited_until_its_start_up_time_ends
     cluster.pending(1, pod("shop", "cpu=3"));
     let verdict = cluster.plan("");
     assert_eq!(verdict.node("gpu-1").reason, Reason::Starting);
-    assert!(verdict.node("gpu-1").message.contains("offers no GPU resource yet"), "{:?}", verdict.node("gpu-1"));
+    assert!(verdict.node("gpu-1").message().contains("offers no GPU resource yet"), "{:?}", verdict.node("gpu-1"));
     cluster.wait(15);
     assert_eq!(cluster.plan("").pods(), [(1, Reason::FitsExistingNode)]);
 }

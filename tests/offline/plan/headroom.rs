@@ -105,7 +105,7 @@ fn real_pods_get_a_shared_limit_first() {
 fn as_many_spare_nodes_as_real_pods_need_give_way_at_once_and_none_in_vain() {
     let drained = |node: &str, pods: usize| {
         let mut cluster = with_batch_pods(loaded(&[4, 0, 0]), node, pods);
-        cluster.state("web").last_scale_up = Some(cluster.ago(1));
+        cluster.store("web", "lastScaleUp", cluster.ago(1));
         cluster.plan(LIMITED).drained().len()
     };
     assert_eq!([0, 1, 2, 9].map(|pods| drained(SMALL, pods)), [0, 1, 2, 2]);
@@ -117,7 +117,7 @@ fn headroom_leaves_the_room_that_pods_will_need_after_a_backoff() {
     let mut cluster = with_batch_pods(loaded(&[4]), SMALL, 1);
     let backoff =
         Backoff { failed_at: cluster.ago(1), length: Span::minutes(5), code: "x".into(), message: "x".into() };
-    cluster.state("batch").backoff = Some(backoff);
+    cluster.store("batch", "backoff", backoff);
     assert_eq!(cluster.plan(LIMITED).growth(), "web +1");
 }
 

@@ -148,7 +148,7 @@ fn a_failing_groups_next_try_starts_no_cooldown_in_the_others() {
     assert_eq!(cluster.plan("scale-down-unneeded-time: 0s").node("web-1").reason, Reason::Cooldown);
 
     let (failed_at, length) = (cluster.ago(6), Span::minutes(5));
-    cluster.state("big").backoff = Some(Backoff { failed_at, length, code: "timeout".into(), message: String::new() });
+    cluster.store("big", "backoff", Backoff { failed_at, length, code: "timeout".into(), message: String::new() });
     let verdict = cluster.plan("scale-down-unneeded-time: 0s");
     assert_eq!((verdict.growth(), verdict.drained()), ("big +1".into(), vec!["web-1"]));
 }

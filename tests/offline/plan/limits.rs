@@ -20,7 +20,7 @@ fn maxima_count_unmanaged_nodes_and_nodes_on_their_way() {
         let mut cluster = crowded();
         let verdict = cluster.pass(limit);
         assert_eq!(verdict.growth(), "web +3", "{limit}");
-        assert!(verdict.refusal("web").message.contains(limit.split(':').next().unwrap()), "{limit}");
+        assert!(verdict.refusal("web").message().contains(limit.split(':').next().unwrap()), "{limit}");
         cluster.wait(1);
         assert_eq!(cluster.plan(limit).growth(), "", "{limit}");
     }

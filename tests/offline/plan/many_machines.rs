@@ -44,7 +44,7 @@ fn machines_that_never_joined_are_taken_back_in_slices_and_reported_once() {
 #[test]
 fn young_machines_of_an_expired_scale_up_stay_overdue_though_they_cannot_all_be_named() {
     let mut cluster = stuck(450, Joined::Never);
-    cluster.state("web").scale_up = Some(ScaleUpRequest { from: 0, to: 450, at: cluster.ago(15) });
+    cluster.store("web", "scaleUp", ScaleUpRequest { from: 0, to: 450, at: cluster.ago(15) });
     assert_eq!(take_all_back(&mut cluster, 5), [Reason::ScaleUpTimedOut]);
 }
 
@@ -88,10 +88,13 @@ fn lists_that_only_refine_decisions_are_dropped_before_the_state_outgrows_its_an
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     let now = cluster.0.now;
-    cluster.state("web").stranded = (0..400).map(|number| (format!("{number:0320}"), now)).collect();
-    cluster.state("web").last_scale_up = Some(now);
+    let stranded: std::collections::BTreeMap<_, _> = (0..400).map(|number| (format!("{number:0320}"), now)).collect();
+    cluster.store("web", "stranded", stranded);
+    cluster.store("web", "lastScaleUp", now);
     cluster.pass("");
-    assert_eq!(*cluster.state("web"), GroupState { last_scale_up: Some(now), ..GroupState::default() });
+    let mut expected = GroupState::default();
+    expected.cooldowns.scaled_up(now);
+    assert_eq!(*cluster.state("web"), expected);
 }
 
 #[test]

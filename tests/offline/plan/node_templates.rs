@@ -32,7 +32,7 @@ fn grows_for(cluster: &SnapshotBuilder, shape: PodShape) -> bool {
 fn empty(cluster: &mut SnapshotBuilder) {
     cluster.0.workloads.pods.clear();
     cluster.pass("");
-    cluster.state("web").last_node = cluster.plan(AT_ONCE).0.removals[0].last_node.clone();
+    cluster.store("web", "lastNode", cluster.plan(AT_ONCE).0.removals[0].last_node.clone());
     cluster.0.nodes.clear();
     let group = cluster.group("web");
     group.instances.clear();
@@ -103,11 +103,11 @@ fn one_odd_node_decides_no_value_size_or_device() {
 fn a_node_of_an_older_revision_does_not_outrank_the_definition() {
     let mut cluster = full_group(1);
     label(&mut cluster, 1..=1, "disk", "fast");
-    cluster.group("web").definition.capacity = resources("cpu=16,memory=64Gi");
+    cluster.group("web").template_spec.capacity = resources("cpu=16,memory=64Gi");
     assert!(!grows_for(&cluster, pod("big", "cpu=8")), "a current node is better evidence than an annotation");
     cluster.group("web").instances[0].outdated = true;
     assert!(grows_for(&cluster, pod_for(("disk", "fast"), "big", "cpu=8")));
-    cluster.group("web").definition.capacity = resources("cpu=2,memory=8Gi");
+    cluster.group("web").template_spec.capacity = resources("cpu=2,memory=8Gi");
     assert!(!grows_for(&cluster, pod("big", "cpu=3")));
 }
 
@@ -143,7 +143,7 @@ fn a_shared_taint_is_still_remembered_once_the_group_has_shrunk_one_node_at_a_ti
         node.taints.push("dedicated=db:NoSchedule".parse().unwrap());
     }
     cluster.0.workloads.pods.clear();
-    cluster.state("web").last_node = cluster.plan(AT_ONCE).0.removals[0].last_node.clone();
+    cluster.store("web", "lastNode", cluster.plan(AT_ONCE).0.removals[0].last_node.clone());
     cluster.0.nodes.pop();
     let group = cluster.group("web");
     group.instances.pop();
@@ -177,7 +177,7 @@ fn a_young_node_that_is_cordoned_or_has_a_start_up_taint_is_still_starting() {
     ];
     for hinder in hindrances {
         let mut cluster = SnapshotBuilder::new();
-        cluster.add_group("web", 1, SMALL).definition.startup_taints = vec!["example.com/preparing".into()];
+        cluster.add_group("web", 1, SMALL).template_spec.startup_taints = vec!["example.com/preparing".into()];
         cluster.add_group("other", 0, SMALL);
         cluster.node("web-1").created = cluster.ago(8);
         hinder(cluster.node("web-1"));
@@ -224,11 +224,11 @@ fn unstick_makes_a_named_group_forget_a_taint_that_keeps_it_at_zero() {
     empty(&mut cluster);
     cluster.pending(1, pod("shop", "cpu=1"));
     let (settings, verdict) = (settings(""), cluster.plan(""));
-    assert!(verdict.refusal("web").message.contains("which the group's last nodes had"));
+    assert!(verdict.refusal("web").message().contains("which the group's last nodes had"));
     let shell = Shell::new("autoscale", Vec::new(), Vec::new(), &settings);
     let case = Case { snapshot: &cluster.0, settings: &settings, plan: &verdict.0, shell: &shell };
     for (groups, grows) in [(vec![], false), (vec!["web".to_owned()], true)] {
         let findings = examine(case, &Installation::default(), &Scope { groups, ..Scope::default() }).unwrap();
-        assert_eq!(findings.iter().any(|it| it.repair.as_deref() == Some("grow it from 0 to 1")), grows);
+        assert_eq!(findings.iter().any(|it| it.repair.as_deref() == Some("scale it up from 0 to 1")), grows);
     }
 }

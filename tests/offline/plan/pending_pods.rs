@@ -151,7 +151,7 @@ fn a_node_with_a_stranded_deletion_taint_is_not_taken_for_one_on_its_way() {
 #[test]
 fn a_group_known_only_by_a_cordoned_unready_node_grows_on_request() {
     let mut cluster = one_group(1);
-    cluster.group("web").definition.capacity = Resources::default();
+    cluster.group("web").template_spec.capacity = Resources::default();
     cluster.node("web-1").cordoned = true;
     cluster.node("web-1").condition = NodeCondition::Unready;
     cluster.pending(1, pod("web", "cpu=3"));
@@ -162,10 +162,10 @@ fn a_group_known_only_by_a_cordoned_unready_node_grows_on_request() {
 #[test]
 fn the_last_nodes_shape_is_trusted_until_it_expires() {
     let mut cluster = one_group(0);
-    cluster.group("web").definition.capacity = Resources::default();
+    cluster.group("web").template_spec.capacity = Resources::default();
     let size = resources("cpu=4,memory=16Gi,pods=110");
     let seen = SeenNode { seen: cluster.ago(120), capacity: size.clone(), allocatable: size, ..SeenNode::default() };
-    cluster.state("web").last_node = Some(seen);
+    cluster.store("web", "lastNode", seen);
     cluster.pending(1, pod("web", "cpu=3"));
     assert_eq!(cluster.plan("").growth(), "web +1");
     assert_eq!(cluster.plan("node-info-cache-expire-time: 1h").refusal("web").reason, Reason::NoNodeShape);
@@ -204,7 +204,7 @@ fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
     cluster.0.nodes.remove(0);
     cluster.group("gpu").instances.remove(0);
     cluster.group("gpu").target_size = 1;
-    let remembered = cluster.plan("").0.group_actions.remove(0).state.last_node.unwrap();
+    let remembered = cluster.plan("").0.group_actions.remove(0).state.template_cache.last_node().unwrap().clone();
     assert_eq!(remembered.allocatable.gpu(), Some(("nvidia.com/gpu", 1)));
 }
 

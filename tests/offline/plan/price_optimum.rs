@@ -43,7 +43,7 @@ impl Case {
             group.options.set("hourlyprice", &(*price as f64 / 1000.0).to_string()).unwrap();
             group.max = 100;
             let welcome = self.pods.iter().enumerate().filter(|(_, (_, _, allowed))| allowed >> g & 1 == 1);
-            group.definition.labels.extend(welcome.map(|(p, _)| (format!("takes-p{p}"), "yes".into())));
+            group.template_spec.labels.extend(welcome.map(|(p, _)| (format!("takes-p{p}"), "yes".into())));
         }
         for (p, (requests, count, _)) in self.pods.iter().enumerate() {
             cluster

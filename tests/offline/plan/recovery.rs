@@ -10,7 +10,7 @@ fn taking_back_an_old_shortfall_leaves_a_newer_request_in_time() {
     let group = cluster.add_group("web", 0, SMALL);
     group.min = 2;
     group.target_size = 2;
-    cluster.state("web").shortfall = Some(Shortfall { count: 2, since: cluster.ago(60), overdue: true });
+    cluster.store("web", "shortfall", Placeholders { count: 2, since: cluster.ago(60), timed_out: true });
     cluster.pending(2, pod("shop", "cpu=3"));
 
     let sizes = [(); 4].map(|()| {
@@ -55,7 +55,7 @@ fn a_node_whose_removal_may_have_been_requested_takes_no_pod_until_the_request_w
     let mut marks = cluster.node("web-1").marks();
     marks.state.removal.as_mut().unwrap().phase = RemovalPhase::Deleting;
     *cluster.node("web-1") = cluster.node("web-1").with_marks(&marks);
-    cluster.state("web").removing.clear();
+    cluster.state("web").deletion.abandon();
     cluster.node("web-1").scale_down_disabled = true;
 
     cluster.wait(1);

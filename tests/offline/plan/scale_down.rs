@@ -167,21 +167,22 @@ fn cluster_autoscalers_soft_taint_is_trusted_as_a_timer_only_on_request() {
 
 #[test]
 fn cooldowns_are_global_unless_made_local_but_a_failure_holds_only_its_own_group() {
-    let drained = |remember: fn(&mut GroupState) -> &mut Option<Timestamp>, settings: &str| {
+    let drained = |remember: fn(&mut Cooldowns, Timestamp), settings: &str| {
         let mut cluster = SnapshotBuilder::new();
         for name in ["a", "b"] {
             cluster.add_group(name, 1, SMALL);
         }
-        *remember(cluster.state("a")) = Some(cluster.ago(2));
+        let time = cluster.ago(2);
+        remember(&mut cluster.state("a").cooldowns, time);
         cluster.plan(&format!("scale-down-unneeded-time: 0s\n{settings}")).drained().join(" ")
     };
-    assert_eq!(drained(|state| &mut state.last_scale_up, ""), "");
-    assert_eq!(drained(|state| &mut state.last_scale_up, "scale-down-delay-after-add: 2m"), "a-1 b-1");
-    assert_eq!(drained(|state| &mut state.last_scale_up, "scale-down-delay-type-local: true"), "b-1");
-    assert_eq!(drained(|state| &mut state.last_deletion, ""), "a-1 b-1");
-    assert_eq!(drained(|state| &mut state.last_deletion, "scale-down-delay-after-delete: 5m"), "");
-    assert_eq!(drained(|state| &mut state.last_failure, ""), "b-1");
-    assert_eq!(drained(|state| &mut state.last_failure, "scale-down-delay-after-failure: 1m"), "a-1 b-1");
+    assert_eq!(drained(Cooldowns::scaled_up, ""), "");
+    assert_eq!(drained(Cooldowns::scaled_up, "scale-down-delay-after-add: 2m"), "a-1 b-1");
+    assert_eq!(drained(Cooldowns::scaled_up, "scale-down-delay-type-local: true"), "b-1");
+    assert_eq!(drained(Cooldowns::deleted_nodes, ""), "a-1 b-1");
+    assert_eq!(drained(Cooldowns::deleted_nodes, "scale-down-delay-after-delete: 5m"), "");
+    assert_eq!(drained(Cooldowns::scale_down_failed, ""), "b-1");
+    assert_eq!(drained(Cooldowns::scale_down_failed, "scale-down-delay-after-failure: 1m"), "a-1 b-1");
 }
 
 #[test]
@@ -211,7 +212,7 @@ fn expendable_pods_are_evicted_rather_than_left_to_die_with_the_node() {
 #[test]
 fn timers_run_on_during_a_local_cooldown() {
     let mut cluster = one_pod_each([pod("web", "cpu=1")]);
-    cluster.state("web").last_scale_up = Some(cluster.0.now);
+    cluster.store("web", "lastScaleUp", cluster.0.now);
     let drained =
         [(); 2].map(|()| (cluster.pass("scale-down-delay-type-local: true").drained().len(), cluster.wait(10)).0);
     assert_eq!(drained, [0, 1]);

@@ -80,7 +80,7 @@ fn a_group_that_fails_aloud_starts_no_trials() {
     for (code, growth) in [("QuotaExceeded", "b +3"), (Backoff::TIMEOUT, "b +1, c +1")] {
         let backoff =
             Backoff { failed_at: cluster.ago(1), length: Span::minutes(5), code: code.into(), message: "".into() };
-        cluster.state("a").backoff = Some(backoff);
+        cluster.store("a", "backoff", backoff);
         let verdict = cluster.plan("");
         assert_eq!((verdict.growth().as_str(), verdict.group("b").trial), (growth, code == Backoff::TIMEOUT));
         assert!(verdict.0.pods.iter().all(|pods| pods.is_served()));

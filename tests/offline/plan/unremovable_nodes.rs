@@ -133,7 +133,7 @@ fn a_pod_on_a_node_that_died_in_its_drain_is_waited_for_no_longer_than_an_evicti
         let verdict = cluster.plan(AT_ONCE);
         assert_eq!((verdict.drained(), verdict.problems()), (vec!["web-1"], vec![Reason::DrainTimedOut]));
         let settings = settings("");
-        let rules = autoscale::plan::drain_rules::DrainRules::new(&cluster.0, &settings);
+        let rules = autoscale::plan::drainability::DrainRules::new(&cluster.0, &settings);
         assert!(rules.is_given_up(&cluster.0.workloads.pods[0], cluster.0.now));
         assert!(!rules.is_given_up(&cluster.0.workloads.pods[0], cluster.ago(2)));
     }

@@ -1,7 +1,7 @@
 //! What the text for people leaves out, and how it words times.
 
+use autoscale::model::TimeStyle;
 use autoscale::model::{Reason, Span, Timestamp, Why};
-use autoscale::report::style::relative;
 use autoscale::report::{Action, ActionKind, Outcome, Report, text};
 
 use crate::support::commands::{DUMP, json};
@@ -26,6 +26,6 @@ fn an_update_of_stored_state_is_shown_only_if_it_failed_or_has_a_cause() {
 #[test]
 fn times_are_relative() {
     let now = Timestamp::from_unix(1_800_000_000);
-    let worded = [-7500, -259, -59, 0, 240].map(|seconds| relative(now + Span::seconds(seconds), now));
+    let worded = [-7500, -259, -59, 0, 240].map(|seconds| TimeStyle::RelativeTo(now).at(now + Span::seconds(seconds)));
     assert_eq!(worded, ["2h5m ago", "4m ago", "59s ago", "0s ago", "in 4m"]);
 }

@@ -180,7 +180,7 @@ impl World {
         let ready = self.live(g).filter(|machine| machine.is_ready()).count() as u32;
         let group = &mut self.groups[g];
         // A request that has yet to land, or never will, is timed too.
-        let asked_at = group.state.valid().and_then(|state| state.scale_up).map(|request| request.at);
+        let asked_at = group.state.valid().and_then(|state| state.provisioning.request()).map(|request| request.at);
         group.short_since = (ready < group.target_size).then(|| group.short_since.unwrap_or(self.now));
         let since = group.short_since.into_iter().chain(asked_at).min();
         let limit = self.settings.max_node_provision_time.min(self.settings.max_node_startup_time);

@@ -195,18 +195,16 @@ impl World {
                     (Fault::NewerFormat, _) => Stored::Newer(NEWER_VERSION),
                     (Fault::FutureDate, Some(mut state)) => {
                         let future = until + Span::minutes(100_000);
-                        state.last_scale_up = Some(future);
-                        state.last_failure = Some(future);
-                        if let Some(request) = &mut state.scale_up {
-                            request.at = future;
+                        state.cooldowns.scaled_up(future);
+                        state.cooldowns.scale_down_failed(future);
+                        let mut stored = serde_json::json!(state);
+                        let requested = state.deletion.requested().keys().map(|id| format!("/removing/{id}"));
+                        for path in ["/scaleUp/at".into(), "/backoff/failedAt".into()].into_iter().chain(requested) {
+                            if let Some(time) = stored.pointer_mut(&path) {
+                                *time = serde_json::json!(future);
+                            }
                         }
-                        if let Some(backoff) = &mut state.backoff {
-                            backoff.failed_at = future;
-                        }
-                        for time in state.removing.values_mut() {
-                            *time = future;
-                        }
-                        Stored::Valid(state)
+                        Stored::Valid(serde_json::from_value(stored).unwrap())
                     }
                     _ => Stored::Garbled("noise".into()),
                 };
@@ -283,7 +281,7 @@ impl World {
                 // A scale set does not say whether a machine ever joined, so a new one counts as never having.
                 let group = &self.groups[g];
                 let is_new = self.now - machine.created < self.settings.max_node_provision_time
-                    || group.state.valid().is_some_and(|state| state.scale_up.is_some());
+                    || group.state.valid().is_some_and(|state| state.provisioning.request().is_some());
                 machine.protected_since = (keeps_unready && !(is_new && group.kind == Kind::ScaleSet)).then_some(step);
                 if let Some(deletion) = &mut machine.deletion {
                     deletion.must_stay_empty = false;

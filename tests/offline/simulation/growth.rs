@@ -9,7 +9,7 @@ impl World {
     /// A window may open or close while the pass runs, and either side will do.
     pub fn check_growth(&self, g: usize, size: u32, state: &Stored<GroupState>) -> Verdict {
         self.check_limits(g, size)?;
-        if state.valid().is_some_and(|state| state.trial) {
+        if state.valid().is_some_and(|state| state.provisioning.is_trial()) {
             return self.check_trial(g, size);
         }
         self.check_need(g, size, self.pass.began).or_else(|_| self.check_need(g, size, self.now))
@@ -110,7 +110,7 @@ impl World {
         let others = self.live(g).filter(|machine| !is_coming(machine)).count() as u32;
         let bought = group.purchases.iter().filter(|time| is_in_time(**time)).count() as u32;
         // A request that got no clear answer counts from the moment that it was sent.
-        let is_trial = group.state.valid().is_some_and(|state| state.trial);
+        let is_trial = group.state.valid().is_some_and(|state| state.provisioning.is_trial());
         let in_flight = match self.growth_in_flight(g) {
             Some((nodes, asked_at)) if is_in_time(asked_at) && !is_trial => nodes,
             _ => 0,

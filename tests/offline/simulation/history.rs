@@ -185,6 +185,6 @@ fn summary(report: &Report) -> String {
     let nodes = report.nodes.iter().map(|node| format!("{}:{}", node.name, node.why.reason));
     let pods = report.pending_pods.iter().map(|found| format!("{} pending:{}", found.pods.len(), found.why.reason));
     let errors =
-        report.errors.iter().map(|problem| format!("\n           {}: {}", problem.target, problem.why.message));
+        report.errors.iter().map(|problem| format!("\n           {}: {}", problem.target, problem.why.message()));
     format!("pass: {}", sizes.chain(nodes).chain(pods).chain(errors).collect::<Vec<_>>().join(" "))
 }

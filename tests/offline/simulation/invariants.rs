@@ -86,7 +86,8 @@ impl World {
             }
             Write::Store { group: g, size, victims, state, .. } => {
                 let (group, state) = (&self.groups[*g], Stored::<GroupState>::decode(Some(state)));
-                let code = state.valid().and_then(|state| state.backoff.as_ref()).map(|backoff| backoff.code.as_str());
+                let code =
+                    state.valid().and_then(|state| state.provisioning.backoff()).map(|backoff| backoff.code.as_str());
                 require!(code != Some("Throttled"), BlamedForThrottling, "{} backs off", group.name);
                 require!(!matches!(group.state, Stored::Newer(_)), NewerStateTouched, "on group {}", group.name);
                 require!(group.paused_until <= self.now, ForeignMarkChanged, "{} is paused", group.name);

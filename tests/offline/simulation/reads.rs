@@ -100,15 +100,15 @@ impl World {
             },
             deleting_holds_replica: group.kind == Kind::Deployment,
             deleting_outlasts_size: group.kind == Kind::Deployment,
-            definition: NodeTemplateSpec {
+            template_spec: NodeTemplateSpec {
                 capacity: group.node_size(),
                 labels: group.labels(),
                 taints: Some(group.taint.iter().cloned().collect()),
                 ..NodeTemplateSpec::default()
             },
             hold: (self.now < group.paused_until).then(|| Why::new(Reason::Paused, "it is paused")),
-            shrink_hold: if group.kind == Kind::ScaleSet { None } else { busy.clone() },
-            shrink_wait: if group.kind == Kind::ScaleSet { busy } else { None },
+            scale_down_block: if group.kind == Kind::ScaleSet { None } else { busy.clone() },
+            deletion_wait: if group.kind == Kind::ScaleSet { busy } else { None },
             state: group.state.clone(),
             ..model::NodeGroup::default()
         }

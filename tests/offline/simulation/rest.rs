@@ -53,7 +53,9 @@ impl World {
                 Some("lacks its headroom")
             }
             Stored::Garbled(_) => Some("has garbled state"),
-            Stored::Valid(state) if state.scale_up.is_some() || !state.removing.is_empty() => {
+            Stored::Valid(state)
+                if state.provisioning.request().is_some() || !state.deletion.requested().is_empty() =>
+            {
                 Some("has an open request")
             }
             _ => None,

@@ -83,7 +83,7 @@ impl ScaleSet {
             request,
             answer: reply_to(request).map_or(Answer::Unknown, |reply| reply.answer.clone()),
             outcome: reply_to(request).and_then(|reply| reply.outcome.clone()),
-            has_shown: shown >= request.to || state.last_deletion.is_some_and(|time| time > request.at),
+            has_shown: shown >= request.to || state.cooldowns.last_deletion().is_some_and(|time| time > request.at),
             has_failed: self.has_failed,
         };
         evidence.progress(now)
@@ -102,8 +102,8 @@ impl World {
             ScaleUpProgress::AsShown => {}
             ScaleUpProgress::Unseen { to, .. } => {
                 shown.target_size = shown.target_size.max((*to).min(shown.max));
-                shown.growth_hold = Some(Why::new(Reason::Settling, "its scale-up does not show yet"));
-                shown.shrink_wait.clone_from(&shown.growth_hold);
+                shown.scale_up_block = Some(Why::new(Reason::Settling, "its scale-up does not show yet"));
+                shown.deletion_wait.clone_from(&shown.scale_up_block);
             }
             ScaleUpProgress::Failed(error) => shown.scale_up_failure = Some(error.clone().unwrap_or_default()),
         }
@@ -112,7 +112,7 @@ impl World {
 
     /// `read` is the revision and the ETag that the pass read. Returns the new revision.
     pub fn grow_scale_set(&mut self, g: usize, read: (u32, u32), size: u32, state: &GroupState) -> Fallible<u32> {
-        let ((revision, etag), request) = (read, state.scale_up.unwrap());
+        let ((revision, etag), request) = (read, state.provisioning.request().unwrap());
         let (earlier_state, earlier_notes) = (self.groups[g].state.valid().cloned(), self.groups[g].scale_set.notes);
         self.groups[g].scale_set.void = Some(request);
         let revision = self.store_intent(g, revision, state, Some(request))?;

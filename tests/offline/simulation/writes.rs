@@ -265,7 +265,7 @@ impl World {
         let group = &mut self.groups[g];
         group.target_size = size;
         // Nobody counts on a trial node.
-        if group.state.valid().is_some_and(|state| state.trial) {
+        if group.state.valid().is_some_and(|state| state.provisioning.is_trial()) {
             self.count("trials", added.into());
         } else {
             group.purchases.extend((0..added).map(|_| asked_at));

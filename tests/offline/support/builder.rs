@@ -97,7 +97,13 @@ impl SnapshotBuilder {
         let labels = [("group".into(), name.into())].into();
         let definition = NodeTemplateSpec { capacity: resources(node), labels, ..NodeTemplateSpec::default() };
         let state = Stored::Valid(GroupState::default());
-        self.0.inventory.groups.push(NodeGroup { id: name.into(), max: 20, definition, state, ..NodeGroup::default() });
+        self.0.inventory.groups.push(NodeGroup {
+            id: name.into(),
+            max: 20,
+            template_spec: definition,
+            state,
+            ..NodeGroup::default()
+        });
         for _ in 0..size {
             self.add_node(name);
         }
@@ -117,7 +123,7 @@ impl SnapshotBuilder {
             ..Instance::default()
         });
         group.target_size = group.target_size.max(group.live_count());
-        let NodeTemplateSpec { capacity, labels, .. } = group.definition.clone();
+        let NodeTemplateSpec { capacity, labels, .. } = group.template_spec.clone();
         let node = self.add_unmanaged_node(&name, "");
         node.capacity = Resources { pods: 110, ..capacity };
         node.allocatable = node.capacity.clone();
@@ -165,13 +171,21 @@ impl SnapshotBuilder {
         state
     }
 
+    /// Sets one field of the group's annotation, by its stored name.
+    pub fn store(&mut self, group: &str, field: &str, value: impl serde::Serialize) {
+        let mut state = serde_json::json!(self.state(group));
+        state[field] = serde_json::json!(value);
+        *self.state(group) = serde_json::from_value(state).unwrap();
+        assert!(!serde_json::json!(self.state(group))[field].is_null(), "there is no field {field}");
+    }
+
     pub fn node(&mut self, name: &str) -> &mut Node {
         self.0.nodes.iter_mut().find(|node| node.name == name).unwrap()
     }
 
     /// On the group's definition and on its nodes.
     pub fn label(&mut self, group: &str, key: &str, value: &str) {
-        self.group(group).definition.labels.insert(key.into(), value.into());
+        self.group(group).template_spec.labels.insert(key.into(), value.into());
         let members = self.0.nodes.iter_mut().filter(|node| node.labels.get("group").is_some_and(|name| name == group));
         for node in members {
             node.labels.insert(key.into(), value.into());

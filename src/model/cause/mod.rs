@@ -1,0 +1,93 @@
+//! The planner's reasons with their data. Each knows its reason code and its sentence.
+
+mod diagnosis;
+mod eviction;
+mod group;
+mod node;
+mod pending_pod;
+mod recovery;
+
+pub use diagnosis::*;
+pub use eviction::*;
+pub use group::*;
+pub use node::*;
+pub use pending_pod::*;
+pub use recovery::*;
+
+use super::{Fact, Reason, TimeStyle};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cause {
+    Node(NodeCause),
+    /// A pod, as `namespace/name`, keeps its node from being drained.
+    Eviction {
+        pod: String,
+        blocker: EvictionBlocker,
+    },
+    PendingPod(PendingPodCause),
+    Group(GroupCause),
+    Recovery(RecoveryCause),
+    Diagnosis(DiagnosisCause),
+    /// In the words of a provider, a server, a parser or the scheduler's filters.
+    Reported {
+        reason: Reason,
+        message: String,
+        fact: Option<Fact>,
+    },
+}
+
+impl Cause {
+    pub(super) fn reason(&self) -> Reason {
+        match self {
+            Self::Node(cause) => cause.reason(),
+            Self::Eviction { blocker, .. } => blocker.reason(),
+            Self::PendingPod(cause) => cause.reason(),
+            Self::Group(cause) => cause.reason(),
+            Self::Recovery(cause) => cause.reason(),
+            Self::Diagnosis(cause) => cause.reason(),
+            Self::Reported { reason, .. } => *reason,
+        }
+    }
+
+    pub(super) fn describe(&self, time: TimeStyle) -> String {
+        match self {
+            Self::Node(cause) => cause.describe(time),
+            Self::Eviction { pod, blocker } => format!("pod {pod} {}", blocker.describe(time)),
+            Self::PendingPod(cause) => cause.describe(time),
+            Self::Group(cause) => cause.describe(time),
+            Self::Recovery(cause) => cause.describe(time),
+            Self::Diagnosis(cause) => cause.describe(time),
+            Self::Reported { message, .. } => message.clone(),
+        }
+    }
+}
+
+impl From<NodeCause> for Cause {
+    fn from(cause: NodeCause) -> Self {
+        Self::Node(cause)
+    }
+}
+
+impl From<PendingPodCause> for Cause {
+    fn from(cause: PendingPodCause) -> Self {
+        Self::PendingPod(cause)
+    }
+}
+
+impl From<GroupCause> for Cause {
+    fn from(cause: GroupCause) -> Self {
+        Self::Group(cause)
+    }
+}
+
+impl From<RecoveryCause> for Cause {
+    fn from(cause: RecoveryCause) -> Self {
+        Self::Recovery(cause)
+    }
+}
+
+impl From<DiagnosisCause> for Cause {
+    fn from(cause: DiagnosisCause) -> Self {
+        Self::Diagnosis(cause)
+    }
+}

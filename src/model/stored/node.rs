@@ -1,0 +1,66 @@
+//! What is remembered on a Node.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Format, Reason, Timestamp, is_default};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeState {
+    #[serde(skip_serializing_if = "is_default")]
+    pub unneeded_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub removal: Option<Removal>,
+}
+
+impl Format for NodeState {
+    const ANNOTATION: &'static str = "autoscale/node-state";
+    const VERSION: u64 = 1;
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub since: Timestamp,
+    pub cause: RemovalCause,
+    pub phase: RemovalPhase,
+    /// The cordon is ours, so we may lift it.
+    pub cordoned: bool,
+    /// Pods still to evict when last counted.
+    pub pods_left: u32,
+    /// When that count last fell, or the phase last changed.
+    pub progress_at: Timestamp,
+    /// Those whose pods are moved off a ready node, to tell their replacements from other pending pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workloads: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RemovalCause {
+    Empty,
+    Underutilized,
+    Unready,
+}
+
+impl RemovalCause {
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Empty => Reason::Empty,
+            Self::Underutilized => Reason::Underutilized,
+            Self::Unready => Reason::Unready,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RemovalPhase {
+    Draining,
+    /// Drained, and waiting for a `delay-deletion` annotation to go.
+    Delayed,
+    /// Written just before the provider is asked: from here on the machine may vanish.
+    Deleting,
+}

@@ -1,0 +1,92 @@
+//! Which pods are pending, in groups of pods that every node treats alike.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{IgnoredPod, Placement, Pod, PodShape, Role, Span, Timestamp};
+use crate::plan::drainability::is_expendable;
+use crate::plan::state::ClusterState;
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub struct PodEquivalenceGroup<'a> {
+    /// Oldest first. Never empty.
+    pub pods: Vec<&'a Pod>,
+    /// Set while they may use existing and upcoming nodes, but not trigger a scale-up.
+    pub too_young_until: Option<Timestamp>,
+}
+
+impl<'a> PodEquivalenceGroup<'a> {
+    pub fn of(pods: Vec<&'a Pod>) -> Self {
+        Self { pods, too_young_until: None }
+    }
+
+    pub fn sample(&self) -> &'a Pod {
+        self.pods[0]
+    }
+}
+
+pub(super) fn collect<'a>(
+    state: &ClusterState<'a>,
+) -> (Vec<PodEquivalenceGroup<'a>>, BTreeMap<IgnoredPod, Vec<&'a Pod>>) {
+    let mut groups: Vec<PodEquivalenceGroup> = Vec::new();
+    let mut positions: FxHashMap<(*const PodShape, &[String], bool), usize> = FxHashMap::default();
+    let mut ignored: BTreeMap<IgnoredPod, Vec<&Pod>> = BTreeMap::new();
+    for pod in state.snapshot.workloads.pods.iter().filter(|pod| is_pending(pod, state)) {
+        if let Some(cause) = why_ignored(pod, state.settings) {
+            ignored.entry(cause).or_default().push(pod);
+            continue;
+        }
+        let delay = pod.shape.scale_up_delay.unwrap_or_default().max(state.settings.new_pod_scale_up_delay);
+        let is_too_young = delay > Span::ZERO && pod.created + delay > state.now;
+        let position = *positions.entry((&raw const *pod.shape, &pod.claims, is_too_young)).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some(group) => group.pods.push(pod),
+            None => groups.push(PodEquivalenceGroup::of(vec![pod])),
+        }
+        if is_too_young {
+            groups[position].too_young_until = groups[position].too_young_until.max(Some(pod.created + delay));
+        }
+    }
+    for group in &mut groups {
+        group.pods.sort_by_key(|pod| (pod.created, &pod.name));
+    }
+    groups.sort_by_cached_key(|group| {
+        let (pod, shape) = (group.sample(), &group.sample().shape);
+        (
+            Reverse((shape.priority, shape.requests.milli_cpu, shape.requests.memory)),
+            pod.created,
+            &shape.namespace,
+            &pod.name,
+        )
+    });
+    (groups, ignored)
+}
+
+fn is_pending(pod: &Pod, state: &ClusterState) -> bool {
+    let is_waiting = match &pod.placement {
+        Placement::Unschedulable => true,
+        Placement::Unjudged => {
+            state.settings.bypassed_scheduler_names.0.iter().any(|name| name == pod.shape.scheduler_name())
+        }
+        Placement::Nominated(node) => state.node_id(node).is_none(),
+        Placement::Bound(_) | Placement::Held => false,
+    };
+    is_waiting && pod.deletion_timestamp.is_none() && pod.shape.role == Role::Workload && !state.is_own_pod(pod)
+}
+
+fn why_ignored(pod: &Pod, settings: &Settings) -> Option<IgnoredPod> {
+    let (shape, allowed) = (&pod.shape, &settings.allowed_scheduler_names.0);
+    if is_expendable(pod, settings) {
+        return Some(IgnoredPod::Expendable {
+            priority: shape.priority,
+            cutoff: settings.expendable_pods_priority_cutoff,
+        });
+    }
+    if !allowed.is_empty() && !allowed.iter().any(|name| name == shape.scheduler_name()) {
+        return Some(IgnoredPod::OtherScheduler(shape.scheduler_name().to_owned()));
+    }
+    Some(IgnoredPod::NotSimulated { rule: shape.rules.unmodelled.clone()? })
+}

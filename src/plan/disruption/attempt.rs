@@ -1,0 +1,110 @@
+//! Lets each method propose its commands, with the removals of the methods before it in force.
+
+use super::context::Context;
+use super::eligibility::Candidate;
+use super::methods::{self, Command, Unremovable};
+use super::simulator::{Pdbs, RemovalSimulator};
+use super::{order, victims};
+use crate::model::Why;
+use crate::plan::resource_limiter::ResourceLimiter;
+use crate::plan::state::{ByGroup, Decision, GroupStatus, StateNode};
+use crate::scheduling::ClusterSnapshot;
+
+/// One run through the candidates, in one order.
+pub(super) struct Attempt<'r, 'a> {
+    pub context: &'r Context<'r, 'a>,
+    pub cluster: &'r mut ClusterSnapshot<'a>,
+    simulator: RemovalSimulator<'a>,
+    limiter: ResourceLimiter,
+    /// Why a group could remove none of its candidates, even all at once.
+    stuck: ByGroup<Option<Why>>,
+}
+
+type Proposals = Vec<Result<Command, Unremovable>>;
+
+/// Also decides that the other candidates stay. `ordered` is `candidates` as [`order::arrange`] has them.
+pub(super) fn propose<'a>(
+    context: &mut Context<'_, 'a>,
+    candidates: &[Candidate],
+    ordered: Vec<Candidate>,
+    simulator: RemovalSimulator<'a>,
+    cluster: &mut ClusterSnapshot<'a>,
+) -> Vec<Command> {
+    let start = cluster.checkpoint();
+    let mut proposals = run(context, &ordered, simulator.clone(), cluster);
+    let lost_timers = |proposals: &Proposals| {
+        let staying = proposals.iter().filter_map(|proposal| proposal.as_ref().err());
+        staying.filter(|unremovable| context.unneeded_since(unremovable.node).is_some()).count()
+    };
+    // New timers change the order, and so the packing. The order that started them must not be lost by
+    // that alone, or they would be started and stopped for ever.
+    if lost_timers(&proposals) > 0 {
+        cluster.roll_back(start);
+        let newest_timer = candidates.iter().filter_map(|candidate| context.unneeded_since(candidate.node)).max();
+        let ordered = order::arrange(context, candidates, newest_timer);
+        let as_before = run(context, &ordered, simulator.reordered(context, &ordered), cluster);
+        if lost_timers(&as_before) < lost_timers(&proposals) {
+            proposals = as_before;
+        }
+    }
+    let mut commands = Vec::new();
+    for proposal in proposals {
+        match proposal {
+            Ok(command) => commands.push(command),
+            Err(Unremovable { node, why }) => context.decide(node, Decision::Keep(why)),
+        }
+    }
+    commands
+}
+
+fn run<'a>(
+    context: &Context<'_, 'a>,
+    ordered: &[Candidate],
+    simulator: RemovalSimulator<'a>,
+    cluster: &mut ClusterSnapshot<'a>,
+) -> Proposals {
+    let mut attempt = Attempt {
+        context,
+        cluster,
+        simulator,
+        limiter: context.resource_limiter(),
+        stuck: stuck_groups(context, ordered),
+    };
+    let mut proposals = Vec::new();
+    for candidates in ordered.chunk_by(|a, b| methods::rank(a) == methods::rank(b)) {
+        proposals.extend(methods::of(&candidates[0]).propose(candidates, &mut attempt));
+    }
+    proposals
+}
+
+impl Attempt<'_, '_> {
+    /// Takes the node out of the simulated cluster if every limit allows that and its pods fit elsewhere.
+    pub fn try_remove(&mut self, candidate: &Candidate) -> Result<(), Why> {
+        let node = &self.context.state.nodes[candidate.node];
+        self.simulator.check_minimum(self.context, node)?;
+        if let Some(why) = &self.stuck[candidate.group] {
+            return Err(why.clone());
+        }
+        self.limiter.check_removal(node.node)?;
+        self.simulator.simulate_removal(node, Pdbs::MustAllow, self.cluster)?;
+        self.limiter.add(node.node, -1);
+        Ok(())
+    }
+}
+
+/// A node that cannot go must not keep the room and the disruptions from one that can.
+fn stuck_groups(context: &Context, candidates: &[Candidate]) -> ByGroup<Option<Why>> {
+    let state = context.state;
+    let mut going: ByGroup<Vec<&StateNode>> = vec![Vec::new(); state.groups.len()].into();
+    for id in candidates.iter().map(|candidate| candidate.node).chain(context.draining_nodes()) {
+        if let Some(g) = state.nodes[id].group {
+            going[g].push(&state.nodes[id]);
+        }
+    }
+    let obstacle = |(group, nodes): (&GroupStatus, Vec<&StateNode>)| {
+        let instances: Vec<String> = nodes.iter().filter_map(|node| Some(node.instance?.id.clone())).collect();
+        let named = nodes.iter().find(|node| !node.is_anonymous());
+        victims::check(state, named.or(nodes.first())?, group, &instances).err()
+    };
+    state.groups.iter().zip(going).map(obstacle).collect()
+}

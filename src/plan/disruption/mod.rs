@@ -1,0 +1,57 @@
+//! Stage 4: which nodes are unneeded, and which of them are drained now.
+
+mod attempt;
+mod budget;
+mod context;
+mod eligibility;
+mod headroom;
+mod methods;
+mod order;
+mod own_pod;
+mod reasons;
+mod resume;
+mod simulator;
+mod stranded;
+mod timers;
+mod utilization;
+mod victims;
+
+use super::Trace;
+use super::provision::Reservations;
+use super::state::{ByGroup, ByNode, ClusterState, Decision, NextState};
+use crate::model::{Problem, Why};
+use crate::scheduling::ClusterSnapshot;
+use context::Context;
+use simulator::RemovalSimulator;
+
+pub struct ScaleDown {
+    pub decisions: ByNode<Decision>,
+    /// Why a group's drained nodes are not deleted yet.
+    pub deletion_waits: ByGroup<Option<Why>>,
+    pub stored: ByGroup<NextState>,
+    pub problems: Vec<Problem>,
+}
+
+pub fn plan<'a>(
+    state: &'a ClusterState<'a>,
+    reserved: &Reservations<'a>,
+    cluster: &mut ClusterSnapshot<'a>,
+    trace: &mut Trace,
+) -> ScaleDown {
+    let mut context = Context::new(state, reserved);
+    if let Some(node) = trace.node(state) {
+        trace.unremovable_reasons = reasons::all_for(&context, node, cluster);
+    }
+    // The nodes that could go, each judged by itself.
+    let candidates = eligibility::find_candidates(&mut context);
+    let ordered = order::arrange(&context, &candidates, None);
+    let mut simulator = RemovalSimulator::new(&context, &ordered, cluster);
+    // Drains that are under way have the first claim on the room elsewhere.
+    let problems = resume::drains(&mut context, &mut simulator, cluster);
+    // Each method proposes commands for the candidates that can go together.
+    let commands = attempt::propose(&mut context, &candidates, ordered, simulator, cluster);
+    // Timers and budgets say which of those start now.
+    budget::admit(&mut context, commands);
+    stranded::forget_old(&mut context);
+    context.finish(problems)
+}

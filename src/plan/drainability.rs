@@ -1,0 +1,202 @@
+//! What becomes of each pod when its node is drained.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{
+    Controller, DELETION_TAINT, Effect, EvictionBlocker, NodeCondition, Pdb, Pod, PodHealth, Role, STOP_MARGIN,
+    SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
+};
+use crate::settings::Settings;
+
+/// The label that the shipped manifests give the job's pod.
+const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "autoscale");
+const BUILT_IN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Drainability {
+    /// Goes down with the node: a mirror pod, or one long past its deadline.
+    Ignored,
+    /// A pass of ours. It ends by itself.
+    Own,
+    Daemon,
+    /// Already terminating, and waited for.
+    Terminating,
+    /// Evicted, with no place planned for it.
+    Dropped,
+    /// Evicted, and must fit elsewhere.
+    Moved,
+    /// The node may be unneeded, but stays until this pod ends.
+    Finishing(Why),
+    Blocks(Why),
+}
+
+impl Drainability {
+    pub fn needs_eviction(&self) -> bool {
+        matches!(self, Self::Dropped | Self::Moved)
+    }
+}
+
+pub struct DrainRules<'a> {
+    workloads: &'a Workloads,
+    settings: &'a Settings,
+    /// By namespace, kind and name.
+    controllers: FxHashMap<(&'a str, &'a str, &'a str), &'a Controller>,
+    /// By namespace: positions in `workloads.budgets`.
+    budgets: FxHashMap<&'a str, Vec<usize>>,
+    unready_nodes: FxHashSet<&'a str>,
+}
+
+pub fn is_own(pod: &Pod, workloads: &Workloads, settings: &Settings) -> bool {
+    let shape = &pod.shape;
+    let is_shipped_job = || {
+        shape.namespace == settings.namespace.0
+            && shape.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
+            && shape.labels.get(OWN_LABEL.0).is_some_and(|name| name == OWN_LABEL.1)
+    };
+    let this_pod = workloads.own_pod.as_deref().and_then(|id| id.split_once('/'));
+    this_pod == Some((&shape.namespace, &pod.name)) || is_shipped_job()
+}
+
+pub fn is_expendable(pod: &Pod, settings: &Settings) -> bool {
+    pod.shape.priority < settings.expendable_pods_priority_cutoff
+}
+
+impl<'a> DrainRules<'a> {
+    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings) -> Self {
+        let workloads = &snapshot.workloads;
+        let unready = snapshot.nodes.iter().filter(|node| node.condition == NodeCondition::Unready);
+        let key = |controller: &'a Controller| {
+            (controller.namespace.as_str(), controller.owner.kind.as_str(), controller.owner.name.as_str())
+        };
+        let mut budgets: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+        for (position, budget) in workloads.budgets.iter().enumerate() {
+            budgets.entry(&budget.namespace).or_default().push(position);
+        }
+        Self {
+            workloads,
+            settings,
+            controllers: workloads.controllers.iter().map(|controller| (key(controller), controller)).collect(),
+            budgets,
+            unready_nodes: unready.map(|node| node.name.as_str()).collect(),
+        }
+    }
+
+    /// Whether a pod that was asked to stop is no longer waited for, as when its kubelet is dead.
+    pub fn is_given_up(&self, pod: &Pod, now: Timestamp) -> bool {
+        if pod.is_long_terminating(now) {
+            return true;
+        }
+        let Some((deadline, longest)) = self.far_deadline(pod, now) else { return false };
+        let has_had_its_time = pod.shape.grace() > (deadline + longest + STOP_MARGIN) - now;
+        has_had_its_time && pod.node().is_some_and(|node| self.unready_nodes.contains(node))
+    }
+
+    /// A stopping pod's deadline, if it is further off than a drain waits, and how long a drain does.
+    fn far_deadline(&self, pod: &Pod, now: Timestamp) -> Option<(Timestamp, Span)> {
+        let deadline = pod.deletion_timestamp?;
+        let seconds = match &self.settings.drain_priority_config {
+            Some(bands) => bands.0.iter().map(|band| i64::from(band.grace_seconds)).max()?,
+            None => i64::from(self.settings.max_graceful_termination_sec),
+        };
+        let longest = Span::seconds(seconds);
+        (seconds > 0 && deadline > now + longest + STOP_MARGIN).then_some((deadline, longest))
+    }
+
+    /// Someone else has given it longer to stop than an eviction would. It keeps that time, and no drain slot.
+    fn of_terminating(&self, pod: &Pod, now: Timestamp) -> Drainability {
+        let Some((deadline, _)) = self.far_deadline(pod, now) else { return Drainability::Terminating };
+        Drainability::Finishing(EvictionBlocker::LongGracePeriod { until: deadline }.of(pod))
+    }
+
+    pub fn drainability(&self, pod: &Pod, now: Timestamp) -> Drainability {
+        match pod.shape.role {
+            Role::Mirror => Drainability::Ignored,
+            _ if self.is_given_up(pod, now) => Drainability::Ignored,
+            Role::Daemon => Drainability::Daemon,
+            _ if is_own(pod, self.workloads, self.settings) => Drainability::Own,
+            _ if pod.deletion_timestamp.is_some() => self.of_terminating(pod, now),
+            _ if is_expendable(pod, self.settings) => Drainability::Dropped,
+            _ if pod.shape.eviction.safe_to_evict == Some(SafeToEvict::OnCompletion) => {
+                Drainability::Finishing(EvictionBlocker::MustComplete.of(pod))
+            }
+            Role::Workload => match self.blocker(pod, now) {
+                Some(blocker) => Drainability::Blocks(blocker.of(pod)),
+                None => Drainability::Moved,
+            },
+        }
+    }
+
+    /// The PodDisruptionBudgets that select the pod, with their positions in the snapshot.
+    pub fn pdbs_of<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = (usize, &'a Pdb)> + 'p {
+        let nearby = self.budgets.get(pod.shape.namespace.as_str()).into_iter().flatten();
+        nearby
+            .map(|&position| (position, &self.workloads.budgets[position]))
+            .filter(|(_, budget)| budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels)))
+    }
+
+    /// The PodDisruptionBudget that evicting the pod would spend, by the eviction API's own rules.
+    pub fn pdb_to_charge(&self, pod: &Pod) -> Result<Option<usize>, Why> {
+        if pod.health == PodHealth::NotStarted {
+            return Ok(None);
+        }
+        let mut pdbs = self.pdbs_of(pod);
+        match (pdbs.next(), pdbs.next()) {
+            (Some((_, first)), Some((_, second))) => {
+                Err(EvictionBlocker::TwoPdbs { first: first.name.clone(), second: second.name.clone() }.of(pod))
+            }
+            (Some((_, pdb)), _) if pod.health == PodHealth::Unready && pdb.unready_pods_are_free => Ok(None),
+            (only, _) => Ok(only.map(|(position, _)| position)),
+        }
+    }
+
+    fn blocker(&self, pod: &Pod, now: Timestamp) -> Option<EvictionBlocker> {
+        let (shape, settings) = (&pod.shape, self.settings);
+        if let Some(rule) = &shape.rules.unmodelled {
+            return Some(EvictionBlocker::NotSimulated { rule: rule.clone() });
+        }
+        if let Some(blocker) = self.controller_blocker(pod) {
+            return Some(blocker);
+        }
+        match shape.eviction.safe_to_evict {
+            Some(SafeToEvict::Yes) => return None,
+            Some(_) => return Some(EvictionBlocker::NotSafeToEvict),
+            None => {}
+        }
+        let Some(owner) = &shape.owner else { return Some(EvictionBlocker::NoController) };
+        if settings.skip_nodes_with_custom_controller_pods && !BUILT_IN_CONTROLLERS.contains(&owner.kind.as_str()) {
+            return Some(EvictionBlocker::CustomController { kind: owner.kind.clone() });
+        }
+        let until = pod.created + settings.blocking_system_pod_timeout;
+        if settings.skip_nodes_with_system_pods
+            && shape.namespace == "kube-system"
+            && now < until
+            && self.pdbs_of(pod).next().is_none()
+        {
+            return Some(EvictionBlocker::SystemPod { until });
+        }
+        if settings.skip_nodes_with_local_storage
+            && let Some(volume) = &shape.eviction.local_volume
+        {
+            return Some(EvictionBlocker::LocalVolume { volume: volume.clone() });
+        }
+        let ignores = |taint| tolerates(&shape.rules.tolerations, taint, "", Effect::NoSchedule);
+        if ignores(DELETION_TAINT) && (ignores(UNSCHEDULABLE_TAINT) || !settings.cordon_node_before_terminating) {
+            return Some(EvictionBlocker::ToleratesDeletionTaint);
+        }
+        None
+    }
+
+    fn controller_blocker(&self, pod: &Pod) -> Option<EvictionBlocker> {
+        let owner = pod.shape.owner.as_ref()?;
+        if !self.settings.skip_nodes_with_custom_controller_pods || !BUILT_IN_CONTROLLERS.contains(&owner.kind.as_str())
+        {
+            return None;
+        }
+        let key = (pod.shape.namespace.as_str(), owner.kind.as_str(), owner.name.as_str());
+        let Some(controller) = self.controllers.get(&key) else {
+            return Some(EvictionBlocker::MissingController(owner.clone()));
+        };
+        let (replicas, minimum) = (controller.replicas?, self.settings.min_replica_count);
+        (replicas < minimum).then_some(EvictionBlocker::TooFewReplicas { replicas, minimum })
+    }
+}

@@ -1,0 +1,195 @@
+//! `--expander=price`: adds a mix of groups where that is cheaper than going group by group.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::bin_packing::{self, Bin, BinType, PodClass};
+use super::{Estimator, NewNodes, Packing};
+use crate::model::{PODS, Price, Spread};
+use crate::scheduling::{ClusterSnapshot, Slot, is_one_per_node};
+
+/// With more sizes of pod than this, near sizes are searched as one.
+const MOST_CLASSES: usize = 24;
+/// How many sizes are told apart between one amount and its double, ever more coarsely.
+const STEPS_PER_DOUBLING: [f64; 6] = [1e9, 8.0, 4.0, 2.0, 1.0, 0.5];
+
+/// The nodes that the search would add.
+#[derive(Default)]
+struct Mix {
+    bins: Vec<Bin>,
+    /// By class: its pod groups.
+    members: Vec<Vec<usize>>,
+}
+
+/// What is added before the rest is packed group by group.
+enum FirstStep {
+    Nothing,
+    Mix(Mix),
+    /// From these groups in turn.
+    Balanced(Vec<usize>),
+}
+
+/// Lower is better: pods left pending, by falling priority, and then cost.
+type Score = (Vec<usize>, Price);
+
+impl<'a> Estimator<'_, 'a> {
+    /// Packs all that these groups can take. Going group by group is tried too, so the mix never costs more.
+    pub(super) fn expand_cheapest(&mut self, priced: &[usize], cluster: &mut ClusterSnapshot<'a>) {
+        let start = cluster.checkpoint();
+        let attempt = |step: &FirstStep, cluster: &mut ClusterSnapshot<'a>| {
+            cluster.roll_back(start);
+            let mut attempt = self.clone();
+            match step {
+                FirstStep::Nothing => {}
+                FirstStep::Mix(mix) => attempt.add_mix(mix, priced, cluster),
+                FirstStep::Balanced(groups) => while attempt.expand(groups, &self.groups[groups[0]].order, cluster) {},
+            }
+            while let Some(best) = self.expander.choose(attempt.expansion_options(priced, cluster)) {
+                attempt.expand_with_similar(best.position, cluster);
+            }
+            attempt
+        };
+        // Of equals the later wins, and the last need not be made again.
+        let mut steps = vec![FirstStep::Mix(self.search(priced))];
+        steps.extend(self.same_nodes_over_zones(priced).into_iter().map(FirstStep::Balanced));
+        let scored = steps.iter().rev().map(|step| (attempt(step, cluster).score(), step));
+        let best = scored.min_by(|a, b| a.0.cmp(&b.0));
+        let plain = attempt(&FirstStep::Nothing, cluster);
+        *self = match best {
+            Some((score, step)) if score < plain.score() => attempt(step, cluster),
+            _ => plain,
+        };
+    }
+
+    /// Groups of one size and price, where some pod must be spread: alone, each could take only a few.
+    fn same_nodes_over_zones(&self, priced: &[usize]) -> Vec<Vec<usize>> {
+        let mut unplaced = self.placements.next_pods(self.pods);
+        if !unplaced.any(|(_, pod)| pod.shape.rules.spread.iter().any(Spread::is_wider_than_a_host)) {
+            return Vec::new();
+        }
+        let mut kinds: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        // A zone that the rule shuts for now is not among `priced`.
+        for (position, group) in self.groups.iter().enumerate() {
+            kinds
+                .entry((self.expander.price(group.group), group.template.node.capacity.milli_cpu))
+                .or_default()
+                .push(position);
+        }
+        kinds.into_values().filter(|kind| kind.len() > 1 && kind.iter().any(|group| priced.contains(group))).collect()
+    }
+
+    fn score(&self) -> Score {
+        let mut pending: BTreeMap<Reverse<i32>, usize> = BTreeMap::new();
+        for (pod_group, unplaced) in self.pods.iter().zip(&self.placements.unplaced) {
+            *pending.entry(Reverse(pod_group.sample().shape.priority)).or_default() += unplaced;
+        }
+        let cost = self.placements.new_nodes.iter().filter_map(|node| self.expander.price(node.group)).sum();
+        (pending.into_values().collect(), cost)
+    }
+
+    fn search(&self, priced: &[usize]) -> Mix {
+        let groups = || priced.iter().map(|group| &self.groups[*group]);
+        let sample = |pod_group: usize| self.pods[pod_group].sample();
+        let unplaced = &self.placements.unplaced;
+        let is_wanted = |pod_group: &usize| unplaced[*pod_group] > 0 && groups().any(|group| group.takes[*pod_group]);
+        let wanted: Vec<usize> = (0..self.pods.len()).filter(is_wanted).collect();
+        let requested =
+            wanted.iter().flat_map(|pod_group| sample(*pod_group).shape.requests.iter().map(|(name, _)| name));
+        let resources: BTreeSet<&str> = requested.chain([PODS]).collect();
+        let needs = |pod_group: usize| {
+            resources
+                .iter()
+                .map(move |name| if *name == PODS { 1.0 } else { sample(pod_group).shape.requests.get(name) as f64 })
+        };
+        let classify = |steps: f64| {
+            let mut positions = FxHashMap::default();
+            let mut members: Vec<Vec<usize>> = Vec::new();
+            for &pod_group in &wanted {
+                let size = needs(pod_group).map(|need| ((need + 1.0).log2() * steps) as i64);
+                let takers = groups().map(|group| i64::from(group.takes[pod_group]));
+                let key: Vec<i64> = size.chain(takers).chain([i64::from(is_one_per_node(sample(pod_group)))]).collect();
+                match *positions.entry(key).or_insert(members.len()) {
+                    MOST_CLASSES => return None,
+                    class if class == members.len() => members.push(vec![pod_group]),
+                    class => members[class].push(pod_group),
+                }
+            }
+            Some(members)
+        };
+        let Some(members) = STEPS_PER_DOUBLING.into_iter().find_map(classify) else { return Mix::default() };
+
+        let classes = members.iter().map(|pod_groups| {
+            let count: usize = pod_groups.iter().map(|pod_group| unplaced[*pod_group]).sum();
+            let mut total = vec![0.0; resources.len()];
+            for &pod_group in pod_groups {
+                for (sum, need) in total.iter_mut().zip(needs(pod_group)) {
+                    *sum += need * unplaced[pod_group] as f64;
+                }
+            }
+            PodClass {
+                count: count as u32,
+                needs: total.into_iter().map(|sum| sum / count as f64).collect(),
+                most_per_node: if is_one_per_node(sample(pod_groups[0])) { pod_groups.len() as u32 } else { u32::MAX },
+            }
+        });
+        let bin_types = groups().map(|group| {
+            let free = group.template.free();
+            BinType {
+                group: group.group,
+                price: self.expander.price(group.group).unwrap_or_default().as_f64(),
+                free: resources.iter().map(|name| free.get(name) as f64).collect(),
+                available: group.room,
+                takes: members.iter().map(|pod_groups| group.takes[pod_groups[0]]).collect(),
+            }
+        });
+        let bins = bin_packing::cheapest(&classes.collect::<Vec<_>>(), &bin_types.collect::<Vec<_>>(), &self.limits);
+        Mix { bins, members }
+    }
+
+    /// Tries the mix under all of the scheduler's rules. A pod that its planned node refuses stays unplaced.
+    fn add_mix(&mut self, mix: &Mix, priced: &[usize], cluster: &mut ClusterSnapshot<'a>) {
+        if mix.bins.is_empty() {
+            return;
+        }
+        let (mut packing, mut limits) = (Packing::default(), self.limits.clone());
+        let mut sources: Vec<NewNodes> = self.groups.iter().map(NewNodes::of).collect();
+        let similar: Vec<Vec<usize>> = priced.iter().map(|group| self.with_similar(*group)).collect();
+        let mut queues: Vec<Vec<usize>> = mix.members.iter().map(|pod_groups| self.queue(pod_groups)).collect();
+        let mut packed = vec![0; self.pods.len()];
+        for bin in &mix.bins {
+            let with_room = similar[bin.bin_type].iter().filter(|group| sources[**group].has_room());
+            let Some(&smallest) = with_room.min_by_key(|group| sources[**group].group_size()) else { continue };
+            let mut node: Option<Slot> = None;
+            for (queue, count) in queues.iter_mut().zip(&bin.pods) {
+                for pod_group in queue.drain(queue.len().saturating_sub(*count as usize)..).rev() {
+                    let pod = self.placements.unplaced_of(self.pods, pod_group)[packed[pod_group]];
+                    let slot = match node {
+                        Some(slot) if cluster.fits(&cluster.pre_filter(pod), slot) => slot,
+                        Some(_) => continue,
+                        None => {
+                            let Some(new) = sources[smallest].add_for(pod, &mut limits, cluster) else { continue };
+                            packing.nodes.push(new);
+                            *node.insert(new.slot)
+                        }
+                    };
+                    cluster.place(pod, slot);
+                    packing.pods.push((pod_group, slot));
+                    packed[pod_group] += 1;
+                }
+            }
+        }
+        self.accept(packing, limits, cluster);
+        self.placements.schedule(self.pods, cluster);
+    }
+
+    /// One entry for each unplaced pod of a class, the next one last. The pod groups take turns, so that pods
+    /// which exclude each other land on different nodes.
+    fn queue(&self, pod_groups: &[usize]) -> Vec<usize> {
+        let turns = |&pod_group: &usize| (0..self.placements.unplaced[pod_group]).map(move |turn| (turn, pod_group));
+        let mut queue: Vec<(usize, usize)> = pod_groups.iter().flat_map(turns).collect();
+        queue.sort_unstable_by(|a, b| b.cmp(a));
+        queue.into_iter().map(|(_, pod_group)| pod_group).collect()
+    }
+}

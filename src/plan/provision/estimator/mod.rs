@@ -1,0 +1,240 @@
+//! Packs pods onto new nodes, group after group, until no group can take any more.
+
+mod bin_packing;
+mod cheapest;
+mod group_option;
+mod new_nodes;
+mod retries;
+mod similar;
+
+pub use group_option::GroupOption;
+pub(super) use group_option::could_ever_take;
+
+use super::expander::ExpansionOption;
+use super::{ExpanderChain, Limits, NewNode, Placements};
+use crate::plan::demand::PodEquivalenceGroup;
+use crate::scheduling::{ClusterSnapshot, FilterFailure, FirstFitCursor, FirstFitIndex, Slot};
+use new_nodes::NewNodes;
+
+#[derive(Clone)]
+pub struct Provisioned {
+    /// The placements that were given, with the new nodes and the pods on them.
+    pub placements: Placements,
+    /// What is left of the limits.
+    pub limits: Limits,
+}
+
+/// Chooses new nodes for the pods that `placements` leaves unplaced, from these groups and within these limits.
+///
+/// It decides nothing by itself. The nodes and their pods stay in `cluster`, which the caller may roll back.
+pub fn provision<'a>(
+    pods: &[PodEquivalenceGroup<'a>],
+    groups: &[GroupOption<'a>],
+    limits: &Limits,
+    expander: &ExpanderChain<'a>,
+    placements: &Placements,
+    cluster: &mut ClusterSnapshot<'a>,
+) -> Provisioned {
+    let start =
+        Estimator { pods, expander, groups: groups.to_vec(), placements: placements.clone(), limits: limits.clone() };
+    let Estimator { placements, limits, .. } = start.estimate_with_retries(cluster);
+    Provisioned { placements, limits }
+}
+
+/// Packs onto all groups at once, beginning with the pods that the fewest of them take.
+pub(super) fn pack_most_constrained_first<'a>(
+    pods: &[PodEquivalenceGroup<'a>],
+    groups: &[GroupOption<'a>],
+    expander: &ExpanderChain<'a>,
+    placements: &Placements,
+    cluster: &mut ClusterSnapshot<'a>,
+) -> Placements {
+    let all: Vec<usize> = (0..groups.len()).collect();
+    let mut order: Vec<usize> = (0..pods.len()).collect();
+    order.sort_by_cached_key(|pod_group| groups.iter().filter(|group| group.takes[*pod_group]).count());
+    let mut estimator = Estimator {
+        pods,
+        expander,
+        groups: groups.to_vec(),
+        placements: placements.clone(),
+        limits: Limits::default(),
+    };
+    while estimator.expand(&all, &order, cluster) {}
+    estimator.placements
+}
+
+/// One attempt. Group options and pod groups are given by their positions.
+#[derive(Clone)]
+struct Estimator<'r, 'a> {
+    pods: &'r [PodEquivalenceGroup<'a>],
+    expander: &'r ExpanderChain<'a>,
+    groups: Vec<GroupOption<'a>>,
+    placements: Placements,
+    limits: Limits,
+}
+
+/// The result of one packing. It stays in the simulated cluster until rolled back.
+#[derive(Default)]
+struct Packing {
+    nodes: Vec<NewNode>,
+    /// Each pod's pod group and node.
+    pods: Vec<(usize, Slot)>,
+}
+
+impl<'a> Estimator<'_, 'a> {
+    /// In each round, every group's expansion option for the pods that are left is worked out, and one is taken.
+    fn estimate(&mut self, cluster: &mut ClusterSnapshot<'a>) {
+        // A lone group with no price to weigh has nothing to be compared with.
+        if matches!(self.groups.as_slice(), [only] if self.expander.price(only.group).is_none()) {
+            while self.expand_with_similar(0, cluster) {}
+            return;
+        }
+        let all: Vec<usize> = (0..self.groups.len()).collect();
+        loop {
+            let options = self.expansion_options(&all, cluster);
+            let priced = self.expander.price_contenders(&options);
+            let Some(best) = self.expander.choose(options) else { return };
+            if priced.is_empty() {
+                self.expand_with_similar(best.position, cluster);
+            } else {
+                self.expand_cheapest(&priced, cluster);
+            }
+        }
+    }
+
+    /// Returns whether any node was added.
+    fn expand_with_similar(&mut self, group: usize, cluster: &mut ClusterSnapshot<'a>) -> bool {
+        self.expand(&self.with_similar(group), &self.groups[group].order.clone(), cluster)
+    }
+
+    /// Returns whether any node was added.
+    fn expand(&mut self, groups: &[usize], order: &[usize], cluster: &mut ClusterSnapshot<'a>) -> bool {
+        let mut limits = self.limits.clone();
+        let packing = self.pack(groups, order, &mut limits, cluster);
+        // With no new node, no pod would find room that it lacked before.
+        if packing.nodes.is_empty() {
+            return false;
+        }
+        self.accept(packing, limits, cluster);
+        true
+    }
+
+    fn expansion_options(&self, groups: &[usize], cluster: &mut ClusterSnapshot<'a>) -> Vec<ExpansionOption> {
+        groups.iter().filter_map(|group| self.expansion_option(*group, cluster)).collect()
+    }
+
+    fn expansion_option(&self, position: usize, cluster: &mut ClusterSnapshot<'a>) -> Option<ExpansionOption> {
+        let group = &self.groups[position];
+        let before = cluster.checkpoint();
+        let packing = self.pack(&[position], &group.order, &mut self.limits.clone(), cluster);
+        let stranded = self.count_stranded(group, &packing, cluster);
+        cluster.roll_back(before);
+        let pods = packing.pods.iter().map(|(pod_group, _)| self.pods[*pod_group].sample());
+        let option = ExpansionOption::new(position, group.group, &group.template.node, packing.nodes.len(), pods)?;
+        Some(ExpansionOption { stranded, ..option })
+    }
+
+    /// Counts the pods that must be near those of this packing, and for which it leaves no room there.
+    fn count_stranded(&self, group: &GroupOption<'a>, packing: &Packing, cluster: &mut ClusterSnapshot<'a>) -> usize {
+        let mut stranded = 0;
+        for &pod_group in &group.order {
+            let pod = self.pods[pod_group].sample();
+            let packed = || packing.pods.iter().map(|(pod_group, _)| *pod_group);
+            if pod.shape.rules.affinity.is_empty()
+                || !packed().any(|other| cluster.attracts(self.pods[other].sample(), pod))
+            {
+                continue;
+            }
+            // Its partner may have been packed after it.
+            let mut left = self.placements.unplaced[pod_group] - packed().filter(|other| *other == pod_group).count();
+            for node in &packing.nodes {
+                while left > 0 && cluster.fits(&cluster.pre_filter(pod), node.slot) {
+                    cluster.place(pod, node.slot);
+                    left -= 1;
+                }
+            }
+            if let Err(failures) = group.template.check(pod, cluster)
+                && failures.iter().all(|failure| matches!(failure, FilterFailure::Affinity(_)))
+            {
+                stranded += left;
+            }
+        }
+        stranded
+    }
+
+    /// The group, followed by those that `--balance-similar-node-groups` lets share its new nodes.
+    fn with_similar(&self, position: usize) -> Vec<usize> {
+        let (expander, leader) = (self.expander, &self.groups[position]);
+        if !expander.settings.balance_similar_node_groups {
+            return vec![position];
+        }
+        let waiting =
+            leader.order.iter().filter_map(|pod_group| self.placements.unplaced_of(self.pods, *pod_group).first());
+        let oldest_pod = waiting.map(|pod| pod.created).min();
+        let failed_them_at = |group: &GroupOption| expander.failed_at(group.group, oldest_pod?);
+        let is_similar = |other: &GroupOption| {
+            similar::are_similar((leader.template, leader.spec), (other.template, other.spec), expander.settings)
+                && expander.priority(leader.group) == expander.priority(other.group)
+                && failed_them_at(other) <= failed_them_at(leader)
+                && expander.price(leader.group) == expander.price(other.group)
+                && leader
+                    .order
+                    .iter()
+                    .all(|pod_group| self.placements.unplaced[*pod_group] == 0 || other.takes[*pod_group])
+        };
+        let others = (0..self.groups.len()).filter(|other| *other != position && is_similar(&self.groups[*other]));
+        std::iter::once(position).chain(others).collect()
+    }
+
+    /// First fit, adding a node to the smallest group whenever a pod fits none of those added so far.
+    fn pack(
+        &self,
+        groups: &[usize],
+        order: &[usize],
+        limits: &mut Limits,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Packing {
+        let mut packing = Packing::default();
+        let (mut nodes, mut cursor) = (FirstFitIndex::default(), FirstFitCursor::default());
+        let mut sources: Vec<NewNodes> = groups.iter().map(|group| NewNodes::of(&self.groups[*group])).collect();
+        for &pod_group in order {
+            for &pod in self.placements.unplaced_of(self.pods, pod_group) {
+                let state = cluster.pre_filter(pod);
+                // Under zone spread most tries end so, and need no search.
+                if sources.iter().all(|source| source.is_crowded(&state, cluster)) {
+                    break;
+                }
+                let slot = match cursor.find(cluster, &state, &mut nodes) {
+                    Some(slot) => slot,
+                    None => {
+                        sources.sort_by_key(NewNodes::group_size);
+                        let mut takers = sources.iter_mut().filter(|source| source.group.takes[pod_group]);
+                        let Some(node) = takers.find_map(|source| source.add_for(pod, limits, cluster)) else { break };
+                        nodes.push(node.slot);
+                        packing.nodes.push(node);
+                        node.slot
+                    }
+                };
+                cluster.place(pod, slot);
+                packing.pods.push((pod_group, slot));
+            }
+        }
+        packing
+    }
+
+    /// `limits` is what the packing has left.
+    fn accept(&mut self, packing: Packing, limits: Limits, cluster: &mut ClusterSnapshot<'a>) {
+        self.limits = limits;
+        for node in packing.nodes {
+            if let Some(group) = self.groups.iter_mut().find(|group| group.group == node.group) {
+                group.gain(node);
+            }
+            self.placements.nodes.push(node.slot);
+            self.placements.new_nodes.push(node);
+        }
+        for (pod_group, slot) in packing.pods {
+            self.placements.record(pod_group, slot);
+        }
+        self.placements.retry_topology_constrained(self.pods, cluster);
+    }
+}

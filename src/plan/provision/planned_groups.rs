@@ -1,0 +1,162 @@
+//! Each group's size as this pass adds to it, and how much more it may get.
+
+use super::{GroupOption, Limits};
+use crate::model::{GroupCause, Problem, Target, Why};
+use crate::plan::demand::{BelowMinimum, PodEquivalenceGroup};
+use crate::plan::state::{ByGroup, ClusterState, GroupId, GroupStatus};
+use crate::scheduling::ClusterSnapshot;
+
+#[derive(Clone)]
+pub struct PlannedGroups<'a> {
+    state: &'a ClusterState<'a>,
+    sizes: ByGroup<PlannedSize>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+struct PlannedSize {
+    size: u32,
+    /// Its size once its minimum is restored.
+    size_for_minimum: u32,
+    upcoming: u32,
+    /// How far the size must rise before the provider creates a machine.
+    deleting: u32,
+}
+
+impl<'a> PlannedGroups<'a> {
+    pub(super) fn new(state: &'a ClusterState<'a>) -> Self {
+        let size = |group: &GroupStatus| PlannedSize {
+            size: group.size(),
+            size_for_minimum: group.group.target_size,
+            upcoming: group.upcoming,
+            deleting: group.deleting_beyond_size(),
+        };
+        Self { state, sizes: state.groups.iter().map(size).collect(), limits: Limits::new(state) }
+    }
+
+    pub fn size(&self, g: GroupId) -> u32 {
+        self.sizes[g].size
+    }
+
+    /// Whether this pass raises its size.
+    pub fn scales_up(&self, g: GroupId) -> bool {
+        self.size(g) > self.state.groups[g].group.target_size
+    }
+
+    /// The nodes on their way that pending pods may count on.
+    pub fn upcoming(&self, g: GroupId) -> u32 {
+        self.sizes[g].upcoming
+    }
+
+    /// How many more nodes its maximum allows, if it may scale up at all.
+    pub fn room(&self, g: GroupId) -> u32 {
+        let group = &self.state.groups[g];
+        if group.scale_up_block().is_some() {
+            return 0;
+        }
+        group.limits.max.size.saturating_sub(self.size(g) + self.sizes[g].deleting)
+    }
+
+    /// How many more nodes `--max-nodes-per-scaleup` lets this pass add to it.
+    pub fn left_in_this_pass(&self, g: GroupId) -> u32 {
+        match self.state.settings.max_nodes_per_scaleup {
+            0 => u32::MAX,
+            most => most.saturating_sub(self.size(g).saturating_sub(self.state.groups[g].group.target_size)),
+        }
+    }
+
+    /// Why the group cannot have one more node, whatever it is for.
+    pub fn obstacle(&self, g: GroupId) -> Option<Why> {
+        let group = &self.state.groups[g];
+        if let Some(why) = group.scale_up_block() {
+            return Some(why.clone());
+        }
+        if self.room(g) == 0 {
+            let deleting = self.sizes[g].deleting + group.group.held_by_deleting();
+            return Some(GroupCause::AtMaximum { max: group.limits.max.clone(), deleting }.into());
+        }
+        Some(GroupCause::AtLimit(self.limits.exceeded(g)?.clone()).into())
+    }
+
+    /// The groups that can add nodes for these pods, each with as many nodes as `room` gives it.
+    pub fn options(
+        &self,
+        pods: &[PodEquivalenceGroup<'a>],
+        cluster: &mut ClusterSnapshot<'a>,
+        room: impl Fn(GroupId) -> u32,
+    ) -> Vec<GroupOption<'a>> {
+        let mut options = Vec::new();
+        for (g, template) in self.state.templates.iter_enumerated() {
+            if let Ok(template) = template
+                && room(g) > 0
+                && !pods.is_empty()
+            {
+                let mut option =
+                    GroupOption::new(g, template, &self.state.groups[g].group.template_spec, self.size(g), room(g));
+                // Upcoming nodes count, so that pods are packed onto them as they were when those were requested.
+                option.admit(pods, self.upcoming(g).saturating_add(self.room(g)), cluster);
+                options.push(option);
+            }
+        }
+        options
+    }
+
+    /// The nodes must already be counted in `limits`.
+    pub(super) fn add_nodes(&mut self, g: GroupId, nodes: u32) {
+        self.sizes[g].size += nodes;
+    }
+
+    /// Counts a node that has joined, and is not fully equipped yet, as still upcoming.
+    pub(super) fn expect_node(&mut self, g: GroupId) {
+        self.sizes[g].upcoming += 1;
+    }
+
+    /// The limits as they were before the upcoming nodes were requested.
+    pub(super) fn limits_without_upcoming(&self) -> Limits {
+        let mut limits = self.limits.clone();
+        for (g, planned) in self.sizes.iter_enumerated() {
+            limits.give_back(g, planned.upcoming);
+        }
+        limits
+    }
+
+    /// Returns the groups that a limit keeps below their minimum.
+    pub(super) fn scale_up_to_minimums(&mut self, minimums: &[BelowMinimum]) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for &BelowMinimum { group: g, nodes } in minimums {
+            let wanted = nodes.min(self.left_in_this_pass(g));
+            let mut added = 0;
+            while added < wanted && self.limits.take(g) {
+                added += 1;
+            }
+            let planned = &mut self.sizes[g];
+            let for_deleting = added.min(planned.deleting);
+            planned.size += added;
+            planned.size_for_minimum = planned.size;
+            planned.deleting -= for_deleting;
+            planned.upcoming += added - for_deleting;
+            if added < wanted
+                && let Some(obstacle) = self.obstacle(g)
+            {
+                let group = &self.state.groups[g];
+                let why = Why::from(GroupCause::StaysBelowMinimum { min: group.limits.min.size, obstacle });
+                problems.push(why.about(Target::Group(group.id().to_owned())));
+            }
+        }
+        // A minimum is a size. Every further node must be a machine, so it also pays for those being deleted.
+        self.limits.charge_for_deleting(self.sizes.iter_enumerated().map(|(g, planned)| (g, planned.deleting)));
+        problems
+    }
+
+    /// Raises the size past the machines that are being deleted, if it is to bring more than the minimum. Returns
+    /// their number.
+    pub(super) fn cover_deleting(&mut self, g: GroupId) -> u32 {
+        let planned = &mut self.sizes[g];
+        if planned.size <= planned.size_for_minimum {
+            return 0;
+        }
+        let deleting = std::mem::take(&mut planned.deleting);
+        planned.size += deleting;
+        deleting
+    }
+}
