@@ -18,14 +18,15 @@ impl Applier<'_> {
             return;
         }
         progress.obstacle = None;
-        let fates: Vec<(&Pod, Drainability)> =
+        let drainability: Vec<(&Pod, Drainability)> =
             progress.pods.iter().map(|pod| (pod, self.rules.drainability(pod, now))).collect();
-        let leaving = fates.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Terminating);
+        let leaving =
+            drainability.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Terminating);
         let Some(lowest) = leaving.map(|(pod, _)| band(pod, settings)).min() else {
             return self.evict_awaited_daemons(progress).await;
         };
         let (mut all, mut due) = (Vec::new(), Vec::new());
-        for (pod, fate) in fates {
+        for (pod, fate) in drainability {
             if fate.needs_eviction() && !progress.evicted.contains(&pod.reference()) {
                 all.push((pod.reference(), grace(pod, settings)));
                 if band(pod, settings) == lowest {

@@ -93,20 +93,20 @@ impl Applier<'_> {
         state: &GroupState,
         nodes: &[Node],
     ) -> Result<(), WriteError> {
-        let is_destructive = matches!(change, Change::Shrink { .. } | Change::Replace { .. });
+        let is_destructive = matches!(change, Change::Decrease { .. } | Change::Replace { .. });
         let mut attempt = 0;
         loop {
             attempt += 1;
             let group = match change {
                 // A machine may have joined since the nodes were listed.
-                Change::Shrink { .. } | Change::Replace { .. } => {
+                Change::Decrease { .. } | Change::Replace { .. } => {
                     self.env.provider.refresh(&planned.id, &self.env.cluster.nodes().await?).await?
                 }
                 _ if attempt == 1 => planned.clone(),
                 _ => self.env.provider.refresh(&planned.id, nodes).await?,
             };
             check_unchanged(planned, &group).map_err(WriteError::Stale)?;
-            if let (Change::Grow { .. }, Some(why)) = (change, &group.scale_up_block) {
+            if let (Change::Increase { .. }, Some(why)) = (change, &group.scale_up_block) {
                 return Err(WriteError::Stale(why.message()));
             }
             if is_destructive {
@@ -162,7 +162,7 @@ impl Applier<'_> {
         let stored = if is_doubtful { fallback.fenced(&group) } else { fallback.clone() };
         if self.write(group.clone(), &Change::Remember, &stored).await.is_err() && is_doubtful {
             // A group that answers no write must not keep pods waiting for good.
-            return if matches!(change, Change::Grow { .. }) { WriteOutcome::Void } else { WriteOutcome::Unknown };
+            return if matches!(change, Change::Increase { .. }) { WriteOutcome::Void } else { WriteOutcome::Unknown };
         }
         // A cloud's request is not fenced by our record, so only the next pass can tell.
         if failure.kind == FailureKind::OutcomeUnknown && group.capabilities().deletes_by_id {
@@ -189,7 +189,7 @@ fn has_landed(group: &NodeGroup, planned: &NodeGroup, change: &Change, state: &G
     let is_recorded = group.state.valid() == Some(state);
     let is_shown = match change {
         Change::Replace { instances } => instances.iter().all(is_going),
-        Change::Shrink { instances, .. } if group.capabilities().deletes_by_id => instances.iter().all(is_going),
+        Change::Decrease { instances, .. } if group.capabilities().deletes_by_id => instances.iter().all(is_going),
         _ => group.target_size == change.size_after(planned.target_size),
     };
     is_recorded && is_shown
@@ -235,7 +235,9 @@ fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -
         }
     }
     match change {
-        Change::Shrink { instances, .. } => validation::check_marks(fresh, instances, &[]).map_err(|why| why.message()),
+        Change::Decrease { instances, .. } => {
+            validation::check_marks(fresh, instances, &[]).map_err(|why| why.message())
+        }
         _ => Ok(()),
     }
 }

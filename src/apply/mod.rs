@@ -119,7 +119,7 @@ impl<'a> Applier<'a> {
     pub async fn scale_up_instead(&self, later: &Plan, snapshot: &Snapshot) -> Vec<Applied> {
         let is_busy = |id: &String| {
             let mut own = self.plan.group_actions.iter().chain(&later.group_actions).filter(|it| it.group == *id);
-            own.any(|action| !matches!(action.change, Change::Grow { .. } | Change::Remember))
+            own.any(|action| !matches!(action.change, Change::Increase { .. } | Change::Remember))
         };
         let mut due = Vec::new();
         for action in later.group_actions.iter().filter(|action| is_scale_up(action)) {
@@ -145,7 +145,7 @@ impl<'a> Applier<'a> {
         for &action in &work.changes {
             let Some(group) = &planned else { break };
             let limit = match action.change {
-                Change::Grow { .. } => &self.limits.scale_ups,
+                Change::Increase { .. } => &self.limits.scale_ups,
                 Change::Remember => &self.limits.records,
                 _ => &self.limits.undos,
             };
@@ -197,7 +197,7 @@ pub async fn carry_out(env: Environment<'_>, plan: &Plan, snapshot: &Snapshot) -
 }
 
 fn is_scale_up(action: &GroupAction) -> bool {
-    matches!(action.change, Change::Grow { .. })
+    matches!(action.change, Change::Increase { .. })
 }
 
 async fn limited<T>(limit: &Semaphore, work: impl Future<Output = T>) -> T {

@@ -200,8 +200,8 @@ fn check_change(planned: &NodeGroup, group: &NodeGroup, batch: &[&mut Progress])
         .and(validation::check_marks(group, &instances, &[]));
     checked.map_err(|why| WriteError::Stale(why.message()))?;
     let taken: u32 = instances.iter().map(|id| validation::room_taken(group, group.instance(id))).sum();
-    if taken > validation::room_to_shrink(group) {
+    if taken > validation::nodes_above_minimum(group) {
         return Err(WriteError::Stale(format!("the group would fall below its minimum of {}", group.min)));
     }
-    Ok(Change::Shrink { to: group.target_without(instances.len() as u32), instances })
+    Ok(Change::Decrease { to: group.target_without(instances.len() as u32), instances })
 }

@@ -8,12 +8,12 @@ pub const MOST_INSTANCES_PER_CHANGE: usize = 100;
 pub enum Change {
     /// Only the state changes.
     Remember,
-    Grow {
+    Increase {
         to: u32,
     },
     /// Remove these instances and end at this size. The size may fall by more than their number,
     /// where part of it never had an instance.
-    Shrink {
+    Decrease {
         to: u32,
         instances: Vec<String>,
     },
@@ -30,15 +30,15 @@ pub enum Change {
 impl Change {
     pub fn size_after(&self, size_before: u32) -> u32 {
         match self {
-            Self::Grow { to } | Self::Shrink { to, .. } => *to,
+            Self::Increase { to } | Self::Decrease { to, .. } => *to,
             _ => size_before,
         }
     }
 
     pub fn instances(&self) -> &[String] {
         match self {
-            Self::Shrink { instances, .. } | Self::Replace { instances } | Self::Unmark { instances } => instances,
-            Self::Remember | Self::Grow { .. } => &[],
+            Self::Decrease { instances, .. } | Self::Replace { instances } | Self::Unmark { instances } => instances,
+            Self::Remember | Self::Increase { .. } => &[],
         }
     }
 }

@@ -28,6 +28,24 @@ pub struct GroupHints {
     pub remove_deletion_mark: Option<CommandHint>,
     /// By instance id: the name that these commands take. An instance that is absent here cannot be named.
     pub instance_names: BTreeMap<String, String>,
+    /// Other names that Cluster Autoscaler may know the group by.
+    pub aliases: Vec<Alias>,
+}
+
+/// In lower case.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Alias {
+    Exact(String),
+    Prefix(String),
+}
+
+impl Alias {
+    pub fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Exact(alias) => name.to_lowercase() == *alias,
+            Self::Prefix(prefix) => name.to_lowercase().starts_with(prefix),
+        }
+    }
 }
 
 /// A command line whose words are not quoted yet.

@@ -115,7 +115,7 @@ impl Node {
         node.set_taint(
             CANDIDATE_TAINT,
             Effect::PreferNoSchedule,
-            marks.state.unneeded_since.filter(|_| marks.soft_taint),
+            if marks.soft_taint { marks.state.unneeded_since } else { None },
         );
         let is_ours = |removal: Option<&Removal>| removal.is_some_and(|removal| removal.cordoned);
         node.cordoned = is_ours(removal) || (self.cordoned && !is_ours(self.removal()));

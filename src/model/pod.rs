@@ -179,7 +179,7 @@ pub struct Rules {
     /// Volumes whose claim, named `POD-VOLUME`, must have been made for this very pod.
     #[serde(skip_serializing_if = "is_default")]
     pub ephemeral_volumes: Vec<String>,
-    /// A rule we cannot simulate. Such a pod buys no node and keeps the one it is on.
+    /// A rule we cannot simulate. Such a pod triggers no scale-up, and keeps the one it is on.
     #[serde(skip_serializing_if = "is_default")]
     pub unmodelled: Option<String>,
 }

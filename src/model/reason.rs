@@ -27,13 +27,13 @@ pub enum Reason {
     InstancesUnregistered,
     /// Every node that was asked for has arrived.
     ScaleUpFinished,
-    /// Only what is remembered about the group changes.
+    /// Only the group's stored state changes.
     StateUpdated,
     /// One of the autoscaler's own marks is left over from an interrupted run.
     LeftoverMark,
     /// The node runs nothing that needs another place.
     Empty,
-    /// The node is at or below the utilisation threshold and its pods fit elsewhere.
+    /// The node is at or below the utilization threshold and its pods fit elsewhere.
     Underutilized,
     /// The node is not ready.
     Unready,
@@ -46,7 +46,7 @@ pub enum Reason {
     Rollout,
     /// The provider has not caught up with the group's size yet.
     Settling,
-    /// The group failed recently and is being rested.
+    /// The group failed recently and is in backoff.
     Backoff,
     /// Too many nodes are not ready.
     Unhealthy,
@@ -112,7 +112,7 @@ pub enum Reason {
     Starting,
     /// The node is suspended.
     Suspended,
-    /// The node is above the utilisation threshold.
+    /// The node is above the utilization threshold.
     Utilized,
     /// The threshold is 0 and the node holds a pod.
     NotEmpty,
@@ -198,7 +198,7 @@ pub enum Reason {
     Steady,
     /// The pod has a node.
     Scheduled,
-    /// The pod has no node, and is not of a kind that buys one.
+    /// The pod has no node, and is not of a kind that triggers a scale-up.
     NotPending,
     /// No scheduler has given its verdict on the pod.
     Unjudged,

@@ -141,7 +141,7 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
             state.provisioning.timed_out_placeholders(),
         )
     };
-    let is_harmless = matches!(action.change, Change::Remember | Change::Grow { .. })
+    let is_harmless = matches!(action.change, Change::Remember | Change::Increase { .. })
         && verdict(&action.state) == verdict(stored.unwrap_or(&GroupState::default()));
     if action.change != Change::Remember {
         action.why = Why::new(Reason::StateUpdated, "the group's change is not in the saved plan");

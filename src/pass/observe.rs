@@ -16,7 +16,7 @@ pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fal
 /// none. Fails when the pass must end first, and the snapshot is then lost.
 pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
     let mut first = plan_in_time(env, snapshot).await?;
-    if !first.group_actions.iter().any(|action| matches!(action.change, Change::Grow { .. })) {
+    if !first.group_actions.iter().any(|action| matches!(action.change, Change::Increase { .. })) {
         return Ok(first);
     }
     match env.provider.quotas().await {

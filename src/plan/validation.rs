@@ -103,7 +103,7 @@ pub(super) fn protected_peer(name: &str, protection: Why) -> Why {
 }
 
 /// How many running nodes the group can lose before it reaches its minimum.
-pub fn room_to_shrink(group: &NodeGroup) -> u32 {
+pub fn nodes_above_minimum(group: &NodeGroup) -> u32 {
     let stopped = group.live().filter(|instance| room_taken(group, Some(instance)) == 0).count() as u32;
     group.target_size.min(group.live_count()).saturating_sub(stopped).saturating_sub(group.min)
 }

@@ -14,22 +14,22 @@ pub fn go_time(time: Timestamp) -> String {
 
 pub fn render(report: &Report, previous: Option<&str>) -> String {
     let previous: Value = previous.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or_default();
-    let has_grown = |group: &GroupFinding| {
+    let has_scaled_up = |group: &GroupFinding| {
         let mut own = report.actions.iter().filter(|action| action.group.as_ref() == Some(&group.name));
         own.any(|action| action.kind == ActionKind::ScaleUp && action.result == Some(Outcome::Done))
     };
-    let is_growing = |group: &GroupFinding| group.scale_up.is_some() || has_grown(group);
+    let is_scaling_up = |group: &GroupFinding| group.scale_up.is_some() || has_scaled_up(group);
 
     let groups = report.groups.iter().map(|group| {
         let nodes: Vec<&NodeFinding> = report.nodes.iter().filter(|node| node.group.as_ref() == Some(&group.name)).collect();
         let is_unhealthy = !group.is_healthy();
         let mut health = health(is_unhealthy, &nodes, std::slice::from_ref(group));
-        let target = if has_grown(group) { group.planned_size } else { group.size };
+        let target = if has_scaled_up(group) { group.planned_size } else { group.size };
         for (key, number) in [("cloudProviderTarget", target), ("minSize", group.min), ("maxSize", group.max)] {
             health[key] = json!(number.unwrap_or(0));
         }
         let scale_up = match &group.backoff {
-            _ if is_growing(group) => json!({ "status": "InProgress" }),
+            _ if is_scaling_up(group) => json!({ "status": "InProgress" }),
             _ if is_unhealthy => json!({ "status": "Unhealthy" }),
             Some(backoff) => json!({ "status": "Backoff", "backoffInfo": { "errorCode": inert(&backoff.code), "errorMessage": inert(&backoff.message) } }),
             None => json!({ "status": "NoActivity" }),
@@ -42,7 +42,8 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
 
     let nodes: Vec<&NodeFinding> = report.nodes.iter().collect();
     let is_unhealthy = !report.is_healthy();
-    let scale_up = json!({ "status": if report.groups.iter().any(is_growing) { "InProgress" } else { "NoActivity" } });
+    let scale_up =
+        json!({ "status": if report.groups.iter().any(is_scaling_up) { "InProgress" } else { "NoActivity" } });
     let mut status = json!({
         "time": go_time(report.time),
         "autoscalerStatus": "Running",

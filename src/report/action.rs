@@ -58,7 +58,7 @@ pub enum ActionKind {
     ReplaceInstances,
     /// Lifts deletion marks that an interrupted pass left on machines.
     UnmarkInstances,
-    /// Changes only what is remembered about a group.
+    /// Changes only a group's stored state.
     Remember,
     /// Starts a node's timer, or adds or lifts its soft taint.
     MarkUnneeded,
@@ -198,8 +198,8 @@ impl From<&GroupAction> for Action {
     fn from(action: &GroupAction) -> Self {
         let kind = match action.change {
             Change::Remember => ActionKind::Remember,
-            Change::Grow { .. } => ActionKind::ScaleUp,
-            Change::Shrink { .. } => ActionKind::UndoScaleUp,
+            Change::Increase { .. } => ActionKind::ScaleUp,
+            Change::Decrease { .. } => ActionKind::UndoScaleUp,
             Change::Replace { .. } => ActionKind::ReplaceInstances,
             Change::Unmark { .. } => ActionKind::UnmarkInstances,
         };

@@ -27,7 +27,7 @@ pub struct Basis {
 #[serde(rename_all = "camelCase")]
 pub struct WhatIf {
     pub workloads: Vec<AddedWorkload>,
-    /// By group: the nodes bought beyond those that would be bought anyway.
+    /// By group: the nodes added beyond those that would be added anyway.
     pub extra_nodes: BTreeMap<String, u32>,
     /// Over the groups that have a price.
     pub extra_hourly_cost: Option<Price>,

@@ -56,7 +56,9 @@ impl<'a> Volumes<'a> {
                 None => {}
             }
         }
-        volumes.free.values_mut().for_each(|free| free.sort_by_key(|volume| volume.size));
+        for free in volumes.free.values_mut() {
+            free.sort_by_key(|volume| volume.size);
+        }
         volumes
     }
 

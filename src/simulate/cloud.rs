@@ -121,20 +121,20 @@ impl<'a> CloudGroup<'a> {
             .filter(|machine| change.instances().contains(&machine.name) && machine.gone_at.is_none());
         match change {
             Change::Remember => {}
-            Change::Grow { to } => self.target = *to,
+            Change::Increase { to } => self.target = *to,
             Change::Unmark { .. } => {
                 for machine in named {
                     machine.is_marked = false;
                 }
                 return;
             }
-            Change::Shrink { to, .. } if kind != GroupKind::ScaleSet => {
+            Change::Decrease { to, .. } if kind != GroupKind::ScaleSet => {
                 for machine in named {
                     machine.is_marked = kind == GroupKind::MachineDeployment;
                 }
                 self.target = *to;
             }
-            Change::Shrink { .. } | Change::Replace { .. } => {
+            Change::Decrease { .. } | Change::Replace { .. } => {
                 for machine in named {
                     machine.gone_at = Some(now + DELETION_TIME);
                     if kind == GroupKind::ScaleSet {

@@ -16,33 +16,34 @@ impl World<'_> {
             return;
         }
         queue.sort_by_key(|p| Reverse(pods[*p].shape.priority));
-        let mut layout = ClusterSnapshot::new(&self.objects, pods);
+        let mut cluster = ClusterSnapshot::new(&self.objects, pods);
         let names: Vec<&String> = self.nodes.keys().collect();
         for node in self.nodes.values() {
-            layout.add_node(Cow::Borrowed(node), Origin::Real);
+            cluster.add_node(Cow::Borrowed(node), Origin::Real);
         }
         for pod in pods {
             if let Some(node) = pod.node()
                 && let Ok(slot) = names.binary_search_by(|name| name.as_str().cmp(node))
             {
-                layout.place(pod, slot);
+                cluster.place(pod, slot);
             }
         }
         let mut bindings = Vec::new();
         loop {
             let before = queue.len();
             queue.retain(|&p| {
-                let query = layout.pre_filter(&pods[p]);
-                let fitting = (0..names.len())
-                    .filter(|slot| layout.node(*slot).condition == NodeCondition::Ready && layout.fits(&query, *slot));
+                let state = cluster.pre_filter(&pods[p]);
+                let fitting = (0..names.len()).filter(|slot| {
+                    cluster.node(*slot).condition == NodeCondition::Ready && cluster.fits(&state, *slot)
+                });
                 let best = fitting.min_by_key(|slot| {
-                    let requested: i64 = layout.pods(*slot).iter().map(|pod| pod.shape.requests.milli_cpu).sum();
+                    let requested: i64 = cluster.pods(*slot).iter().map(|pod| pod.shape.requests.milli_cpu).sum();
                     (
-                        layout.node(*slot).has_taint(CANDIDATE_TAINT),
-                        requested.saturating_mul(1000) / layout.node(*slot).allocatable.milli_cpu,
+                        cluster.node(*slot).has_taint(CANDIDATE_TAINT),
+                        requested.saturating_mul(1000) / cluster.node(*slot).allocatable.milli_cpu,
                     )
                 });
-                best.inspect(|slot| layout.place(&pods[p], *slot))
+                best.inspect(|slot| cluster.place(&pods[p], *slot))
                     .inspect(|slot| bindings.push((p, names[*slot].clone())))
                     .is_none()
             });

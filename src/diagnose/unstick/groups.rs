@@ -41,7 +41,7 @@ impl Diagnoser<'_> {
         let mut findings = Vec::new();
         // Both would scale up for the same pods, and its write of a cached size could undo ours.
         if let Some(write) = &mut write
-            && matches!(write.change, Change::Grow { .. })
+            && matches!(write.change, Change::Increase { .. })
             && self.yields_to_upstream()
             && self.has_only_new_pods(write)
         {
@@ -54,12 +54,12 @@ impl Diagnoser<'_> {
         for action in unmarks.into_iter().chain(write).filter(|action| action.change != Change::Remember) {
             let severity = match action.change {
                 Change::Unmark { .. } => Severity::Warning,
-                Change::Grow { .. } if self.passes_run() && self.has_only_new_pods(action) => Severity::Note,
+                Change::Increase { .. } if self.passes_run() && self.has_only_new_pods(action) => Severity::Note,
                 _ => Severity::Critical,
             };
             findings.push(about(severity, action.why.clone()).repaired_by(describe(action), step(action)));
         }
-        let undo = write.filter(|write| matches!(write.change, Change::Shrink { .. } | Change::Replace { .. }));
+        let undo = write.filter(|write| matches!(write.change, Change::Decrease { .. } | Change::Replace { .. }));
         let target = Target::Group(group.id.clone());
         let undone = undo.and_then(|undo| Problem::undone(problems.iter().copied(), &target, undo.why.reason));
         for problem in problems {
@@ -142,9 +142,9 @@ impl Diagnoser<'_> {
 fn describe(action: &GroupAction) -> String {
     let (size, names) = (action.size, action.change.instances().join(", "));
     match &action.change {
-        Change::Grow { to } => format!("scale it up from {size} to {to}"),
-        Change::Shrink { to, instances } if instances.is_empty() => format!("lower its size from {size} to {to}"),
-        Change::Shrink { to, .. } => format!("delete {names} and lower its size from {size} to {to}"),
+        Change::Increase { to } => format!("scale it up from {size} to {to}"),
+        Change::Decrease { to, instances } if instances.is_empty() => format!("lower its size from {size} to {to}"),
+        Change::Decrease { to, .. } => format!("delete {names} and lower its size from {size} to {to}"),
         Change::Replace { .. } => format!("delete {names}, so that the group creates new machines"),
         Change::Unmark { .. } => format!("take the deletion mark off {names}"),
         Change::Remember => "store its state".into(),

@@ -3,7 +3,7 @@
 use super::{Diagnoser, Finding, Severity, Step};
 use crate::diagnose::explain::Advice;
 use crate::model::{
-    CLOCK_SLACK, DiagnosisCause, INSTALLATION, Installation, LockHold, Reason, Span, Target, Timestamp, Why,
+    Alias, CLOCK_SLACK, DiagnosisCause, INSTALLATION, Installation, LockHold, Reason, Span, Target, Timestamp, Why,
 };
 use crate::settings::Settings;
 
@@ -15,12 +15,10 @@ impl Installation {
         self.cluster_autoscaler.is_some() || self.upstream_is_unknown
     }
 
-    /// Cluster Autoscaler knows an AKS pool by its scale set: `aks-POOL-HASH-vmss`, or `aksPOOL` on Windows.
-    pub(super) fn foreign_scale_up(&self, group: &str) -> Option<Timestamp> {
-        let group = group.to_lowercase();
-        let is_it =
-            |name: String| name == group || name == format!("aks{group}") || name.starts_with(&format!("aks-{group}-"));
-        self.foreign_scale_ups.iter().filter(|(name, _)| is_it(name.to_lowercase())).map(|(_, since)| *since).max()
+    /// Since when Cluster Autoscaler's status says that it is scaling the group up.
+    pub(super) fn foreign_scale_up(&self, group: &str, aliases: &[Alias]) -> Option<Timestamp> {
+        let is_it = |name: &str| name.eq_ignore_ascii_case(group) || aliases.iter().any(|alias| alias.matches(name));
+        self.foreign_scale_ups.iter().filter(|(name, _)| is_it(name)).map(|(_, since)| *since).max()
     }
 
     /// A hold that nobody has renewed for longer than any pass runs, or that is dated in the future.

@@ -13,6 +13,7 @@ impl Diagnoser<'_> {
         let releases = plan
             .mark_actions
             .iter()
+            .filter(|action| !repairs.running_drains.contains(&action.node))
             .filter(|action| action.before == NodeStage::Draining || action.why.reason == Reason::StateDamaged);
         let mut findings: Vec<Finding> =
             releases.filter_map(|action| Some(self.examine_marks(node(&action.node)?, action))).collect();

@@ -10,6 +10,8 @@ use crate::plan::{ForeignScaleUp, GroupOverrides, Lift, Overrides, Plan, Trace, 
 pub(super) struct RepairPlan {
     pub plan: Plan,
     pub overrides: Overrides,
+    /// The nodes whose drain is for the passes to finish, whatever this plan makes of it.
+    pub running_drains: BTreeSet<String>,
 }
 
 impl Diagnoser<'_> {
@@ -44,7 +46,13 @@ impl Diagnoser<'_> {
         if overrides.groups.values().any(|group| group.lift != Lift::default()) {
             plan = plan_with(self.snapshot, self.settings, &overrides, &mut Trace::default());
         }
-        RepairPlan { plan, overrides }
+        let is_abandoned = |name: &String| {
+            overrides.cancel_drains
+                && self.snapshot.nodes.iter().any(|node| node.name == *name && node.has_reversible_drain())
+        };
+        let running_drains =
+            usual.drains.iter().map(|drain| &drain.node).filter(|node| !is_abandoned(node)).cloned().collect();
+        RepairPlan { plan, overrides, running_drains }
     }
 
     fn foreign_scale_up(&self, group: &str, usual: &Plan) -> Option<ForeignScaleUp> {
@@ -52,8 +60,9 @@ impl Diagnoser<'_> {
         if self.installation.upstream_is_unknown {
             return None;
         }
+        let aliases = self.shell.hints(&self.snapshot.inventory, group).aliases;
         Some(ForeignScaleUp {
-            announced: self.installation.foreign_scale_up(group),
+            announced: self.installation.foreign_scale_up(group, &aliases),
             oldest_pod: self.oldest_waiting_pod(group, usual),
         })
     }

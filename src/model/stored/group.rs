@@ -38,13 +38,13 @@ impl GroupState {
         let mut state = self.clone();
         match change {
             Change::Remember | Change::Unmark { .. } => {}
-            Change::Grow { to } => {
+            Change::Increase { to } => {
                 state.provisioning.increase(group.target_size, *to, now);
                 state.cooldowns.scaled_up(now);
             }
             // The size stays, and the provider creates the new machines by itself.
             Change::Replace { .. } if group.capabilities().replaces_deleted_instances => {}
-            Change::Replace { instances } | Change::Shrink { instances, .. } => {
+            Change::Replace { instances } | Change::Decrease { instances, .. } => {
                 state.deletion.request(instances, group, now);
                 let size_after = change.size_after(group.target_size);
                 let size_without_instances = match instances.len() {

@@ -38,7 +38,7 @@ pub(super) fn actions(
             .push(action(Change::Unmark { instances: group.leftover_marks.clone() }, GroupCause::LeftoverMarks.into()));
     }
     if let Some(Increase { to, why, pods }) = increase {
-        actions.push(GroupAction { pods, ..action(Change::Grow { to }, why) });
+        actions.push(GroupAction { pods, ..action(Change::Increase { to }, why) });
     } else if let Some((change, why)) = group.undo.clone() {
         actions.push(action(change, why));
     } else if !is_stored {

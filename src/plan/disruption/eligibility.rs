@@ -57,7 +57,7 @@ pub(super) fn check(context: &Context, id: NodeId, reasons: &mut UnremovableReas
     if let Some(pod) = node.nominated_pod.or(context.reserved.expected_pods.get(&id).copied()) {
         reasons.add(NodeCause::ExpectsPod { pod: pod.id() })?;
     }
-    if group.room_to_shrink < validation::room_taken(group.group, node.instance) {
+    if group.nodes_above_minimum < validation::room_taken(group.group, node.instance) {
         reasons.add(context.at_minimum(g))?;
     }
 

@@ -45,7 +45,7 @@ impl<'a> RemovalSimulator<'a> {
         let state = context.state;
         let mut destinations = destinations(context, candidates);
         let above_minimum = state.groups.iter_enumerated().map(|(g, group)| {
-            group.room_to_shrink.min(context.reserved.groups.size(g).saturating_sub(group.limits.min.size))
+            group.nodes_above_minimum.min(context.reserved.groups.size(g).saturating_sub(group.limits.min.size))
         });
         Self {
             state,

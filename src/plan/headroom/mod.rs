@@ -94,6 +94,14 @@ impl<'a> SpareCapacity<'a> {
         let mut changed = Vec::new();
         let mut pods = self.cluster.clear(slot);
         pods.retain(|pod| pod.shape.role == Role::Workload);
+        // Asked first, as a pod may repel its own copy once that is placed.
+        let attracted: Vec<Vec<bool>> = self
+            .groups
+            .iter()
+            .map(|other| {
+                moved.iter().map(|(pod, _)| other.group != group && other.attracts(pod, &self.cluster)).collect()
+            })
+            .collect();
         let mut is_left_lean = false;
         if let Some(i) = self.groups.iter().position(|headroom| headroom.group == group) {
             let own = &mut self.groups[i];
@@ -113,8 +121,8 @@ impl<'a> SpareCapacity<'a> {
             // The scheduler favours spare room over the nodes that scale-down chose. That is let pass only where the
             // node that replaces the room costs no more, and this group will not be the next to add one.
             let costs_more = price(other.group).zip(price(group)).is_some_and(|(other, own)| other > own);
-            for &(pod, destination) in moved {
-                if other.covers(destination) || ((costs_more || is_left_lean) && other.attracts(pod, &self.cluster)) {
+            for (&(pod, destination), &is_attracted) in moved.iter().zip(&attracted[i]) {
+                if other.covers(destination) || ((costs_more || is_left_lean) && is_attracted) {
                     changed.extend(other.take_in(pod, &mut self.cluster).map(|slot| (i, slot)));
                 }
             }

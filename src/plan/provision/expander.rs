@@ -128,7 +128,7 @@ impl<'a> ExpanderChain<'a> {
 
     /// Only where prices are compared.
     pub(super) fn price(&self, group: GroupId) -> Option<Price> {
-        self.traits[group].price.filter(|_| self.goes_by_price())
+        if self.goes_by_price() { self.traits[group].price } else { None }
     }
 
     fn narrow(&self, mut options: Vec<ExpansionOption>, chain: &[Expander]) -> Vec<ExpansionOption> {

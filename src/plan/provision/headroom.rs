@@ -168,7 +168,7 @@ fn make_room(state: &ClusterState, g: GroupId, headroom: &mut [GroupHeadroom], l
     while !trial.take(g) {
         let can_give = |i: &usize| {
             let donor = &headroom[*i];
-            let most = donor.whole_nodes().min(state.groups[donor.group].room_to_shrink);
+            let most = donor.whole_nodes().min(state.groups[donor.group].nodes_above_minimum);
             donor.yielded_nodes + given[*i] < most && trial.exceeded_and_shared(g, donor.group).is_some()
         };
         let Some(donor) = (0..headroom.len()).find(can_give) else { return false };

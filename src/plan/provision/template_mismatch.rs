@@ -52,8 +52,11 @@ pub(super) fn record<'a>(
 
         if state.now - newest.created < EQUIPPED_WITHIN {
             for node in recent.iter().take_while(|node| state.now - node.created < EQUIPPED_WITHIN) {
-                let is_refused =
-                    |pod: &&&'a Pod| pod.created <= node.created && own_failure(pod, node.slot, cluster).is_some();
+                // Dates are whole seconds, so an empty node may have come for a pod of its own age.
+                let came_for = |pod: &Pod| {
+                    pod.created < node.created || (pod.created == node.created && is_empty(node.slot, cluster))
+                };
+                let is_refused = |pod: &&&'a Pod| came_for(pod) && own_failure(pod, node.slot, cluster).is_some();
                 if let Some(pod) = waiting.iter().find(is_refused) {
                     groups.expect_node(g);
                     mismatches.expected_pods.insert(node.id, pod);
@@ -114,15 +117,18 @@ fn lasting_failure<'a>(pod: &'a Pod, slot: Slot, cluster: &ClusterSnapshot<'a>) 
 
 /// A filter failure that lies in the node itself, and not in the workloads on it or around it.
 fn own_failure<'a>(pod: &'a Pod, slot: Slot, cluster: &ClusterSnapshot<'a>) -> Option<FilterFailure<'a>> {
-    let is_empty = || cluster.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload);
     let failure = cluster.check(&cluster.pre_filter(pod), slot).err()?;
     let lies_in_node = match (&failure, failure.reason()) {
         (FilterFailure::Insufficient { resource, .. }, _) => {
-            cluster.node(slot).allocatable.get(resource) == 0 || is_empty()
+            cluster.node(slot).allocatable.get(resource) == 0 || is_empty(slot, cluster)
         }
         (_, Reason::NodeSelector | Reason::Taint) => true,
-        (_, Reason::Volume | Reason::VolumeLimit) => is_empty(),
+        (_, Reason::Volume | Reason::VolumeLimit) => is_empty(slot, cluster),
         _ => false,
     };
     lies_in_node.then_some(failure)
+}
+
+fn is_empty(slot: Slot, cluster: &ClusterSnapshot) -> bool {
+    cluster.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload)
 }

@@ -14,7 +14,7 @@ pub struct GroupStatus<'a> {
     pub settings: GroupSettings,
     pub limits: EffectiveLimits,
     /// How many nodes it can lose before it reaches the minimum in force.
-    pub room_to_shrink: u32,
+    pub nodes_above_minimum: u32,
     pub has_foreign_marks: bool,
     pub members: Vec<NodeId>,
     pub counts: NodeCounts,
@@ -67,7 +67,7 @@ impl<'a> GroupStatus<'a> {
             && state.cooldowns.last_deletion().is_some_and(|time| time <= now && now - time < USUAL_DELETION_TIME);
         Self {
             group,
-            room_to_shrink: validation::room_to_shrink(group).saturating_sub(limits.min.size - group.min),
+            nodes_above_minimum: validation::nodes_above_minimum(group).saturating_sub(limits.min.size - group.min),
             has_foreign_marks: group.live().any(|instance| instance.mark == Some(DeletionMark::Foreign)),
             limits,
             settings,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::{ManagedCluster, Place};
 use super::discovery::Backing;
-use crate::model::{CommandHint, GroupHints, Instance, Inventory, NodeGroup, Program, command_line, is_default};
+use crate::model::{Alias, CommandHint, GroupHints, Instance, Inventory, NodeGroup, Program, command_line, is_default};
 
 /// In a snapshot: a group's [`AzureName`].
 const NAME_KEY: &str = "azureName";
@@ -77,7 +77,10 @@ pub(super) fn of(inventory: &Inventory, id: &str) -> Option<GroupHints> {
     let describe = if is_pool || name.is_flexible { "show" } else { "get-instance-view" };
     let delete = if is_pool { ["delete-machines", "--machine-names"] } else { ["delete-instances", "--instance-ids"] };
     let handle = |instance: &Instance| Some((instance.id.clone(), instance.provider_data.get(HANDLE_KEY)?));
+    // Cluster Autoscaler knows an AKS pool by its scale set: `aks-POOL-HASH-vmss`, or `aksPOOL` on Windows.
+    let pool = id.to_lowercase();
     Some(GroupHints {
+        aliases: vec![Alias::Prefix(format!("aks-{pool}-")), Alias::Exact(format!("aks{pool}"))],
         describe: Some(name.hint(&[describe])),
         delete_instances: Some(name.hint(&delete)),
         instance_names: group.instances.iter().filter_map(handle).collect(),

@@ -218,7 +218,8 @@ impl Memory {
         for (group, wait) in waits {
             let key = wait.key();
             let since = match earlier.get(group) {
-                Some(record) if record.key == key => record.since.min(now),
+                // A record without a key is from an earlier release.
+                Some(record) if record.key == key || record.key.is_empty() => record.since.min(now),
                 _ => now,
             };
             if now - since >= LONGEST_WAIT {
@@ -280,4 +281,18 @@ fn put<T>(records: &mut BTreeMap<String, T>, group: &str, record: Option<T>) {
         Some(record) => records.insert(group.to_owned(), record),
         None => records.remove(group),
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_an_earlier_release_recorded_keeps_its_date() {
+        let (memory, since) = (Memory::default(), Timestamp::default());
+        let record = WaitRecord { key: String::new(), message: "in its own words".into(), since };
+        memory.records.borrow_mut().waits.insert("web".into(), record);
+        let waits = [("web".to_owned(), Wait::DeletingVms(vec!["a".into()]))];
+        assert_eq!(memory.time_waits(&waits, since + LONGEST_WAIT).len(), 1);
+    }
 }

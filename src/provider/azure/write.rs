@@ -30,8 +30,8 @@ impl Azure {
         match change {
             Change::Unmark { .. } => Ok(group.revision.clone()),
             Change::Remember => self.remember(group, state).await,
-            Change::Grow { to } => self.scale_up(group, *to, state).await,
-            Change::Shrink { instances, .. } | Change::Replace { instances } => {
+            Change::Increase { to } => self.scale_up(group, *to, state).await,
+            Change::Decrease { instances, .. } | Change::Replace { instances } => {
                 self.delete(group, instances, state).await
             }
         }

@@ -34,8 +34,8 @@ impl ClusterApi {
         let named = || change.instances().iter().filter_map(|id| group.instance(id)).filter(has_machine);
         match change {
             Change::Remember => self.store(key, group, None, state).await,
-            Change::Grow { to } => self.store(key, group, Some(*to), state).await,
-            Change::Shrink { to, .. } => {
+            Change::Increase { to } => self.store(key, group, Some(*to), state).await,
+            Change::Decrease { to, .. } => {
                 let mark = json!(format!("{MARK_PREFIX}{}", self.api.context().now()));
                 // Our own marks are renewed, so that a request to lift one cannot land afterwards.
                 let ours_to_mark = named().filter(|machine| machine.mark != Some(DeletionMark::Foreign));

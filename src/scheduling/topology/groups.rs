@@ -103,8 +103,11 @@ impl<'a> TopologyGroups<'a> {
         for (_, own, shapes) in runs {
             for shape in shapes {
                 matched_by.clear();
-                matched_by
-                    .extend(index.candidates(shape).filter(|id| counters[*id].counts(shape, &workloads.namespaces)));
+                if !counters.is_empty() {
+                    matched_by.extend(
+                        index.candidates(shape).filter(|id| counters[*id].counts(shape, &workloads.namespaces)),
+                    );
+                }
                 if !profiles.last().is_some_and(|last| Rc::ptr_eq(&last.own, &own) && last.matched_by == matched_by) {
                     profiles.push(Profile { own: own.clone(), matched_by: matched_by.clone() });
                 }
@@ -231,8 +234,7 @@ impl<'a> Index<'a> {
     }
 
     fn candidates(&self, shape: &'a PodShape) -> impl Iterator<Item = CounterId> {
-        let labels = shape.labels.iter().filter(|_| !self.by_label.is_empty());
-        let indexed = labels.filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
+        let indexed = shape.labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
         indexed.flatten().chain(&self.unindexed).copied()
     }
 }

@@ -75,7 +75,7 @@ impl<'a> Topology<'a> {
             store(by_slot, domain);
         }
         for (id, scope) in self.groups.scopes.iter().enumerate() {
-            let domain = self.domains[scope.key][slot].filter(|_| scope.includes(node));
+            let domain = if scope.includes(node) { self.domains[scope.key][slot] } else { None };
             store(&mut self.scoped_domains[id], domain);
             if let Some(domain) = domain {
                 self.scope_nodes[id].adjust(domain, 1);
@@ -101,7 +101,8 @@ impl<'a> Topology<'a> {
             let counter = &self.groups.counters[id];
             let domain = match counter.purpose {
                 // Spread, unlike affinity, leaves terminating pods out.
-                Purpose::Spread(scope) => self.scoped_domains[scope][slot].filter(|_| pod.deletion_timestamp.is_none()),
+                Purpose::Spread(_) if pod.deletion_timestamp.is_some() => None,
+                Purpose::Spread(scope) => self.scoped_domains[scope][slot],
                 _ => self.domains[counter.key][slot],
             };
             match (domain, counter.purpose) {

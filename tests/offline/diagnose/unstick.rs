@@ -3,7 +3,7 @@
 use autoscale::model::NodeTemplateSpec;
 use serde_json::{Value, json};
 
-use crate::support::builder::{SMALL, SnapshotBuilder, pod_for};
+use crate::support::builder::{AT_ONCE, SMALL, SnapshotBuilder, pod_for};
 use crate::support::commands::{SNAPSHOT, fixture, group, json};
 
 /// The repairs to `web`, given one more machine that has no Node. Its others were made at 07:30.
@@ -121,4 +121,45 @@ fn giving_up_waiting_outranks_the_groups_own_timeout() {
         ["delete vm and lower its size from 4 to 3"]
     );
     assert_eq!(repairs_after("08:50", "yes", "--give-up-waiting", patient), [""; 0]);
+}
+
+/// The findings of `unstick` with these flags, as targets and repairs.
+fn repairs_of(cluster: &SnapshotBuilder, installation: Value, flags: &str) -> Vec<(Value, Value)> {
+    let mut snapshot = fixture(SNAPSHOT);
+    snapshot["snapshot"] = json!(cluster.0);
+    snapshot["installation"] = installation;
+    snapshot["clusterSettings"] = json!({});
+    snapshot["settings"] = json!({});
+    let findings = json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
+    let repaired = findings.as_array().unwrap().iter().filter(|finding| !finding["repair"].is_null());
+    repaired.map(|finding| (finding["target"]["name"].clone(), finding["repair"].clone())).collect()
+}
+
+#[test]
+fn giving_up_on_a_machine_leaves_a_drain_to_the_passes_that_still_run() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 1, SMALL);
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
+    cluster.group("web").target_size = 2;
+    cluster.add_machine("web", "booting");
+    cluster.pending(1, pod_for(("group", "web"), "shop", "cpu=3"));
+    let targets = |installation| -> Vec<Value> {
+        repairs_of(&cluster, installation, "--give-up-waiting").into_iter().map(|(target, _)| target).collect()
+    };
+    assert_eq!(targets(json!({})), ["web"]);
+    assert!(targets(json!({ "cronJob": { "suspended": true } })).contains(&json!("web-1")));
+}
+
+#[test]
+fn a_pool_is_known_by_the_name_that_cluster_autoscaler_gives_its_scale_set() {
+    let is_lowered = |name: &str| {
+        let mut cluster = SnapshotBuilder::new();
+        let pool = cluster.add_group("web", 0, SMALL);
+        pool.target_size = 1;
+        pool.provider_data
+            .set("azureName", json!({ "subscription": "s", "resourceGroup": "g", "cluster": "c", "name": "web" }));
+        let installation = json!({ "foreignScaleUps": { name: cluster.ago(60) } });
+        repairs_of(&cluster, installation, "").contains(&(json!("web"), json!("lower its size from 1 to 0")))
+    };
+    assert_eq!(["aks-web-1234-vmss", "aksweb", "aks-webshop-1234-vmss"].map(is_lowered), [true, true, false]);
 }

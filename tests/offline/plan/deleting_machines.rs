@@ -24,7 +24,7 @@ fn a_deleting_machine_is_not_awaited_or_taken_back_and_the_group_grows_past_it()
         cluster.wait(1);
     }
     cluster.pending(1, pod("shop", "cpu=3"));
-    assert_eq!(cluster.pass("").changes(), [&Change::Grow { to: 3 }]);
+    assert_eq!(cluster.pass("").changes(), [&Change::Increase { to: 3 }]);
     assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
 }
 
@@ -34,12 +34,12 @@ fn after_a_scale_down_the_size_must_first_cover_the_machine_that_is_still_deleti
     cluster.group("web").target_size = 1;
     cluster.fill("web");
     cluster.pending(1, pod("shop", "cpu=3"));
-    assert_eq!(cluster.plan("").changes(), [&Change::Grow { to: 3 }]);
+    assert_eq!(cluster.plan("").changes(), [&Change::Increase { to: 3 }]);
     assert_eq!(cluster.plan("max-nodes-total: 2").refusal("web").reason, Reason::ClusterLimit);
     cluster.group("web").max = 2;
     assert!(cluster.plan("").refusal("web").message().contains("1 machine being deleted"));
     cluster.group("web").deleting_outlasts_size = false;
-    assert_eq!(cluster.plan("").changes(), [&Change::Grow { to: 2 }]);
+    assert_eq!(cluster.plan("").changes(), [&Change::Increase { to: 2 }]);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn taking_a_machine_back_lowers_the_size_far_enough_to_reach_it() {
     cluster.add_machine("web", "dud");
     cluster.group("web").target_size = 3;
     cluster.wait(15);
-    assert_eq!(cluster.plan("").changes(), [&Change::Shrink { to: 1, instances: vec!["dud".into()] }]);
+    assert_eq!(cluster.plan("").changes(), [&Change::Decrease { to: 1, instances: vec!["dud".into()] }]);
 }
 
 /// The minute in which `well` grows, while a health check replaces `web`'s machine every ten minutes.
@@ -169,11 +169,11 @@ fn many_machines_that_were_only_just_removed_get_a_little_time_before_the_group_
     cluster.store("web", "lastDeletion", cluster.ago(1));
     cluster.fill("web");
     cluster.pending(1, pod("shop", "cpu=3"));
-    assert_eq!(cluster.pass("").changes(), [&Change::Grow { to: 2 }]);
+    assert_eq!(cluster.pass("").changes(), [&Change::Increase { to: 2 }]);
     cluster.wait(1);
     assert_eq!(cluster.pass("").pods(), [(1, Reason::NodeOnItsWay)]);
     cluster.wait(1);
-    assert_eq!(cluster.pass("").changes(), [&Change::Grow { to: 12 }]);
+    assert_eq!(cluster.pass("").changes(), [&Change::Increase { to: 12 }]);
 }
 
 #[test]

@@ -150,7 +150,26 @@ fn a_drain_spends_another_groups_headroom_only_where_that_can_neither_cost_more_
 }
 
 #[test]
-fn a_drain_does_not_count_on_a_seat_that_the_pods_rules_forbid() {
+fn a_pod_that_avoids_its_like_in_a_zone_still_counts_against_more_expensive_headroom() {
+    let mut cluster = loaded(&[0]);
+    cluster.add_group("other", 2, SMALL);
+    for group in ["web", "other"] {
+        cluster.label(group, ZONE_LABEL, "east");
+    }
+    let mut database = beside("database", pod("database", "cpu=1"));
+    let rules = std::sync::Arc::make_mut(&mut database.rules);
+    rules.anti_affinity = std::mem::take(&mut rules.affinity);
+    rules.anti_affinity[0].topology_key = ZONE_LABEL.into();
+    cluster.running("other-1", database);
+    cluster.node("other-2").scale_down_disabled = true;
+    let web = "{match: web, headroom: {nodes: 1}, hourly-price: 1}";
+    let other = "{match: other, headroom: {pods: 1, cpu: 1}, hourly-price: 0.1}";
+    let plan = cluster.plan(&format!("{AT_ONCE}groups: [{web}, {other}]"));
+    assert_eq!(plan.node("other-1").reason, Reason::Headroom);
+}
+
+#[test]
+fn a_drain_does_not_count_on_a_node_that_the_pods_rules_forbid() {
     let mut cluster = loaded(&[0, 0, 0]);
     let mut database = pod("database", "cpu=900m");
     std::sync::Arc::make_mut(&mut database.rules).host_ports.push(HostPort {

@@ -121,7 +121,7 @@ fn a_dead_machine_at_the_minimum_is_replaced_unless_its_removal_is_forced() {
         group.target_size = 2;
         let change = |settings: &str| cluster.plan(settings).0.group_actions[0].change.clone();
         assert_eq!(change(""), Change::Replace { instances: vec!["dud".into()] });
-        assert_eq!(change(&format!("{force}: true")), Change::Shrink { to: 1, instances: vec!["dud".into()] });
+        assert_eq!(change(&format!("{force}: true")), Change::Decrease { to: 1, instances: vec!["dud".into()] });
     }
 }
 

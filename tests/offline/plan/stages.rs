@@ -108,7 +108,7 @@ fn an_override_lifts_a_backoff_in_the_same_write_as_the_scale_up() {
     let lift = GroupOverrides { lift: Lift { scale_up_backoff: true, ..Lift::default() }, ..GroupOverrides::default() };
     let overrides = Overrides { groups: [("big".into(), lift)].into(), ..Overrides::default() };
     let action = &plan_with(&cluster.0, &settings(""), &overrides, &mut Trace::default()).group_actions[0];
-    assert_eq!((&action.change, action.state.provisioning.backoff()), (&Change::Grow { to: 2 }, None));
+    assert_eq!((&action.change, action.state.provisioning.backoff()), (&Change::Increase { to: 2 }, None));
 }
 
 #[test]

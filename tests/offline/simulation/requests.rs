@@ -78,7 +78,7 @@ impl World {
             (Kind::ScaleSet, Change::Remember) => {
                 return Ok(format!("{}/{etag}", self.store(group, revision, state, notes)?));
             }
-            (Kind::ScaleSet, Change::Grow { to }) => {
+            (Kind::ScaleSet, Change::Increase { to }) => {
                 return Ok(format!("{}/{}", self.grow_scale_set(group, (revision, etag), *to, state)?, etag + 1));
             }
             (Kind::ScaleSet, _) => {
@@ -87,8 +87,8 @@ impl World {
                 return Ok(format!("{revision}/{etag}"));
             }
             (_, Change::Remember) => self.submit(store(None, Vec::new()))?,
-            (_, Change::Grow { to }) => self.submit(store(Some(*to), Vec::new()))?,
-            (_, Change::Shrink { to, .. }) => {
+            (_, Change::Increase { to }) => self.submit(store(Some(*to), Vec::new()))?,
+            (_, Change::Decrease { to, .. }) => {
                 for (name, revision, _) in named.filter(|(.., mark)| *mark != Some(DeletionMark::Foreign)) {
                     self.submit(Write::MarkMachine { group, name, revision, mark: Some(DeletionMark::Ours) })?;
                 }

@@ -243,7 +243,7 @@ impl Verdict {
     /// Like `big +1, small +2`.
     pub fn growth(&self) -> String {
         let grown = self.0.group_actions.iter().filter_map(|action| match action.change {
-            Change::Grow { to } => Some(format!("{} +{}", action.group, to - action.size)),
+            Change::Increase { to } => Some(format!("{} +{}", action.group, to - action.size)),
             _ => None,
         });
         grown.collect::<Vec<_>>().join(", ")

@@ -94,7 +94,7 @@ impl<'a> Recovery<'_, 'a> {
         if placeholders > 0 || !victims.is_empty() {
             self.check_no_other_victim(&victims).map_err(UndoObstacle::Blocked)?;
             let size = if victims.is_empty() { group.target_size } else { group.target_without(victims.len() as u32) };
-            return Ok(Some(Change::Shrink { to: size - placeholders, instances: victims }));
+            return Ok(Some(Change::Decrease { to: size - placeholders, instances: victims }));
         }
         if overdue.machines.iter().any(|machine| machine.instance.anonymous) {
             return Err(UndoObstacle::CouldPickJoinedNode);

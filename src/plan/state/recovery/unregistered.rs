@@ -65,7 +65,7 @@ impl<'a> Recovery<'_, 'a> {
             if machine.instance.node.is_some() || is_going {
                 continue;
             }
-            match self.judge(machine, expired) {
+            match self.classify(machine, expired) {
                 Wait::InTime => sorted.in_time.push(machine),
                 Wait::TimedOut => sorted.timed_out.push(machine),
                 Wait::NewlyMissing => newly_missing.push(machine),
@@ -87,7 +87,7 @@ impl<'a> Recovery<'_, 'a> {
         sorted
     }
 
-    fn judge(&self, machine: Machine, expired: Option<ScaleUpRequest>) -> Wait {
+    fn classify(&self, machine: Machine, expired: Option<ScaleUpRequest>) -> Wait {
         let (limit, record) = (self.status.settings.provision_time, &self.status.stored.state.unregistered);
         let created = machine.instance.created;
         let is_part_of_expired_request = expired.is_some_and(|request| match machine.joined {

@@ -235,7 +235,8 @@ impl<'v, 'a> Sample<'v, 'a> {
 
     /// A taint on a node that is starting or being serviced says nothing of its group.
     fn is_in_service(&self, member: &StateNode) -> bool {
-        !member.node.has_foreign_cordon() && !(self.is_new(member.node) && is_idle(&member.pods))
+        let may_be_starting = self.is_new(member.node) && is_idle(&member.pods);
+        !member.node.has_foreign_cordon() && !may_be_starting
     }
 
     fn is_new(&self, node: &Node) -> bool {

@@ -86,9 +86,9 @@ impl Subject<'_> {
         let instances = vec![middle_instance(&stale).id.clone()];
         for change in [
             Change::Remember,
-            Change::Grow { to: 5 },
+            Change::Increase { to: 5 },
             Change::Replace { instances: instances.clone() },
-            Change::Shrink { to: 2, instances: instances.clone() },
+            Change::Decrease { to: 2, instances: instances.clone() },
         ] {
             assert_eq!(self.write(&stale, &change).unwrap_err().kind, FailureKind::Conflict, "{change:?}");
         }
@@ -102,7 +102,7 @@ impl Subject<'_> {
 
     fn a_scale_up_is_stored_with_its_state(&self) {
         let before = self.observe();
-        let change = Change::Grow { to: 4 };
+        let change = Change::Increase { to: 4 };
         let state = state_with(&change, &before);
         self.runtime.block_on(self.provider.write(&before, &change, &state)).unwrap();
         let requested = self.refresh(&before.id).unwrap();
@@ -118,7 +118,7 @@ impl Subject<'_> {
         let named = middle_instance(&before);
         // A provider that deletes by id must ignore a size that is out of date, and a repeat of the request.
         let deletes_by_id = before.capabilities().deletes_by_id;
-        let change = Change::Shrink { to: if deletes_by_id { 1 } else { 3 }, instances: vec![named.id.clone()] };
+        let change = Change::Decrease { to: if deletes_by_id { 1 } else { 3 }, instances: vec![named.id.clone()] };
         self.write(&before, &change).unwrap();
         if deletes_by_id && let Err(failure) = self.write(&self.refresh(&before.id).unwrap(), &change) {
             assert_eq!(failure.kind, FailureKind::Throttled, "only a busy cloud may refuse: {failure:?}");
@@ -147,8 +147,8 @@ impl Subject<'_> {
 
     fn cancels_placeholders_only_if_it_says_so(&self) {
         let before = self.observe();
-        self.write(&before, &Change::Grow { to: before.target_size + 1 }).unwrap();
-        let undo = Change::Shrink { to: before.target_size, instances: Vec::new() };
+        self.write(&before, &Change::Increase { to: before.target_size + 1 }).unwrap();
+        let undo = Change::Decrease { to: before.target_size, instances: Vec::new() };
         let outcome = self.write(&self.refresh(&before.id).unwrap(), &undo);
 
         let after = self.settled();
