@@ -1,4 +1,5 @@
-//! The inside of the `autoscale` binary, exposed only so that its tests and benchmarks can reach it.
+//! The inside of the `autoscale` binary, exposed only so that its tests and benchmarks can reach
+//! it.
 //!
 //! This library has no stable interface. The binary's flags, JSON and stored formats are the
 //! public one.

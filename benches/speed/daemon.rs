@@ -28,7 +28,11 @@ pub fn scale_up(cluster: &Cluster, program: &Path, nodes: i64) -> Cost {
     });
     if !cluster.is_resized_by(nodes) {
         crate::support::run::signal(running.id(), "KILL");
-        panic!("Cluster Autoscaler grew the groups by {:?}\n{}", cluster.resizes(), running.finish(|| ()).stderr);
+        panic!(
+            "Cluster Autoscaler grew the groups by {:?}\n{}",
+            cluster.resizes(),
+            running.finish(|| ()).stderr
+        );
     }
     cost
 }

@@ -35,7 +35,9 @@ fn main() {
                 .long("most-nodes")
                 .default_value("5000")
                 .value_parser(value_parser!(usize))
-                .help("Leave out larger clusters; 0 measures planning alone and needs no API server"),
+                .help(
+                    "Leave out larger clusters; 0 measures planning alone and needs no API server",
+                ),
             Arg::new("planning")
                 .long("planning")
                 .default_value("")
@@ -45,7 +47,9 @@ fn main() {
                 .long("cluster-autoscaler")
                 .value_name("PATH")
                 .value_parser(|path: &str| std::fs::canonicalize(path))
-                .help("Also measure this binary, built with the clusterapi provider, on 1,000 nodes"),
+                .help(
+                    "Also measure this binary, built with the clusterapi provider, on 1,000 nodes",
+                ),
             // Cargo passes it.
             Arg::new("bench").long("bench").action(ArgAction::SetTrue).hide(true),
         ])
@@ -55,7 +59,8 @@ fn main() {
 
     let plans = planning::measure(options.get_one::<String>("planning").unwrap(), runs);
     tables::print_planning(&plans);
-    let sizes: Vec<Size> = [TENTH, USUAL, LARGEST].into_iter().filter(|size| size.nodes <= most_nodes).collect();
+    let sizes: Vec<Size> =
+        [TENTH, USUAL, LARGEST].into_iter().filter(|size| size.nodes <= most_nodes).collect();
     let passes = passes::measure(&sizes, runs, options.get_one::<PathBuf>("cluster-autoscaler"));
     tables::print_goals(&passes, &plans);
 }

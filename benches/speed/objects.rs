@@ -28,10 +28,11 @@ fn container(name: &str, cpu: &str, variables: usize) -> Value {
 fn template(cpu: &str) -> Value {
     let probe = json!({ "httpGet": { "path": "/healthz", "port": 8080 } });
     let ports = json!([{ "name": "http", "containerPort": 8080 }]);
-    let main =
-        merged(container("main", cpu, 12), json!({ "ports": ports, "livenessProbe": probe, "readinessProbe": probe }));
-    let token =
-        json!([{ "serviceAccountToken": { "path": "token" } }, { "configMap": { "name": "kube-root-ca.crt" } }]);
+    let main = merged(
+        container("main", cpu, 12),
+        json!({ "ports": ports, "livenessProbe": probe, "readinessProbe": probe }),
+    );
+    let token = json!([{ "serviceAccountToken": { "path": "token" } }, { "configMap": { "name": "kube-root-ca.crt" } }]);
     json!({
         "metadata": {
             "labels": { "app.kubernetes.io/name": APP, "app.kubernetes.io/part-of": TEAM, "pod-template-hash": "7c9d5b6f84" },
@@ -63,7 +64,8 @@ fn running() -> Value {
             "image": format!("{image}:1.42.7"), "imageID": format!("{image}@{DIGEST}"), "containerID": format!("containerd://{DIGEST}"),
         })
     };
-    let conditions = ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"];
+    let conditions =
+        ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"];
     let status = json!({
         "phase": "Running", "startTime": THEN, "hostIP": "10.1.0.4", "podIP": "10.2.0.9",
         "conditions": conditions.map(condition), "containerStatuses": (["main", "proxy"].map(container)),
@@ -76,7 +78,8 @@ pub fn running_pod() -> Value {
 }
 
 pub fn daemon_pod() -> Value {
-    let term = json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": [NODE] }] });
+    let term =
+        json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": [NODE] }] });
     let affinity = json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": [term] } } });
     pod("DaemonSet", DAEMON_CPU, merged(running(), json!({ "spec": { "affinity": affinity } })))
 }
@@ -105,8 +108,12 @@ pub fn daemon_set() -> Value {
 
 pub fn node() -> Value {
     let condition = |(name, status): (&str, &str)| json!({ "type": name, "status": status, "lastHeartbeatTime": THEN, "lastTransitionTime": THEN, "reason": format!("Kubelet{name}"), "message": "kubelet is posting its status" });
-    let conditions =
-        [("MemoryPressure", "False"), ("DiskPressure", "False"), ("PIDPressure", "False"), ("Ready", "True")];
+    let conditions = [
+        ("MemoryPressure", "False"),
+        ("DiskPressure", "False"),
+        ("PIDPressure", "False"),
+        ("Ready", "True"),
+    ];
     let image = |serial| json!({ "names": [format!("registry.example.com/app-{serial}@{DIGEST}"), format!("registry.example.com/app-{serial}:1.42.7")], "sizeBytes": 123_456_789 });
     let labels = json!({
         HOSTNAME_LABEL: NODE, ZONE_LABEL: ZONE, "group": GROUP, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
@@ -126,14 +133,14 @@ pub fn node() -> Value {
 }
 
 pub fn csi_node() -> Value {
-    let driver = json!({ "name": "disk.example.com", "nodeID": NODE, "allocatable": { "count": 16 } });
+    let driver =
+        json!({ "name": "disk.example.com", "nodeID": NODE, "allocatable": { "count": 16 } });
     json!({ "metadata": { "name": NODE }, "spec": { "drivers": [driver] } })
 }
 
 pub fn machine(api_version: &str) -> Value {
     let condition = |name| json!({ "type": name, "status": "True", "lastTransitionTime": THEN });
-    let labels =
-        json!({ "group": GROUP, "cluster.x-k8s.io/cluster-name": "test", "cluster.x-k8s.io/deployment-name": GROUP });
+    let labels = json!({ "group": GROUP, "cluster.x-k8s.io/cluster-name": "test", "cluster.x-k8s.io/deployment-name": GROUP });
     json!({
         "apiVersion": api_version,
         "kind": "Machine",

@@ -52,7 +52,12 @@ pub fn measure(sizes: &[Size], runs: usize, cluster_autoscaler: Option<&PathBuf>
         .collect()
 }
 
-fn measure_size(cluster: &mut Cluster, size: Size, runs: usize, upstream: Option<&PathBuf>) -> Results {
+fn measure_size(
+    cluster: &mut Cluster,
+    size: Size,
+    runs: usize,
+    upstream: Option<&PathBuf>,
+) -> Results {
     eprintln!("Loading {} nodes", size.nodes);
     cluster.grow_to(size.nodes);
     pass(cluster, "");
@@ -80,7 +85,10 @@ fn measure_size(cluster: &mut Cluster, size: Size, runs: usize, upstream: Option
     let cluster_autoscaler = upstream.map(|program| {
         medians((0..runs.min(3)).map(|_| {
             cluster.reset_groups();
-            with_server(cluster, "cluster-autoscaler", || (daemon::scale_up(cluster, program, needed), ())).0
+            with_server(cluster, "cluster-autoscaler", || {
+                (daemon::scale_up(cluster, program, needed), ())
+            })
+            .0
         }))
     });
 
@@ -88,7 +96,11 @@ fn measure_size(cluster: &mut Cluster, size: Size, runs: usize, upstream: Option
     cluster.add_empty_nodes(EMPTY_NODES);
     let (removal, run) = attempt(cluster, "--scale-down-unneeded-time=0s");
     let is_removal_done = cluster.is_resized_by(-(EMPTY_NODES as i64));
-    assert!(is_removal_done || run.stdout.contains("--timeout"), "the groups changed by {:?}", cluster.resizes());
+    assert!(
+        is_removal_done || run.stdout.contains("--timeout"),
+        "the groups changed by {:?}",
+        cluster.resizes()
+    );
     let (floor, scale_up) = (medians(floors), medians(scale_ups));
     Results {
         size,
@@ -113,32 +125,62 @@ fn attempt(cluster: &Cluster, flags: &str) -> (Figures, Run) {
         let started = Instant::now();
         let mut command = binary();
         let running = Running::start(
-            command.env("KUBECONFIG", &cluster.kubeconfig).arg("--output=json").args(flags.split_whitespace()),
+            command
+                .env("KUBECONFIG", &cluster.kubeconfig)
+                .arg("--output=json")
+                .args(flags.split_whitespace()),
         );
         (process::watch(&running, started, || false), running.finish(|| ()))
     })
 }
 
-/// The floor: pods and nodes as protobuf from the server's cache, side by side, thrown away. Also their megabytes.
+/// The floor: pods and nodes as protobuf from the server's cache, side by side, thrown away. Also
+/// their megabytes.
 fn download(cluster: &Cluster) -> (Cost, f64) {
     let mut curl = Command::new("curl");
-    curl.args(["--silent", "--fail", "--http1.1", "--parallel", "--parallel-immediate", "--noproxy", "*"])
-        .args(["--write-out", "%{size_download}\\n", "--header", "Accept: application/vnd.kubernetes.protobuf"])
-        .args(["--oauth2-bearer", ADMIN_TOKEN, "--cacert"])
-        .arg(cluster.plane.directory.join("certs/apiserver.crt"));
+    curl.args([
+        "--silent",
+        "--fail",
+        "--http1.1",
+        "--parallel",
+        "--parallel-immediate",
+        "--noproxy",
+        "*",
+    ])
+    .args([
+        "--write-out",
+        "%{size_download}\\n",
+        "--header",
+        "Accept: application/vnd.kubernetes.protobuf",
+    ])
+    .args(["--oauth2-bearer", ADMIN_TOKEN, "--cacert"])
+    .arg(cluster.plane.directory.join("certs/apiserver.crt"));
     for kind in ["pods", "nodes"] {
-        curl.args(["--output", "/dev/null", &format!("{}/api/v1/{kind}?resourceVersion=0", cluster.plane.url)]);
+        curl.args([
+            "--output",
+            "/dev/null",
+            &format!("{}/api/v1/{kind}?resourceVersion=0", cluster.plane.url),
+        ]);
     }
     let (started, running) = (Instant::now(), Running::start(&mut curl));
     let cost = process::watch(&running, started, || false);
-    let bytes: f64 = running.finish(|| ()).exits(0).stdout.lines().map(|size| size.parse::<f64>().unwrap()).sum();
+    let bytes: f64 = running
+        .finish(|| ())
+        .exits(0)
+        .stdout
+        .lines()
+        .map(|size| size.parse::<f64>().unwrap())
+        .sum();
     (cost, bytes / 1e6)
 }
 
 fn with_server<T>(cluster: &Cluster, name: &str, work: impl FnOnce() -> (Cost, T)) -> (Figures, T) {
     let before = cluster.server_cpu_seconds();
     let (cost, result) = work();
-    eprintln!("  {name}: {:.2} s, {:.2} s of CPU, {:.0} MiB", cost.seconds, cost.cpu_seconds, cost.peak_mib);
+    eprintln!(
+        "  {name}: {:.2} s, {:.2} s of CPU, {:.0} MiB",
+        cost.seconds, cost.cpu_seconds, cost.peak_mib
+    );
     (Figures { cost, server_cpu_seconds: cluster.server_cpu_seconds() - before }, result)
 }
 
@@ -154,9 +196,17 @@ fn medians(runs: impl IntoIterator<Item = Figures>) -> Figures {
 }
 
 fn count_requests(run: &Run) -> Requests {
-    let (reads, writes): (Vec<&str>, Vec<&str>) =
-        run.stderr.lines().filter(|line| line.contains(" method=")).partition(|line| line.contains(" method=GET"));
+    let (reads, writes): (Vec<&str>, Vec<&str>) = run
+        .stderr
+        .lines()
+        .filter(|line| line.contains(" method="))
+        .partition(|line| line.contains(" method=GET"));
     assert!(!reads.is_empty() && !writes.is_empty(), "the log shows no requests: {}", run.stderr);
-    let is_expected = |line: &&&str| line.contains("/leases/autoscale") || line.contains("/cluster-autoscaler-status");
-    Requests { reads: reads.len(), other_writes: writes.len() - writes.iter().filter(is_expected).count() }
+    let is_expected = |line: &&&str| {
+        line.contains("/leases/autoscale") || line.contains("/cluster-autoscaler-status")
+    };
+    Requests {
+        reads: reads.len(),
+        other_writes: writes.len() - writes.iter().filter(is_expected).count(),
+    }
 }

@@ -24,7 +24,8 @@ groups:
   - {match: west, hourly-price: 0.20}
 "#;
 
-const PLAIN: Variant = Variant { has_rules: false, is_distinct: false, varies_size: false, is_zonal: false };
+const PLAIN: Variant =
+    Variant { has_rules: false, is_distinct: false, varies_size: false, is_zonal: false };
 const RULES: Variant = Variant { has_rules: true, ..PLAIN };
 /// The first is what the others are compared with.
 const WORKLOADS: [(&str, Variant, &str); 7] = [
@@ -38,7 +39,11 @@ const WORKLOADS: [(&str, Variant, &str); 7] = [
         "",
     ),
     ("anti-affinity and spread, a group per zone", Variant { is_zonal: true, ..RULES }, ""),
-    ("headroom, schedules and prices, a group per zone", Variant { is_zonal: true, ..PLAIN }, EXTRAS),
+    (
+        "headroom, schedules and prices, a group per zone",
+        Variant { is_zonal: true, ..PLAIN },
+        EXTRAS,
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +65,9 @@ pub struct Timing {
 
 pub fn measure(filter: &str, runs: usize) -> Vec<Timing> {
     let mut timings = Vec::new();
-    for (direction, label, nodes) in [(Direction::Up, "Up", 1_000), (Direction::Down, "Down", 2_000)] {
+    for (direction, label, nodes) in
+        [(Direction::Up, "Up", 1_000), (Direction::Down, "Down", 2_000)]
+    {
         for (position, (name, variant, extras)) in WORKLOADS.into_iter().enumerate() {
             let name = format!("{label}: {name}");
             if !name.contains(filter) {
@@ -70,16 +77,29 @@ pub fn measure(filter: &str, runs: usize) -> Vec<Timing> {
                 let (answer, seconds) = time(direction, nodes, variant, &settings(extras), runs);
                 let ideal = if direction == Direction::Up { nodes } else { nodes * 3 / 5 };
                 let expected = match variant {
-                    // To keep headroom, a pass counts a moved pod in each of the three groups that it could land in.
-                    _ if direction == Direction::Down && !extras.is_empty() => ideal / 3 - 6..=ideal,
+                    // To keep headroom, a pass counts a moved pod in each of the three groups that
+                    // it could land in.
+                    _ if direction == Direction::Down && !extras.is_empty() => {
+                        ideal / 3 - 6..=ideal
+                    }
                     Variant { varies_size: true, .. } => ideal - ideal / 10..=ideal + ideal / 10,
                     _ if !extras.is_empty() => ideal..=ideal + 10,
                     _ => ideal..=ideal,
                 };
-                assert!(expected.contains(&answer), "{name}: {answer} nodes rather than {expected:?}");
+                assert!(
+                    expected.contains(&answer),
+                    "{name}: {answer} nodes rather than {expected:?}"
+                );
                 (answer, seconds)
             });
-            timings.push(Timing { direction, name, is_plain: position == 0, answer, seconds, tenth_seconds });
+            timings.push(Timing {
+                direction,
+                name,
+                is_plain: position == 0,
+                answer,
+                seconds,
+                tenth_seconds,
+            });
         }
     }
     timings
@@ -93,8 +113,15 @@ fn settings(extras: &str) -> Settings {
     layers.settings().unwrap()
 }
 
-/// The planner has one thread and waits for nothing, so its CPU time is its time on an idle machine.
-fn time(direction: Direction, nodes: usize, variant: Variant, settings: &Settings, runs: usize) -> (usize, f64) {
+/// The planner has one thread and waits for nothing, so its CPU time is its time on an idle
+/// machine.
+fn time(
+    direction: Direction,
+    nodes: usize,
+    variant: Variant,
+    settings: &Settings,
+    runs: usize,
+) -> (usize, f64) {
     let snapshot = match direction {
         Direction::Up => snapshots::pending(nodes, variant),
         Direction::Down => snapshots::underused(nodes, variant),
@@ -114,8 +141,10 @@ fn time(direction: Direction, nodes: usize, variant: Variant, settings: &Setting
 }
 
 fn nodes_added(plan: &Plan, nodes: usize) -> usize {
-    let served =
-        plan.pods.iter().filter(|finding| matches!(finding.why.reason, Reason::PendingPods | Reason::NodeOnItsWay));
+    let served = plan
+        .pods
+        .iter()
+        .filter(|finding| matches!(finding.why.reason, Reason::PendingPods | Reason::NodeOnItsWay));
     assert_eq!(served.map(|finding| finding.pods.len()).sum::<usize>(), nodes * PENDING_PER_NODE);
     plan.groups.iter().filter_map(|group| group.planned_size).sum::<u32>() as usize
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use autoscale::kube::wire::Shapes;
 use autoscale::model::{
-    AffinityTerm, EvictionTraits, HOSTNAME_LABEL, Instance, Joined, Labels, Node, NodeCondition, NodeGroup,
-    NodeTemplateSpec, Placement, Pod, PodMatcher, PodShape, Resources, Rules, SafeToEvict, Selector, Snapshot, Span,
-    Spread, Timestamp, ZONE_LABEL,
+    AffinityTerm, EvictionTraits, HOSTNAME_LABEL, Instance, Joined, Labels, Node, NodeCondition,
+    NodeGroup, NodeTemplateSpec, Placement, Pod, PodMatcher, PodShape, Resources, Rules,
+    SafeToEvict, Selector, Snapshot, Span, Spread, Timestamp, ZONE_LABEL,
 };
 
 const ZONES: [&str; 3] = ["east", "north", "west"];
@@ -21,7 +21,8 @@ pub struct Variant {
     pub has_rules: bool,
     /// Every pod has a label and a storage request that no other has.
     pub is_distinct: bool,
-    /// Requests for CPU are scattered from half the usual to one and a half times, and memory is ample.
+    /// Requests for CPU are scattered from half the usual to one and a half times, and memory is
+    /// ample.
     pub varies_size: bool,
     /// One group in each zone, rather than one that spans them.
     pub is_zonal: bool,
@@ -30,7 +31,8 @@ pub struct Variant {
 /// No nodes, and pods that fill exactly so many.
 pub fn pending(nodes: usize, variant: Variant) -> Snapshot {
     let mut snapshot = with_groups(nodes, variant);
-    snapshot.workloads.pods = pods(nodes * PENDING_PER_NODE, 200, variant, |_| Placement::Unschedulable);
+    snapshot.workloads.pods =
+        pods(nodes * PENDING_PER_NODE, 200, variant, |_| Placement::Unschedulable);
     snapshot
 }
 
@@ -39,18 +41,32 @@ pub fn underused(nodes: usize, variant: Variant) -> Snapshot {
     let mut snapshot = with_groups(nodes, variant);
     let name = |serial: usize| format!("node-{serial:05}");
     for serial in 0..nodes {
-        let labels = labels([(HOSTNAME_LABEL, &name(serial)), (ZONE_LABEL, ZONES[serial % ZONES.len()])]);
+        let labels =
+            labels([(HOSTNAME_LABEL, &name(serial)), (ZONE_LABEL, ZONES[serial % ZONES.len()])]);
         let (capacity, allocatable, condition) = (node_size(), node_size(), NodeCondition::Ready);
-        snapshot.nodes.push(Node { name: name(serial), labels, capacity, allocatable, condition, ..Node::default() });
+        snapshot.nodes.push(Node {
+            name: name(serial),
+            labels,
+            capacity,
+            allocatable,
+            condition,
+            ..Node::default()
+        });
         let groups = &mut snapshot.inventory.groups;
         let position = serial % groups.len();
         let (id, node) = (name(serial), Some(name(serial)));
-        groups[position].instances.push(Instance { id, node, joined: Joined::Yes, ..Instance::default() });
+        groups[position].instances.push(Instance {
+            id,
+            node,
+            joined: Joined::Yes,
+            ..Instance::default()
+        });
         groups[position].target_size += 1;
     }
     // Neighbouring nodes are in different zones, so each workload starts out evenly spread.
-    snapshot.workloads.pods =
-        pods(nodes * RUNNING_PER_NODE, 100, variant, |serial| Placement::Bound(name(serial % nodes)));
+    snapshot.workloads.pods = pods(nodes * RUNNING_PER_NODE, 100, variant, |serial| {
+        Placement::Bound(name(serial % nodes))
+    });
     snapshot
 }
 
@@ -58,10 +74,16 @@ fn with_groups(nodes: usize, variant: Variant) -> Snapshot {
     let group = |id: &str, labels, zones| NodeGroup {
         id: id.to_owned(),
         max: 2 * nodes as u32,
-        template_spec: NodeTemplateSpec { capacity: node_size(), labels, zones, ..NodeTemplateSpec::default() },
+        template_spec: NodeTemplateSpec {
+            capacity: node_size(),
+            labels,
+            zones,
+            ..NodeTemplateSpec::default()
+        },
         ..NodeGroup::default()
     };
-    let mut snapshot = Snapshot { now: Timestamp::default() + Span::minutes(24 * 60), ..Snapshot::default() };
+    let mut snapshot =
+        Snapshot { now: Timestamp::default() + Span::minutes(24 * 60), ..Snapshot::default() };
     snapshot.inventory.groups = if variant.is_zonal {
         ZONES.map(|zone| group(zone, labels([(ZONE_LABEL, zone)]), Vec::new())).into()
     } else {
@@ -71,7 +93,13 @@ fn with_groups(nodes: usize, variant: Variant) -> Snapshot {
 }
 
 fn node_size() -> Resources {
-    Resources { milli_cpu: 10_000, memory: 10_000, ephemeral_storage: 1 << 40, pods: 100, ..Resources::default() }
+    Resources {
+        milli_cpu: 10_000,
+        memory: 10_000,
+        ephemeral_storage: 1 << 40,
+        pods: 100,
+        ..Resources::default()
+    }
 }
 
 fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
@@ -79,14 +107,22 @@ fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
 }
 
 /// Equal shapes are shared, as they are when read from a cluster.
-fn pods(count: usize, size: i64, variant: Variant, placement: impl Fn(usize) -> Placement) -> Vec<Pod> {
+fn pods(
+    count: usize,
+    size: i64,
+    variant: Variant,
+    placement: impl Fn(usize) -> Placement,
+) -> Vec<Pod> {
     let shapes = Shapes::default();
     let pod = |serial: usize| {
         let name = format!("pod-{serial:06}");
         let mut shape = PodShape {
             namespace: "default".into(),
             requests: Resources { milli_cpu: size, memory: size, ..Resources::default() },
-            eviction: EvictionTraits { safe_to_evict: Some(SafeToEvict::Yes), ..EvictionTraits::default() },
+            eviction: EvictionTraits {
+                safe_to_evict: Some(SafeToEvict::Yes),
+                ..EvictionTraits::default()
+            },
             ..PodShape::default()
         };
         if variant.has_rules {
@@ -114,7 +150,8 @@ fn pods(count: usize, size: i64, variant: Variant, placement: impl Fn(usize) -> 
 
 fn rules(own: &Labels) -> Rules {
     let selector = Some(Selector::from_labels(own.clone()));
-    let pods = PodMatcher { selector, namespaces: vec!["default".into()], namespace_selector: None };
+    let pods =
+        PodMatcher { selector, namespaces: vec!["default".into()], namespace_selector: None };
     let spread = Spread {
         pods: pods.clone(),
         topology_key: ZONE_LABEL.into(),

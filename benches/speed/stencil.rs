@@ -37,8 +37,11 @@ impl Stencil {
             kube.patch(collection, &format!("{name}/status?fieldManager=kubelet"), patch).unwrap();
         }
         let stored = kube.get(collection, name).unwrap();
-        let request = kube.client.get(format!("{}{collection}/{name}", kube.url)).bearer_auth(ADMIN_TOKEN);
-        let reply = request.header("accept", "application/vnd.kubernetes.protobuf, application/json").send();
+        let request =
+            kube.client.get(format!("{}{collection}/{name}", kube.url)).bearer_auth(ADMIN_TOKEN);
+        let reply = request
+            .header("accept", "application/vnd.kubernetes.protobuf, application/json")
+            .send();
         let bytes = reply.unwrap().bytes().unwrap().to_vec();
         kube.delete(collection, name);
 
@@ -46,7 +49,9 @@ impl Stencil {
             (0..bytes.len()).filter(|start| bytes[*start..].starts_with(text.as_bytes())).collect()
         };
         let placeholders = [SERIAL, NODE, APP, TEAM, GROUP, ZONE, OWNER_UID].into_iter();
-        let holes = placeholders.flat_map(|text| find(text).into_iter().map(move |start| (start, text))).collect();
+        let holes = placeholders
+            .flat_map(|text| find(text).into_iter().map(move |start| (start, text)))
+            .collect();
         let uid_at = find(stored["metadata"]["uid"].as_str().unwrap())[0];
         Self { holes, uid_at, json_bytes: stored.to_string().len(), bytes }
     }
@@ -57,7 +62,8 @@ impl Stencil {
             let (_, value) = values.iter().find(|(name, _)| name == placeholder).unwrap();
             bytes[*start..][..placeholder.len()].copy_from_slice(value.as_bytes());
         }
-        bytes[self.uid_at + 24..][..12].copy_from_slice(format!("{:012x}", fastrand::u64(..1 << 48)).as_bytes());
+        bytes[self.uid_at + 24..][..12]
+            .copy_from_slice(format!("{:012x}", fastrand::u64(..1 << 48)).as_bytes());
         bytes
     }
 }

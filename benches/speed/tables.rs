@@ -11,11 +11,18 @@ fn times_plain(timing: &Timing, all: &[Timing]) -> Option<f64> {
 }
 
 pub fn print_planning(timings: &[Timing]) {
-    println!("| Planning | Nodes added or tainted | Time | Against plain | Against a tenth |\n|---|--:|--:|--:|--:|");
+    println!(
+        "| Planning | Nodes added or tainted | Time | Against plain | Against a tenth |\n|---|--:|--:|--:|--:|"
+    );
     for timing in timings {
         let Timing { name, answer, seconds, tenth_seconds, .. } = timing;
-        let ratio = times_plain(timing, timings).map(|ratio| format!("{ratio:.1}x")).unwrap_or_default();
-        println!("| {name} | {answer} | {:.0} ms | {ratio} | {:.1}x |", seconds * 1e3, seconds / tenth_seconds);
+        let ratio =
+            times_plain(timing, timings).map(|ratio| format!("{ratio:.1}x")).unwrap_or_default();
+        println!(
+            "| {name} | {answer} | {:.0} ms | {ratio} | {:.1}x |",
+            seconds * 1e3,
+            seconds / tenth_seconds
+        );
     }
     println!();
 }
@@ -34,8 +41,11 @@ pub fn print_passes(results: &Results) {
     ];
     for (name, figures) in rows {
         let Some(Figures { cost, server_cpu_seconds }) = figures else { continue };
-        let (seconds, peak, cpu, ratio) = (cost.seconds, cost.peak_mib, cost.cpu_seconds, cost.seconds / floor);
-        println!("| {name} | {seconds:.2} s | {ratio:.1}x | {peak:.0} MiB | {cpu:.2} s | {server_cpu_seconds:.2} s |");
+        let (seconds, peak, cpu, ratio) =
+            (cost.seconds, cost.peak_mib, cost.cpu_seconds, cost.seconds / floor);
+        println!(
+            "| {name} | {seconds:.2} s | {ratio:.1}x | {peak:.0} MiB | {cpu:.2} s | {server_cpu_seconds:.2} s |"
+        );
     }
     println!();
 }
@@ -45,14 +55,22 @@ pub fn print_goals(passes: &[Results], plans: &[Timing]) {
     println!("| Goal | At most | Measured | |\n|---|--:|--:|---|");
     let goal = |name: &str, most: f64, measured: f64| {
         let measured_text = (measured * 100.0).round() / 100.0;
-        println!("| {name} | {most} | {measured_text} | {} |", if measured <= most { "met" } else { "MISSED" });
+        println!(
+            "| {name} | {most} | {measured_text} | {} |",
+            if measured <= most { "met" } else { "MISSED" }
+        );
     };
     let of = |size| passes.iter().find(|results| results.size == size);
-    for (results, most_mib) in
-        [(USUAL, 100.0), (LARGEST, 300.0)].into_iter().filter_map(|(size, mib)| Some((of(size)?, mib)))
+    for (results, most_mib) in [(USUAL, 100.0), (LARGEST, 300.0)]
+        .into_iter()
+        .filter_map(|(size, mib)| Some((of(size)?, mib)))
     {
         let (nodes, cost) = (results.size.nodes, results.scale_up.cost);
-        goal(&format!("{nodes} nodes: time against the floor"), 2.0, cost.seconds / results.floor.cost.seconds);
+        goal(
+            &format!("{nodes} nodes: time against the floor"),
+            2.0,
+            cost.seconds / results.floor.cost.seconds,
+        );
         goal(&format!("{nodes} nodes: peak MiB"), most_mib, cost.peak_mib);
     }
     if let Some((tenth, whole)) = of(TENTH).zip(of(LARGEST)) {
@@ -63,7 +81,11 @@ pub fn print_goals(passes: &[Results], plans: &[Timing]) {
         goal("Ten times the cluster: more reads in an idle pass", 0.0, reads(whole) - reads(tenth));
     }
     if !passes.is_empty() {
-        goal("Removals that timed out", 0.0, passes.iter().filter(|results| !results.is_removal_done).count() as f64);
+        goal(
+            "Removals that timed out",
+            0.0,
+            passes.iter().filter(|results| !results.is_removal_done).count() as f64,
+        );
     }
     if let Some(writes) = passes.iter().map(|results| results.idle_requests.other_writes).max() {
         goal("Idle pass: writes besides the Lease and the status", 0.0, writes as f64);

@@ -52,9 +52,9 @@ impl Progress<'_> {
         let outcome = match self.stage {
             Stage::Drained => Outcome::Done,
             Stage::Over(outcome) => outcome,
-            Stage::Draining => {
-                Outcome::InProgress(self.obstacle.unwrap_or_else(|| "the next pass continues the drain".into()))
-            }
+            Stage::Draining => Outcome::InProgress(
+                self.obstacle.unwrap_or_else(|| "the next pass continues the drain".into()),
+            ),
         };
         Applied {
             action: PlannedAction::Drain(self.drain.clone()),
@@ -64,7 +64,8 @@ impl Progress<'_> {
         }
     }
 
-    /// This pass has tainted the node or seen its pods, so an end to the pass only pauses the drain.
+    /// This pass has tainted the node or seen its pods, so an end to the pass only pauses the
+    /// drain.
     fn has_begun(&self) -> bool {
         self.drain.before != NodeStage::Draining || !self.pods.is_empty()
     }
@@ -103,11 +104,14 @@ impl Applier<'_> {
         loop {
             let mut busy: Vec<&mut Progress> = all
                 .iter_mut()
-                .filter(|progress| progress.stage == Stage::Draining && !self.remaining(progress).is_empty())
+                .filter(|progress| {
+                    progress.stage == Stage::Draining && !self.remaining(progress).is_empty()
+                })
                 .collect();
             // Each pod has two steps to take: to be evicted, and to stop.
             let steps_left = |pod: &Pod| if pod.deletion_timestamp.is_some() { 1 } else { 2 };
-            let count = busy.iter().flat_map(|progress| self.remaining(progress)).map(steps_left).sum();
+            let count =
+                busy.iter().flat_map(|progress| self.remaining(progress)).map(steps_left).sum();
             if count < last_count {
                 last_count = count;
                 last_headway = clock.now();
@@ -164,7 +168,11 @@ impl Applier<'_> {
             stage: Stage::Draining,
             failure: None,
         };
-        match self.set_marks(&progress.node, &drain.marks, |node| validation::check_node(node, self.env.settings)).await
+        match self
+            .set_marks(&progress.node, &drain.marks, |node| {
+                validation::check_node(node, self.env.settings)
+            })
+            .await
         {
             Ok(node) => progress.node = node,
             Err(error) => progress.stop(error),
@@ -172,14 +180,15 @@ impl Applier<'_> {
         progress
     }
 
-    /// Waits, because the scheduler may have chosen a node before it saw the taint. Returns false if the drains must
-    /// wait for a later pass.
+    /// Waits, because the scheduler may have chosen a node before it saw the taint. Returns false
+    /// if the drains must wait for a later pass.
     async fn let_taints_settle(&self, all: &mut [Progress<'_>]) -> bool {
         let clock = self.env.clock;
         let delay = self.env.settings.node_delete_delay_after_taint;
         // The taint's write may have landed long after its date, even a moment ago.
         let least = delay.min(SHORTEST_SETTLING);
-        let mut active: Vec<&mut Progress> = all.iter_mut().filter(|it| it.stage == Stage::Draining).collect();
+        let mut active: Vec<&mut Progress> =
+            all.iter_mut().filter(|it| it.stage == Stage::Draining).collect();
         let waits = active.iter().map(|progress| match progress.node.removal() {
             Some(removal) if progress.drain.before == NodeStage::Draining => {
                 least.max((removal.since + delay) - clock.now())
@@ -193,8 +202,11 @@ impl Applier<'_> {
         }
         if least > clock.time_to_spare() {
             // Passes that are all this short of time would never end a drain.
-            for progress in active.iter_mut().filter(|progress| progress.drain.before == NodeStage::Draining) {
-                let message = "the pass had too little time left to continue the drain; raise --timeout";
+            for progress in
+                active.iter_mut().filter(|progress| progress.drain.before == NodeStage::Draining)
+            {
+                let message =
+                    "the pass had too little time left to continue the drain; raise --timeout";
                 progress.stop(Failure::new(FailureKind::NotSent, message).into());
             }
         }
@@ -203,7 +215,8 @@ impl Applier<'_> {
 
     /// Reads the draining nodes' pods again, and calls off each drain that may not go on.
     async fn reread(&self, all: &mut [Progress<'_>], freshness: Freshness) {
-        let active: Vec<&mut Progress> = all.iter_mut().filter(|progress| progress.stage == Stage::Draining).collect();
+        let active: Vec<&mut Progress> =
+            all.iter_mut().filter(|progress| progress.stage == Stage::Draining).collect();
         let names: Vec<&str> = active.iter().map(|progress| progress.drain.node.as_str()).collect();
         let pods = self.env.cluster.pods_on(&names, freshness).await;
         concurrently(active, async |progress| {
@@ -220,7 +233,8 @@ impl Applier<'_> {
                 Err(failure) => progress.stop(failure.into()),
                 Ok((Some(node), pods)) if node.uid == progress.node.uid => {
                     progress.node = node;
-                    progress.pods = pods.iter().filter(|pod| pod.node() == Some(name)).cloned().collect();
+                    progress.pods =
+                        pods.iter().filter(|pod| pod.node() == Some(name)).cloned().collect();
                     let verdict = validation::check_drain(
                         progress.drain,
                         &progress.node,
@@ -252,7 +266,8 @@ impl Applier<'_> {
         progress.stage = Stage::Over(outcome.with_note(note));
     }
 
-    /// Starts `--scale-down-delay-after-failure` if a drain failed, unless for a server's passing trouble.
+    /// Starts `--scale-down-delay-after-failure` if a drain failed, unless for a server's passing
+    /// trouble.
     pub(super) async fn note_failed_drains(&self, id: &str, all: &[Progress<'_>]) {
         let has_failed = |progress: &Progress| {
             matches!(progress.stage, Stage::Over(Outcome::Failed(_)))
@@ -267,7 +282,8 @@ impl Applier<'_> {
         {
             let mut state = stored.clone();
             state.cooldowns.scale_down_failed(self.env.clock.now());
-            // The failure itself is already reported; without this note it is only tried again sooner.
+            // The failure itself is already reported; without this note it is only tried again
+            // sooner.
             let _ = self.write(group, &Change::Remember, &state).await;
         }
     }

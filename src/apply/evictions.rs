@@ -11,7 +11,8 @@ use crate::settings::Settings;
 pub(super) type Eviction = (PodRef, Span);
 
 impl Applier<'_> {
-    /// Asks for the eviction of the lowest band's pods. The next band waits until they have stopped.
+    /// Asks for the eviction of the lowest band's pods. The next band waits until they have
+    /// stopped.
     pub(super) async fn evict_next(&self, progress: &mut Progress<'_>) {
         let (now, settings) = (self.env.clock.now(), self.env.settings);
         if progress.retry_at.is_some_and(|time| now < time) {
@@ -20,8 +21,9 @@ impl Applier<'_> {
         progress.obstacle = None;
         let drainability: Vec<(&Pod, Drainability)> =
             progress.pods.iter().map(|pod| (pod, self.rules.drainability(pod, now))).collect();
-        let leaving =
-            drainability.iter().filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Terminating);
+        let leaving = drainability
+            .iter()
+            .filter(|(_, fate)| fate.needs_eviction() || *fate == Drainability::Terminating);
         let Some(lowest) = leaving.map(|(pod, _)| band(pod, settings)).min() else {
             return self.evict_awaited_daemons(progress).await;
         };
@@ -38,10 +40,12 @@ impl Applier<'_> {
         // A pod that is alone has no neighbour to spare.
         if all.len() > 1 {
             let unclear = self.try_evictions(progress, all).await;
-            if progress.stage != Stage::Draining || progress.retry_at.is_some_and(|time| now < time) {
+            if progress.stage != Stage::Draining || progress.retry_at.is_some_and(|time| now < time)
+            {
                 return;
             }
-            // Some webhooks turn an eviction down and then move the pod themselves, so they get a real request.
+            // Some webhooks turn an eviction down and then move the pod themselves, so they get a
+            // real request.
             if !unclear.is_empty() {
                 due.retain(|(pod, _)| unclear.contains(pod));
             }
@@ -51,11 +55,18 @@ impl Applier<'_> {
         }
     }
 
-    /// Asks by dry run, and calls the drain off if a pod may not go. Returns those with no clear answer.
-    async fn try_evictions(&self, progress: &mut Progress<'_>, mut evictions: Vec<Eviction>) -> Vec<PodRef> {
+    /// Asks by dry run, and calls the drain off if a pod may not go. Returns those with no clear
+    /// answer.
+    async fn try_evictions(
+        &self,
+        progress: &mut Progress<'_>,
+        mut evictions: Vec<Eviction>,
+    ) -> Vec<PodRef> {
         evictions.retain(|(pod, _)| !progress.cleared.contains(&pod.uid));
-        let answers =
-            concurrently(evictions, async |(pod, grace)| (self.env.cluster.try_evict(&pod, grace).await, pod)).await;
+        let answers = concurrently(evictions, async |(pod, grace)| {
+            (self.env.cluster.try_evict(&pod, grace).await, pod)
+        })
+        .await;
         let mut unclear = Vec::new();
         for (answer, pod) in answers {
             match answer {
@@ -77,8 +88,15 @@ impl Applier<'_> {
     }
 
     /// Returns the evictions that were refused for good.
-    pub(super) async fn evict(&self, progress: &mut Progress<'_>, due: Vec<Eviction>) -> Vec<(PodRef, Failure)> {
-        let answers = concurrently(due, async |(pod, grace)| (self.env.cluster.evict(&pod, grace).await, pod)).await;
+    pub(super) async fn evict(
+        &self,
+        progress: &mut Progress<'_>,
+        due: Vec<Eviction>,
+    ) -> Vec<(PodRef, Failure)> {
+        let answers = concurrently(due, async |(pod, grace)| {
+            (self.env.cluster.evict(&pod, grace).await, pod)
+        })
+        .await;
         let mut refused = Vec::new();
         for (answer, pod) in answers {
             let Err(failure) = answer else {
@@ -90,7 +108,8 @@ impl Applier<'_> {
                 FailureKind::NotFound | FailureKind::Conflict => {}
                 FailureKind::Refused => refused.push((pod, failure)),
                 FailureKind::NamespaceTerminating => {
-                    progress.obstacle = Some(format!("waiting for {} to be deleted with its namespace", pod.id()));
+                    progress.obstacle =
+                        Some(format!("waiting for {} to be deleted with its namespace", pod.id()));
                 }
                 _ => self.note_obstacle(progress, failure),
             }
@@ -101,7 +120,8 @@ impl Applier<'_> {
     fn note_obstacle(&self, progress: &mut Progress<'_>, failure: Failure) {
         if let Some(wait) = failure.retry_after {
             // One second more, as the time is rounded down.
-            progress.retry_at = progress.retry_at.max(Some(self.env.clock.now() + wait + Span::seconds(1)));
+            progress.retry_at =
+                progress.retry_at.max(Some(self.env.clock.now() + wait + Span::seconds(1)));
         }
         progress.obstacle = Some(failure.message);
     }

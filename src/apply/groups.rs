@@ -2,7 +2,9 @@
 
 use super::unanswered::may_pass;
 use super::{ATTEMPTS, Applier, Closure, is_scale_up};
-use crate::model::{Change, DeletionMark, GroupState, InstancePhase, Node, NodeGroup, Reason, Stored, Why};
+use crate::model::{
+    Change, DeletionMark, GroupState, InstancePhase, Node, NodeGroup, Reason, Stored, Why,
+};
 use crate::plan::state::backoff_policy;
 use crate::plan::{GroupAction, validation};
 use crate::runtime::failure::{Failure, FailureKind};
@@ -57,9 +59,15 @@ impl Applier<'_> {
         let is_throttled = failure.kind == FailureKind::Throttled;
         let mut fallback = action.state.clone();
         if is_scale_up(action) && gives_up && !is_throttled {
-            fallback.provisioning.back_off(&failure.code, &failure.message, now, backoff_policy(self.env.settings));
+            fallback.provisioning.back_off(
+                &failure.code,
+                &failure.message,
+                now,
+                backoff_policy(self.env.settings),
+            );
         }
-        let outcome = self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
+        let outcome =
+            self.recover_from(&failure, planned, &action.change, &state, &fallback, nodes).await;
         if outcome == WriteOutcome::Landed {
             return Ok(());
         }
@@ -79,11 +87,18 @@ impl Applier<'_> {
         Err(failure.into())
     }
 
-    /// Lifts deletion marks, after a write that fences off the one they were set for. That one may still be on its
-    /// way, and without the marks would take any machine.
-    async fn unmark(&self, action: &GroupAction, planned: &NodeGroup, nodes: &[Node]) -> Result<(), WriteError> {
-        self.write_as_planned(planned, &Change::Remember, &action.state.fenced(planned), nodes).await?;
-        self.write_as_planned(&self.group(&action.group), &action.change, &action.state, nodes).await
+    /// Lifts deletion marks, after a write that fences off the one they were set for. That one may
+    /// still be on its way, and without the marks would take any machine.
+    async fn unmark(
+        &self,
+        action: &GroupAction,
+        planned: &NodeGroup,
+        nodes: &[Node],
+    ) -> Result<(), WriteError> {
+        self.write_as_planned(planned, &Change::Remember, &action.state.fenced(planned), nodes)
+            .await?;
+        self.write_as_planned(&self.group(&action.group), &action.change, &action.state, nodes)
+            .await
     }
 
     async fn write_as_planned(
@@ -119,7 +134,12 @@ impl Applier<'_> {
         }
     }
 
-    pub(super) async fn write(&self, mut group: NodeGroup, change: &Change, state: &GroupState) -> Result<(), Failure> {
+    pub(super) async fn write(
+        &self,
+        mut group: NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Result<(), Failure> {
         group.revision = self.env.provider.write(&group, change, state).await?;
         if !matches!(change, Change::Unmark { .. }) {
             group.target_size = change.size_after(group.target_size);
@@ -129,7 +149,8 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Checks whether the write landed after all. If not, stores `fallback` and lifts the marks it left.
+    /// Checks whether the write landed after all. If not, stores `fallback` and lifts the marks it
+    /// left.
     pub(super) async fn recover_from(
         &self,
         failure: &Failure,
@@ -139,16 +160,22 @@ impl Applier<'_> {
         fallback: &GroupState,
         nodes: &[Node],
     ) -> WriteOutcome {
-        let is_doubtful =
-            matches!(failure.kind, FailureKind::OutcomeUnknown | FailureKind::Conflict | FailureKind::NotSent);
+        let is_doubtful = matches!(
+            failure.kind,
+            FailureKind::OutcomeUnknown | FailureKind::Conflict | FailureKind::NotSent
+        );
         let if_unseen = if is_doubtful { WriteOutcome::Unknown } else { WriteOutcome::Void };
-        let Ok(group) = self.env.provider.refresh(&planned.id, nodes).await else { return if_unseen };
+        let Ok(group) = self.env.provider.refresh(&planned.id, nodes).await else {
+            return if_unseen;
+        };
         if has_landed(&group, planned, change, state) {
             self.groups.borrow_mut().insert(group.id.clone(), group);
             return WriteOutcome::Landed;
         }
-        // A cloud may show a deletion late, so the record of it must stay for the next pass to judge.
-        let may_show_late = is_doubtful && group.capabilities().deletes_by_id && !change.instances().is_empty();
+        // A cloud may show a deletion late, so the record of it must stay for the next pass to
+        // judge.
+        let may_show_late =
+            is_doubtful && group.capabilities().deletes_by_id && !change.instances().is_empty();
         let is_off_limits = group.hold.is_some() || matches!(group.state, Stored::Newer(_));
         if may_show_late || is_off_limits || group.target_size != planned.target_size {
             return if_unseen;
@@ -162,22 +189,27 @@ impl Applier<'_> {
         let stored = if is_doubtful { fallback.fenced(&group) } else { fallback.clone() };
         if self.write(group.clone(), &Change::Remember, &stored).await.is_err() && is_doubtful {
             // A group that answers no write must not keep pods waiting for good.
-            return if matches!(change, Change::Increase { .. }) { WriteOutcome::Void } else { WriteOutcome::Unknown };
+            return if matches!(change, Change::Increase { .. }) {
+                WriteOutcome::Void
+            } else {
+                WriteOutcome::Unknown
+            };
         }
         // A cloud's request is not fenced by our record, so only the next pass can tell.
         if failure.kind == FailureKind::OutcomeUnknown && group.capabilities().deletes_by_id {
             return WriteOutcome::Unknown;
         }
-        let marked = change
-            .instances()
-            .iter()
-            .filter(|id| group.instance(id).is_some_and(|instance| instance.mark == Some(DeletionMark::Ours)));
+        let marked = change.instances().iter().filter(|id| {
+            group.instance(id).is_some_and(|instance| instance.mark == Some(DeletionMark::Ours))
+        });
         let instances: Vec<String> = marked.cloned().collect();
         if !instances.is_empty() {
             // Should this fail too, the next pass finds the marks and lifts them.
-            let _ = self.write(self.group(&group.id), &Change::Unmark { instances }, fallback).await;
+            let _ =
+                self.write(self.group(&group.id), &Change::Unmark { instances }, fallback).await;
         }
-        // A mark that lands late would send a node that is back in service in the next victim's place.
+        // A mark that lands late would send a node that is back in service in the next victim's
+        // place.
         let mut victims = change.instances().iter().filter_map(|id| group.instance(id));
         let awaits_mark = victims.any(|instance| !instance.anonymous && instance.mark.is_none());
         if is_doubtful && awaits_mark { WriteOutcome::Unknown } else { WriteOutcome::Void }
@@ -185,11 +217,15 @@ impl Applier<'_> {
 }
 
 fn has_landed(group: &NodeGroup, planned: &NodeGroup, change: &Change, state: &GroupState) -> bool {
-    let is_going = |id: &String| group.instance(id).is_none_or(|instance| instance.phase == InstancePhase::Deleting);
+    let is_going = |id: &String| {
+        group.instance(id).is_none_or(|instance| instance.phase == InstancePhase::Deleting)
+    };
     let is_recorded = group.state.valid() == Some(state);
     let is_shown = match change {
         Change::Replace { instances } => instances.iter().all(is_going),
-        Change::Decrease { instances, .. } if group.capabilities().deletes_by_id => instances.iter().all(is_going),
+        Change::Decrease { instances, .. } if group.capabilities().deletes_by_id => {
+            instances.iter().all(is_going)
+        }
         _ => group.target_size == change.size_after(planned.target_size),
     };
     is_recorded && is_shown
@@ -214,22 +250,28 @@ pub(super) fn check_unchanged(planned: &NodeGroup, fresh: &NodeGroup) -> Result<
 }
 
 /// Checks that what is to be taken back has still not arrived.
-fn check_still_absent(planned: &NodeGroup, fresh: &NodeGroup, change: &Change) -> Result<(), String> {
+fn check_still_absent(
+    planned: &NodeGroup,
+    fresh: &NodeGroup,
+    change: &Change,
+) -> Result<(), String> {
     if let Some(why) = fresh.scale_down_block.as_ref().or(fresh.deletion_wait.as_ref()) {
         return Err(why.message());
     }
-    let joined = |group: &NodeGroup| group.live().filter(|instance| instance.node.is_some()).count();
+    let joined =
+        |group: &NodeGroup| group.live().filter(|instance| instance.node.is_some()).count();
     let provider_picks = fresh.live().any(|instance| instance.anonymous);
     let counts = |group: &NodeGroup| (group.live_count(), group.held_by_deleting());
     if counts(fresh) != counts(planned) || (provider_picks && joined(fresh) != joined(planned)) {
         return Err("the group's machines changed after the plan was made".into());
     }
     for id in change.instances() {
-        let is_as_planned = fresh.instance(id).zip(planned.instance(id)).is_some_and(|(now, then)| {
-            now.node.is_none()
-                && now.joined == then.joined
-                && std::mem::discriminant(&now.phase) == std::mem::discriminant(&then.phase)
-        });
+        let is_as_planned =
+            fresh.instance(id).zip(planned.instance(id)).is_some_and(|(now, then)| {
+                now.node.is_none()
+                    && now.joined == then.joined
+                    && std::mem::discriminant(&now.phase) == std::mem::discriminant(&then.phase)
+            });
         if !is_as_planned {
             return Err(format!("machine {id} joined or changed after the plan was made"));
         }

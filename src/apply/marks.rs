@@ -6,7 +6,8 @@ use crate::model::{Marks, Node, Why};
 use crate::runtime::failure::{FailureKind, optional};
 
 impl Applier<'_> {
-    /// Writes the marks, reading the node again after a conflict. `check` is asked about the very revision that the write is conditional on.
+    /// Writes the marks, reading the node again after a conflict. `check` is asked about the very
+    /// revision that the write is conditional on.
     pub(super) async fn set_marks(
         &self,
         known: &Node,
@@ -38,7 +39,9 @@ impl Applier<'_> {
                 .filter(|node| node.uid == known.uid)
                 .ok_or_else(gone)?;
             if node.state != known.state {
-                return Err(WriteError::Stale("the node's stored state changed after the plan was made".into()));
+                return Err(WriteError::Stale(
+                    "the node's stored state changed after the plan was made".into(),
+                ));
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Carries out a plan. Groups are worked on side by side, so neither one's failure nor its slowness stops another.
+//! Carries out a plan. Groups are worked on side by side, so neither one's failure nor its slowness
+//! stops another.
 
 mod daemons;
 mod drains;
@@ -73,7 +74,8 @@ pub enum Closure {
     Postponed,
 }
 
-/// How much of each kind of work runs at once. Each kind has its own limit, so that a slow one delays no other.
+/// How much of each kind of work runs at once. Each kind has its own limit, so that a slow one
+/// delays no other.
 struct Limits {
     scale_ups: Semaphore,
     records: Semaphore,
@@ -92,9 +94,19 @@ impl<'a> Applier<'a> {
             snapshot,
             nodes: snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect(),
             rules: DrainRules::new(snapshot, env.settings),
-            limits: Limits { scale_ups: limit(), records: limit(), undos: limit(), marks: limit(), removals: limit() },
-            groups: RefCell::new(snapshot.inventory.groups.iter().map(|it| (it.id.clone(), it.clone())).collect()),
-            open_scale_ups: watch::Sender::new(plan.group_actions.iter().filter(|it| is_scale_up(it)).count()),
+            limits: Limits {
+                scale_ups: limit(),
+                records: limit(),
+                undos: limit(),
+                marks: limit(),
+                removals: limit(),
+            },
+            groups: RefCell::new(
+                snapshot.inventory.groups.iter().map(|it| (it.id.clone(), it.clone())).collect(),
+            ),
+            open_scale_ups: watch::Sender::new(
+                plan.group_actions.iter().filter(|it| is_scale_up(it)).count(),
+            ),
             closed: RefCell::default(),
             needs_new_plan: Cell::default(),
             problems: RefCell::default(),
@@ -108,27 +120,42 @@ impl<'a> Applier<'a> {
         work::in_order_of(self.plan, done.into_iter().flatten().collect())
     }
 
-    /// Waits for the scale-ups alone. Should their pods need a new plan, says how it is to see the groups.
+    /// Waits for the scale-ups alone. Should their pods need a new plan, says how it is to see the
+    /// groups.
     pub async fn await_scale_ups(&self) -> Option<BTreeMap<String, Closure>> {
         // The sender lives as long as `self`.
         let _ = unconstrained(self.open_scale_ups.subscribe().wait_for(|open| *open == 0)).await;
         self.needs_new_plan.take().then(|| self.closed.borrow().clone())
     }
 
-    /// Carries out only the scale-ups of a later plan, which has seen the first one's other work half done.
+    /// Carries out only the scale-ups of a later plan, which has seen the first one's other work
+    /// half done.
     pub async fn scale_up_instead(&self, later: &Plan, snapshot: &Snapshot) -> Vec<Applied> {
         let is_busy = |id: &String| {
-            let mut own = self.plan.group_actions.iter().chain(&later.group_actions).filter(|it| it.group == *id);
+            let mut own = self
+                .plan
+                .group_actions
+                .iter()
+                .chain(&later.group_actions)
+                .filter(|it| it.group == *id);
             own.any(|action| !matches!(action.change, Change::Increase { .. } | Change::Remember))
         };
         let mut due = Vec::new();
         for action in later.group_actions.iter().filter(|action| is_scale_up(action)) {
             if !self.closed.borrow().contains_key(&action.group) && !is_busy(&action.group) {
-                due.extend(snapshot.inventory.groups.iter().find(|it| it.id == action.group).map(|it| (action, it)));
+                due.extend(
+                    snapshot
+                        .inventory
+                        .groups
+                        .iter()
+                        .find(|it| it.id == action.group)
+                        .map(|it| (action, it)),
+                );
             }
         }
         concurrently(due, async |(action, planned)| {
-            PlannedAction::of_group(action).ended(self.change_group(action, planned, &snapshot.nodes).await)
+            PlannedAction::of_group(action)
+                .ended(self.change_group(action, planned, &snapshot.nodes).await)
         })
         .await
     }
@@ -137,7 +164,8 @@ impl<'a> Applier<'a> {
         Results { actions, problems: self.problems.into_inner() }
     }
 
-    /// Does one group's share. The group's own writes come first. Its timers are written beside its removals.
+    /// Does one group's share. The group's own writes come first. Its timers are written beside its
+    /// removals.
     async fn run_group(&self, work: &GroupWork<'a>) -> Vec<Applied> {
         let mut done = Vec::new();
         let mut planned = work.group.cloned();
@@ -149,7 +177,8 @@ impl<'a> Applier<'a> {
                 Change::Remember => &self.limits.records,
                 _ => &self.limits.undos,
             };
-            let result = limited(limit, self.change_group(action, group, &self.snapshot.nodes)).await;
+            let result =
+                limited(limit, self.change_group(action, group, &self.snapshot.nodes)).await;
             if is_scale_up(action) {
                 self.open_scale_ups.send_modify(|open| *open -= 1);
             }
@@ -159,8 +188,10 @@ impl<'a> Applier<'a> {
         }
 
         let marking = concurrently(&work.marks, async |&action| {
-            let marked = self.set_marks(self.nodes[action.node.as_str()], &action.marks, |_| Ok(()));
-            PlannedAction::Mark(action.clone()).ended(limited(&self.limits.marks, marked).await.map(drop))
+            let marked =
+                self.set_marks(self.nodes[action.node.as_str()], &action.marks, |_| Ok(()));
+            PlannedAction::Mark(action.clone())
+                .ended(limited(&self.limits.marks, marked).await.map(drop))
         });
         let removing = async {
             match &planned {
@@ -178,7 +209,10 @@ impl<'a> Applier<'a> {
         let mut drains = self.run_drains(&work.drains, work.removal).await;
         let mut removed = None;
         if let Some(removal) = work.removal {
-            removed = Some(limited(&self.limits.removals, self.remove_drained(planned, removal, &mut drains)).await);
+            removed = Some(
+                limited(&self.limits.removals, self.remove_drained(planned, removal, &mut drains))
+                    .await,
+            );
         }
         self.note_failed_drains(&planned.id, &drains).await;
         drains.into_iter().map(drains::Progress::into_applied).chain(removed).collect()
@@ -207,11 +241,18 @@ async fn limited<T>(limit: &Semaphore, work: impl Future<Output = T>) -> T {
 }
 
 /// Works on several items at once. The results keep the order of the items.
-async fn concurrently<T, R>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
+async fn concurrently<T, R>(
+    items: impl IntoIterator<Item = T>,
+    work: impl AsyncFn(T) -> R,
+) -> Vec<R> {
     // Unordered, so that one slow request does not hold up the queue behind it.
     let work = &work;
-    let numbered = items.into_iter().enumerate().map(|(position, item)| async move { (position, work(item).await) });
-    let mut results: Vec<(usize, R)> = stream::iter(numbered).buffer_unordered(CONCURRENT_WRITES).collect().await;
+    let numbered = items
+        .into_iter()
+        .enumerate()
+        .map(|(position, item)| async move { (position, work(item).await) });
+    let mut results: Vec<(usize, R)> =
+        stream::iter(numbered).buffer_unordered(CONCURRENT_WRITES).collect().await;
     results.sort_unstable_by_key(|(position, _)| *position);
     results.into_iter().map(|(_, result)| result).collect()
 }

@@ -42,7 +42,9 @@ pub enum Outcome {
 
 impl Outcome {
     pub(super) fn with_note(mut self, note: &str) -> Self {
-        if let Self::InProgress(message) | Self::Skipped(message) | Self::Failed(message) = &mut self {
+        if let Self::InProgress(message) | Self::Skipped(message) | Self::Failed(message) =
+            &mut self
+        {
             *message += &format!("; {note}");
         }
         self
@@ -72,7 +74,9 @@ impl PlannedAction {
         match result {
             Ok(()) => self.with(Outcome::Done),
             Err(WriteError::Stale(what_moved)) => self.with(Outcome::Skipped(what_moved)),
-            Err(WriteError::Failed(failure)) => Applied { failure: Some(failure.clone()), ..self.with(failure.into()) },
+            Err(WriteError::Failed(failure)) => {
+                Applied { failure: Some(failure.clone()), ..self.with(failure.into()) }
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Tells a server's passing trouble from a group whose writes never work, by how long its scale-ups have failed.
+//! Tells a server's passing trouble from a group whose writes never work, by how long its scale-ups
+//! have failed.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +40,8 @@ pub fn still_unanswered(
         if applied.outcome == Outcome::Done {
             unanswered.remove(group);
         } else if applied.failure.as_ref().is_some_and(may_pass) {
-            unanswered.insert(group.clone(), earlier.get(group).map_or(now, |since| now.min(*since)));
+            unanswered
+                .insert(group.clone(), earlier.get(group).map_or(now, |since| now.min(*since)));
         }
     }
     unanswered

@@ -32,10 +32,16 @@ pub(super) fn by_group<'a>(plan: &'a Plan, snapshot: &'a Snapshot) -> Vec<GroupW
     }
     let mut group_of_node: BTreeMap<&str, &str> = BTreeMap::new();
     for group in &snapshot.inventory.groups {
-        group_of_node.extend(group.instances.iter().filter_map(|it| Some((it.node.as_deref()?, group.id.as_str()))));
+        group_of_node.extend(
+            group.instances.iter().filter_map(|it| Some((it.node.as_deref()?, group.id.as_str()))),
+        );
     }
     for action in &plan.mark_actions {
-        shares.entry(group_of_node.get(action.node.as_str()).copied()).or_default().marks.push(action);
+        shares
+            .entry(group_of_node.get(action.node.as_str()).copied())
+            .or_default()
+            .marks
+            .push(action);
     }
     for drain in &plan.drains {
         shares.entry(Some(&drain.group)).or_default().drains.push(drain);

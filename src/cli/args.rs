@@ -28,8 +28,10 @@ pub struct Invocation {
 
 impl Invocation {
     fn check(&self, name: &str) -> Result<(), String> {
-        let takes_with = matches!(self.command, Command::Reconcile | Command::Status | Command::Explain(_));
-        let takes_from = takes_with || matches!(self.command, Command::Unstick(_) | Command::Snapshot);
+        let takes_with =
+            matches!(self.command, Command::Reconcile | Command::Status | Command::Explain(_));
+        let takes_from =
+            takes_with || matches!(self.command, Command::Unstick(_) | Command::Snapshot);
         let names_namespace = self.flags.iter().any(|(flag, _)| flag.name == "namespace");
         match &self.command {
             _ if !takes_from && !self.files.from.is_empty() => {
@@ -43,7 +45,9 @@ impl Invocation {
             }
             // kubectl's habit would silently plan under the wrong settings.
             Command::Explain(Question::Pod(name)) if names_namespace && !name.contains('/') => {
-                Err(format!("--namespace says where autoscale is installed; write pod/NAMESPACE/{name}"))
+                Err(format!(
+                    "--namespace says where autoscale is installed; write pod/NAMESPACE/{name}"
+                ))
             }
             _ => Ok(()),
         }
@@ -52,8 +56,11 @@ impl Invocation {
 
 /// Says how a person calls this binary. kubectl runs `kubectl-node_pools` for `kubectl node-pools`.
 fn program(path: Option<&OsString>) -> String {
-    let plug_in = path.and_then(|path| Path::new(path).file_name()?.to_str()?.strip_prefix("kubectl-"));
-    plug_in.map_or("autoscale".into(), |name| format!("kubectl {}", name.replace('-', " ").replace('_', "-")))
+    let plug_in =
+        path.and_then(|path| Path::new(path).file_name()?.to_str()?.strip_prefix("kubectl-"));
+    plug_in.map_or("autoscale".into(), |name| {
+        format!("kubectl {}", name.replace('-', " ").replace('_', "-"))
+    })
 }
 
 /// Gives the whole grammar, with no flag hidden.
@@ -61,7 +68,8 @@ pub fn definition() -> clap::Command {
     grammar("autoscale", Page::AllFlags)
 }
 
-/// Builds the grammar. It takes every flag with every subcommand, and `page` says only which ones the help lists.
+/// Builds the grammar. It takes every flag with every subcommand, and `page` says only which ones
+/// the help lists.
 fn grammar(program: &str, page: Page) -> clap::Command {
     let files = |name: &'static str, help: &'static str| {
         let argument = Arg::new(name).long(name).action(ArgAction::Append).value_name("FILE");
@@ -76,7 +84,8 @@ fn grammar(program: &str, page: Page) -> clap::Command {
         flag.global(true).hide(!is_listed)
     });
     // clap's short layout for `--help` too: it keeps a flag and its description on one line.
-    let help_flag = Arg::new("help").short('h').long("help").action(ArgAction::HelpShort).help("Print help");
+    let help_flag =
+        Arg::new("help").short('h').long("help").action(ArgAction::HelpShort).help("Print help");
     let command = clap::Command::new("autoscale")
         .bin_name(program)
         .version(env!("CARGO_PKG_VERSION"))
@@ -106,7 +115,9 @@ fn argument(flag: &'static Flag) -> Arg {
         .help(help::describe(flag))
         .help_heading(flag.heading);
     match flag.arity {
-        Arity::Switch => argument.num_args(0..=1).require_equals(true).default_missing_value("true"),
+        Arity::Switch => {
+            argument.num_args(0..=1).require_equals(true).default_missing_value("true")
+        }
         Arity::Single | Arity::Chain | Arity::List => argument.allow_hyphen_values(true),
     }
 }
@@ -114,8 +125,11 @@ fn argument(flag: &'static Flag) -> Arg {
 /// Parses the command line. The error is the help, the version, or a mistake in one line.
 pub fn parse(arguments: Vec<OsString>) -> Result<Invocation, clap::Error> {
     let program = program(arguments.first());
-    let invalid = |message: String| clap::Error::raw(ErrorKind::InvalidValue, format!("{}\n", inert(&message)));
-    let (arguments, subcommand) = normalize(arguments, &commands::all(&program)).map_err(invalid)?;
+    let invalid = |message: String| {
+        clap::Error::raw(ErrorKind::InvalidValue, format!("{}\n", inert(&message)))
+    };
+    let (arguments, subcommand) =
+        normalize(arguments, &commands::all(&program)).map_err(invalid)?;
     let page = match &subcommand {
         Some(name) => Page::Subcommand(name),
         None if arguments.iter().any(|argument| argument == "--help") => Page::AllFlags,
@@ -123,11 +137,14 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Invocation, clap::Error> {
     };
     let matches = match grammar(&program, page).try_get_matches_from(arguments) {
         Ok(matches) => matches,
-        Err(error) if error.use_stderr() => return Err(invalid(mistakes::describe(&error, &page.command(&program)))),
+        Err(error) if error.use_stderr() => {
+            return Err(invalid(mistakes::describe(&error, &page.command(&program))));
+        }
         Err(help) => return Err(help),
     };
     let (name, matches): (&str, &ArgMatches) = matches.subcommand().unwrap_or(("", &matches));
-    let flags = Flag::all().filter_map(|flag| Some((flag, matches.get_many::<String>(flag.name)?.cloned().collect())));
+    let flags = Flag::all()
+        .filter_map(|flag| Some((flag, matches.get_many::<String>(flag.name)?.cloned().collect())));
     let paths = |id| matches.get_many(id).into_iter().flatten().cloned().collect();
     let command = Command::read(name, matches).map_err(invalid)?;
     let files = Files { from: paths("from"), with: paths("with") };
@@ -147,15 +164,22 @@ fn normalize(
     let mut subcommand = None;
     while let Some(argument) = rest.next() {
         let text = argument.to_str().unwrap_or_default();
-        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+        let (name, value) =
+            text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
         let flag = name.strip_prefix("--").and_then(Flag::named);
         match (flag, value) {
             (Some(flag), Some(value)) => normal.push(format!("--{}={value}", flag.name).into()),
             (Some(flag), None) if flag.arity == Arity::Switch => {
                 // Cluster Autoscaler would take `--flag false` as true, which nobody means.
-                if let Some(stray) = rest.peek().and_then(|next| next.to_str()).filter(|next| bool::parse(next).is_ok())
+                if let Some(stray) = rest
+                    .peek()
+                    .and_then(|next| next.to_str())
+                    .filter(|next| bool::parse(next).is_ok())
                 {
-                    return Err(format!("a switch takes its value after `=`; write --{}={stray}", flag.name));
+                    return Err(format!(
+                        "a switch takes its value after `=`; write --{}={stray}",
+                        flag.name
+                    ));
                 }
                 normal.push(format!("--{}", flag.name).into());
             }
@@ -163,13 +187,16 @@ fn normalize(
                 let value = rest.next_if(|next| !next.to_string_lossy().starts_with("--"));
                 normal.extend([
                     format!("--{}", flag.name).into(),
-                    value
-                        .ok_or_else(|| format!("--{0} needs a value; write --{0}={1}", flag.name, flag.placeholder))?,
+                    value.ok_or_else(|| {
+                        format!("--{0} needs a value; write --{0}={1}", flag.name, flag.placeholder)
+                    })?,
                 ]);
             }
             _ if VALUED.contains(&text) => normal.extend([argument].into_iter().chain(rest.next())),
             _ if text == "--" => normal.extend([argument].into_iter().chain(rest.by_ref())),
-            _ if subcommand.is_none() && subcommands.iter().any(|command| command.get_name() == text) => {
+            _ if subcommand.is_none()
+                && subcommands.iter().any(|command| command.get_name() == text) =>
+            {
                 subcommand = Some(text.to_owned());
                 normal.insert(normal.len().min(1), argument);
             }

@@ -30,8 +30,9 @@ pub(super) struct Call {
 
 impl Call {
     pub fn new(invocation: Invocation) -> Result<Self, Error> {
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
         Ok(Self {
             invocation,
             variables: variables.collect(),
@@ -69,7 +70,8 @@ impl Call {
         self.progress.during(View::take(self.request(), &self.invocation.files, depth)).await
     }
 
-    /// Runs work that writes to its end. It shows progress, and winds the work down on SIGTERM or SIGINT.
+    /// Runs work that writes to its end. It shows progress, and winds the work down on SIGTERM or
+    /// SIGINT.
     pub async fn supervise<T>(&self, context: &PassContext, work: impl Future<Output = T>) -> T {
         let listeners = (signal(SignalKind::terminate()), signal(SignalKind::interrupt()));
         self.watchdog.allow_winding_down();
@@ -96,11 +98,14 @@ impl Call {
             "leader-elect-resource-namespace",
         ];
         let Invocation { program, flags, files, .. } = &self.invocation;
-        let flags = flags.iter().filter(|(flag, _)| flag.shapes_the_plan() || WHERE.contains(&flag.name));
-        let flags = flags.flat_map(|(flag, texts)| texts.iter().map(|text| format!("--{}={text}", flag.name)));
+        let flags =
+            flags.iter().filter(|(flag, _)| flag.shapes_the_plan() || WHERE.contains(&flag.name));
+        let flags = flags
+            .flat_map(|(flag, texts)| texts.iter().map(|text| format!("--{}={text}", flag.name)));
         let files = [("from", &files.from), ("with", &files.with)].into_iter();
-        let files =
-            files.flat_map(|(name, paths)| paths.iter().map(move |path| format!("--{name}={}", path.display())));
+        let files = files.flat_map(|(name, paths)| {
+            paths.iter().map(move |path| format!("--{name}={}", path.display()))
+        });
         Shell::new(program, flags.collect(), files.collect(), settings).with_hints(registry::hints)
     }
 }
@@ -119,7 +124,11 @@ impl Frontend for Call {
         self.progress.begin(step);
     }
 
-    async fn provider(&self, settings: &Settings, workload: &Api) -> Result<Box<dyn Provider>, Error> {
+    async fn provider(
+        &self,
+        settings: &Settings,
+        workload: &Api,
+    ) -> Result<Box<dyn Provider>, Error> {
         providers::choose(settings, &self.variables, workload).await
     }
 }

@@ -22,7 +22,8 @@ pub enum Command {
 
 impl Command {
     pub(super) fn read(name: &str, matches: &ArgMatches) -> Result<Self, String> {
-        let texts = |id| matches.get_many::<String>(id).into_iter().flatten().cloned().collect::<Vec<_>>();
+        let texts =
+            |id| matches.get_many::<String>(id).into_iter().flatten().cloned().collect::<Vec<_>>();
         Ok(match name {
             "status" => Self::Status,
             // kubectl takes `pod NAME` as well.
@@ -32,12 +33,19 @@ impl Command {
             }),
             "unstick" => Self::Unstick(unstick::Options {
                 yes: matches.get_flag("yes"),
-                scope: Scope { groups: texts("group"), gives_up_waiting: matches.get_flag("give-up-waiting") },
+                scope: Scope {
+                    groups: texts("group"),
+                    gives_up_waiting: matches.get_flag("give-up-waiting"),
+                },
             }),
             "snapshot" => Self::Snapshot,
-            "apply" => Self::Apply { plan: matches.get_one("PLAN").cloned().expect("the argument is required") },
+            "apply" => Self::Apply {
+                plan: matches.get_one("PLAN").cloned().expect("the argument is required"),
+            },
             "simulate" => Self::Simulate { scenario: matches.get_one("SCENARIO").cloned() },
-            "completions" => Self::Completions { shell: *matches.get_one("SHELL").expect("the argument is required") },
+            "completions" => Self::Completions {
+                shell: *matches.get_one("SHELL").expect("the argument is required"),
+            },
             _ => Self::Reconcile,
         })
     }
@@ -47,7 +55,9 @@ pub(super) fn all(program: &str) -> [clap::Command; 7] {
     let command = |name: &'static str, about: &'static str, rows: &[(&str, &str)]| {
         clap::Command::new(name).about(about).after_help(help::subcommand_footer(program, rows))
     };
-    let file = |name: &'static str, help: &'static str| Arg::new(name).value_parser(value_parser!(PathBuf)).help(help);
+    let file = |name: &'static str, help: &'static str| {
+        Arg::new(name).value_parser(value_parser!(PathBuf)).help(help)
+    };
     [
         command(
             "status",

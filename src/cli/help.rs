@@ -40,9 +40,14 @@ impl Page<'_> {
             Self::Everyday => EVERYDAY,
             Self::Subcommand("status") => &["output", "detailed-exit-code", "from", "with"],
             Self::Subcommand("explain") => &["output", "from", "with"],
-            Self::Subcommand("unstick") => {
-                &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler", "from"]
-            }
+            Self::Subcommand("unstick") => &[
+                "dry-run",
+                "output",
+                "detailed-exit-code",
+                "timeout",
+                "ignore-cluster-autoscaler",
+                "from",
+            ],
             Self::Subcommand("snapshot") => &["output", "from"],
             Self::Subcommand("apply") => {
                 &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler"]
@@ -85,7 +90,9 @@ pub(super) fn main_footer(program: &str, page: Page) -> String {
     );
     match page {
         Page::AllFlags => format!("{examples}\n\n{SETTINGS_NOTE}"),
-        _ => format!("{examples}\n\n{SETTINGS_NOTE}\nThese are the everyday flags. To list all, run: {program} --help"),
+        _ => format!(
+            "{examples}\n\n{SETTINGS_NOTE}\nThese are the everyday flags. To list all, run: {program} --help"
+        ),
     }
 }
 
@@ -99,6 +106,7 @@ pub(super) fn subcommand_footer(program: &str, rows: &[(&str, &str)]) -> String 
 /// Lays examples out. Each row is the words after the program's name, and what they do.
 fn examples(program: &str, rows: &[(&str, &str)]) -> String {
     let width = rows.iter().map(|(words, _)| words.len()).max().unwrap_or(0);
-    let lines = rows.iter().map(|(words, purpose)| format!("\n  {program} {words:width$}  {purpose}"));
+    let lines =
+        rows.iter().map(|(words, purpose)| format!("\n  {program} {words:width$}  {purpose}"));
     format!("Examples:{}", lines.collect::<String>())
 }

@@ -13,7 +13,8 @@ pub(super) async fn status(call: &Call) -> Result<u8, Error> {
     let mut view = call.view(Depth::Installation).await?;
     let shell = call.shell(&view.settings);
     let attention =
-        unstick::examine(view.case(&shell), &view.installation, &unstick::Scope::default()).map_err(Error::Failed)?;
+        unstick::examine(view.case(&shell), &view.installation, &unstick::Scope::default())
+            .map_err(Error::Failed)?;
     let overview = Overview::new(view.take_report(), &view.snapshot, &view.installation, attention);
     output::print(&overview, view.settings.output, || overview.render())?;
     Ok(if view.settings.detailed_exit_code && overview.concerns() > 0 { 4 } else { 0 })
@@ -22,15 +23,18 @@ pub(super) async fn status(call: &Call) -> Result<u8, Error> {
 pub(super) async fn explain(call: &Call, question: &Question) -> Result<u8, Error> {
     let view = call.view(Depth::Everything).await?;
     let shell = call.shell(&view.settings);
-    let explanation = explain::explain(question, view.case(&shell), &view.layers).map_err(Error::Failed)?;
+    let explanation =
+        explain::explain(question, view.case(&shell), &view.layers).map_err(Error::Failed)?;
     let answer = Answer::new(view.snapshot.now, explanation);
     output::print(&answer, view.settings.output, || answer.render())?;
     Ok(0)
 }
 
 pub(super) async fn snapshot(call: &Call) -> Result<u8, Error> {
-    let View { snapshot, installation, cluster_uid, layers, settings, .. } = call.view(Depth::Everything).await?;
-    let recording = Recording::new(snapshot, installation, cluster_uid, &settings.namespace.0, &layers);
+    let View { snapshot, installation, cluster_uid, layers, settings, .. } =
+        call.view(Depth::Everything).await?;
+    let recording =
+        Recording::new(snapshot, installation, cluster_uid, &settings.namespace.0, &layers);
     let format = if settings.output == Output::Text { Output::Json } else { settings.output };
     output::print(&recording, format, String::new)?;
     Ok(0)

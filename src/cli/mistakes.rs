@@ -12,12 +12,18 @@ pub(super) fn describe(error: &clap::Error, help: &str) -> String {
     let argument = detail(ContextKind::InvalidArg);
     let value = detail(ContextKind::InvalidValue);
     let fault = match error.kind() {
-        ErrorKind::UnknownArgument if argument.starts_with('-') => format!("there is no flag {argument} here"),
+        ErrorKind::UnknownArgument if argument.starts_with('-') => {
+            format!("there is no flag {argument} here")
+        }
         ErrorKind::UnknownArgument => format!("the argument {argument:?} is not expected"),
-        ErrorKind::InvalidSubcommand => format!("there is no command {:?}", detail(ContextKind::InvalidSubcommand)),
+        ErrorKind::InvalidSubcommand => {
+            format!("there is no command {:?}", detail(ContextKind::InvalidSubcommand))
+        }
         ErrorKind::MissingRequiredArgument => format!("the argument {argument} is missing"),
         ErrorKind::InvalidValue if value.is_empty() => format!("{argument} needs a value"),
-        ErrorKind::InvalidValue | ErrorKind::TooManyValues => format!("{argument} does not take {value:?}"),
+        ErrorKind::InvalidValue | ErrorKind::TooManyValues => {
+            format!("{argument} does not take {value:?}")
+        }
         ErrorKind::ArgumentConflict if argument == detail(ContextKind::PriorArg) => {
             format!("{argument} is given twice")
         }

@@ -66,7 +66,10 @@ async fn dispatch(call: &mut Call) -> Result<u8, Error> {
             reconcile::run(call, Some(&saved.map_err(Error::usage)?)).await
         }
         Command::Simulate { scenario } => {
-            let scenario = scenario.as_deref().map_or_else(Scenario::built_in, Scenario::read).map_err(Error::usage)?;
+            let scenario = scenario
+                .as_deref()
+                .map_or_else(Scenario::built_in, Scenario::read)
+                .map_err(Error::usage)?;
             let settings = scenario.settings(call.layers.clone()).map_err(Error::usage)?;
             let timeline = simulate::play(&scenario, &settings).await;
             output::print(&timeline, settings.output, || timeline.render())?;

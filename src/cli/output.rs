@@ -12,9 +12,18 @@ use crate::report::Report;
 use crate::report::style::{BAD, inert, is_active, paint};
 use crate::settings::{LogFormat, Output, Settings};
 
-pub(super) fn print(result: &impl Serialize, output: Output, as_text: impl FnOnce() -> String) -> Result<(), Error> {
-    let failed = |error: &dyn std::fmt::Display| Error::Failed(format!("cannot format the result: {error}"));
-    let as_json = || print_raw(&escaped(serde_json::to_string_pretty(result).map_err(|error| failed(&error))? + "\n"));
+pub(super) fn print(
+    result: &impl Serialize,
+    output: Output,
+    as_text: impl FnOnce() -> String,
+) -> Result<(), Error> {
+    let failed =
+        |error: &dyn std::fmt::Display| Error::Failed(format!("cannot format the result: {error}"));
+    let as_json = || {
+        print_raw(&escaped(
+            serde_json::to_string_pretty(result).map_err(|error| failed(&error))? + "\n",
+        ))
+    };
     match output {
         Output::Text => write(anstream::stdout().lock(), &as_text()),
         Output::Json => as_json(),
@@ -30,7 +39,8 @@ fn needs_escape(c: char) -> bool {
     c != '\n' && is_active(c)
 }
 
-/// Escapes DEL, the C1 controls and direction marks. JSON lets them stand, and terminals act on them.
+/// Escapes DEL, the C1 controls and direction marks. JSON lets them stand, and terminals act on
+/// them.
 fn escaped(json: String) -> String {
     if !json.contains(needs_escape) {
         return json;
@@ -76,7 +86,10 @@ pub(super) fn start_log(settings: &Settings) {
         1..=4 => Level::INFO,
         _ => Level::DEBUG,
     };
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     let lines = match settings.logging_format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
@@ -90,15 +103,19 @@ pub(super) fn start_log(settings: &Settings) {
 
 pub(super) fn log_report(report: &Report, settings: &Settings) {
     // A person at a terminal is about to read the same in the report.
-    let is_watched = settings.output == Output::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
-    for action in report.actions.iter().filter(|action| !is_watched || action.only_updates_state()) {
+    let is_watched =
+        settings.output == Output::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
+    for action in report.actions.iter().filter(|action| !is_watched || action.only_updates_state())
+    {
         let subject = inert(&action.target.to_string()).into_owned();
         tracing::info!(kind = %action.kind, subject, before = %action.before, after = %action.after, result = ?action.result, "{}", inert(&action.why.message()));
     }
     if is_watched {
         return;
     }
-    for problem in report.errors.iter().filter(|problem| Some(&problem.why) != report.cause.as_ref()) {
+    for problem in
+        report.errors.iter().filter(|problem| Some(&problem.why) != report.cause.as_ref())
+    {
         tracing::warn!(subject = &*inert(&problem.target.to_string()), reason = %problem.why.reason, "{}", inert(&problem.why.message()));
     }
 }

@@ -28,7 +28,9 @@ impl Progress {
 
     /// Runs `work`, and shows each slow step that it begins.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
-        if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        if !io::stderr().is_terminal()
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb")
+        {
             return work.await;
         }
         let spin = async {

@@ -12,7 +12,8 @@ pub(super) async fn choose(
     variables: &BTreeMap<String, String>,
     workload: &Api,
 ) -> Result<Box<dyn Provider>, Error> {
-    registry::connect(&Setup::new(settings, variables), workload).await.map_err(|error| match error {
+    registry::connect(&Setup::new(settings, variables), workload).await.map_err(|error| match error
+    {
         SetupError::Settings(error) => Error::usage(error),
         SetupError::Cluster(failure) => failure.into(),
     })

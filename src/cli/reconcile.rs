@@ -26,7 +26,8 @@ pub(super) async fn run(call: &Call, saved: Option<&SavedPlan>) -> Result<u8, Er
     }
 }
 
-/// Counts a pass that its settings kept from starting as failed. The metrics go wherever the valid settings say.
+/// Counts a pass that its settings kept from starting as failed. The metrics go wherever the valid
+/// settings say.
 pub(super) async fn report_bad_settings(call: &Call, message: &str) {
     let mut layers = call.layers.clone();
     // Reading stopped at the bad value, which is already being reported.

@@ -22,17 +22,22 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     let settings = view.settings.clone();
     let mut diagnosis = Diagnosis::new(view.snapshot.now, settings.dry_run, shown.clone());
     drop(view);
-    let print = |diagnosis: &Diagnosis| output::print(diagnosis, settings.output, || diagnosis.render());
+    let print =
+        |diagnosis: &Diagnosis| output::print(diagnosis, settings.output, || diagnosis.render());
 
     if !settings.dry_run && diagnosis.repairs() > 0 {
         let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
         if !options.yes && !can_ask {
             print(&diagnosis)?;
-            return Err(Error::usage("nothing was changed: there is no terminal to ask on; pass --yes or --dry-run"));
+            return Err(Error::usage(
+                "nothing was changed: there is no terminal to ask on; pass --yes or --dry-run",
+            ));
         }
         call.watchdog.lift_deadline();
         if !options.yes && !is_agreed(&diagnosis) {
-            return Err(Error::Failed("nothing was changed, because the answer was not yes".into()));
+            return Err(Error::Failed(
+                "nothing was changed, because the answer was not yes".into(),
+            ));
         }
         // A new deadline, as the person may have taken their time.
         let context = call.request().start_clock(&settings);
@@ -46,13 +51,18 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     print(&diagnosis)?;
     match diagnosis.failures() {
         0 => Ok(diagnosis.exit_code(settings.detailed_exit_code)),
-        failures => Err(Error::Failed(format!("{} could not be made", counted(failures, "repair")))),
+        failures => {
+            Err(Error::Failed(format!("{} could not be made", counted(failures, "repair"))))
+        }
     }
 }
 
 fn is_agreed(diagnosis: &Diagnosis) -> bool {
-    let question = format!("{}\nMake {}? [y/N] ", diagnosis.render(), counted(diagnosis.repairs(), "repair"));
+    let question =
+        format!("{}\nMake {}? [y/N] ", diagnosis.render(), counted(diagnosis.repairs(), "repair"));
     let mut answer = String::new();
-    write!(anstream::stderr(), "{question}").and_then(|()| io::stdin().read_line(&mut answer)).is_ok()
+    write!(anstream::stderr(), "{question}")
+        .and_then(|()| io::stdin().read_line(&mut answer))
+        .is_ok()
         && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }

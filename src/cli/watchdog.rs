@@ -1,5 +1,5 @@
-//! Ends the process on time from a thread of its own, whatever holds up the main one: a full pipe, or a long
-//! computation.
+//! Ends the process on time from a thread of its own, whatever holds up the main one: a full pipe,
+//! or a long computation.
 
 use std::time::Duration;
 use std::{io, process, thread};
@@ -29,13 +29,15 @@ struct Orders {
 impl Watchdog {
     pub fn start() -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        // Also for commands that have nothing to wind down: process 1 of a container gets only signals it listens for.
+        // Also for commands that have nothing to wind down: process 1 of a container gets only
+        // signals it listens for.
         let (terminate, interrupt) = {
             let _context = runtime.enter();
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
         };
         let (orders, receiver) = watch::channel(Orders::default());
-        thread::Builder::new().spawn(move || runtime.block_on(keep_watch(receiver, terminate, interrupt)))?;
+        thread::Builder::new()
+            .spawn(move || runtime.block_on(keep_watch(receiver, terminate, interrupt)))?;
         Ok(Self(orders))
     }
 
@@ -53,7 +55,11 @@ impl Watchdog {
     }
 }
 
-async fn keep_watch(mut orders: watch::Receiver<Orders>, mut terminate: Signal, mut interrupt: Signal) {
+async fn keep_watch(
+    mut orders: watch::Receiver<Orders>,
+    mut terminate: Signal,
+    mut interrupt: Signal,
+) {
     let received = loop {
         let deadline = orders.borrow_and_update().deadline;
         tokio::select! {

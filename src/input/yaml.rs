@@ -30,7 +30,8 @@ pub enum YamlError {
     Unlocated(String),
 }
 
-/// Parses every document that is not empty. Errors give the line but never quote it: it may be secret.
+/// Parses every document that is not empty. Errors give the line but never quote it: it may be
+/// secret.
 pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, YamlError> {
     // The length of the text bounds these already, and a dump of a cluster has millions of each.
     let budget = serde_saphyr::budget! {
@@ -43,9 +44,11 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, YamlError> 
         max_total_scalar_bytes: 2 * text.len() + MOST_ALIASED_BYTES,
     };
     let aliases = serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_VALUES };
-    let options = serde_saphyr::options! { with_snippet: false, budget: budget, alias_limits: aliases };
+    let options =
+        serde_saphyr::options! { with_snippet: false, budget: budget, alias_limits: aliases };
     let json = json_without_comments(text);
-    serde_saphyr::from_multiple_with_options(json.as_deref().unwrap_or(text), options).map_err(|error| classify(&error))
+    serde_saphyr::from_multiple_with_options(json.as_deref().unwrap_or(text), options)
+        .map_err(|error| classify(&error))
 }
 
 /// Adds the settings in a YAML text to `layers`.
@@ -57,7 +60,8 @@ pub fn add_settings(layers: &mut Layers, text: &str, source: &Source) -> anyhow:
     Ok(())
 }
 
-/// Strips the `//` and `/* */` that editors allow in JSON, which YAML would take for text. None if it is not JSON.
+/// Strips the `//` and `/* */` that editors allow in JSON, which YAML would take for text. None if
+/// it is not JSON.
 fn json_without_comments(text: &str) -> Option<String> {
     if !text.trim_start().starts_with(['{', '[', '/']) {
         return None;
@@ -71,7 +75,9 @@ fn classify(error: &Error) -> YamlError {
     let line = error.location().map_or(1, |location| location.line());
     match error.original_error() {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => YamlError::TooDeep { line },
-        Error::ExternalMessage { source, .. } if is_recursion_limit(source) => YamlError::TooDeep { line },
+        Error::ExternalMessage { source, .. } if is_recursion_limit(source) => {
+            YamlError::TooDeep { line }
+        }
         Error::AliasReplayLimitExceeded { .. }
         | Error::AliasReplayCounterOverflow { .. }
         | Error::AliasReplayStackDepthExceeded { .. }
@@ -84,7 +90,9 @@ fn classify(error: &Error) -> YamlError {
             ..
         } => YamlError::TooManyAliases { line },
         cause => match error.location() {
-            Some(location) => YamlError::Invalid { line, column: location.column(), fault: in_plain_words(cause) },
+            Some(location) => {
+                YamlError::Invalid { line, column: location.column(), fault: in_plain_words(cause) }
+            }
             None => YamlError::Unlocated(in_plain_words(cause)),
         },
     }
@@ -98,9 +106,15 @@ fn in_plain_words(error: &Error) -> String {
     let parsers_words = DefaultMessageFormatter.format_message(error);
     match error {
         Error::NullIntoString { .. } => "the value is missing".into(),
-        Error::InvalidScalar { ty: "u32", .. } => "expected a whole number of 0 or more, without quotes".into(),
-        Error::Unexpected { expected: "mapping start", .. } => "expected keys and values, like {key: value}".into(),
-        Error::Unexpected { expected: "sequence start", .. } => "expected a list, like [first, second]".into(),
+        Error::InvalidScalar { ty: "u32", .. } => {
+            "expected a whole number of 0 or more, without quotes".into()
+        }
+        Error::Unexpected { expected: "mapping start", .. } => {
+            "expected keys and values, like {key: value}".into()
+        }
+        Error::Unexpected { expected: "sequence start", .. } => {
+            "expected a list, like [first, second]".into()
+        }
         // In an entry of `groups`, the nearest key could be quite another setting.
         Error::SerdeUnknownField { field, expected, .. }
             if Flag::named(field).is_some() && expected.contains(&GroupRule::PATTERN_KEY) =>

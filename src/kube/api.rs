@@ -1,4 +1,5 @@
-//! Requests to one API server: bounded in time, writing only under the lock, and with errors that name the remedy.
+//! Requests to one API server: bounded in time, writing only under the lock, and with errors that
+//! name the remedy.
 
 mod path;
 mod refusal;
@@ -45,7 +46,12 @@ pub enum ServerRole {
 }
 
 impl Api {
-    pub fn new(client: kube::Client, server: String, context: Rc<PassContext>, role: ServerRole) -> Self {
+    pub fn new(
+        client: kube::Client,
+        server: String,
+        context: Rc<PassContext>,
+        role: ServerRole,
+    ) -> Self {
         Self { client, server, context, role }
     }
 
@@ -55,8 +61,10 @@ impl Api {
 
     pub async fn get<T: DeserializeOwned>(&self, path: &Path) -> Fallible<T> {
         let what = path.describe("get");
-        self.read(&what, TimeoutClass::Short, async || self.json(&what, self.fetch(&what, path, JSON).await?).await)
-            .await
+        self.read(&what, TimeoutClass::Short, async || {
+            self.json(&what, self.fetch(&what, path, JSON).await?).await
+        })
+        .await
     }
 
     /// Like `v1.34.3-eks-1`.
@@ -65,19 +73,26 @@ impl Api {
         Ok(info["gitVersion"].as_str().unwrap_or_default().to_owned())
     }
 
-    /// A path on which the server's cache answers only once it has every change made before this call.
+    /// A path on which the server's cache answers only once it has every change made before this
+    /// call.
     pub async fn not_older_than_now(&self, collection: Path) -> Fallible<Path> {
         let list: Value = self.get(&collection.clone().query("limit", "1")).await?;
-        let revision = list["metadata"]["resourceVersion"].as_str().filter(|revision| !["", "0"].contains(revision));
-        let revision = revision.ok_or_else(|| garbled(&collection.describe("list"), "it has no resourceVersion"))?;
-        Ok(collection.query("resourceVersion", revision).query("resourceVersionMatch", "NotOlderThan"))
+        let revision = list["metadata"]["resourceVersion"]
+            .as_str()
+            .filter(|revision| !["", "0"].contains(revision));
+        let revision = revision
+            .ok_or_else(|| garbled(&collection.describe("list"), "it has no resourceVersion"))?;
+        Ok(collection
+            .query("resourceVersion", revision)
+            .query("resourceVersionMatch", "NotOlderThan"))
     }
 
     pub async fn config_map(&self, namespace: &str, name: &str) -> Fallible<Option<ConfigMap>> {
         optional(self.get(&Path::new("v1", "configmaps").within(namespace).named(name)).await)
     }
 
-    /// Lists a built-in kind, decoding each item as its bytes arrive and keeping what `convert` makes of it.
+    /// Lists a built-in kind, decoding each item as its bytes arrive and keeping what `convert`
+    /// makes of it.
     pub async fn list<W, T>(
         &self,
         path: &Path,
@@ -91,7 +106,9 @@ impl Api {
         let what = path.describe("list");
         self.pages(path, freshness, class, async |page: &Path, items: &mut Vec<T>| {
             let response = match self.fetch(&what, page, PROTOBUF_OR_JSON).await {
-                Err(failure) if ["406", "NotAcceptable", "415"].contains(&failure.code.as_str()) => {
+                Err(failure)
+                    if ["406", "NotAcceptable", "415"].contains(&failure.code.as_str()) =>
+                {
                     self.fetch(&what, page, JSON).await
                 }
                 other => other,
@@ -114,14 +131,23 @@ impl Api {
     /// Lists a kind that only speaks JSON.
     pub async fn list_json<T: DeserializeOwned>(&self, path: &Path) -> Fallible<Vec<T>> {
         let what = path.describe("list");
-        self.pages(path, Freshness::Consistent, TimeoutClass::Long, async |page: &Path, items: &mut Vec<T>| {
-            let response = self.fetch(&what, page, JSON).await?;
-            self.json_page(&what, response, |item| items.push(item)).await
-        })
+        self.pages(
+            path,
+            Freshness::Consistent,
+            TimeoutClass::Long,
+            async |page: &Path, items: &mut Vec<T>| {
+                let response = self.fetch(&what, page, JSON).await?;
+                self.json_page(&what, response, |item| items.push(item)).await
+            },
+        )
         .await
     }
 
-    pub async fn create<T: DeserializeOwned>(&self, path: &Path, object: &impl Serialize) -> Fallible<T> {
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        path: &Path,
+        object: &impl Serialize,
+    ) -> Fallible<T> {
         self.write("create", Method::POST, path, JSON, &encode(object)?).await
     }
 
@@ -134,17 +160,39 @@ impl Api {
     }
 
     /// Sent once, for a caller whose patch holds the time and must be made anew for each attempt.
-    pub(super) async fn patch_once<T: DeserializeOwned>(&self, path: &Path, patch: &Value) -> Fallible<T> {
-        self.write_once(&path.describe("patch"), Method::PATCH, path, (MERGE_PATCH, patch), &Cell::default()).await
+    pub(super) async fn patch_once<T: DeserializeOwned>(
+        &self,
+        path: &Path,
+        patch: &Value,
+    ) -> Fallible<T> {
+        self.write_once(
+            &path.describe("patch"),
+            Method::PATCH,
+            path,
+            (MERGE_PATCH, patch),
+            &Cell::default(),
+        )
+        .await
     }
 
     /// Like [`Self::patch_once`].
-    pub(super) async fn create_once<T: DeserializeOwned>(&self, path: &Path, object: &impl Serialize) -> Fallible<T> {
-        self.write_once(&path.describe("create"), Method::POST, path, (JSON, &encode(object)?), &Cell::default()).await
+    pub(super) async fn create_once<T: DeserializeOwned>(
+        &self,
+        path: &Path,
+        object: &impl Serialize,
+    ) -> Fallible<T> {
+        self.write_once(
+            &path.describe("create"),
+            Method::POST,
+            path,
+            (JSON, &encode(object)?),
+            &Cell::default(),
+        )
+        .await
     }
 
-    /// Repeated after a 429 or a server error, which is safe as every write is conditional or harmless twice.
-    /// Never repeated after silence: only the caller knows what a lost reply means.
+    /// Repeated after a 429 or a server error, which is safe as every write is conditional or
+    /// harmless twice. Never repeated after silence: only the caller knows what a lost reply means.
     async fn write<T: DeserializeOwned>(
         &self,
         verb: &str,
@@ -158,7 +206,9 @@ impl Api {
         let doubt = RefCell::new(None);
         let attempt = async || {
             was_answered.set(false);
-            let result = self.write_once(&what, method.clone(), path, (content_type, body), &was_answered).await;
+            let result = self
+                .write_once(&what, method.clone(), path, (content_type, body), &was_answered)
+                .await;
             if let Err(failure) = &result
                 && failure.kind == FailureKind::OutcomeUnknown
             {
@@ -197,7 +247,8 @@ impl Api {
         self.context.bound(what, TimeoutClass::Short, request).await
     }
 
-    /// Follows continue tokens. A failure starts the whole list again, so a part is never taken for it.
+    /// Follows continue tokens. A failure starts the whole list again, so a part is never taken for
+    /// it.
     async fn pages<T>(
         &self,
         path: &Path,
@@ -207,8 +258,11 @@ impl Api {
     ) -> Fallible<Vec<T>> {
         self.read(&path.describe("list"), class, async || {
             let mut items = Vec::new();
-            let page =
-                if freshness == Freshness::Cached { path.clone().query("resourceVersion", "0") } else { path.clone() };
+            let page = if freshness == Freshness::Cached {
+                path.clone().query("resourceVersion", "0")
+            } else {
+                path.clone()
+            };
             let mut next = read_page(&page, &mut items).await?;
             while let Some(token) = next {
                 let page = path.clone().query("continue", token);
@@ -219,7 +273,12 @@ impl Api {
         .await
     }
 
-    async fn read<T>(&self, what: &str, class: TimeoutClass, attempt: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
+    async fn read<T>(
+        &self,
+        what: &str,
+        class: TimeoutClass,
+        attempt: impl AsyncFn() -> Fallible<T>,
+    ) -> Fallible<T> {
         // After a timeout the server has had its wait.
         let is_passing = |failure: &Failure| failure.is_transient() && failure.code != "Timeout";
         self.context.read_with_retries(what, class, is_passing, attempt).await
@@ -242,12 +301,16 @@ impl Api {
             request = request.header(CONTENT_TYPE, content_type);
         }
         let bytes = body.map(|(_, body)| body.to_string().into_bytes()).unwrap_or_default();
-        let request = request
-            .body(Body::from(bytes))
-            .map_err(|error| Failure::new(FailureKind::Refused, format!("cannot {what}: {error}")))?;
-        let response = self.client.send(request).await.map_err(|error| self.unreachable(what, &error))?;
+        let request = request.body(Body::from(bytes)).map_err(|error| {
+            Failure::new(FailureKind::Refused, format!("cannot {what}: {error}"))
+        })?;
+        let response =
+            self.client.send(request).await.map_err(|error| self.unreachable(what, &error))?;
         tracing::debug!(%method, uri = path.uri(), status = response.status().as_u16(), "request");
-        let date = response.headers().get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+        let date = response
+            .headers()
+            .get(DATE)
+            .and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
         if self.role == ServerRole::Workload
             && let Some(date) = date
         {
@@ -262,7 +325,12 @@ impl Api {
             return Ok(response);
         }
         let headers = response.headers().clone();
-        Err(refusal::describe(what, status, &headers, &self.bytes(what, response).await.unwrap_or_default()))
+        Err(refusal::describe(
+            what,
+            status,
+            &headers,
+            &self.bytes(what, response).await.unwrap_or_default(),
+        ))
     }
 
     /// Hands over each item, and returns the token of the next page.
@@ -297,7 +365,8 @@ impl Api {
     }
 
     async fn json<T: DeserializeOwned>(&self, what: &str, response: Response<Body>) -> Fallible<T> {
-        serde_json::from_slice(&self.bytes(what, response).await?).map_err(|error| garbled(what, &error.to_string()))
+        serde_json::from_slice(&self.bytes(what, response).await?)
+            .map_err(|error| garbled(what, &error.to_string()))
     }
 
     fn unreachable(&self, what: &str, error: &kube::Error) -> Failure {
@@ -317,16 +386,23 @@ impl Api {
 }
 
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 fn encode(object: &impl Serialize) -> Fallible<Value> {
-    serde_json::to_value(object)
-        .map_err(|error| Failure::new(FailureKind::Refused, format!("cannot encode a request: {error}")))
+    serde_json::to_value(object).map_err(|error| {
+        Failure::new(FailureKind::Refused, format!("cannot encode a request: {error}"))
+    })
 }
 
 fn garbled(what: &str, error: &str) -> Failure {
-    Failure::new(FailureKind::OutcomeUnknown, format!("cannot {what}: the reply is cut short or garbled ({error})"))
+    Failure::new(
+        FailureKind::OutcomeUnknown,
+        format!("cannot {what}: the reply is cut short or garbled ({error})"),
+    )
 }
 
 /// A continue token lasts only until the store is compacted, and a new list gets a new one.

@@ -38,7 +38,10 @@ pub struct Address<'a> {
 }
 
 /// Connects to the cluster whose nodes are scaled.
-pub async fn workload(address: Address<'_>, context: &Rc<PassContext>) -> Result<Api, ConnectError> {
+pub async fn workload(
+    address: Address<'_>,
+    context: &Rc<PassContext>,
+) -> Result<Api, ConnectError> {
     client(workload_config(address).await?, context, ServerRole::Workload).await
 }
 
@@ -47,7 +50,9 @@ async fn workload_config(address: Address<'_>) -> anyhow::Result<Config> {
         && let Some(url) = address.url
     {
         let url = url.parse::<http::Uri>().ok().filter(|url| url.scheme().is_some());
-        return Ok(Config::new(url.context("--kubernetes is not a URL; write it like https://HOST:PORT")?));
+        return Ok(Config::new(
+            url.context("--kubernetes is not a URL; write it like https://HOST:PORT")?,
+        ));
     }
     let paths = address.kubeconfig.map_or_else(default_kubeconfigs, |path| vec![path.to_owned()]);
     if !paths.is_empty() {
@@ -61,9 +66,13 @@ async fn workload_config(address: Address<'_>) -> anyhow::Result<Config> {
     )
 }
 
-/// Connects to the cluster that holds the Cluster API objects: that of `kubeconfig`, else the one that this pod
-/// runs in if `is_in_cluster`, else the workload cluster.
-pub async fn management(kubeconfig: Option<&Path>, is_in_cluster: bool, workload: &Api) -> Result<Api, ConnectError> {
+/// Connects to the cluster that holds the Cluster API objects: that of `kubeconfig`, else the one
+/// that this pod runs in if `is_in_cluster`, else the workload cluster.
+pub async fn management(
+    kubeconfig: Option<&Path>,
+    is_in_cluster: bool,
+    workload: &Api,
+) -> Result<Api, ConnectError> {
     let config = match kubeconfig {
         Some(path) => from_files(&[path.to_owned()], None).await?,
         None if is_in_cluster => Config::incluster().ok().context(
@@ -96,15 +105,24 @@ async fn from_files(paths: &[PathBuf], context: Option<&str>) -> anyhow::Result<
     let names = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
     let mut merged = Kubeconfig::default();
     for path in paths {
-        merged = merged.merge(read(path)?).map_err(|error| anyhow!("kubeconfig {names}: {error}"))?;
+        merged =
+            merged.merge(read(path)?).map_err(|error| anyhow!("kubeconfig {names}: {error}"))?;
     }
     let known = crate::model::listed(merged.contexts.iter().map(|context| &context.name));
-    let known =
-        if known.is_empty() { "it has no contexts".into() } else { format!("pass --context with one of: {known}") };
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let known = if known.is_empty() {
+        "it has no contexts".into()
+    } else {
+        format!("pass --context with one of: {known}")
+    };
+    let options =
+        KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
     Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {
-        KubeconfigError::CurrentContextNotSet => anyhow!("kubeconfig {names} has no current context; {known}"),
-        KubeconfigError::LoadContext(name) => anyhow!("kubeconfig {names} has no context {name:?}; {known}"),
+        KubeconfigError::CurrentContextNotSet => {
+            anyhow!("kubeconfig {names} has no current context; {known}")
+        }
+        KubeconfigError::LoadContext(name) => {
+            anyhow!("kubeconfig {names} has no context {name:?}; {known}")
+        }
         error => anyhow!("kubeconfig {names}: {error}"),
     })
 }
@@ -126,18 +144,30 @@ fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
     })
 }
 
-async fn client(mut config: Config, context: &Rc<PassContext>, role: ServerRole) -> Result<Api, ConnectError> {
+async fn client(
+    mut config: Config,
+    context: &Rc<PassContext>,
+    role: ServerRole,
+) -> Result<Api, ConnectError> {
     // kube would repeat a refused eviction fifteen times.
     config.default_retry = false;
     config.headers.push((http::header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
     let url = &config.cluster_url;
-    let server =
-        format!("{}{}", url.host().unwrap_or_default(), url.port().map(|port| format!(":{port}")).unwrap_or_default());
+    let server = format!(
+        "{}{}",
+        url.host().unwrap_or_default(),
+        url.port().map(|port| format!(":{port}")).unwrap_or_default()
+    );
     // This runs the kubeconfig's exec plug-in, which may hang.
-    let built =
-        context.compute(&format!("sign in to {server}"), || kube::Client::try_from(config).map_err(Box::new)).await;
+    let built = context
+        .compute(&format!("sign in to {server}"), || {
+            kube::Client::try_from(config).map_err(Box::new)
+        })
+        .await;
     let client = built.map_err(ConnectError::CutOff)?.map_err(|error| match &*error {
-        kube::Error::Auth(error) => format!("cannot sign in to {server}: {}", describe_auth_error(error)),
+        kube::Error::Auth(error) => {
+            format!("cannot sign in to {server}: {}", describe_auth_error(error))
+        }
         error => format!(
             "cannot set up the connection to {server}: {}; check the kubeconfig's certificates",
             root_cause(error)

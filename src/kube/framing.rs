@@ -1,8 +1,8 @@
 //! Splits a list reply into its items without holding the whole of it.
 //!
 //! A protobuf reply is `k8s\0`, then an envelope whose field 2 is the list, whose field 1 is its
-//! metadata and whose field 2 repeats once per item. prost decodes whole messages only, so these two
-//! outer levels are walked here.
+//! metadata and whose field 2 repeats once per item. prost decodes whole messages only, so these
+//! two outer levels are walked here.
 
 mod json;
 
@@ -49,7 +49,11 @@ enum Position {
 }
 
 impl ListDecoder {
-    pub fn feed<W: Message + Default>(&mut self, chunk: &[u8], keep: &mut impl FnMut(W)) -> Result<(), String> {
+    pub fn feed<W: Message + Default>(
+        &mut self,
+        chunk: &[u8],
+        keep: &mut impl FnMut(W),
+    ) -> Result<(), String> {
         let mut unread = std::mem::take(&mut self.unread);
         unread.extend_from_slice(chunk);
         let mut used = 0;
@@ -70,10 +74,16 @@ impl ListDecoder {
     }
 
     /// Takes one field off the front and says how long it was, or `None` until more has arrived.
-    fn step<W: Message + Default>(&mut self, bytes: &[u8], keep: &mut impl FnMut(W)) -> Result<Option<usize>, String> {
+    fn step<W: Message + Default>(
+        &mut self,
+        bytes: &[u8],
+        keep: &mut impl FnMut(W),
+    ) -> Result<Option<usize>, String> {
         match self.position {
             Position::Start if bytes.len() < MAGIC.len() => return Ok(None),
-            Position::Start if !bytes.starts_with(MAGIC) => return Err("it is not Kubernetes protobuf".into()),
+            Position::Start if !bytes.starts_with(MAGIC) => {
+                return Err("it is not Kubernetes protobuf".into());
+            }
             Position::Start => {
                 self.position = Position::BeforeList;
                 return Ok(Some(MAGIC.len()));
@@ -91,7 +101,9 @@ impl ListDecoder {
         }
         let Some(content) = bytes.get(header..header + length as usize) else { return Ok(None) };
         if let Position::InList { bytes_left } = &mut self.position {
-            *bytes_left = bytes_left.checked_sub(header as u64 + length).ok_or("an item overruns the list")?;
+            *bytes_left = bytes_left
+                .checked_sub(header as u64 + length)
+                .ok_or("an item overruns the list")?;
             match field {
                 1 => self.meta = ListMeta::decode(content).map_err(|error| error.to_string())?,
                 2 => keep(W::decode(content).map_err(|error| error.to_string())?),
@@ -102,7 +114,8 @@ impl ListDecoder {
     }
 }
 
-/// The number, header size and content size of a length-delimited field, the only sort at these levels.
+/// The number, header size and content size of a length-delimited field, the only sort at these
+/// levels.
 fn field_header(bytes: &[u8]) -> Result<Option<(u64, usize, u64)>, String> {
     let mut rest = bytes;
     match decode_varint(&mut rest).and_then(|key| Ok((key, decode_varint(&mut rest)?))) {

@@ -1,5 +1,5 @@
-//! Reads and repairs the installation itself: the Lease, the CronJob and its Jobs. Also finds a Cluster Autoscaler
-//! that runs beside it.
+//! Reads and repairs the installation itself: the Lease, the CronJob and its Jobs. Also finds a
+//! Cluster Autoscaler that runs beside it.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Path};
 use super::lease::{self, Lease};
-use crate::model::{CronJob, Format, INSTALLATION, Installation, Job, LockHold, PassRecord, Stored, Timestamp};
+use crate::model::{
+    CronJob, Format, INSTALLATION, Installation, Job, LockHold, PassRecord, Stored, Timestamp,
+};
 use crate::runtime::clock::Clock;
 use crate::runtime::failure::{Fallible, optional};
 
@@ -60,7 +62,8 @@ struct JobObject {
 
 impl JobObject {
     fn has_condition(&self, kind: &str) -> bool {
-        let mut conditions = self.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let mut conditions =
+            self.status.iter().flat_map(|status| status.conditions.iter().flatten());
         conditions.any(|condition| condition.type_ == kind && condition.status == "True")
     }
 
@@ -71,12 +74,16 @@ impl JobObject {
 }
 
 impl InstallationClient<'_> {
-    /// Reads the UID of `kube-system`, which tells one cluster from another whatever their addresses.
+    /// Reads the UID of `kube-system`, which tells one cluster from another whatever their
+    /// addresses.
     pub async fn cluster_uid(&self) -> Fallible<Option<String>> {
-        let path = Path::new("v1", "namespaces").query("fieldSelector", "metadata.name=kube-system");
+        let path =
+            Path::new("v1", "namespaces").query("fieldSelector", "metadata.name=kube-system");
         let namespaces: Vec<Value> = self.api.list_json(&path).await?;
-        let system = namespaces.iter().find(|namespace| namespace["metadata"]["name"] == "kube-system");
-        Ok(system.map(|namespace| namespace["metadata"]["uid"].as_str().unwrap_or_default().to_owned()))
+        let system =
+            namespaces.iter().find(|namespace| namespace["metadata"]["name"] == "kube-system");
+        Ok(system
+            .map(|namespace| namespace["metadata"]["uid"].as_str().unwrap_or_default().to_owned()))
     }
 
     /// Reads the record of the last pass, without taking the lock.
@@ -86,22 +93,31 @@ impl InstallationClient<'_> {
 
     /// Finds a running Cluster Autoscaler by its Lease.
     pub async fn upstream_autoscaler(&self) -> Fallible<Option<UpstreamAutoscaler>> {
-        let found = self.upstream_autoscaler_in(self.upstream_namespace.unwrap_or(self.namespace)).await?;
-        if found.is_some() || self.upstream_namespace.is_some() || self.namespace == USUAL_NAMESPACE {
+        let found =
+            self.upstream_autoscaler_in(self.upstream_namespace.unwrap_or(self.namespace)).await?;
+        if found.is_some() || self.upstream_namespace.is_some() || self.namespace == USUAL_NAMESPACE
+        {
             return Ok(found);
         }
         // Best effort: an installation in another namespace may have no right to read there.
         Ok(self.upstream_autoscaler_in(USUAL_NAMESPACE).await.ok().flatten())
     }
 
-    async fn upstream_autoscaler_in(&self, namespace: &str) -> Fallible<Option<UpstreamAutoscaler>> {
+    async fn upstream_autoscaler_in(
+        &self,
+        namespace: &str,
+    ) -> Fallible<Option<UpstreamAutoscaler>> {
         let name = self.upstream_lease;
         let lease = lease::read(self.api, namespace, name).await?;
         let hold = lease.and_then(|lease| lease.live_hold(self.api.context().now()));
-        Ok(hold.map(|hold| UpstreamAutoscaler { holder: hold.holder, lease: format!("{namespace}/{name}") }))
+        Ok(hold.map(|hold| UpstreamAutoscaler {
+            holder: hold.holder,
+            lease: format!("{namespace}/{name}"),
+        }))
     }
 
-    /// Reads all of the installation. A part that cannot be read is a gap, and hides none of the others.
+    /// Reads all of the installation. A part that cannot be read is a gap, and hides none of the
+    /// others.
     pub async fn read(&self) -> Installation {
         let (lease, upstream, cron_job, status) = join!(
             self.lease(),
@@ -115,7 +131,11 @@ impl InstallationClient<'_> {
         let status = or_gap(status, &mut gaps).and_then(|mut map| map.data.remove("status"));
         Installation {
             lock: lease.hold(),
-            record_fault: if let Stored::Garbled(error) = lease.record() { Some(error) } else { None },
+            record_fault: if let Stored::Garbled(error) = lease.record() {
+                Some(error)
+            } else {
+                None
+            },
             last_failure: lease.failure(),
             cron_job: or_gap(cron_job, &mut gaps),
             cluster_autoscaler: or_gap(upstream, &mut gaps).map(|upstream| upstream.holder),
@@ -130,7 +150,8 @@ impl InstallationClient<'_> {
     }
 
     async fn read_cron_job(&self) -> Fallible<Option<CronJob>> {
-        let Some(object) = optional(self.api.get::<CronJobObject>(&self.cron_job_path()).await)? else {
+        let Some(object) = optional(self.api.get::<CronJobObject>(&self.cron_job_path()).await)?
+        else {
             return Ok(None);
         };
         let mut jobs: Vec<JobObject> = self.api.list_json(&self.jobs_path()).await?;
@@ -150,7 +171,11 @@ impl InstallationClient<'_> {
                 cron_job.failed_job = None;
             } else {
                 let created = created(&job.metadata);
-                cron_job.unfinished_jobs.push(Job { name, uid: job.metadata.uid.unwrap_or_default(), created });
+                cron_job.unfinished_jobs.push(Job {
+                    name,
+                    uid: job.metadata.uid.unwrap_or_default(),
+                    created,
+                });
             }
         }
         Ok(Some(cron_job))
@@ -175,7 +200,10 @@ impl InstallationClient<'_> {
     pub async fn delete_job(&self, job: &Job) -> Fallible<()> {
         let options = DeleteOptions {
             propagation_policy: Some("Background".into()),
-            preconditions: Some(Preconditions { uid: Some(job.uid.clone()), resource_version: None }),
+            preconditions: Some(Preconditions {
+                uid: Some(job.uid.clone()),
+                resource_version: None,
+            }),
             ..DeleteOptions::default()
         };
         optional(self.api.delete(&self.jobs_path().named(&job.name), &options).await).map(drop)
@@ -198,7 +226,8 @@ impl InstallationClient<'_> {
     }
 }
 
-/// Reads since when each group is scaling up, from the text of Cluster Autoscaler's status ConfigMap.
+/// Reads since when each group is scaling up, from the text of Cluster Autoscaler's status
+/// ConfigMap.
 fn scale_ups_in_progress(status: &str) -> BTreeMap<String, Timestamp> {
     let status: Value = serde_saphyr::from_str(status).unwrap_or_default();
     let mut scale_ups = BTreeMap::new();
@@ -221,5 +250,9 @@ fn or_gap<T>(result: Fallible<Option<T>>, gaps: &mut Vec<String>) -> Option<T> {
 }
 
 fn created(metadata: &ObjectMeta) -> Timestamp {
-    metadata.creation_timestamp.as_ref().map(|time| Timestamp::from_unix(time.0.as_second())).unwrap_or_default()
+    metadata
+        .creation_timestamp
+        .as_ref()
+        .map(|time| Timestamp::from_unix(time.0.as_second()))
+        .unwrap_or_default()
 }

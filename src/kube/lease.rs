@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::api::{Api, Path};
 use super::wire::api_time;
 use crate::model::{
-    CLOCK_SLACK, DiagnosisCause, Format, INSTALLATION, LockHold, PassFailure, PassRecord, Reason, Span, Stored,
-    Timestamp, Why,
+    CLOCK_SLACK, DiagnosisCause, Format, INSTALLATION, LockHold, PassFailure, PassRecord, Reason,
+    Span, Stored, Timestamp, Why,
 };
 use crate::runtime::clock::Clock;
 use crate::runtime::context::{Permit, TimeoutClass};
@@ -63,7 +63,12 @@ impl Lease {
     }
 
     fn stored<T: Format>(&self) -> Stored<T> {
-        let text = self.0.metadata.annotations.as_ref().and_then(|annotations| annotations.get(T::ANNOTATION));
+        let text = self
+            .0
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|annotations| annotations.get(T::ANNOTATION));
         Stored::decode(text.map(String::as_str))
     }
 }
@@ -124,15 +129,25 @@ impl<'a> Lock<'a> {
         let now = self.api.context().now();
         if let Some(LockHold { holder, until, .. }) = current.live_hold(now) {
             if current.renewed() > Some(now + CLOCK_SLACK) {
-                // Dated in the future, it would never lapse. If this write loses, someone else has fixed it.
+                // Dated in the future, it would never lapse. If this write loses, someone else has
+                // fixed it.
                 let _ = self.update(renewal_at(now), &Notes::new()).await;
             }
-            let cause = DiagnosisCause::Locked { holder: holder.to_owned(), namespace: namespace.to_owned(), until };
+            let cause = DiagnosisCause::Locked {
+                holder: holder.to_owned(),
+                namespace: namespace.to_owned(),
+                until,
+            };
             return Ok(Turn::Theirs(cause.into()));
         }
 
         let attempt = async || self.take(exists).await;
-        match self.api.context().with_retries(TimeoutClass::Long, Failure::is_transient, attempt).await {
+        match self
+            .api
+            .context()
+            .with_retries(TimeoutClass::Long, Failure::is_transient, attempt)
+            .await
+        {
             Ok(()) => Ok(Turn::Ours { last_pass: current.record().valid().cloned() }),
             Err(failure) if failure.kind == FailureKind::Conflict => Ok(Turn::Theirs(Why::new(
                 Reason::Locked,
@@ -153,8 +168,11 @@ impl<'a> Lock<'a> {
             renew_time: Some(now),
             ..LeaseSpec::default()
         };
-        let written =
-            if exists { self.update(json!(spec), &Notes::new()).await } else { self.create(spec.clone()).await };
+        let written = if exists {
+            self.update(json!(spec), &Notes::new()).await
+        } else {
+            self.create(spec.clone()).await
+        };
         self.repeat_if_own(written, json!(spec), &Notes::new()).await?;
         self.api.context().set_permit(Some(permit));
         self.hold.set(hold);
@@ -180,9 +198,15 @@ impl<'a> Lock<'a> {
             }
             wait = match self.renew().await {
                 Ok(()) => self.duration / 4,
-                Err(failure) if matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound) => break,
+                Err(failure)
+                    if matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound) =>
+                {
+                    break;
+                }
                 // The permit runs out by itself if this goes on.
-                Err(failure) => failure.retry_after.unwrap_or_default().to_duration().max(self.duration / 16),
+                Err(failure) => {
+                    failure.retry_after.unwrap_or_default().to_duration().max(self.duration / 16)
+                }
             };
         }
         self.api.context().set_permit(None);
@@ -196,8 +220,9 @@ impl<'a> Lock<'a> {
         // One renewal that hangs must leave time for another.
         let notes = Notes::new();
         let renewal = tokio::time::timeout(self.duration / 4, self.update_own(spec, &notes)).await;
-        renewal
-            .unwrap_or_else(|_| Err(Failure::new(FailureKind::OutcomeUnknown, "cannot renew the Lease: no answer")))?;
+        renewal.unwrap_or_else(|_| {
+            Err(Failure::new(FailureKind::OutcomeUnknown, "cannot renew the Lease: no answer"))
+        })?;
         self.api.context().set_permit(Some(permit));
         self.hold.set(hold);
         Ok(())
@@ -208,8 +233,13 @@ impl<'a> Lock<'a> {
         self.release_with(&Notes::new()).await
     }
 
-    /// Frees the lock and records the pass, in one write. A pass that made no plan has no `record`, and the earlier one stays.
-    pub async fn release_after_pass(&self, record: Option<&PassRecord>, failure: Option<&PassFailure>) -> Fallible<()> {
+    /// Frees the lock and records the pass, in one write. A pass that made no plan has no `record`,
+    /// and the earlier one stays.
+    pub async fn release_after_pass(
+        &self,
+        record: Option<&PassRecord>,
+        failure: Option<&PassFailure>,
+    ) -> Fallible<()> {
         let mut notes = Notes::from([(PassFailure::ANNOTATION, failure.map(Format::encode))]);
         let is_newer = matches!(self.lease.borrow().record(), Stored::Newer(_));
         if let Some(record) = record
@@ -223,7 +253,12 @@ impl<'a> Lock<'a> {
     async fn release_with(&self, notes: &Notes) -> Fallible<()> {
         self.api.context().set_permit(None);
         let attempt = async || self.update_own(json!({ "holderIdentity": null }), notes).await;
-        match self.api.context().with_retries(TimeoutClass::Short, Failure::is_transient, attempt).await {
+        match self
+            .api
+            .context()
+            .with_retries(TimeoutClass::Short, Failure::is_transient, attempt)
+            .await
+        {
             // An attempt whose reply was lost has released it.
             Err(failure) if failure.kind == FailureKind::Conflict && self.is_free().await => Ok(()),
             result => result,
@@ -245,7 +280,12 @@ impl<'a> Lock<'a> {
     }
 
     /// A write whose reply was lost leaves us with an old revision of a Lease that is ours.
-    async fn repeat_if_own(&self, written: Fallible<()>, spec: Value, notes: &Notes) -> Fallible<()> {
+    async fn repeat_if_own(
+        &self,
+        written: Fallible<()>,
+        spec: Value,
+        notes: &Notes,
+    ) -> Fallible<()> {
         match written {
             Err(failure) if failure.kind == FailureKind::Conflict => {
                 let lease: Lease = self.api.get(&self.path).await?;
@@ -259,7 +299,8 @@ impl<'a> Lock<'a> {
         }
     }
 
-    /// Patches the Lease, provided it is as last seen. Plain JSON, because only a null removes a field.
+    /// Patches the Lease, provided it is as last seen. Plain JSON, because only a null removes a
+    /// field.
     async fn update(&self, spec: Value, notes: &Notes) -> Fallible<()> {
         let revision = self.lease.borrow().resource_version();
         let patch = json!({ "metadata": { "resourceVersion": revision, "annotations": notes }, "spec": spec });

@@ -14,7 +14,8 @@ use super::api::{Api, Path};
 use super::wire::{self, Shapes};
 use super::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef, Problem, Reason, Span, Storage, Workloads,
+    Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef, Problem, Reason, Span, Storage,
+    Workloads,
 };
 use crate::runtime::context::TimeoutClass;
 use crate::runtime::failure::{FailureKind, Fallible};
@@ -39,17 +40,27 @@ struct SideLists<'a> {
 }
 
 impl SideLists<'_> {
-    async fn read<W, T, C>(&self, api_version: &str, plural: &'static str, convert: impl Fn(W) -> Option<T>) -> C
+    async fn read<W, T, C>(
+        &self,
+        api_version: &str,
+        plural: &'static str,
+        convert: impl Fn(W) -> Option<T>,
+    ) -> C
     where
         W: prost::Message + Default + DeserializeOwned,
         C: FromIterator<T>,
     {
-        let items =
-            self.api.list(&Path::new(api_version, plural), Freshness::Cached, TimeoutClass::Long, convert).await;
+        let items = self
+            .api
+            .list(&Path::new(api_version, plural), Freshness::Cached, TimeoutClass::Long, convert)
+            .await;
         match items {
             Ok(items) => items.into_iter().collect(),
             Err(failure) => {
-                let gap = Problem::cluster(Reason::IncompleteView, format!("no node is removed: {failure}"));
+                let gap = Problem::cluster(
+                    Reason::IncompleteView,
+                    format!("no node is removed: {failure}"),
+                );
                 self.gaps.borrow_mut().insert(plural, gap);
                 C::from_iter([])
             }
@@ -57,7 +68,14 @@ impl SideLists<'_> {
     }
 
     async fn storage(&self) -> Storage {
-        let (claims, volumes, classes, capacity_drivers, capacities, attachments): (Vec<_>, _, _, _, _, Vec<_>) = join!(
+        let (claims, volumes, classes, capacity_drivers, capacities, attachments): (
+            Vec<_>,
+            _,
+            _,
+            _,
+            _,
+            Vec<_>,
+        ) = join!(
             self.read("v1", "persistentvolumeclaims", wire::Pvc::into_model),
             self.read("v1", "persistentvolumes", wire::Volume::into_model),
             self.read(STORAGE, "storageclasses", wire::StorageClass::into_model),
@@ -65,7 +83,8 @@ impl SideLists<'_> {
             self.read(STORAGE, "csistoragecapacities", wire::StorageCapacity::into_model),
             self.read(STORAGE, "volumeattachments", wire::Attachment::into_model),
         );
-        let mut storage = Storage { volumes, classes, capacity_drivers, capacities, ..Storage::default() };
+        let mut storage =
+            Storage { volumes, classes, capacity_drivers, capacities, ..Storage::default() };
         for (namespace, name, claim) in claims {
             storage.claims.entry(namespace).or_default().insert(name, claim);
         }
@@ -86,29 +105,47 @@ impl LiveCluster<'_> {
         let shapes = Shapes::default();
         let convert = |pod: wire::Pod| if is_wanted(&pod) { pod.into_model(&shapes) } else { None };
         let mut pods = self.api.list(&path, freshness, TimeoutClass::Full, convert).await?;
-        pods.sort_unstable_by(|a, b| (&a.shape.namespace, &a.name).cmp(&(&b.shape.namespace, &b.name)));
+        pods.sort_unstable_by(|a, b| {
+            (&a.shape.namespace, &a.name).cmp(&(&b.shape.namespace, &b.name))
+        });
         Ok(pods)
     }
 
     /// The server's cache has an index by node.
-    async fn cached_pods_on(&self, nodes: &[&str], all: Path, freshness: Freshness) -> Fallible<Vec<Pod>> {
+    async fn cached_pods_on(
+        &self,
+        nodes: &[&str],
+        all: Path,
+        freshness: Freshness,
+    ) -> Fallible<Vec<Pod>> {
         if nodes.len() > MOST_NODES_ASKED_SINGLY {
             return self.sift_pods(nodes, all, freshness).await;
         }
-        let on_node =
-            |node| self.pods(all.clone().query("fieldSelector", format!("spec.nodeName={node}")), freshness, |_| true);
+        let on_node = |node| {
+            self.pods(
+                all.clone().query("fieldSelector", format!("spec.nodeName={node}")),
+                freshness,
+                |_| true,
+            )
+        };
         stream::iter(nodes).map(on_node).buffered(CONCURRENT_READS).try_concat().await
     }
 
-    async fn sift_pods(&self, nodes: &[&str], all: Path, freshness: Freshness) -> Fallible<Vec<Pod>> {
+    async fn sift_pods(
+        &self,
+        nodes: &[&str],
+        all: Path,
+        freshness: Freshness,
+    ) -> Fallible<Vec<Pod>> {
         let wanted: rustc_hash::FxHashSet<&str> = nodes.iter().copied().collect();
         self.pods(all, freshness, |pod| wanted.contains(pod.node_name())).await
     }
 
     /// Asked only where it matters. The API server's version stands for the scheduler's.
     async fn has_lax_namespace_selectors(&self, pods: &[Pod]) -> bool {
-        let mut terms =
-            pods.iter().flat_map(|pod| pod.shape.rules.affinity.iter().chain(&pod.shape.rules.anti_affinity));
+        let mut terms = pods
+            .iter()
+            .flat_map(|pod| pod.shape.rules.affinity.iter().chain(&pod.shape.rules.anti_affinity));
         terms.any(|term| term.pods.selects_namespaces_by_absence())
             && self.api.version().await.is_ok_and(|version| version.starts_with("v1.34."))
     }
@@ -124,9 +161,12 @@ impl LiveCluster<'_> {
 impl Cluster for LiveCluster<'_> {
     async fn nodes(&self) -> Fallible<Vec<Node>> {
         self.api
-            .list(&Path::new("v1", "nodes"), Freshness::Consistent, TimeoutClass::Full, |node: wire::Node| {
-                Some(node.into_model())
-            })
+            .list(
+                &Path::new("v1", "nodes"),
+                Freshness::Consistent,
+                TimeoutClass::Full,
+                |node: wire::Node| Some(node.into_model()),
+            )
             .await
     }
 
@@ -134,17 +174,28 @@ impl Cluster for LiveCluster<'_> {
         let side = SideLists { api: self.api, gaps: RefCell::default() };
         let controllers = async {
             let lists: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = join!(
-                side.read("apps/v1", "replicasets", |set: wire::Replicated| set.into_model("ReplicaSet")),
+                side.read("apps/v1", "replicasets", |set: wire::Replicated| set
+                    .into_model("ReplicaSet")),
                 side.read("v1", "replicationcontrollers", |set: wire::Replicated| set
                     .into_model("ReplicationController")),
-                side.read("apps/v1", "statefulsets", |set: wire::Named| set.into_controller("StatefulSet")),
+                side.read("apps/v1", "statefulsets", |set: wire::Named| set
+                    .into_controller("StatefulSet")),
                 side.read("batch/v1", "jobs", |job: wire::Named| job.into_controller("Job")),
             );
             let mut all = [lists.0, lists.1, lists.2, lists.3].concat();
             all.sort_unstable_by(|a, b| (&a.namespace, &a.owner).cmp(&(&b.namespace, &b.owner)));
             all
         };
-        let (pods, controllers, daemon_sets, budgets, namespaces, storage, volume_limits, priorities) = join!(
+        let (
+            pods,
+            controllers,
+            daemon_sets,
+            budgets,
+            namespaces,
+            storage,
+            volume_limits,
+            priorities,
+        ) = join!(
             self.pods(Path::new("v1", "pods"), Freshness::Cached, |_| true),
             controllers,
             side.read("apps/v1", "daemonsets", wire::DaemonSet::into_model),
@@ -182,13 +233,17 @@ impl Cluster for LiveCluster<'_> {
         if nodes.is_empty() || freshness == Freshness::Cached {
             return self.cached_pods_on(nodes, all, freshness).await;
         }
-        // With an older etcd a plain consistent list scans every pod. It is the last resort, as there the
-        // cache cannot tell that it is up to date while no pod changes.
-        let from_cache =
-            async { self.cached_pods_on(nodes, self.api.not_older_than_now(all.clone()).await?, freshness).await };
+        // With an older etcd a plain consistent list scans every pod. It is the last resort, as
+        // there the cache cannot tell that it is up to date while no pod changes.
+        let from_cache = async {
+            self.cached_pods_on(nodes, self.api.not_older_than_now(all.clone()).await?, freshness)
+                .await
+        };
         match from_cache.await {
             // A server that is busy is not asked for more.
-            Err(failure) if !matches!(failure.kind, FailureKind::NotSent | FailureKind::Throttled) => {
+            Err(failure)
+                if !matches!(failure.kind, FailureKind::NotSent | FailureKind::Throttled) =>
+            {
                 self.sift_pods(nodes, all, freshness).await
             }
             result => result,
@@ -203,7 +258,10 @@ impl Cluster for LiveCluster<'_> {
             },
             "spec": { "taints": node.taints, "unschedulable": node.cordoned },
         });
-        self.api.patch(&Path::new("v1", "nodes").named(&node.name), &patch).await.map(wire::Node::into_model)
+        self.api
+            .patch(&Path::new("v1", "nodes").named(&node.name), &patch)
+            .await
+            .map(wire::Node::into_model)
     }
 
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
@@ -211,10 +269,14 @@ impl Cluster for LiveCluster<'_> {
     }
 
     async fn try_evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
-        // Admission looks at the query. The body says so too, so that the query is not all that spares the pod.
+        // Admission looks at the query. The body says so too, so that the query is not all that
+        // spares the pod.
         let mut eviction = eviction(pod, grace);
         eviction.delete_options.get_or_insert_default().dry_run = Some(vec!["All".into()]);
-        self.api.create::<IgnoredAny>(&eviction_path(pod).query("dryRun", "All"), &eviction).await.map(drop)
+        self.api
+            .create::<IgnoredAny>(&eviction_path(pod).query("dryRun", "All"), &eviction)
+            .await
+            .map(drop)
     }
 }
 
@@ -231,7 +293,10 @@ fn eviction(pod: &PodRef, grace: Span) -> Eviction {
         },
         delete_options: Some(DeleteOptions {
             grace_period_seconds: Some(grace.as_seconds()),
-            preconditions: Some(Preconditions { uid: Some(pod.uid.clone()), resource_version: None }),
+            preconditions: Some(Preconditions {
+                uid: Some(pod.uid.clone()),
+                resource_version: None,
+            }),
             ..DeleteOptions::default()
         }),
     }

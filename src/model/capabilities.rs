@@ -1,4 +1,5 @@
-//! What a group's provider can do. The planner asks these questions, and never which provider it is.
+//! What a group's provider can do. The planner asks these questions, and never which provider it
+//! is.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +16,8 @@ pub enum RemovalMethod {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Capabilities {
-    /// A deletion names its instances and takes no others. So it is safe to repeat, and safe while the size and
-    /// the instances disagree. The size falls only once the provider has begun it.
+    /// A deletion names its instances and takes no others. So it is safe to repeat, and safe while
+    /// the size and the instances disagree. The size falls only once the provider has begun it.
     pub deletes_by_id: bool,
     /// Lowering the size cancels instances that do not exist yet, before it takes any that do.
     pub cancels_placeholders: bool,
@@ -27,12 +28,16 @@ pub struct Capabilities {
 impl RemovalMethod {
     pub fn capabilities(self) -> Capabilities {
         match self {
-            Self::MarkAndLower => {
-                Capabilities { deletes_by_id: false, cancels_placeholders: true, replaces_deleted_instances: true }
-            }
-            Self::DeleteById => {
-                Capabilities { deletes_by_id: true, cancels_placeholders: false, replaces_deleted_instances: false }
-            }
+            Self::MarkAndLower => Capabilities {
+                deletes_by_id: false,
+                cancels_placeholders: true,
+                replaces_deleted_instances: true,
+            },
+            Self::DeleteById => Capabilities {
+                deletes_by_id: true,
+                cancels_placeholders: false,
+                replaces_deleted_instances: false,
+            },
         }
     }
 }

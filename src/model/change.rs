@@ -1,6 +1,7 @@
 //! The writes that a provider can be asked for.
 
-/// The most instances that one change names. Each may take a request of its own, and all must fit in one pass.
+/// The most instances that one change names. Each may take a request of its own, and all must fit
+/// in one pass.
 pub const MOST_INSTANCES_PER_CHANGE: usize = 100;
 
 /// One write to a group. The group's remembered state travels with it.
@@ -37,7 +38,9 @@ impl Change {
 
     pub fn instances(&self) -> &[String] {
         match self {
-            Self::Decrease { instances, .. } | Self::Replace { instances } | Self::Unmark { instances } => instances,
+            Self::Decrease { instances, .. }
+            | Self::Replace { instances }
+            | Self::Unmark { instances } => instances,
             Self::Remember | Self::Increase { .. } => &[],
         }
     }

@@ -8,7 +8,8 @@ use super::{Problem, Why};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Fact {
-    /// `cluster` is absent where the group itself is paused, and `annotation` where `spec.paused` does it.
+    /// `cluster` is absent where the group itself is paused, and `annotation` where `spec.paused`
+    /// does it.
     PausedBy { cluster: Option<String>, annotation: Option<String> },
     /// The credentials lack a permission.
     Forbidden,
@@ -36,10 +37,14 @@ pub(super) mod in_hold {
     use super::*;
 
     pub fn serialize<S: Serializer>(hold: &Option<Why>, serializer: S) -> Result<S::Ok, S::Error> {
-        hold.as_ref().map(|why| WithFact { published: why, fact: why.fact().cloned() }).serialize(serializer)
+        hold.as_ref()
+            .map(|why| WithFact { published: why, fact: why.fact().cloned() })
+            .serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Why>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Why>, D::Error> {
         let hold = Option::<WithFact<Why>>::deserialize(deserializer)?;
         Ok(hold.map(|WithFact { published, fact }| with_fact(published, fact)))
     }
@@ -49,12 +54,21 @@ pub(super) mod in_hold {
 pub(super) mod in_problems {
     use super::*;
 
-    pub fn serialize<S: Serializer>(problems: &[Problem], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(problems.iter().map(|it| WithFact { published: it, fact: it.why.fact().cloned() }))
+    pub fn serialize<S: Serializer>(
+        problems: &[Problem],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(
+            problems.iter().map(|it| WithFact { published: it, fact: it.why.fact().cloned() }),
+        )
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Problem>, D::Error> {
-        let restore = |WithFact::<Problem> { published, fact }| with_fact(published.why, fact).about(published.target);
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<Problem>, D::Error> {
+        let restore = |WithFact::<Problem> { published, fact }| {
+            with_fact(published.why, fact).about(published.target)
+        };
         Ok(Vec::deserialize(deserializer)?.into_iter().map(restore).collect())
     }
 }

@@ -34,7 +34,9 @@ impl GroupOptions {
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         let value = value.trim().to_lowercase();
         match name {
-            "scaledownutilizationthreshold" => self.scale_down_utilization_threshold = Some(parse_share(&value)?),
+            "scaledownutilizationthreshold" => {
+                self.scale_down_utilization_threshold = Some(parse_share(&value)?)
+            }
             "scaledowngpuutilizationthreshold" => {
                 self.scale_down_gpu_utilization_threshold = Some(parse_share(&value)?);
             }
@@ -47,7 +49,12 @@ impl GroupOptions {
                 self.ignore_daemonsets_utilization =
                     Some(value.parse().map_err(|_| format!("{value:?} is not true or false"))?);
             }
-            _ => return Err(format!("there is no such option; there are {}", Self::NAMES.join(", "))),
+            _ => {
+                return Err(format!(
+                    "there is no such option; there are {}",
+                    Self::NAMES.join(", ")
+                ));
+            }
         }
         Ok(())
     }

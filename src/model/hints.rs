@@ -1,4 +1,5 @@
-//! The commands that a provider suggests to a person. `explain`, `status` and `unstick` choose among them.
+//! The commands that a provider suggests to a person. `explain`, `status` and `unstick` choose
+//! among them.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +27,8 @@ pub struct GroupHints {
     pub delete_instances: Option<CommandHint>,
     /// Takes the name of one instance.
     pub remove_deletion_mark: Option<CommandHint>,
-    /// By instance id: the name that these commands take. An instance that is absent here cannot be named.
+    /// By instance id: the name that these commands take. An instance that is absent here cannot be
+    /// named.
     pub instance_names: BTreeMap<String, String>,
     /// Other names that Cluster Autoscaler may know the group by.
     pub aliases: Vec<Alias>,

@@ -1,4 +1,5 @@
-//! The objects that run the autoscalers: our Lease and CronJob, and a Cluster Autoscaler beside them.
+//! The objects that run the autoscalers: our Lease and CronJob, and a Cluster Autoscaler beside
+//! them.
 
 use std::collections::BTreeMap;
 

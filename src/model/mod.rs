@@ -73,7 +73,8 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 pub fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 5;
     let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| name.as_ref().to_owned()).collect();
+    let shown: Vec<String> =
+        names.by_ref().take(SHOWN).map(|name| name.as_ref().to_owned()).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

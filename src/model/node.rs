@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CANDIDATE_TAINT, DELETION_TAINT, Effect, HOSTNAME_LABEL, Labels, NodeState, Removal, RemovalPhase, Resources,
-    Stored, Taint, Timestamp, is_default,
+    CANDIDATE_TAINT, DELETION_TAINT, Effect, HOSTNAME_LABEL, Labels, NodeState, Removal,
+    RemovalPhase, Resources, Stored, Taint, Timestamp, is_default,
 };
 
 /// The kubelet's default.
@@ -77,7 +77,8 @@ impl Node {
 
     /// Whether this is its name or its hostname.
     pub fn is_called(&self, name: &str) -> bool {
-        self.name == name || self.labels.get(HOSTNAME_LABEL).is_some_and(|hostname| hostname == name)
+        self.name == name
+            || self.labels.get(HOSTNAME_LABEL).is_some_and(|hostname| hostname == name)
     }
 
     /// Someone else has cordoned it.
@@ -104,7 +105,10 @@ impl Node {
     }
 
     pub fn marks(&self) -> Marks {
-        Marks { state: self.state.valid().cloned().unwrap_or_default(), soft_taint: self.has_taint(CANDIDATE_TAINT) }
+        Marks {
+            state: self.state.valid().cloned().unwrap_or_default(),
+            soft_taint: self.has_taint(CANDIDATE_TAINT),
+        }
     }
 
     /// This node as it looks with exactly these marks. Other people's taints and cordon stay.
@@ -119,7 +123,11 @@ impl Node {
         );
         let is_ours = |removal: Option<&Removal>| removal.is_some_and(|removal| removal.cordoned);
         node.cordoned = is_ours(removal) || (self.cordoned && !is_ours(self.removal()));
-        node.state = if is_default(&marks.state) { Stored::Absent } else { Stored::Valid(marks.state.clone()) };
+        node.state = if is_default(&marks.state) {
+            Stored::Absent
+        } else {
+            Stored::Valid(marks.state.clone())
+        };
         node
     }
 

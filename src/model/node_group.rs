@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Capabilities, GroupOptions, GroupState, Labels, ProviderData, RemovalMethod, Resources, SeenNode, Stored, Taint,
-    Timestamp, Why, is_default,
+    Capabilities, GroupOptions, GroupState, Labels, ProviderData, RemovalMethod, Resources,
+    SeenNode, Stored, Taint, Timestamp, Why, is_default,
 };
 
 /// A group that was read in this pass. One that could not be read is a [`super::Problem`] instead.
@@ -25,10 +25,12 @@ pub struct NodeGroup {
     pub target_size: u32,
     pub instances: Vec<Instance>,
     pub removal_method: RemovalMethod,
-    /// An instance that is being deleted still counts toward the size, so no successor is made until it is gone.
+    /// An instance that is being deleted still counts toward the size, so no successor is made
+    /// until it is gone.
     #[serde(skip_serializing_if = "is_default")]
     pub deleting_holds_replica: bool,
-    /// It counts even once the size has been lowered for it, so a scale-up must cover it before it adds an instance.
+    /// It counts even once the size has been lowered for it, so a scale-up must cover it before it
+    /// adds an instance.
     #[serde(skip_serializing_if = "is_default")]
     pub deleting_outlasts_size: bool,
     #[serde(rename = "definition")]
@@ -50,13 +52,16 @@ pub struct NodeGroup {
     /// Why removals must wait a little, such as an operation that is still running. Timers go on.
     #[serde(rename = "shrinkWait", skip_serializing_if = "is_default")]
     pub deletion_wait: Option<Why>,
-    /// The cloud accepted the open scale-up and then failed it, so what has no instance will not come.
+    /// The cloud accepted the open scale-up and then failed it, so what has no instance will not
+    /// come.
     #[serde(skip_serializing_if = "is_default")]
     pub scale_up_failure: Option<CloudError>,
-    /// The cloud has given up on the open deletion, so the instances that it left will not go by themselves.
+    /// The cloud has given up on the open deletion, so the instances that it left will not go by
+    /// themselves.
     #[serde(skip_serializing_if = "is_default")]
     pub removal_failure: Option<CloudError>,
-    /// The cloud is still working on the open deletion, so its instances may go even if they look live.
+    /// The cloud is still working on the open deletion, so its instances may go even if they look
+    /// live.
     #[serde(skip_serializing_if = "is_default")]
     pub removal_is_running: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -81,7 +86,8 @@ impl NodeGroup {
     /// Whether its node template spec or a remembered node says how large a new node is.
     pub fn knows_node_size(&self) -> bool {
         let remembered = self.state.valid().and_then(|state| state.template_cache.last_node());
-        self.template_spec.has_size() || remembered.is_some_and(|node| self.template_spec.has_made(node))
+        self.template_spec.has_size()
+            || remembered.is_some_and(|node| self.template_spec.has_made(node))
     }
 
     /// Instances that are not being deleted.
@@ -109,11 +115,14 @@ impl NodeGroup {
             return 0;
         }
         let mut unfilled = self.target_size.saturating_sub(self.live_count());
-        // Here a machine that a scale-down removed holds nothing, so what a scale-up has added since is free.
+        // Here a machine that a scale-down removed holds nothing, so what a scale-up has added
+        // since is free.
         if !self.deleting_outlasts_size
             && let Some(request) = self.state.valid().and_then(|state| state.provisioning.request())
         {
-            let older = self.live().filter(|instance| instance.created.is_none_or(|created| created < request.at));
+            let older = self
+                .live()
+                .filter(|instance| instance.created.is_none_or(|created| created < request.at));
             unfilled = unfilled.min(request.from.saturating_sub(older.count() as u32));
         }
         self.deleting_count().min(unfilled)
@@ -127,12 +136,14 @@ impl NodeGroup {
         self.deleting_count() - self.held_by_deleting()
     }
 
-    /// The target that removes so many live instances. A lower target takes the deleting instances first.
+    /// The target that removes so many live instances. A lower target takes the deleting instances
+    /// first.
     pub fn target_without(&self, instances: u32) -> u32 {
         self.target_size.saturating_sub(self.held_by_deleting() + instances)
     }
 
-    /// A provider that picks its own victims knows nothing of the deleting instances, and would take others.
+    /// A provider that picks its own victims knows nothing of the deleting instances, and would
+    /// take others.
     pub fn could_overshoot(&self) -> bool {
         self.held_by_deleting() > 0 && self.instances.iter().any(|instance| instance.anonymous)
     }
@@ -254,7 +265,8 @@ impl NodeTemplateSpec {
         node.definition == self.digest
     }
 
-    /// The plain digest may leave taints out, so that the last node's shape outlives a change of them.
+    /// The plain digest may leave taints out, so that the last node's shape outlives a change of
+    /// them.
     pub fn digest_with_taints(&self) -> String {
         let taints: Vec<String> = self.taints.iter().flatten().map(ToString::to_string).collect();
         format!("{:016x}", super::digest(&format!("{} {}", self.digest, taints.join(","))))

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HOSTNAME_LABEL, Labels, NodeAffinity, Resources, Selector, Span, Timestamp, Toleration, is_default};
+use super::{
+    HOSTNAME_LABEL, Labels, NodeAffinity, Resources, Selector, Span, Timestamp, Toleration,
+    is_default,
+};
 
 /// How long a kubelet may take to report a pod as stopped once its grace period is over.
 pub const STOP_MARGIN: Span = Span::seconds(30);
@@ -53,7 +56,9 @@ pub enum PodHealth {
 }
 
 /// Names one pod for good: a replacement with the same name has another UID.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct PodRef {
     pub namespace: String,
     pub name: String,
@@ -68,7 +73,11 @@ impl PodRef {
 
 impl Pod {
     pub fn reference(&self) -> PodRef {
-        PodRef { namespace: self.shape.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
+        PodRef {
+            namespace: self.shape.namespace.clone(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+        }
     }
 
     /// `namespace/name`.
@@ -78,7 +87,11 @@ impl Pod {
 
     /// `namespace/Kind/name` of its controller, or of itself if it has none.
     pub fn workload(&self) -> String {
-        let (kind, name) = self.shape.owner.as_ref().map_or(("Pod", &self.name), |owner| (&owner.kind, &owner.name));
+        let (kind, name) = self
+            .shape
+            .owner
+            .as_ref()
+            .map_or(("Pod", &self.name), |owner| (&owner.kind, &owner.name));
         [&self.shape.namespace, kind, name].join("/")
     }
 
@@ -91,8 +104,9 @@ impl Pod {
 
     /// So far past its deadline that it is no longer waited for, as when its kubelet is dead.
     pub fn is_long_terminating(&self, now: Timestamp) -> bool {
-        self.deletion_timestamp
-            .is_some_and(|deadline| now > deadline + self.shape.grace().min(STOP_MARGIN) + STOP_MARGIN)
+        self.deletion_timestamp.is_some_and(|deadline| {
+            now > deadline + self.shape.grace().min(STOP_MARGIN) + STOP_MARGIN
+        })
     }
 }
 

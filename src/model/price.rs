@@ -38,9 +38,11 @@ impl FromStr for Price {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let amount = text.parse().ok().filter(|amount| (0.0..=HIGHEST).contains(amount));
-        amount
-            .map(Self::rounded)
-            .ok_or_else(|| format!("{text:?} is not a price; write a number of 0 or more, like 0.19, with no currency"))
+        amount.map(Self::rounded).ok_or_else(|| {
+            format!(
+                "{text:?} is not a price; write a number of 0 or more, like 0.19, with no currency"
+            )
+        })
     }
 }
 
@@ -61,7 +63,8 @@ impl Serialize for Price {
     }
 }
 
-/// Takes any amount, since a change in cost may be negative. What people write goes through `from_str`.
+/// Takes any amount, since a change in cost may be negative. What people write goes through
+/// `from_str`.
 impl<'de> Deserialize<'de> for Price {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Some(f64::deserialize(deserializer)?)

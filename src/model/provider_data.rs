@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// What a provider needs to give its [`super::GroupHints`] from a snapshot alone. No decision depends on it.
+/// What a provider needs to give its [`super::GroupHints`] from a snapshot alone. No decision
+/// depends on it.
 ///
 /// It is flattened into the object that holds it, so its keys must differ from that object's own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

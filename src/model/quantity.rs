@@ -1,4 +1,5 @@
-//! Kubernetes quantities (`100m`, `1.5Gi`, `2e3`), as whole numbers rounded up like the scheduler's.
+//! Kubernetes quantities (`100m`, `1.5Gi`, `2e3`), as whole numbers rounded up like the
+//! scheduler's.
 
 /// Larger amounts are cut to this (1 PiB), so that one absurd pod cannot overflow a sum.
 pub const CEILING: i64 = 1 << 50;
@@ -46,7 +47,8 @@ fn scaled(text: &str, extra_exponent: i64, ceiling: i64) -> Result<i64, String> 
         return Err(format!("{text:?} is negative"));
     }
     let mantissa = (mantissa + u128::from(inexact)) << shift;
-    let power = u32::try_from(exponent.unsigned_abs()).ok().and_then(|power| 10u128.checked_pow(power));
+    let power =
+        u32::try_from(exponent.unsigned_abs()).ok().and_then(|power| 10u128.checked_pow(power));
     let value = match (exponent >= 0, power) {
         (true, Some(power)) => mantissa.saturating_mul(power),
         (true, None) => u128::MAX,
@@ -84,7 +86,8 @@ pub fn display(resource: &str, amount: i64) -> String {
     if resource == super::CPU {
         return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
     }
-    let in_bytes = [super::MEMORY, super::EPHEMERAL_STORAGE].contains(&resource) || resource.starts_with("hugepages-");
+    let in_bytes = [super::MEMORY, super::EPHEMERAL_STORAGE].contains(&resource)
+        || resource.starts_with("hugepages-");
     let units = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
     match units.into_iter().find(|(shift, _)| in_bytes && amount >= 1 << shift) {
         Some((shift, unit)) if amount % (1 << shift) == 0 => format!("{}{unit}", amount >> shift),

@@ -68,10 +68,15 @@ impl Resources {
 
     /// Every resource above zero.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        [(CPU, self.milli_cpu), (MEMORY, self.memory), (EPHEMERAL_STORAGE, self.ephemeral_storage), (PODS, self.pods)]
-            .into_iter()
-            .chain(self.extended.iter().map(|(name, amount)| (name.as_str(), *amount)))
-            .filter(|(_, amount)| *amount > 0)
+        [
+            (CPU, self.milli_cpu),
+            (MEMORY, self.memory),
+            (EPHEMERAL_STORAGE, self.ephemeral_storage),
+            (PODS, self.pods),
+        ]
+        .into_iter()
+        .chain(self.extended.iter().map(|(name, amount)| (name.as_str(), *amount)))
+        .filter(|(_, amount)| *amount > 0)
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -96,7 +101,8 @@ impl Resources {
 
     /// How many pods with these requests fit in these resources, one pod slot each.
     pub fn holds(&self, requests: &Self) -> u32 {
-        let pods = requests.iter().map(|(name, size)| self.get(name) / size).fold(self.pods, i64::min);
+        let pods =
+            requests.iter().map(|(name, size)| self.get(name) / size).fold(self.pods, i64::min);
         pods.try_into().unwrap_or(u32::MAX)
     }
 
@@ -107,7 +113,10 @@ impl Resources {
 
     /// Every resource that stands for a GPU or a part of one.
     pub fn gpus(&self) -> impl Iterator<Item = (&str, i64)> {
-        self.extended.iter().map(|(name, amount)| (name.as_str(), *amount)).filter(|(name, _)| is_gpu(name))
+        self.extended
+            .iter()
+            .map(|(name, amount)| (name.as_str(), *amount))
+            .filter(|(name, _)| is_gpu(name))
     }
 
     /// The resource that best counts GPUs: whole ones if there are any.

@@ -69,8 +69,10 @@ impl Requirement {
     }
 
     fn accepts(&self, value: Option<&str>) -> bool {
-        let is_listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
-        let numbers = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        let is_listed =
+            || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let numbers =
+            || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
         match self.operator {
             Operator::In => is_listed(),
             Operator::NotIn => !is_listed(),
@@ -134,7 +136,8 @@ pub struct NodeAffinity(pub Vec<NodeTerm>);
 
 impl NodeAffinity {
     pub fn matches(&self, name: &str, labels: &Labels) -> bool {
-        self.terms_matching(labels).any(|term| term.name.iter().all(|requirement| requirement.accepts(Some(name))))
+        self.terms_matching(labels)
+            .any(|term| term.name.iter().all(|requirement| requirement.accepts(Some(name))))
     }
 
     /// For a volume's affinity the scheduler passes over requirements on the node's name.
@@ -150,7 +153,8 @@ impl NodeAffinity {
 impl fmt::Display for NodeAffinity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |term: &NodeTerm| {
-            let parts: Vec<String> = term.labels.0.iter().chain(&term.name).map(Requirement::to_string).collect();
+            let parts: Vec<String> =
+                term.labels.0.iter().chain(&term.name).map(Requirement::to_string).collect();
             parts.join(",")
         };
         f.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(" or "))

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Controller, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, ProviderData, Span, Storage, Timestamp,
-    is_default,
+    Controller, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, ProviderData, Span,
+    Storage, Timestamp, is_default,
 };
 
 /// Where [`Workloads::priorities`] comes from.
@@ -61,8 +61,8 @@ pub struct Workloads {
     pub controllers: Vec<Controller>,
     pub budgets: Vec<Pdb>,
     pub namespaces: BTreeMap<String, Labels>,
-    /// For the pod it is placing, the scheduler of Kubernetes 1.34 takes a namespace selector that goes
-    /// only by absence to select every namespace.
+    /// For the pod it is placing, the scheduler of Kubernetes 1.34 takes a namespace selector that
+    /// goes only by absence to select every namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub has_lax_namespace_selectors: bool,
     pub storage: Storage,

@@ -52,7 +52,8 @@ impl Taint {
 
     /// Whether it keeps off a pod with these tolerations.
     pub fn repels(&self, tolerations: &[Toleration]) -> bool {
-        self.effect != Effect::PreferNoSchedule && !tolerates(tolerations, &self.key, &self.value, self.effect)
+        self.effect != Effect::PreferNoSchedule
+            && !tolerates(tolerations, &self.key, &self.value, self.effect)
     }
 }
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Cause, Fact, Reason, TimeStyle, Timestamp};
 
-/// Why something is done, is not done, or went wrong. Code branches on `reason` and [`Self::cause`]. The sentence
-/// is made only when it is shown.
+/// Why something is done, is not done, or went wrong. Code branches on `reason` and
+/// [`Self::cause`]. The sentence is made only when it is shown.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Why {
     pub reason: Reason,
@@ -80,7 +80,8 @@ impl Serialize for Why {
 
 impl<'de> Deserialize<'de> for Why {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Published::deserialize(deserializer).map(|published| Self::new(published.reason, published.message))
+        Published::deserialize(deserializer)
+            .map(|published| Self::new(published.reason, published.message))
     }
 }
 
@@ -95,7 +96,9 @@ impl JsonSchema for Why {
 }
 
 /// What an action or error is about.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(tag = "kind", content = "name", rename_all = "kebab-case")]
 pub enum Target {
     Cluster,
@@ -129,14 +132,16 @@ impl Problem {
         Why::new(reason, message).about(Target::Group(id.to_owned()))
     }
 
-    /// Of these, the one that an undo with this target and reason deals with. The planner reports it before
-    /// any other of its kind.
+    /// Of these, the one that an undo with this target and reason deals with. The planner reports
+    /// it before any other of its kind.
     pub fn undone<'p>(
         problems: impl IntoIterator<Item = &'p Self>,
         target: &Target,
         reason: Reason,
     ) -> Option<&'p Self> {
-        problems.into_iter().find(|problem| problem.target == *target && problem.why.reason == reason)
+        problems
+            .into_iter()
+            .find(|problem| problem.target == *target && problem.why.reason == reason)
     }
 
     pub fn node(name: &str, reason: Reason, message: impl Into<String>) -> Self {

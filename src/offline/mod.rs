@@ -1,4 +1,5 @@
-//! Files that stand in for a cluster or for a plan: snapshots, kubectl dumps, manifests, saved plans.
+//! Files that stand in for a cluster or for a plan: snapshots, kubectl dumps, manifests, saved
+//! plans.
 
 pub mod dump;
 mod objects;
@@ -34,7 +35,9 @@ struct Header {
 
 #[derive(Debug, thiserror::Error)]
 enum DecodeError {
-    #[error("{name} has format version {version}, and this release reads up to {newest}; upgrade autoscale")]
+    #[error(
+        "{name} has format version {version}, and this release reads up to {newest}; upgrade autoscale"
+    )]
     TooNew { name: String, version: u64, newest: u32 },
     #[error("{0}")]
     Invalid(String),
@@ -43,12 +46,15 @@ enum DecodeError {
 impl File {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let name = input::name_of(path);
-        let documents = documents(&input::read_text(path, FILE_LIMIT)?).with_context(|| name.clone())?;
+        let documents =
+            documents(&input::read_text(path, FILE_LIMIT)?).with_context(|| name.clone())?;
         if documents.is_empty() {
             bail!("{name} is empty");
         }
         if documents.iter().any(|document| !document.get().starts_with(['{', '['])) {
-            bail!("{name} holds plain text, not JSON or YAML objects; write it with -o json or -o yaml");
+            bail!(
+                "{name} holds plain text, not JSON or YAML objects; write it with -o json or -o yaml"
+            );
         }
         Ok(Self { name, documents })
     }
@@ -57,19 +63,29 @@ impl File {
         serde_json::from_str(self.documents[0].get()).unwrap_or_default()
     }
 
-    /// Decodes the file's one document, which is in a format of ours whose newest version is `newest`.
+    /// Decodes the file's one document, which is in a format of ours whose newest version is
+    /// `newest`.
     fn decode<T: DeserializeOwned>(&self, what: &str, newest: u32) -> Result<T, DecodeError> {
         let name = &self.name;
-        let decoded = match (self.header().format_version.and_then(|version| version.as_u64()), &self.documents[..]) {
+        let decoded = match (
+            self.header().format_version.and_then(|version| version.as_u64()),
+            &self.documents[..],
+        ) {
             (Some(version), _) if version > newest.into() => {
                 return Err(DecodeError::TooNew { name: name.clone(), version, newest });
             }
-            (None | Some(0), _) => {
-                Err(format!("{name} is not {what}: it has no formatVersion, or that is no whole number"))
+            (None | Some(0), _) => Err(format!(
+                "{name} is not {what}: it has no formatVersion, or that is no whole number"
+            )),
+            (_, [only]) => serde_path_to_error::deserialize(
+                &mut serde_json::Deserializer::from_str(only.get()),
+            )
+            .map_err(|error| {
+                format!("{name} is not {what}: {}{}", place(error.path()), describe(error.inner()))
+            }),
+            (_, several) => {
+                Err(format!("{name} holds {} documents, and {what} is one", several.len()))
             }
-            (_, [only]) => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(only.get()))
-                .map_err(|error| format!("{name} is not {what}: {}{}", place(error.path()), describe(error.inner()))),
-            (_, several) => Err(format!("{name} holds {} documents, and {what} is one", several.len())),
         };
         decoded.map_err(DecodeError::Invalid)
     }

@@ -38,8 +38,10 @@ impl File {
         let mut objects = Vec::new();
         for document in &self.documents {
             unpack(document, None, &mut objects).map_err(|error| {
-                let place =
-                    objects.last().map(|last| format!(" after {} {}", last.kind, last.name)).unwrap_or_default();
+                let place = objects
+                    .last()
+                    .map(|last| format!(" after {} {}", last.kind, last.name))
+                    .unwrap_or_default();
                 anyhow!("{}: the object{place} {error}", self.name)
             })?;
         }
@@ -47,8 +49,13 @@ impl File {
     }
 }
 
-/// Adds the object, or the items of a list. The items of the API's own lists leave their version and kind to the list.
-fn unpack(json: &RawValue, implied: Option<(&str, &str)>, objects: &mut Vec<Object>) -> anyhow::Result<()> {
+/// Adds the object, or the items of a list. The items of the API's own lists leave their version
+/// and kind to the list.
+fn unpack(
+    json: &RawValue,
+    implied: Option<(&str, &str)>,
+    objects: &mut Vec<Object>,
+) -> anyhow::Result<()> {
     let unreadable = |error| anyhow!("cannot be read: {}", describe(&error));
     if json.get().starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(json.get()).map_err(unreadable)?;
@@ -60,13 +67,16 @@ fn unpack(json: &RawValue, implied: Option<(&str, &str)>, objects: &mut Vec<Obje
         }
         return Ok(());
     }
-    let Outline { api_version, kind, metadata, items } = serde_json::from_str(json.get()).map_err(unreadable)?;
+    let Outline { api_version, kind, metadata, items } =
+        serde_json::from_str(json.get()).map_err(unreadable)?;
     let (api_version, kind) = match (api_version.as_deref().zip(kind.as_deref())).or(implied) {
         Some((api_version, kind)) if !kind.is_empty() => (api_version, kind),
         _ => bail!("has no apiVersion and kind, so it is no Kubernetes object"),
     };
     match (kind.strip_suffix("List"), items) {
-        (Some(kind), Some(items)) if implied.is_none() => return unpack(items, Some((api_version, kind)), objects),
+        (Some(kind), Some(items)) if implied.is_none() => {
+            return unpack(items, Some((api_version, kind)), objects);
+        }
         (Some(_), None) => return Ok(()),
         _ => {}
     }

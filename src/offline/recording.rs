@@ -1,5 +1,5 @@
-//! The file that `snapshot` writes. It holds the planner's model, which has no place for environment
-//! values, commands, images or other people's annotations.
+//! The file that `snapshot` writes. It holds the planner's model, which has no place for
+//! environment values, commands, images or other people's annotations.
 
 use std::sync::Arc;
 
@@ -61,7 +61,8 @@ impl Recording {
         file.header().kind.as_deref() == Some(KIND)
     }
 
-    /// Reads a snapshot, and adds the settings that it was taken under to `layers`, below any that are given now.
+    /// Reads a snapshot, and adds the settings that it was taken under to `layers`, below any that
+    /// are given now.
     pub fn restore(file: &File, layers: &mut Layers) -> anyhow::Result<Self> {
         let mut recording: Self = file.decode("a valid snapshot", VERSION)?;
         // The planner tells pods that are alike by their sharing one shape.
@@ -73,19 +74,29 @@ impl Recording {
 
         let namespace = &recording.namespace;
         let flag = Flag::named("namespace").expect("the table has this flag");
-        layers.set(flag, vec![namespace.clone()], Source::Default).with_context(|| file.name.clone())?;
-        // Whatever it says of their source, these too come from a file that anyone may have written.
-        let (saved, map) = (Source::Saved(file.name.clone()), Source::ConfigMap(format!("{namespace}/{INSTALLATION}")));
+        layers
+            .set(flag, vec![namespace.clone()], Source::Default)
+            .with_context(|| file.name.clone())?;
+        // Whatever it says of their source, these too come from a file that anyone may have
+        // written.
+        let (saved, map) = (
+            Source::Saved(file.name.clone()),
+            Source::ConfigMap(format!("{namespace}/{INSTALLATION}")),
+        );
         Layers::default().add_document(recording.cluster_settings.clone(), &saved)?;
         layers.add_document(recording.cluster_settings.clone(), &map)?;
         layers.add_document(recording.settings.clone(), &saved)?;
         Ok(recording)
     }
 
-    /// Refuses repeated names. People edit snapshots, and copy a node or a group without renaming it.
+    /// Refuses repeated names. People edit snapshots, and copy a node or a group without renaming
+    /// it.
     fn check_names(&self) -> anyhow::Result<()> {
         let groups = &self.snapshot.inventory.groups;
-        let members = groups.iter().flat_map(|group| &group.instances).filter_map(|instance| instance.node.as_ref());
+        let members = groups
+            .iter()
+            .flat_map(|group| &group.instances)
+            .filter_map(|instance| instance.node.as_ref());
         let lists: [(&str, Vec<&String>); 3] = [
             ("nodes are named", self.snapshot.nodes.iter().map(|node| &node.name).collect()),
             ("groups are named", groups.iter().map(|group| &group.id).collect()),

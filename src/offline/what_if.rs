@@ -38,12 +38,15 @@ impl Additions {
         let mut objects = Vec::new();
         for file in files {
             for object in file.objects()? {
-                let value: Value = serde_json::from_str(object.json.get()).with_context(|| file.name.clone())?;
+                let value: Value =
+                    serde_json::from_str(object.json.get()).with_context(|| file.name.clone())?;
                 objects.push((&file.name, object, value));
             }
         }
         let classes = objects.iter().filter(|(_, object, _)| object.kind == "PriorityClass");
-        let classes = classes.filter_map(|(_, object, value)| Some((object.name.as_str(), value["value"].as_i64()?)));
+        let classes = classes.filter_map(|(_, object, value)| {
+            Some((object.name.as_str(), value["value"].as_i64()?))
+        });
         let priorities: BTreeMap<&str, i64> = classes.chain(SYSTEM_PRIORITIES).collect();
 
         let mut additions = Self::default();
@@ -54,14 +57,25 @@ impl Additions {
         }
         if additions.workloads.is_empty() && additions.daemon_sets.is_empty() {
             let names = files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>().join(", ");
-            bail!("{names} has no Deployment, StatefulSet, ReplicaSet, DaemonSet, Job, CronJob or Pod");
+            bail!(
+                "{names} has no Deployment, StatefulSet, ReplicaSet, DaemonSet, Job, CronJob or Pod"
+            );
         }
         Ok(additions)
     }
 
-    fn add(&mut self, object: &Object, value: &Value, priorities: &BTreeMap<&str, i64>) -> anyhow::Result<()> {
+    fn add(
+        &mut self,
+        object: &Object,
+        value: &Value,
+        priorities: &BTreeMap<&str, i64>,
+    ) -> anyhow::Result<()> {
         let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
-        let spec = if object.kind == "CronJob" { &value["spec"]["jobTemplate"]["spec"] } else { &value["spec"] };
+        let spec = if object.kind == "CronJob" {
+            &value["spec"]["jobTemplate"]["spec"]
+        } else {
+            &value["spec"]
+        };
         let (template, count) = match object.kind.as_str() {
             "Pod" => (value, 1),
             "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController" => {
@@ -69,13 +83,17 @@ impl Additions {
             }
             "Job" | "CronJob" => {
                 let at_once = count(spec, "parallelism")?.unwrap_or(1);
-                (&spec["template"], count(spec, "completions")?.map_or(at_once, |all| all.min(at_once)))
+                (
+                    &spec["template"],
+                    count(spec, "completions")?.map_or(at_once, |all| all.min(at_once)),
+                )
             }
             "DaemonSet" => (&spec["template"], 0),
             "PersistentVolumeClaim" => return self.add_claim(namespace, &object.name, spec),
             "PriorityClass" => return Ok(()),
             other => {
-                self.notes.insert(format!("objects of kind {other} make no pods here, and are left out"));
+                self.notes
+                    .insert(format!("objects of kind {other} make no pods here, and are left out"));
                 return Ok(());
             }
         };
@@ -83,7 +101,8 @@ impl Additions {
         if self.workloads.iter().any(|(known, _)| *known == id) {
             bail!("it is given twice");
         }
-        if count + self.workloads.iter().map(|(_, pods)| pods.len() as u64).sum::<u64>() > MOST_PODS {
+        if count + self.workloads.iter().map(|(_, pods)| pods.len() as u64).sum::<u64>() > MOST_PODS
+        {
             bail!("that makes more than the limit of {MOST_PODS} pods");
         }
         let mut model = self.sample(template, namespace, object, priorities)?;
@@ -98,10 +117,13 @@ impl Additions {
             // No real pod can have a name with a `+` in it.
             let name = format!("{}+{}", object.name.trim_end_matches('-'), ordinal + 1);
             let mut pod = Pod { uid: format!("{id}+{ordinal}"), name, ..model.clone() };
-            let own = items(&spec["volumeClaimTemplates"]).map(|claim| (&claim["metadata"]["name"], &claim["spec"]));
-            let ephemeral = items(&template["spec"]["volumes"]).filter(|volume| volume["ephemeral"].is_object());
-            let ephemeral =
-                ephemeral.map(|volume| (&volume["name"], &volume["ephemeral"]["volumeClaimTemplate"]["spec"]));
+            let own = items(&spec["volumeClaimTemplates"])
+                .map(|claim| (&claim["metadata"]["name"], &claim["spec"]));
+            let ephemeral = items(&template["spec"]["volumes"])
+                .filter(|volume| volume["ephemeral"].is_object());
+            let ephemeral = ephemeral.map(|volume| {
+                (&volume["name"], &volume["ephemeral"]["volumeClaimTemplate"]["spec"])
+            });
             for (volume, claim) in own.chain(ephemeral) {
                 let volume = volume.as_str().unwrap_or_default();
                 let name = format!("{volume}-{}-{}", object.kind.to_lowercase(), pod.name);
@@ -130,7 +152,9 @@ impl Additions {
         {
             spec["priority"] = json!(priorities.get(class).unwrap_or(&0));
             if !priorities.contains_key(class) {
-                self.notes.insert(format!("the PriorityClass {class} is not in the manifests, and counts as 0"));
+                self.notes.insert(format!(
+                    "the PriorityClass {class} is not in the manifests, and counts as 0"
+                ));
             }
         }
         let metadata = json!({
@@ -149,7 +173,9 @@ impl Additions {
 
     fn add_claim(&mut self, namespace: &str, name: &str, spec: &Value) -> anyhow::Result<()> {
         if spec["storageClassName"].is_null() {
-            self.notes.insert("claims that name no storageClassName are taken to be usable from any node".into());
+            self.notes.insert(
+                "claims that name no storageClassName are taken to be usable from any node".into(),
+            );
             self.unplaced_claims.insert(format!("{namespace}/{name}"));
             return Ok(());
         }
@@ -176,16 +202,23 @@ impl Additions {
 
     /// Compares the plans made without and with the additions.
     pub fn outcome(&self, without: &Plan, with: &Plan) -> WhatIf {
-        let fates: BTreeMap<&String, &PodFinding> =
-            with.pods.iter().flat_map(|finding| finding.pods.iter().map(move |pod| (pod, finding))).collect();
+        let fates: BTreeMap<&String, &PodFinding> = with
+            .pods
+            .iter()
+            .flat_map(|finding| finding.pods.iter().map(move |pod| (pod, finding)))
+            .collect();
         let describe = |(name, pods): &(String, Vec<Pod>)| {
             let served: Vec<Reason> = pods
                 .iter()
                 .filter_map(|pod| {
-                    fates.get(&pod.id()).filter(|finding| finding.is_served()).map(|finding| finding.why.reason)
+                    fates
+                        .get(&pod.id())
+                        .filter(|finding| finding.is_served())
+                        .map(|finding| finding.why.reason)
                 })
                 .collect();
-            let on_new_nodes = served.iter().filter(|reason| **reason == Reason::PendingPods).count();
+            let on_new_nodes =
+                served.iter().filter(|reason| **reason == Reason::PendingPods).count();
             AddedWorkload {
                 name: name.clone(),
                 pods: pods.len(),
@@ -196,8 +229,9 @@ impl Additions {
         };
         let cost = |plan: &Plan| CostFinding::of(&plan.groups).map(|cost| cost.after);
         let (before, after) = (growth(without), growth(with));
-        let extra =
-            after.into_iter().map(|(id, nodes)| (id.clone(), nodes.saturating_sub(*before.get(id).unwrap_or(&0))));
+        let extra = after
+            .into_iter()
+            .map(|(id, nodes)| (id.clone(), nodes.saturating_sub(*before.get(id).unwrap_or(&0))));
         WhatIf {
             workloads: self.workloads.iter().map(describe).collect(),
             extra_nodes: extra.filter(|(_, nodes)| *nodes > 0).collect(),
@@ -210,10 +244,9 @@ impl Additions {
 }
 
 fn growth(plan: &Plan) -> BTreeMap<&String, u32> {
-    let added = plan
-        .group_actions
-        .iter()
-        .map(|action| (&action.group, action.change.size_after(action.size).saturating_sub(action.size)));
+    let added = plan.group_actions.iter().map(|action| {
+        (&action.group, action.change.size_after(action.size).saturating_sub(action.size))
+    });
     added.filter(|(_, nodes)| *nodes > 0).collect()
 }
 
@@ -222,11 +255,14 @@ fn count(spec: &Value, field: &str) -> anyhow::Result<Option<u64>> {
     if value.is_null() {
         return Ok(None);
     }
-    let count = value.as_u64().with_context(|| format!("{field} is {value}; write a whole number of 0 or more"))?;
+    let count = value
+        .as_u64()
+        .with_context(|| format!("{field} is {value}; write a whole number of 0 or more"))?;
     Ok(Some(count.min(MOST_PODS + 1)))
 }
 
-/// Checks the resources. The API server has not vetted a manifest, and a mistake would pass for a pod that needs nothing.
+/// Checks the resources. The API server has not vetted a manifest, and a mistake would pass for a
+/// pod that needs nothing.
 fn check_containers(spec: &Value) -> anyhow::Result<()> {
     if items(&spec["containers"]).next().is_none() {
         bail!("its pods have no containers; check the indentation");
@@ -239,7 +275,9 @@ fn check_containers(spec: &Value) -> anyhow::Result<()> {
             for (name, amount) in amounts.as_object().into_iter().flatten() {
                 check_resource_name(name, &[]).map_err(|error| anyhow!("{section}: {error}"))?;
                 let text = amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
-                Resources::default().set_quantity(name, &text).map_err(|error| anyhow!("{section}.{name}: {error}"))?;
+                Resources::default()
+                    .set_quantity(name, &text)
+                    .map_err(|error| anyhow!("{section}.{name}: {error}"))?;
             }
         }
     }

@@ -13,11 +13,12 @@ pub(super) struct Acted {
     pub results: Results,
 }
 
-/// Carries out the plan. When a group refuses to scale up, its pods are planned again on the other groups, while
-/// the rest of the plan goes on.
+/// Carries out the plan. When a group refuses to scale up, its pods are planned again on the other
+/// groups, while the rest of the plan goes on.
 pub(super) async fn act(env: Environment<'_>, first: Plan, snapshot: &Snapshot) -> Acted {
     let applier = Applier::new(env, &first, snapshot);
-    let (mut actions, (later, scale_ups)) = futures::join!(applier.run(), scale_up_elsewhere(env, &applier, snapshot));
+    let (mut actions, (later, scale_ups)) =
+        futures::join!(applier.run(), scale_up_elsewhere(env, &applier, snapshot));
     let end_of_group_actions = first.group_actions.len().min(actions.len());
     actions.splice(end_of_group_actions..end_of_group_actions, scale_ups);
     let results = applier.into_results(actions);
@@ -29,7 +30,8 @@ pub(super) async fn act(env: Environment<'_>, first: Plan, snapshot: &Snapshot) 
     Acted { earlier, last, results }
 }
 
-/// Makes the further plans that are needed, and their scale-ups. One that cannot be made is left to the next pass.
+/// Makes the further plans that are needed, and their scale-ups. One that cannot be made is left to
+/// the next pass.
 async fn scale_up_elsewhere(
     env: Environment<'_>,
     applier: &Applier<'_>,
@@ -40,7 +42,9 @@ async fn scale_up_elsewhere(
         && plans.len() < first.inventory.groups.len()
     {
         let Ok((nodes, mut inventory)) = read_groups(env).await else { break };
-        for group in inventory.groups.iter_mut().filter(|group| !matches!(group.state, Stored::Newer(_))) {
+        for group in
+            inventory.groups.iter_mut().filter(|group| !matches!(group.state, Stored::Newer(_)))
+        {
             match closed.get(&group.id) {
                 // The backoff applies even where it could not be stored.
                 Some(Closure::Refused(state)) => group.state = Stored::Valid((**state).clone()),
@@ -48,7 +52,11 @@ async fn scale_up_elsewhere(
                 Some(Closure::Postponed) | None => {}
             }
         }
-        let volume_limits = first.nodes.iter().map(|node| (node.name.clone(), node.volume_limits.clone())).collect();
+        let volume_limits = first
+            .nodes
+            .iter()
+            .map(|node| (node.name.clone(), node.volume_limits.clone()))
+            .collect();
         let mut snapshot = Snapshot {
             now: env.clock.now(),
             last_pass: first.last_pass.clone(),

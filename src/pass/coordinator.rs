@@ -30,7 +30,8 @@ pub trait Coordinator {
     /// Sends the Events and, given a report, writes the status.
     async fn publish(&self, events: &[Event], status: Option<&Report>) -> Published;
 
-    /// Frees the lock, and stores the notes in the same write. Without notes, the earlier ones stay.
+    /// Frees the lock, and stores the notes in the same write. Without notes, the earlier ones
+    /// stay.
     async fn unlock(&self, notes: Option<PassNotes>) -> Fallible<()>;
 }
 
@@ -42,8 +43,12 @@ pub struct PassNotes {
     pub failure: Option<PassFailure>,
 }
 
-/// Waits for the lock, for commands that no later pass makes up for. Gives up while there is still time for the work.
-pub(super) async fn wait_for_lock(coordinator: &dyn Coordinator, env: Environment<'_>) -> Fallible<Turn> {
+/// Waits for the lock, for commands that no later pass makes up for. Gives up while there is still
+/// time for the work.
+pub(super) async fn wait_for_lock(
+    coordinator: &dyn Coordinator,
+    env: Environment<'_>,
+) -> Fallible<Turn> {
     loop {
         let turn = coordinator.try_lock().await?;
         let Turn::Theirs(why) = turn else { return Ok(turn) };
@@ -56,7 +61,10 @@ pub(super) async fn wait_for_lock(coordinator: &dyn Coordinator, env: Environmen
 }
 
 /// Runs `work` while renewing the lock.
-pub(super) async fn holding_lock<T>(coordinator: &dyn Coordinator, work: impl Future<Output = T>) -> T {
+pub(super) async fn holding_lock<T>(
+    coordinator: &dyn Coordinator,
+    work: impl Future<Output = T>,
+) -> T {
     tokio::select! {
         result = work => result,
         never = coordinator.keep_lock() => match never {},

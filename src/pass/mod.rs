@@ -1,7 +1,9 @@
-//! One pass: stand back for Cluster Autoscaler, lock, observe, plan, apply, publish, record and unlock.
+//! One pass: stand back for Cluster Autoscaler, lock, observe, plan, apply, publish, record and
+//! unlock.
 //!
-//! The command line, `simulate` and the seeded histories all run [`Pass`]. [`live`] runs it on a real cluster,
-//! [`view`] stops after the plan, and [`repair`] is the part of `unstick` that writes.
+//! The command line, `simulate` and the seeded histories all run [`Pass`]. [`live`] runs it on a
+//! real cluster, [`view`] stops after the plan, and [`repair`] is the part of `unstick` that
+//! writes.
 
 mod act;
 mod coordinator;
@@ -95,7 +97,8 @@ impl<'a> Pass<'a> {
             Ending::Failed(failure) => return self.failed(failure),
         };
         if let Err(failure) = unlocked {
-            let message = format!("the lock was not released, and will expire by itself: {failure}");
+            let message =
+                format!("the lock was not released, and will expire by itself: {failure}");
             finished.report.errors.push(Problem::cluster(Reason::ActionFailed, message));
         }
         finished
@@ -104,7 +107,8 @@ impl<'a> Pass<'a> {
     /// Takes the lock, unless Cluster Autoscaler or another pass is running.
     async fn take_turn(&self) -> Fallible<Turn> {
         if !self.env.settings.ignore_cluster_autoscaler
-            && let Some(UpstreamAutoscaler { holder, lease }) = self.coordinator.upstream_autoscaler().await?
+            && let Some(UpstreamAutoscaler { holder, lease }) =
+                self.coordinator.upstream_autoscaler().await?
         {
             let message = format!(
                 "Cluster Autoscaler ({holder}) holds the Lease {lease}, so nothing is changed; stop it, or pass --ignore-cluster-autoscaler"
@@ -141,7 +145,13 @@ impl<'a> Pass<'a> {
                     let results = apply::carry_out(self.env, &plan, &snapshot).await;
                     Acted { earlier: Vec::new(), last: plan, results }
                 }
-                Err(moved) => return Ok(Ending::Stale(Box::new(saved_plan::stale_report(snapshot.now, false, moved)))),
+                Err(moved) => {
+                    return Ok(Ending::Stale(Box::new(saved_plan::stale_report(
+                        snapshot.now,
+                        false,
+                        moved,
+                    ))));
+                }
             },
         };
         (self.on_step)(Step::Publishing);
@@ -164,9 +174,17 @@ impl<'a> Pass<'a> {
         report.errors.extend(wrap_up(self.env).await);
         record.tally = tally::count(record.tally, &report);
 
-        let mut events = events::due(&report, &pending, &mut record.announced, settings.record_duplicated_events);
+        let mut events = events::due(
+            &report,
+            &pending,
+            &mut record.announced,
+            settings.record_duplicated_events,
+        );
         events.retain(|event| settings.write_status_configmap || event.subject != Subject::Status);
-        let published = self.coordinator.publish(&events, settings.write_status_configmap.then_some(&report)).await;
+        let published = self
+            .coordinator
+            .publish(&events, settings.write_status_configmap.then_some(&report))
+            .await;
         record.announced.retain(|condition, _| !published.unsent.contains(condition));
         report.errors.extend(published.problems);
         let totals = Some(Totals { capacity, tally: record.tally });
@@ -179,7 +197,8 @@ impl<'a> Pass<'a> {
             Ending::Acted(finished, record) => {
                 let report = &finished.report;
                 // What else fails a pass lies in the groups, where `status` finds it by itself.
-                let failure = interruption(&report.actions).map(|why| PassFailure::new(report.time, &why.message()));
+                let failure = interruption(&report.actions)
+                    .map(|why| PassFailure::new(report.time, &why.message()));
                 Some(PassNotes { record: Some(record.clone()), failure })
             }
             Ending::Stale(_) => None,
@@ -201,7 +220,8 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// Opens the time that was kept back for the last writes, and lets the provider store what it has learnt.
+/// Opens the time that was kept back for the last writes, and lets the provider store what it has
+/// learnt.
 async fn wrap_up(env: Environment<'_>) -> Vec<Problem> {
     if let Some(context) = env.clock.context() {
         context.wrap_up();

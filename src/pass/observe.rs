@@ -9,11 +9,17 @@ use crate::runtime::failure::Fallible;
 pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fallible<Snapshot> {
     let ((nodes, inventory), (workloads, volume_limits)) =
         futures::try_join!(read_groups(env), env.cluster.workloads())?;
-    Ok(Snapshot { now: env.clock.now(), last_pass, inventory, nodes: with_limits(nodes, volume_limits), workloads })
+    Ok(Snapshot {
+        now: env.clock.now(),
+        last_pass,
+        inventory,
+        nodes: with_limits(nodes, volume_limits),
+        workloads,
+    })
 }
 
-/// Makes the plan. Quotas are added to the snapshot only when they could matter, so an idle pass reads
-/// none. Fails when the pass must end first, and the snapshot is then lost.
+/// Makes the plan. Quotas are added to the snapshot only when they could matter, so an idle pass
+/// reads none. Fails when the pass must end first, and the snapshot is then lost.
 pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<Plan> {
     let mut first = plan_in_time(env, snapshot).await?;
     if !first.group_actions.iter().any(|action| matches!(action.change, Change::Increase { .. })) {
@@ -26,9 +32,10 @@ pub async fn decide(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible<P
             plan_in_time(env, snapshot).await
         }
         Err(failure) => {
-            first
-                .problems
-                .push(Problem::cluster(Reason::Quota, format!("scaling up without a quota check: {failure}")));
+            first.problems.push(Problem::cluster(
+                Reason::Quota,
+                format!("scaling up without a quota check: {failure}"),
+            ));
             Ok(first)
         }
     }
@@ -38,7 +45,8 @@ async fn plan_in_time(env: Environment<'_>, snapshot: &mut Snapshot) -> Fallible
     let Some(context) = env.clock.context() else { return Ok(plan(snapshot, env.settings)) };
     let lent = std::mem::take(snapshot);
     let settings = env.settings.clone();
-    let (made, returned) = context.compute("make a plan", move || (plan(&lent, &settings), lent)).await?;
+    let (made, returned) =
+        context.compute("make a plan", move || (plan(&lent, &settings), lent)).await?;
     *snapshot = returned;
     Ok(made)
 }

@@ -1,4 +1,5 @@
-//! What a pass keeps of its snapshot: the record for the next pass, and what Events and metrics need.
+//! What a pass keeps of its snapshot: the record for the next pass, and what Events and metrics
+//! need.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! The part of `unstick` that writes: read the cluster again under the lock, and make the repairs that were agreed to.
+//! The part of `unstick` that writes: read the cluster again under the lock, and make the repairs
+//! that were agreed to.
 
 use super::coordinator::{holding_lock, wait_for_lock};
 use super::live::{Error, Session};
@@ -35,7 +36,11 @@ pub fn examine(view: &View, shell: &Shell, scope: &Scope) -> Result<Vec<Finding>
 }
 
 /// Makes the repairs, and says how each went.
-pub async fn repair(session: &Session<'_>, shell: Shell, consent: Consent<'_>) -> Result<Diagnosis, Error> {
+pub async fn repair(
+    session: &Session<'_>,
+    shell: Shell,
+    consent: Consent<'_>,
+) -> Result<Diagnosis, Error> {
     let cluster = session.cluster();
     let env = session.environment(&cluster);
     let coordinator = session.coordinator();
@@ -56,7 +61,8 @@ pub async fn repair(session: &Session<'_>, shell: Shell, consent: Consent<'_>) -
         let made = repair_locked(session, shell, &consent).await.map(|made| treated.extend(made));
         let unstored = wrap_up(env).await;
         let events = events::within_limits(treated.iter().filter_map(event));
-        for problem in unstored.into_iter().chain(coordinator.publish(&events, None).await.problems) {
+        for problem in unstored.into_iter().chain(coordinator.publish(&events, None).await.problems)
+        {
             tracing::warn!("{}", inert(&problem.why.message()));
         }
         made
@@ -64,14 +70,21 @@ pub async fn repair(session: &Session<'_>, shell: Shell, consent: Consent<'_>) -
     let made = holding_lock(&coordinator, work).await;
     // This was no pass, so the record of the last one stays.
     if let Err(failure) = coordinator.unlock(None).await {
-        tracing::warn!("the lock was not released, and will expire by itself: {}", inert(&failure.message));
+        tracing::warn!(
+            "the lock was not released, and will expire by itself: {}",
+            inert(&failure.message)
+        );
     }
     made?;
     treated.sort_by_key(|treated| treated.finding.severity);
     Ok(Diagnosis::new(env.clock.now(), false, treated))
 }
 
-async fn repair_locked(session: &Session<'_>, shell: Shell, consent: &Consent<'_>) -> Result<Vec<Treated>, Error> {
+async fn repair_locked(
+    session: &Session<'_>,
+    shell: Shell,
+    consent: &Consent<'_>,
+) -> Result<Vec<Treated>, Error> {
     let mut view = View::read(session, Depth::Everything).await?;
     // That hold is ours.
     view.installation.lock = None;
@@ -84,7 +97,9 @@ async fn repair_locked(session: &Session<'_>, shell: Shell, consent: &Consent<'_
     let cluster = session.cluster();
     let results = apply::carry_out(session.environment(&cluster), &plan, &view.snapshot).await;
     let done: Vec<Action> = results.actions.into_iter().map(Action::from).collect();
-    let result_of = |planned: Action| done.iter().find(|action| action.is_counterpart_of(&planned))?.result.clone();
+    let result_of = |planned: Action| {
+        done.iter().find(|action| action.is_counterpart_of(&planned))?.result.clone()
+    };
 
     let installation = session.installation();
     let mut treated = Vec::new();
@@ -119,10 +134,14 @@ fn outcome(result: Fallible<()>) -> Outcome {
 fn event(Treated { finding, result }: &Treated) -> Option<Event> {
     let (repair, cause) = (finding.repair.as_ref()?, &finding.why.message());
     match result.as_ref()? {
-        Outcome::Done => Some(Event::of_repair(&finding.target, &format!("unstick: {repair} ({cause})"), false)),
-        Outcome::Failed(error) => {
-            Some(Event::of_repair(&finding.target, &format!("unstick could not {repair}: {error}"), true))
+        Outcome::Done => {
+            Some(Event::of_repair(&finding.target, &format!("unstick: {repair} ({cause})"), false))
         }
+        Outcome::Failed(error) => Some(Event::of_repair(
+            &finding.target,
+            &format!("unstick could not {repair}: {error}"),
+            true,
+        )),
         Outcome::InProgress(_) | Outcome::Skipped(_) => None,
     }
 }

@@ -86,8 +86,9 @@ impl View {
         }
         let env = session.environment(&cluster);
         let last_pass = client.last_pass().await?;
-        let installation =
-            async { if depth >= Depth::Installation { client.read().await } else { Installation::default() } };
+        let installation = async {
+            if depth >= Depth::Installation { client.read().await } else { Installation::default() }
+        };
         let (snapshot, installation, cluster_uid) =
             futures::join!(observe(env, last_pass), installation, client.cluster_uid());
         let mut snapshot = snapshot?;
@@ -114,11 +115,19 @@ impl View {
                 request.frontend.settings_completed(&settings);
                 request.start_clock(&settings);
                 let plan = plan(&snapshot, &settings);
-                Ok(Self { snapshot, plan, layers, settings, installation, cluster_uid, what_if: None })
+                Ok(Self {
+                    snapshot,
+                    plan,
+                    layers,
+                    settings,
+                    installation,
+                    cluster_uid,
+                    what_if: None,
+                })
             }
-            several if several.iter().any(Recording::is_in) => {
-                Err(Error::Usage("a snapshot is complete, so give --from once; add workloads with --with".into()))
-            }
+            several if several.iter().any(Recording::is_in) => Err(Error::Usage(
+                "a snapshot is complete, so give --from once; add workloads with --with".into(),
+            )),
             _ => Self::of_dump(files, request, depth).await,
         }
     }
@@ -129,7 +138,10 @@ impl View {
         let (time, missing) = (dump.time, dump.missing_kinds());
         let session = Session::over(dump, request, &context).await?;
         if !missing.is_empty() {
-            tracing::warn!("the dump has no {}; the plan assumes that the cluster has none", missing.join(", no "));
+            tracing::warn!(
+                "the dump has no {}; the plan assumes that the cluster has none",
+                missing.join(", no ")
+            );
         }
         let mut view = match Self::read(&session, depth).await {
             Ok(view) => view,
@@ -150,8 +162,13 @@ impl View {
     /// Makes the report of a dry run, which takes the plan with it.
     pub fn take_report(&mut self) -> Report {
         let report = Report::of_dry_run(self.snapshot.now, std::mem::take(&mut self.plan));
-        let targets: BTreeSet<&Target> = report.actions.iter().map(|action| &action.target).collect();
-        let nodes = self.snapshot.nodes.iter().filter(|node| targets.contains(&Target::Node(node.name.clone())));
+        let targets: BTreeSet<&Target> =
+            report.actions.iter().map(|action| &action.target).collect();
+        let nodes = self
+            .snapshot
+            .nodes
+            .iter()
+            .filter(|node| targets.contains(&Target::Node(node.name.clone())));
         let basis = Basis {
             cluster_uid: self.cluster_uid.clone(),
             namespace: self.settings.namespace.0.clone(),
@@ -163,5 +180,8 @@ impl View {
 }
 
 fn read_all(paths: &[PathBuf], flag: &str) -> Result<Vec<File>, Error> {
-    paths.iter().map(|path| File::read(path).map_err(|error| Error::Usage(format!("{flag}: {error:#}")))).collect()
+    paths
+        .iter()
+        .map(|path| File::read(path).map_err(|error| Error::Usage(format!("{flag}: {error:#}"))))
+        .collect()
 }

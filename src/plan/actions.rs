@@ -57,12 +57,15 @@ impl NodeRemoval {
     pub fn retain(&mut self, goes: impl FnMut(&String) -> bool) {
         self.nodes.retain(goes);
         let (reason, provider_picks) = (self.why.reason, self.provider_picks);
-        self.why = GroupCause::RemoveNodes { reason, nodes: self.nodes.clone(), provider_picks }.into();
+        self.why =
+            GroupCause::RemoveNodes { reason, nodes: self.nodes.clone(), provider_picks }.into();
     }
 }
 
 /// How far a node is on the way out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeStage {
     InService,

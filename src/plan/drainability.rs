@@ -3,14 +3,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    Controller, DELETION_TAINT, Effect, EvictionBlocker, NodeCondition, Pdb, Pod, PodHealth, Role, STOP_MARGIN,
-    SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
+    Controller, DELETION_TAINT, Effect, EvictionBlocker, NodeCondition, Pdb, Pod, PodHealth, Role,
+    STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads,
+    tolerates,
 };
 use crate::settings::Settings;
 
 /// The label that the shipped manifests give the job's pod.
 const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "autoscale");
-const BUILT_IN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"];
+const BUILT_IN_CONTROLLERS: [&str; 4] =
+    ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Drainability {
@@ -66,7 +68,11 @@ impl<'a> DrainRules<'a> {
         let workloads = &snapshot.workloads;
         let unready = snapshot.nodes.iter().filter(|node| node.condition == NodeCondition::Unready);
         let key = |controller: &'a Controller| {
-            (controller.namespace.as_str(), controller.owner.kind.as_str(), controller.owner.name.as_str())
+            (
+                controller.namespace.as_str(),
+                controller.owner.kind.as_str(),
+                controller.owner.name.as_str(),
+            )
         };
         let mut budgets: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
         for (position, budget) in workloads.budgets.iter().enumerate() {
@@ -75,7 +81,11 @@ impl<'a> DrainRules<'a> {
         Self {
             workloads,
             settings,
-            controllers: workloads.controllers.iter().map(|controller| (key(controller), controller)).collect(),
+            controllers: workloads
+                .controllers
+                .iter()
+                .map(|controller| (key(controller), controller))
+                .collect(),
             budgets,
             unready_nodes: unready.map(|node| node.name.as_str()).collect(),
         }
@@ -91,7 +101,8 @@ impl<'a> DrainRules<'a> {
         has_had_its_time && pod.node().is_some_and(|node| self.unready_nodes.contains(node))
     }
 
-    /// A stopping pod's deadline, if it is further off than a drain waits, and how long a drain does.
+    /// A stopping pod's deadline, if it is further off than a drain waits, and how long a drain
+    /// does.
     fn far_deadline(&self, pod: &Pod, now: Timestamp) -> Option<(Timestamp, Span)> {
         let deadline = pod.deletion_timestamp?;
         let seconds = match &self.settings.drain_priority_config {
@@ -102,9 +113,12 @@ impl<'a> DrainRules<'a> {
         (seconds > 0 && deadline > now + longest + STOP_MARGIN).then_some((deadline, longest))
     }
 
-    /// Someone else has given it longer to stop than an eviction would. It keeps that time, and no drain slot.
+    /// Someone else has given it longer to stop than an eviction would. It keeps that time, and no
+    /// drain slot.
     fn of_terminating(&self, pod: &Pod, now: Timestamp) -> Drainability {
-        let Some((deadline, _)) = self.far_deadline(pod, now) else { return Drainability::Terminating };
+        let Some((deadline, _)) = self.far_deadline(pod, now) else {
+            return Drainability::Terminating;
+        };
         Drainability::Finishing(EvictionBlocker::LongGracePeriod { until: deadline }.of(pod))
     }
 
@@ -129,9 +143,11 @@ impl<'a> DrainRules<'a> {
     /// The PodDisruptionBudgets that select the pod, with their positions in the snapshot.
     pub fn pdbs_of<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = (usize, &'a Pdb)> + 'p {
         let nearby = self.budgets.get(pod.shape.namespace.as_str()).into_iter().flatten();
-        nearby
-            .map(|&position| (position, &self.workloads.budgets[position]))
-            .filter(|(_, budget)| budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels)))
+        nearby.map(|&position| (position, &self.workloads.budgets[position])).filter(
+            |(_, budget)| {
+                budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels))
+            },
+        )
     }
 
     /// The PodDisruptionBudget that evicting the pod would spend, by the eviction API's own rules.
@@ -141,10 +157,16 @@ impl<'a> DrainRules<'a> {
         }
         let mut pdbs = self.pdbs_of(pod);
         match (pdbs.next(), pdbs.next()) {
-            (Some((_, first)), Some((_, second))) => {
-                Err(EvictionBlocker::TwoPdbs { first: first.name.clone(), second: second.name.clone() }.of(pod))
+            (Some((_, first)), Some((_, second))) => Err(EvictionBlocker::TwoPdbs {
+                first: first.name.clone(),
+                second: second.name.clone(),
             }
-            (Some((_, pdb)), _) if pod.health == PodHealth::Unready && pdb.unready_pods_are_free => Ok(None),
+            .of(pod)),
+            (Some((_, pdb)), _)
+                if pod.health == PodHealth::Unready && pdb.unready_pods_are_free =>
+            {
+                Ok(None)
+            }
             (only, _) => Ok(only.map(|(position, _)| position)),
         }
     }
@@ -163,7 +185,9 @@ impl<'a> DrainRules<'a> {
             None => {}
         }
         let Some(owner) = &shape.owner else { return Some(EvictionBlocker::NoController) };
-        if settings.skip_nodes_with_custom_controller_pods && !BUILT_IN_CONTROLLERS.contains(&owner.kind.as_str()) {
+        if settings.skip_nodes_with_custom_controller_pods
+            && !BUILT_IN_CONTROLLERS.contains(&owner.kind.as_str())
+        {
             return Some(EvictionBlocker::CustomController { kind: owner.kind.clone() });
         }
         let until = pod.created + settings.blocking_system_pod_timeout;
@@ -180,7 +204,9 @@ impl<'a> DrainRules<'a> {
             return Some(EvictionBlocker::LocalVolume { volume: volume.clone() });
         }
         let ignores = |taint| tolerates(&shape.rules.tolerations, taint, "", Effect::NoSchedule);
-        if ignores(DELETION_TAINT) && (ignores(UNSCHEDULABLE_TAINT) || !settings.cordon_node_before_terminating) {
+        if ignores(DELETION_TAINT)
+            && (ignores(UNSCHEDULABLE_TAINT) || !settings.cordon_node_before_terminating)
+        {
             return Some(EvictionBlocker::ToleratesDeletionTaint);
         }
         None
@@ -188,7 +214,8 @@ impl<'a> DrainRules<'a> {
 
     fn controller_blocker(&self, pod: &Pod) -> Option<EvictionBlocker> {
         let owner = pod.shape.owner.as_ref()?;
-        if !self.settings.skip_nodes_with_custom_controller_pods || !BUILT_IN_CONTROLLERS.contains(&owner.kind.as_str())
+        if !self.settings.skip_nodes_with_custom_controller_pods
+            || !BUILT_IN_CONTROLLERS.contains(&owner.kind.as_str())
         {
             return None;
         }

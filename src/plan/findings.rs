@@ -21,7 +21,8 @@ pub struct GroupFinding {
     pub nodes: NodeCounts,
     /// The scale-up that has not finished.
     pub scale_up: Option<ScaleUpRequest>,
-    /// Its new node is a trial: another group timed out, and the rest is added where a node arrives.
+    /// Its new node is a trial: another group timed out, and the rest is added where a node
+    /// arrives.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub trial: bool,
     pub backoff: Option<BackoffFinding>,
@@ -44,7 +45,8 @@ pub struct GroupFinding {
 impl GroupFinding {
     /// It was read, and few enough of its nodes are unready.
     pub fn is_healthy(&self) -> bool {
-        self.size.is_some() && self.scale_up_blocked.as_ref().is_none_or(|why| why.reason != Reason::Unhealthy)
+        self.size.is_some()
+            && self.scale_up_blocked.as_ref().is_none_or(|why| why.reason != Reason::Unhealthy)
     }
 }
 
@@ -97,7 +99,9 @@ impl CostFinding {
         groups.iter().any(|group| group.hourly_price.is_some()).then(|| Self {
             before: total(|group| group.size.unwrap_or(0).into()),
             after: total(|group| group.planned_size.unwrap_or(0).into()),
-            change: total(|group| i64::from(group.planned_size.unwrap_or(0)) - i64::from(group.size.unwrap_or(0))),
+            change: total(|group| {
+                i64::from(group.planned_size.unwrap_or(0)) - i64::from(group.size.unwrap_or(0))
+            }),
             unpriced_groups: unpriced.map(|group| group.name.clone()).collect(),
         })
     }
@@ -120,7 +124,8 @@ impl fmt::Display for CostFinding {
 impl HeadroomFinding {
     pub fn describe(&self, now: Timestamp) -> String {
         let Self { setting, pod_size, wanted, spare, .. } = self;
-        let mut text = format!("headroom {setting}: room for {spare} of {} wanted", counted(*wanted, "pod"));
+        let mut text =
+            format!("headroom {setting}: room for {spare} of {} wanted", counted(*wanted, "pod"));
         if !setting.ends_with(pod_size) {
             text += &format!(" ({pod_size} each)");
         }
@@ -203,7 +208,10 @@ pub struct PodFinding {
 impl PodFinding {
     /// A node exists for them, is on its way or is being added.
     pub fn is_served(&self) -> bool {
-        matches!(self.why.reason, Reason::FitsExistingNode | Reason::NodeOnItsWay | Reason::PendingPods)
+        matches!(
+            self.why.reason,
+            Reason::FitsExistingNode | Reason::NodeOnItsWay | Reason::PendingPods
+        )
     }
 }
 

@@ -1,7 +1,8 @@
-//! Every decision, and every reason for not acting. Synchronous and deterministic: no I/O, no clock, no randomness.
+//! Every decision, and every reason for not acting. Synchronous and deterministic: no I/O, no
+//! clock, no randomness.
 //!
-//! Each stage reads what came before and returns a value. None changes another's result. The only thing that they
-//! share is `cluster`, the simulated cluster in which pods are tried on nodes.
+//! Each stage reads what came before and returns a value. None changes another's result. The only
+//! thing that they share is `cluster`, the simulated cluster in which pods are tried on nodes.
 
 mod actions;
 mod assemble;
@@ -45,8 +46,14 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings) -> Plan {
 }
 
 /// `unstick` steers the planner by `overrides`, and `explain` questions it by `trace`.
-pub fn plan_with(snapshot: &Snapshot, settings: &Settings, overrides: &Overrides, trace: &mut Trace) -> Plan {
-    // How each node and group stands, with the scale-ups and deletions of earlier passes followed up.
+pub fn plan_with(
+    snapshot: &Snapshot,
+    settings: &Settings,
+    overrides: &Overrides,
+    trace: &mut Trace,
+) -> Plan {
+    // How each node and group stands, with the scale-ups and deletions of earlier passes followed
+    // up.
     let state = ClusterState::build(snapshot, settings, overrides);
     trace.inspect(&state);
     // What needs room: pending pods, minimum sizes and headroom.

@@ -1,4 +1,5 @@
-//! The ways in which a person, through `unstick`, can make the planner depart from what a pass would do.
+//! The ways in which a person, through `unstick`, can make the planner depart from what a pass
+//! would do.
 
 use std::collections::BTreeMap;
 

@@ -46,7 +46,10 @@ impl ResourceLimiter {
         let limited = |measure, flag: &str, bounds: Bounds, unit: i64| LimitedResource {
             measure,
             limit: Limit::Resource { flag: format!("--{flag}{}:{}", bounds.min, bounds.max) },
-            bounds: Bounds { min: bounds.min.saturating_mul(unit), max: bounds.max.saturating_mul(unit) },
+            bounds: Bounds {
+                min: bounds.min.saturating_mul(unit),
+                max: bounds.max.saturating_mul(unit),
+            },
             total: 0,
         };
         let mut resources = vec![
@@ -78,7 +81,8 @@ impl ResourceLimiter {
 
     pub fn add(&mut self, node: &Node, count: i64) {
         for resource in &mut self.resources {
-            resource.total = resource.total.saturating_add(resource.measure.of(node).saturating_mul(count));
+            resource.total =
+                resource.total.saturating_add(resource.measure.of(node).saturating_mul(count));
         }
     }
 

@@ -34,7 +34,12 @@ impl Trace {
             && let Some(g) = state.groups.position(|group| group.id() == id)
         {
             self.group_settings = Some(state.groups[g].settings.clone());
-            self.new_node = Some(state.templates[g].as_ref().map(|template| template.node.clone()).map_err(Why::clone));
+            self.new_node = Some(
+                state.templates[g]
+                    .as_ref()
+                    .map(|template| template.node.clone())
+                    .map_err(Why::clone),
+            );
         }
     }
 
@@ -45,6 +50,11 @@ impl Trace {
 
     pub(super) fn pod<'a>(&self, state: &ClusterState<'a>) -> Option<&'a Pod> {
         let Some(Subject::Pod { namespace, name }) = &self.subject else { return None };
-        state.snapshot.workloads.pods.iter().find(|pod| pod.name == *name && pod.shape.namespace == *namespace)
+        state
+            .snapshot
+            .workloads
+            .pods
+            .iter()
+            .find(|pod| pod.name == *name && pod.shape.namespace == *namespace)
     }
 }

@@ -1,12 +1,12 @@
-//! The conditions of a removal that are checked twice: when planning, and on fresh reads just before
-//! each step that cannot be undone.
+//! The conditions of a removal that are checked twice: when planning, and on fresh reads just
+//! before each step that cannot be undone.
 
 use super::Drain;
 use super::drainability::{DrainRules, Drainability};
 use super::state::is_ready;
 use crate::model::{
-    DELETION_TAINT, EvictionBlocker, GroupCause, Instance, InstancePhase, Joined, Node, NodeCause, NodeCondition,
-    NodeGroup, Pod, RecoveryCause, RemovalCause, SafeToEvict, Timestamp, Why,
+    DELETION_TAINT, EvictionBlocker, GroupCause, Instance, InstancePhase, Joined, Node, NodeCause,
+    NodeCondition, NodeGroup, Pod, RecoveryCause, RemovalCause, SafeToEvict, Timestamp, Why,
 };
 use crate::settings::Settings;
 
@@ -43,7 +43,9 @@ pub fn check_drain(
     for pod in pods {
         match rules.drainability(pod, now) {
             Drainability::Blocks(why) | Drainability::Finishing(why) => return Err(why),
-            Drainability::Moved | Drainability::Dropped if !drain.pods.iter().any(|known| known.uid == pod.uid) => {
+            Drainability::Moved | Drainability::Dropped
+                if !drain.pods.iter().any(|known| known.uid == pod.uid) =>
+            {
                 return Err(NodeCause::PodArrived { pod: pod.id() }.into());
             }
             _ => {}
@@ -62,16 +64,26 @@ pub fn check_settled(group: &NodeGroup) -> Result<(), Why> {
     Err(GroupCause::SizeUnsettled { machines: group.live_count(), size: group.target_size }.into())
 }
 
-/// Checks that no other machine is marked. The provider treats all marks alike, so it could go in a victim's place.
-pub fn check_marks(group: &NodeGroup, victims: &[String], being_unmarked: &[String]) -> Result<(), Why> {
+/// Checks that no other machine is marked. The provider treats all marks alike, so it could go in a
+/// victim's place.
+pub fn check_marks(
+    group: &NodeGroup,
+    victims: &[String],
+    being_unmarked: &[String],
+) -> Result<(), Why> {
     let mut marked = group.live().filter(|instance| instance.mark.is_some());
-    match marked.find(|instance| !victims.contains(&instance.id) && !being_unmarked.contains(&instance.id)) {
-        Some(instance) => Err(GroupCause::ForeignDeletionMark { machine: instance.id.clone() }.into()),
+    match marked
+        .find(|instance| !victims.contains(&instance.id) && !being_unmarked.contains(&instance.id))
+    {
+        Some(instance) => {
+            Err(GroupCause::ForeignDeletionMark { machine: instance.id.clone() }.into())
+        }
         None => Ok(()),
     }
 }
 
-/// Checks that none of the group's nodes is protected. Where the provider picks the victim, any of them could go.
+/// Checks that none of the group's nodes is protected. Where the provider picks the victim, any of
+/// them could go.
 pub fn check_peers<'a>(
     group: &NodeGroup,
     peers: impl IntoIterator<Item = (&'a Node, &'a [&'a Pod])>,
@@ -104,13 +116,16 @@ pub(super) fn protected_peer(name: &str, protection: Why) -> Why {
 
 /// How many running nodes the group can lose before it reaches its minimum.
 pub fn nodes_above_minimum(group: &NodeGroup) -> u32 {
-    let stopped = group.live().filter(|instance| room_taken(group, Some(instance)) == 0).count() as u32;
+    let stopped =
+        group.live().filter(|instance| room_taken(group, Some(instance)) == 0).count() as u32;
     group.target_size.min(group.live_count()).saturating_sub(stopped).saturating_sub(group.min)
 }
 
-/// How much of that room it takes to remove this instance. A stopped VM that nothing replaces takes none: it would
-/// hold its place in the minimum for good, and the minimum is restored once it has gone.
+/// How much of that room it takes to remove this instance. A stopped VM that nothing replaces takes
+/// none: it would hold its place in the minimum for good, and the minimum is restored once it has
+/// gone.
 pub fn room_taken(group: &NodeGroup, instance: Option<&Instance>) -> u32 {
-    let is_stopped = instance.is_some_and(|it| it.node.is_some() && matches!(it.phase, InstancePhase::Failed { .. }));
+    let is_stopped = instance
+        .is_some_and(|it| it.node.is_some() && matches!(it.phase, InstancePhase::Failed { .. }));
     u32::from(!is_stopped || group.capabilities().replaces_deleted_instances)
 }

@@ -12,10 +12,12 @@ pub use setup::{Factory, Setup, SetupError};
 use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Problem, Quota};
 use crate::runtime::failure::Fallible;
 
-/// The conformance suite in `tests/e2e/provider` checks this contract, and each group's capabilities.
+/// The conformance suite in `tests/e2e/provider` checks this contract, and each group's
+/// capabilities.
 #[async_trait(?Send)]
 pub trait Provider {
-    /// Reads every group, and matches its instances to these nodes. A fault in one group must not hide the others.
+    /// Reads every group, and matches its instances to these nodes. A fault in one group must not
+    /// hide the others.
     async fn observe(&self, nodes: &[Node]) -> Fallible<Inventory>;
 
     /// Reads one group that [`Self::observe`] found again, consistently.
@@ -23,15 +25,21 @@ pub trait Provider {
 
     /// Makes the change and stores the state, provided the group is still as it was read. The state
     /// must never land later than the change. Returns the group's new revision.
-    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String>;
+    async fn write(
+        &self,
+        group: &NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Fallible<String>;
 
-    /// Reads the cloud's limits on scaling up the groups that were observed. Called only before a scale-up.
+    /// Reads the cloud's limits on scaling up the groups that were observed. Called only before a
+    /// scale-up.
     async fn quotas(&self) -> Fallible<Vec<Quota>> {
         Ok(Vec::new())
     }
 
-    /// Stores what the provider has learnt that belongs to no one group. Called last in every pass that holds
-    /// the lock, even one that failed.
+    /// Stores what the provider has learnt that belongs to no one group. Called last in every pass
+    /// that holds the lock, even one that failed.
     async fn finish(&self) -> Vec<Problem> {
         Vec::new()
     }

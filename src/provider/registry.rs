@@ -1,4 +1,5 @@
-//! The list of providers. Setting one up, detecting it and the commands in advice all go through this list.
+//! The list of providers. Setting one up, detecting it and the commands in advice all go through
+//! this list.
 
 use anyhow::anyhow;
 
@@ -22,9 +23,14 @@ pub async fn connect(setup: &Setup<'_>, workload: &Api) -> Result<Box<dyn Provid
     let (_, factory) = match setup.settings.cloud_provider {
         Some(wanted) => {
             let named = PROVIDERS.iter().find(|(name, _)| *name == wanted);
-            named.ok_or_else(|| anyhow!("--cloud-provider: {wanted:?} is not a registered provider"))?
+            named.ok_or_else(|| {
+                anyhow!("--cloud-provider: {wanted:?} is not a registered provider")
+            })?
         }
-        None => PROVIDERS.iter().find(|(_, factory)| factory.is_detected(setup)).unwrap_or(&PROVIDERS[0]),
+        None => PROVIDERS
+            .iter()
+            .find(|(_, factory)| factory.is_detected(setup))
+            .unwrap_or(&PROVIDERS[0]),
     };
     factory.connect(setup, workload).await
 }

@@ -17,15 +17,19 @@ use crate::settings::Settings;
 /// The part of a provider that needs no connection.
 #[async_trait(?Send)]
 pub trait Factory {
-    /// Whether the settings point to this provider. The nodes cannot tell, as one provider may drive another's cloud.
+    /// Whether the settings point to this provider. The nodes cannot tell, as one provider may
+    /// drive another's cloud.
     fn is_detected(&self, setup: &Setup) -> bool;
 
-    async fn connect(&self, setup: &Setup, workload: &Api) -> Result<Box<dyn Provider>, SetupError>;
+    async fn connect(&self, setup: &Setup, workload: &Api)
+    -> Result<Box<dyn Provider>, SetupError>;
 
-    /// The commands for a group, which may be an unreadable one. Returns nothing for another provider's group.
+    /// The commands for a group, which may be an unreadable one. Returns nothing for another
+    /// provider's group.
     fn hints(&self, inventory: &Inventory, group: &str) -> Option<GroupHints>;
 
-    /// Whether the text can only be one of this provider's group ids, so that `explain` needs no `group/` before it.
+    /// Whether the text can only be one of this provider's group ids, so that `explain` needs no
+    /// `group/` before it.
     fn is_group_id(&self, _text: &str) -> bool {
         false
     }

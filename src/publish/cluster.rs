@@ -38,7 +38,8 @@ pub struct Published {
 impl Publisher<'_> {
     /// Sends the Events and, given a report, writes the status ConfigMap.
     pub async fn publish(&self, events: &[Event], report: Option<&Report>) -> Published {
-        let unsent = RefCell::new(events.iter().filter_map(|event| event.condition.clone()).collect());
+        let unsent =
+            RefCell::new(events.iter().filter_map(|event| event.condition.clone()).collect());
         let (on_status, others): (Vec<&Event>, Vec<&Event>) =
             events.iter().partition(|event| event.subject == Subject::Status);
         // Its Events need its UID, so the ConfigMap comes first.
@@ -49,18 +50,30 @@ impl Publisher<'_> {
             let (uid, written) = self.update_status(report).await;
             (written, self.send_all(&on_status, uid.as_deref(), &unsent).await)
         };
-        let all = async { Ok(futures::join!(status_and_its_events, self.send_all(&others, None, &unsent))) };
+        let all = async {
+            Ok(futures::join!(status_and_its_events, self.send_all(&others, None, &unsent)))
+        };
         // Half of what is left, so that slow Events cannot keep the lock from being released.
-        let bounded = self.api.context().bound("publish Events and the status", TimeoutClass::HalfOfRest, all);
+        let bounded = self.api.context().bound(
+            "publish Events and the status",
+            TimeoutClass::HalfOfRest,
+            all,
+        );
         let failures = match bounded.await {
-            Ok(((written, sent_on_status), sent)) => [sent_on_status.and(sent).err(), written.err()],
+            Ok(((written, sent_on_status), sent)) => {
+                [sent_on_status.and(sent).err(), written.err()]
+            }
             Err(failure) => [Some(failure), None],
         };
-        let problems = failures.into_iter().flatten().map(|it| Problem::cluster(Reason::ActionFailed, it.message));
+        let problems = failures
+            .into_iter()
+            .flatten()
+            .map(|it| Problem::cluster(Reason::ActionFailed, it.message));
         Published { unsent: unsent.into_inner(), problems: problems.collect() }
     }
 
-    /// Writes the report to the status ConfigMap. Returns the ConfigMap's UID even where it cannot be written.
+    /// Writes the report to the status ConfigMap. Returns the ConfigMap's UID even where it cannot
+    /// be written.
     async fn update_status(&self, report: Option<&Report>) -> (Option<String>, Fallible<()>) {
         let previous = match self.api.config_map(self.namespace, self.status_config_map).await {
             Ok(previous) => previous,
@@ -74,8 +87,15 @@ impl Publisher<'_> {
         }
     }
 
-    async fn write_status(&self, report: &Report, previous: Option<&ConfigMap>) -> Fallible<ConfigMap> {
-        let text = status::render(report, previous.and_then(|map| map.data.get("status")).map(String::as_str));
+    async fn write_status(
+        &self,
+        report: &Report,
+        previous: Option<&ConfigMap>,
+    ) -> Fallible<ConfigMap> {
+        let text = status::render(
+            report,
+            previous.and_then(|map| map.data.get("status")).map(String::as_str),
+        );
         let object = core::ConfigMap {
             metadata: ObjectMeta {
                 name: Some(self.status_config_map.into()),
@@ -112,19 +132,28 @@ impl Publisher<'_> {
             }
             Ok(())
         };
-        let sending = stream::iter(events).map(|event| send_one(event)).buffer_unordered(CONCURRENT_EVENTS);
+        let sending =
+            stream::iter(events).map(|event| send_one(event)).buffer_unordered(CONCURRENT_EVENTS);
         sending.collect::<Vec<_>>().await.into_iter().collect()
     }
 
     async fn send(&self, event: &Event, status_uid: Option<&str>, now: Timestamp) -> Fallible<()> {
-        // `kubectl describe` finds an object's Events by its UID, but a node's by its name in place of the UID.
+        // `kubectl describe` finds an object's Events by its UID, but a node's by its name in place
+        // of the UID.
         let (kind, namespace, name, uid) = match &event.subject {
-            Subject::Status => ("ConfigMap", Some(self.namespace), self.status_config_map, status_uid),
+            Subject::Status => {
+                ("ConfigMap", Some(self.namespace), self.status_config_map, status_uid)
+            }
             Subject::Node(name) => ("Node", None, name.as_str(), Some(name.as_str())),
-            Subject::Pod(pod) => ("Pod", Some(pod.namespace.as_str()), pod.name.as_str(), Some(pod.uid.as_str())),
+            Subject::Pod(pod) => {
+                ("Pod", Some(pod.namespace.as_str()), pod.name.as_str(), Some(pod.uid.as_str()))
+            }
         };
         let object = core::Event {
-            metadata: ObjectMeta { generate_name: Some("autoscale-".into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                generate_name: Some("autoscale-".into()),
+                ..ObjectMeta::default()
+            },
             involved_object: core::ObjectReference {
                 api_version: Some("v1".into()),
                 kind: Some(kind.into()),
@@ -137,7 +166,10 @@ impl Publisher<'_> {
             reason: Some(event.reason.into()),
             message: Some(event.message.clone()),
             // Existing dashboards and runbooks select on this source.
-            source: Some(core::EventSource { component: Some("cluster-autoscaler".into()), host: None }),
+            source: Some(core::EventSource {
+                component: Some("cluster-autoscaler".into()),
+                host: None,
+            }),
             reporting_component: Some("autoscale".into()),
             first_timestamp: Some(Time(api_time(now))),
             last_timestamp: Some(Time(api_time(now))),

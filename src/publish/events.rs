@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::model::{Cause, GroupCause, Limit, PodRef, Problem, Reason, Span, Target, Timestamp, digest};
+use crate::model::{
+    Cause, GroupCause, Limit, PodRef, Problem, Reason, Span, Target, Timestamp, digest,
+};
 use crate::plan::NodeStage;
 use crate::report::style::inert;
 use crate::report::{Action, ActionKind, Outcome, Report, Value};
 
-/// Of each [`Class`] in one pass: thousands of pods, nodes or groups must not mean thousands of writes.
+/// Of each [`Class`] in one pass: thousands of pods, nodes or groups must not mean thousands of
+/// writes.
 const MOST_PER_CLASS: usize = 25;
 /// Half of the hour for which the API server keeps an Event, so that one is always there.
 const REPEAT_AFTER: Span = Span::minutes(30);
@@ -61,11 +64,18 @@ impl Event {
     }
 
     fn lasting(self, identity: &str) -> Self {
-        Self { condition: Some(format!("{:012x}", digest(&format!("{} {identity}", self.reason)) >> 16)), ..self }
+        Self {
+            condition: Some(format!(
+                "{:012x}",
+                digest(&format!("{} {identity}", self.reason)) >> 16
+            )),
+            ..self
+        }
     }
 }
 
-/// Chooses the Events to send now. `announced` holds the lasting conditions and when each was last sent.
+/// Chooses the Events to send now. `announced` holds the lasting conditions and when each was last
+/// sent.
 pub fn due(
     report: &Report,
     pending: &BTreeMap<String, PodRef>,
@@ -75,10 +85,17 @@ pub fn due(
     announced.retain(|_, at| !repeats && *at <= report.time && report.time - *at < REPEAT_AFTER);
     let mut allowance = Allowance::default();
     let mut events = Vec::new();
-    for event in warnings(report).chain(report.actions.iter().flat_map(of_action)).chain(of_unserved(report, pending)) {
+    for event in warnings(report)
+        .chain(report.actions.iter().flat_map(of_action))
+        .chain(of_unserved(report, pending))
+    {
         // Pods may not use up the room that warnings need.
-        let room = if event.class() == Class::Pod { MOST_REMEMBERED * 2 / 3 } else { MOST_REMEMBERED };
-        let is_known = event.condition.as_ref().is_some_and(|it| announced.contains_key(it) || announced.len() >= room);
+        let room =
+            if event.class() == Class::Pod { MOST_REMEMBERED * 2 / 3 } else { MOST_REMEMBERED };
+        let is_known = event
+            .condition
+            .as_ref()
+            .is_some_and(|it| announced.contains_key(it) || announced.len() >= room);
         if !is_known && allowance.admits(&event) {
             announced.extend(event.condition.clone().map(|condition| (condition, report.time)));
             events.push(event);
@@ -133,7 +150,9 @@ fn warning(problem: &Problem, failed: Option<&Action>) -> Event {
     let reason = match problem.why.reason {
         Reason::ScaleUpTimedOut => "ScaleUpTimedOut",
         Reason::InstancesFailed => "ScaleUpFailed",
-        Reason::UndoFailed if failed.is_some_and(|undo| undo.why.reason == Reason::InstancesUnregistered) => {
+        Reason::UndoFailed
+            if failed.is_some_and(|undo| undo.why.reason == Reason::InstancesUnregistered) =>
+        {
             "DeleteUnregisteredFailed"
         }
         Reason::UndoFailed => "FailedToRevertScaleUp",
@@ -144,9 +163,10 @@ fn warning(problem: &Problem, failed: Option<&Action>) -> Event {
             Some(ActionKind::DrainNode | ActionKind::RemoveNodes) => "ScaleDownFailed",
             _ => "AutoscalerProblem",
         },
-        Reason::DrainTimedOut | Reason::WrongNodeRemoved | Reason::RemovalStuck | Reason::MachineMissing => {
-            "ScaleDownFailed"
-        }
+        Reason::DrainTimedOut
+        | Reason::WrongNodeRemoved
+        | Reason::RemovalStuck
+        | Reason::MachineMissing => "ScaleDownFailed",
         Reason::GroupUnreadable | Reason::OtherCluster => "NodeGroupUnreadable",
         _ => "AutoscalerProblem",
     };
@@ -164,31 +184,58 @@ fn addressed(target: &Target, message: &str) -> (Subject, String) {
 }
 
 fn of_action(action: &Action) -> Vec<Event> {
-    let summary = format!("{} {} -> {}: {}", action.target, action.before, action.after, action.why.message());
-    let on_node = |name: &String, reason, message: &str| Event::normal(Subject::Node(name.clone()), reason, message);
+    let summary = format!(
+        "{} {} -> {}: {}",
+        action.target,
+        action.before,
+        action.after,
+        action.why.message()
+    );
+    let on_node = |name: &String, reason, message: &str| {
+        Event::normal(Subject::Node(name.clone()), reason, message)
+    };
     let on_pods = |pods: &[PodRef], reason, message: &str| -> Vec<Event> {
-        pods.iter().take(MOST_PER_CLASS).map(|pod| Event::normal(Subject::Pod(pod.clone()), reason, message)).collect()
+        pods.iter()
+            .take(MOST_PER_CLASS)
+            .map(|pod| Event::normal(Subject::Pod(pod.clone()), reason, message))
+            .collect()
     };
     let was_draining = action.before == Value::Stage(NodeStage::Draining);
-    let mut events =
-        on_pods(&action.evicted, "ScaleDown", &format!("evicted so that {} can be removed", action.target));
+    let mut events = on_pods(
+        &action.evicted,
+        "ScaleDown",
+        &format!("evicted so that {} can be removed", action.target),
+    );
     match (action.kind, &action.target, &action.result) {
-        (ActionKind::DrainNode, Target::Node(name), Some(Outcome::Done | Outcome::InProgress(_))) if !was_draining => {
-            events.push(on_node(name, "ScaleDown", &format!("tainted for removal: {}", action.why.message())));
+        (
+            ActionKind::DrainNode,
+            Target::Node(name),
+            Some(Outcome::Done | Outcome::InProgress(_)),
+        ) if !was_draining => {
+            events.push(on_node(
+                name,
+                "ScaleDown",
+                &format!("tainted for removal: {}", action.why.message()),
+            ));
         }
         (ActionKind::ScaleUp, _, Some(Outcome::Done)) => {
             events.push(Event::normal(Subject::Status, "ScaledUpGroup", &summary));
-            events.extend(on_pods(&action.pods, "TriggeredScaleUp", &format!("pod triggered scale-up: {summary}")));
+            events.extend(on_pods(
+                &action.pods,
+                "TriggeredScaleUp",
+                &format!("pod triggered scale-up: {summary}"),
+            ));
         }
         (ActionKind::UndoScaleUp | ActionKind::ReplaceInstances, _, Some(Outcome::Done)) => {
             events.push(Event::normal(Subject::Status, "DeleteUnregistered", &summary));
         }
         (ActionKind::RemoveNodes, _, Some(Outcome::Done)) => {
-            let reason = if action.why.reason == Reason::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
+            let reason =
+                if action.why.reason == Reason::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
             events.push(Event::normal(Subject::Status, reason, &summary));
-            events.extend(
-                action.nodes.iter().map(|name| on_node(name, "ScaleDown", &format!("removed from {}", action.target))),
-            );
+            events.extend(action.nodes.iter().map(|name| {
+                on_node(name, "ScaleDown", &format!("removed from {}", action.target))
+            }));
         }
         (ActionKind::ReturnToService, Target::Node(name), Some(Outcome::Done)) if was_draining => {
             events.push(on_node(
@@ -202,21 +249,31 @@ fn of_action(action: &Action) -> Vec<Event> {
     events
 }
 
-fn of_unserved<'a>(report: &'a Report, pending: &'a BTreeMap<String, PodRef>) -> impl Iterator<Item = Event> + 'a {
+fn of_unserved<'a>(
+    report: &'a Report,
+    pending: &'a BTreeMap<String, PodRef>,
+) -> impl Iterator<Item = Event> + 'a {
     let unserved = report
         .pending_pods
         .iter()
         .filter(|finding| matches!(finding.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
     let mut verdicts = unserved.clone().flat_map(|finding| &finding.groups);
-    let at_limit = verdicts
-        .find(|verdict| matches!(verdict.why.cause(), Cause::Group(GroupCause::AtLimit(Limit::MaxNodesTotal(_)))));
+    let at_limit = verdicts.find(|verdict| {
+        matches!(verdict.why.cause(), Cause::Group(GroupCause::AtLimit(Limit::MaxNodesTotal(_))))
+    });
     let at_limit = at_limit.map(|verdict| {
-        Event { is_warning: true, ..Event::normal(Subject::Status, "MaxNodesTotalReached", &verdict.why.message()) }
-            .lasting("")
+        Event {
+            is_warning: true,
+            ..Event::normal(Subject::Status, "MaxNodesTotalReached", &verdict.why.message())
+        }
+        .lasting("")
     });
     at_limit.into_iter().chain(unserved.flat_map(move |finding| {
         let message = format!("pod didn't trigger scale-up: {}", finding.why.message());
         let pods = finding.pods.iter().filter_map(move |id| pending.get(id));
-        pods.map(move |pod| Event::normal(Subject::Pod(pod.clone()), "NotTriggerScaleUp", &message).lasting(&pod.uid))
+        pods.map(move |pod| {
+            Event::normal(Subject::Pod(pod.clone()), "NotTriggerScaleUp", &message)
+                .lasting(&pod.uid)
+        })
     }))
 }

@@ -29,7 +29,8 @@ pub fn pushgateway(settings: &Settings) -> anyhow::Result<Option<Url>> {
     Ok(Some(url))
 }
 
-/// Exports the metrics, and returns what went wrong. A pass that stood back for another leaves them to that one.
+/// Exports the metrics, and returns what went wrong. A pass that stood back for another leaves them
+/// to that one.
 pub async fn export(
     report: &Report,
     totals: Option<&Totals>,
@@ -42,8 +43,17 @@ pub async fn export(
     }
     let mut faults = Vec::new();
     if let Some(path) = &settings.metrics_file {
-        let earlier = if path.is_file() { files::read_text(path, files::SMALL_FILE_LIMIT).ok() } else { None };
-        let page = metrics::render(report, totals, earlier.as_deref().and_then(metrics::last_success), settings);
+        let earlier = if path.is_file() {
+            files::read_text(path, files::SMALL_FILE_LIMIT).ok()
+        } else {
+            None
+        };
+        let page = metrics::render(
+            report,
+            totals,
+            earlier.as_deref().and_then(metrics::last_success),
+            settings,
+        );
         if let Err(error) = replace(path, &page) {
             faults.push(format!("cannot write {}: {error}", path.display()));
         }
@@ -68,8 +78,14 @@ async fn push(method: Method, url: Url, page: String) -> Fallible<()> {
         )
     };
     let send = async {
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
-        client.request(method, url).header("content-type", "text/plain; version=0.0.4").body(page).send().await
+        let client =
+            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+        client
+            .request(method, url)
+            .header("content-type", "text/plain; version=0.0.4")
+            .body(page)
+            .send()
+            .await
     };
     match send.await.map_err(|error| failed(root_cause(&error.without_url())))?.status() {
         status if status.is_success() => Ok(()),
@@ -77,7 +93,8 @@ async fn push(method: Method, url: Url, page: String) -> Fallible<()> {
     }
 }
 
-/// Writes the page beside the file and renames it into place, so that a collector never reads half a page.
+/// Writes the page beside the file and renames it into place, so that a collector never reads half
+/// a page.
 fn replace(path: &Path, page: &str) -> io::Result<()> {
     if path.exists() && !path.is_file() {
         return Err(io::Error::other("--metrics-file must name a regular file"));

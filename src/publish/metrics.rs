@@ -20,20 +20,30 @@ pub struct Totals {
 
 /// Reads when the last good pass was from an earlier page of metrics.
 pub fn last_success(page: &str) -> Option<Timestamp> {
-    page.lines().find_map(|line| line.strip_prefix(LAST_SUCCESS)?.trim().parse().ok()).map(Timestamp::from_unix)
+    page.lines()
+        .find_map(|line| line.strip_prefix(LAST_SUCCESS)?.trim().parse().ok())
+        .map(Timestamp::from_unix)
 }
 
-/// Writes the page of metrics. A pass that never read the cluster has no `totals`, and says nothing about it.
-pub fn render(report: &Report, totals: Option<&Totals>, earlier: Option<Timestamp>, settings: &Settings) -> String {
+/// Writes the page of metrics. A pass that never read the cluster has no `totals`, and says nothing
+/// about it.
+pub fn render(
+    report: &Report,
+    totals: Option<&Totals>,
+    earlier: Option<Timestamp>,
+    settings: &Settings,
+) -> String {
     let mut page = Page::default();
     let has_run = report.status == PassStatus::Ran;
-    page.gauge("autoscale_last_pass_timestamp_seconds", "When the last pass began.").value(report.time.unix() as f64);
+    page.gauge("autoscale_last_pass_timestamp_seconds", "When the last pass began.")
+        .value(report.time.unix() as f64);
     page.gauge("autoscale_last_pass_succeeded", "Whether the last pass ran.").value(has_run);
     let last_success = if has_run { Some(report.time) } else { earlier };
     if let Some(time) = last_success {
         page.gauge(LAST_SUCCESS, "When a pass last ran.").value(time.unix() as f64);
     }
-    page.gauge("autoscale_errors", "Entries of errors in the last pass's report.").value(report.errors.len() as f64);
+    page.gauge("autoscale_errors", "Entries of errors in the last pass's report.")
+        .value(report.errors.len() as f64);
     if let Some(totals) = totals {
         page.add_cluster(report, &totals.capacity, settings);
         page.add_groups(report);
@@ -67,21 +77,29 @@ impl Page {
 
     fn labelled(&mut self, labels: &[(&str, &str)], value: impl Into<f64>) {
         let quoted = |text: &str| inert(text).replace('\\', r"\\").replace('"', "\\\"");
-        let labels: Vec<String> = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", quoted(text))).collect();
+        let labels: Vec<String> =
+            labels.iter().map(|(name, text)| format!("{name}=\"{}\"", quoted(text))).collect();
         self.text += &format!("{}{{{}}} {}\n", self.name, labels.join(","), value.into());
     }
 
-    fn by<K: AsRef<str>, V: Into<f64>>(&mut self, label: &str, values: impl IntoIterator<Item = (K, V)>) {
+    fn by<K: AsRef<str>, V: Into<f64>>(
+        &mut self,
+        label: &str,
+        values: impl IntoIterator<Item = (K, V)>,
+    ) {
         for (key, value) in values {
             self.labelled(&[(label, key.as_ref())], value);
         }
     }
 
     fn add_cluster(&mut self, report: &Report, capacity: &Resources, settings: &Settings) {
-        self.gauge("cluster_safe_to_autoscale", "Whether few enough nodes are unready.").value(report.is_healthy());
-        self.gauge("last_activity", "When the last pass began.").by("activity", [("main", report.time.unix() as f64)]);
+        self.gauge("cluster_safe_to_autoscale", "Whether few enough nodes are unready.")
+            .value(report.is_healthy());
+        self.gauge("last_activity", "When the last pass began.")
+            .by("activity", [("main", report.time.unix() as f64)]);
 
-        let standing = |wanted| report.nodes.iter().filter(|node| node.standing == wanted).count() as u32;
+        let standing =
+            |wanted| report.nodes.iter().filter(|node| node.standing == wanted).count() as u32;
         let states = [
             ("ready", standing(NodeReadiness::Ready)),
             ("unready", standing(NodeReadiness::Unready)),
@@ -98,50 +116,76 @@ impl Page {
         };
         self.gauge("unschedulable_pods_count", "Pending pods.")
             .by("type", [("unschedulable", pods(&mut report.pending_pods.iter()))]);
-        self.gauge("autoscale_unserved_pods", "Pending pods that no group can take.")
-            .value(pods(&mut report.pending_pods.iter().filter(|finding| finding.why.reason == Reason::NoGroupFits)));
+        self.gauge("autoscale_unserved_pods", "Pending pods that no group can take.").value(pods(
+            &mut report
+                .pending_pods
+                .iter()
+                .filter(|finding| finding.why.reason == Reason::NoGroupFits),
+        ));
 
-        self.gauge("max_nodes_count", "--max-nodes-total; 0 is no limit.").value(settings.max_nodes_total);
-        self.gauge("cluster_cpu_current_cores", "Cores of all nodes.").value(capacity.milli_cpu as f64 / 1000.0);
-        self.gauge("cluster_memory_current_bytes", "Memory of all nodes.").value(capacity.memory as f64);
+        self.gauge("max_nodes_count", "--max-nodes-total; 0 is no limit.")
+            .value(settings.max_nodes_total);
+        self.gauge("cluster_cpu_current_cores", "Cores of all nodes.")
+            .value(capacity.milli_cpu as f64 / 1000.0);
+        self.gauge("cluster_memory_current_bytes", "Memory of all nodes.")
+            .value(capacity.memory as f64);
         let (cores, memory) = (settings.cores_total, settings.memory_total);
         self.gauge("cpu_limits_cores", "--cores-total.")
             .by("direction", [("minimum", cores.min as f64), ("maximum", cores.max as f64)]);
-        self.gauge("memory_limits_bytes", "--memory-total.")
-            .by("direction", [("minimum", memory.min as f64 * GIB), ("maximum", memory.max as f64 * GIB)]);
+        self.gauge("memory_limits_bytes", "--memory-total.").by(
+            "direction",
+            [("minimum", memory.min as f64 * GIB), ("maximum", memory.max as f64 * GIB)],
+        );
 
-        let (unneeded, kept): (Vec<_>, Vec<_>) = report.nodes.iter().partition(|node| node.unneeded_since.is_some());
-        self.gauge("unneeded_nodes_count", "Nodes whose timer is running.").value(unneeded.len() as f64);
+        let (unneeded, kept): (Vec<_>, Vec<_>) =
+            report.nodes.iter().partition(|node| node.unneeded_since.is_some());
+        self.gauge("unneeded_nodes_count", "Nodes whose timer is running.")
+            .value(unneeded.len() as f64);
         self.gauge("scale_down_in_cooldown", "Whether a cooldown keeps a node that is due.")
             .value(unneeded.iter().any(|node| node.why.reason == Reason::Cooldown));
         let mut reasons: BTreeMap<String, u32> = BTreeMap::new();
         for node in kept.iter().filter(|node| node.standing != NodeReadiness::Leaving) {
             *reasons.entry(node.why.reason.to_string()).or_default() += 1;
         }
-        self.gauge("unremovable_nodes_count", "Nodes that stay, by reason code.").by("reason", reasons);
+        self.gauge("unremovable_nodes_count", "Nodes that stay, by reason code.")
+            .by("reason", reasons);
         if let Some(cost) = &report.cost {
-            self.gauge("autoscale_hourly_cost", "What the groups with a price cost.").value(cost.after.as_f64());
+            self.gauge("autoscale_hourly_cost", "What the groups with a price cost.")
+                .value(cost.after.as_f64());
         }
     }
 
     fn add_groups(&mut self, report: &Report) {
         let mut each = |name, help, value: fn(&GroupFinding) -> Option<u32>| {
-            let values = report.groups.iter().filter_map(|group| Some((&group.name, value(group)?)));
+            let values =
+                report.groups.iter().filter_map(|group| Some((&group.name, value(group)?)));
             self.gauge(name, help).by("node_group", values);
         };
         each("node_group_min_count", "The group's minimum.", |group| group.min);
         each("node_group_max_count", "The group's maximum.", |group| group.max);
-        each("node_group_target_count", "The group's size when the pass began.", |group| group.size);
-        each("node_group_healthiness", "Whether the group was read and has few unready nodes.", |group| {
-            Some(group.is_healthy().into())
+        each("node_group_target_count", "The group's size when the pass began.", |group| {
+            group.size
         });
-        each("autoscale_group_failing", "Whether the group has an error or is backed off.", |group| {
-            Some((group.error.is_some() || group.backoff.is_some()).into())
-        });
-        self.gauge("node_group_backoff_status", "Whether the group is backed off, with the error code.");
+        each(
+            "node_group_healthiness",
+            "Whether the group was read and has few unready nodes.",
+            |group| Some(group.is_healthy().into()),
+        );
+        each(
+            "autoscale_group_failing",
+            "Whether the group has an error or is backed off.",
+            |group| Some((group.error.is_some() || group.backoff.is_some()).into()),
+        );
+        self.gauge(
+            "node_group_backoff_status",
+            "Whether the group is backed off, with the error code.",
+        );
         for group in &report.groups {
             let code = group.backoff.as_ref().map(|backoff| backoff.code.as_str());
-            self.labelled(&[("node_group", &group.name), ("reason", code.unwrap_or_default())], code.is_some());
+            self.labelled(
+                &[("node_group", &group.name), ("reason", code.unwrap_or_default())],
+                code.is_some(),
+            );
         }
     }
 
@@ -154,8 +198,18 @@ impl Page {
             }
         };
         counter("scaled_up_nodes_total", "Nodes asked for.", "", &[("", tally.added)]);
-        counter("old_unregistered_nodes_removed_count", "Machines taken back.", "", &[("", tally.taken_back)]);
-        counter("evicted_pods_total", "Pods evicted.", "eviction_result", &[("succeeded", tally.evicted)]);
+        counter(
+            "old_unregistered_nodes_removed_count",
+            "Machines taken back.",
+            "",
+            &[("", tally.taken_back)],
+        );
+        counter(
+            "evicted_pods_total",
+            "Pods evicted.",
+            "eviction_result",
+            &[("succeeded", tally.evicted)],
+        );
         let removed = [
             ("empty", tally.removed_empty),
             ("underutilized", tally.removed_underutilized),

@@ -1,6 +1,8 @@
-//! Tells the outside what a pass did: Kubernetes Events, the status ConfigMap and Prometheus metrics.
+//! Tells the outside what a pass did: Kubernetes Events, the status ConfigMap and Prometheus
+//! metrics.
 //!
-//! `events`, `status`, `metrics` and `tally` say what is published, and do no I/O. `cluster` and `export` send it.
+//! `events`, `status`, `metrics` and `tally` say what is published, and do no I/O. `cluster` and
+//! `export` send it.
 
 pub mod cluster;
 pub mod events;

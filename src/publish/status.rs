@@ -13,9 +13,11 @@ pub fn go_time(time: Timestamp) -> String {
 }
 
 pub fn render(report: &Report, previous: Option<&str>) -> String {
-    let previous: Value = previous.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or_default();
+    let previous: Value =
+        previous.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or_default();
     let has_scaled_up = |group: &GroupFinding| {
-        let mut own = report.actions.iter().filter(|action| action.group.as_ref() == Some(&group.name));
+        let mut own =
+            report.actions.iter().filter(|action| action.group.as_ref() == Some(&group.name));
         own.any(|action| action.kind == ActionKind::ScaleUp && action.result == Some(Outcome::Done))
     };
     let is_scaling_up = |group: &GroupFinding| group.scale_up.is_some() || has_scaled_up(group);
@@ -42,8 +44,7 @@ pub fn render(report: &Report, previous: Option<&str>) -> String {
 
     let nodes: Vec<&NodeFinding> = report.nodes.iter().collect();
     let is_unhealthy = !report.is_healthy();
-    let scale_up =
-        json!({ "status": if report.groups.iter().any(is_scaling_up) { "InProgress" } else { "NoActivity" } });
+    let scale_up = json!({ "status": if report.groups.iter().any(is_scaling_up) { "InProgress" } else { "NoActivity" } });
     let mut status = json!({
         "time": go_time(report.time),
         "autoscalerStatus": "Running",
@@ -86,15 +87,22 @@ fn scale_down(nodes: &[&NodeFinding]) -> Value {
 }
 
 /// Dates the conditions. Each keeps its transition time for as long as its status stays the same.
-fn dated(health: Value, scale_up: Value, scale_down: Value, before: &Value, now: Timestamp) -> Value {
-    let conditions =
-        [("health", health), ("scaleUp", scale_up), ("scaleDown", scale_down)].map(|(key, mut condition)| {
+fn dated(
+    health: Value,
+    scale_up: Value,
+    scale_down: Value,
+    before: &Value,
+    now: Timestamp,
+) -> Value {
+    let conditions = [("health", health), ("scaleUp", scale_up), ("scaleDown", scale_down)].map(
+        |(key, mut condition)| {
             condition["lastTransitionTime"] = match before[key]["lastTransitionTime"].as_str() {
                 Some(since) if before[key]["status"] == condition["status"] => json!(since),
                 _ => json!(now),
             };
             condition["lastProbeTime"] = json!(now);
             (key.to_owned(), condition)
-        });
+        },
+    );
     Value::Object(conditions.into_iter().collect())
 }

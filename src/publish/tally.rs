@@ -23,14 +23,17 @@ pub fn count(mut tally: Tally, report: &Report) -> Tally {
                     match cause_of_removal(node, report) {
                         Some(RemovalCause::Empty) => add(&mut tally.removed_empty, 1),
                         Some(RemovalCause::Unready) => add(&mut tally.removed_unready, 1),
-                        Some(RemovalCause::Underutilized) | None => add(&mut tally.removed_underutilized, 1),
+                        Some(RemovalCause::Underutilized) | None => {
+                            add(&mut tally.removed_underutilized, 1)
+                        }
                     }
                 }
             }
             _ => {}
         }
     }
-    let errors = |reason| report.errors.iter().filter(|problem| problem.why.reason == reason).count();
+    let errors =
+        |reason| report.errors.iter().filter(|problem| problem.why.reason == reason).count();
     add(&mut tally.scale_ups_timed_out, errors(Reason::ScaleUpTimedOut));
     add(&mut tally.scale_ups_failed, errors(Reason::InstancesFailed));
     tally
@@ -38,6 +41,9 @@ pub fn count(mut tally: Tally, report: &Report) -> Tally {
 
 /// One removal may take nodes that go for different causes. Each has its drain in the same report.
 fn cause_of_removal(node: &str, report: &Report) -> Option<RemovalCause> {
-    let own = report.actions.iter().filter(|action| matches!(&action.target, Target::Node(name) if name == node));
+    let own = report
+        .actions
+        .iter()
+        .filter(|action| matches!(&action.target, Target::Node(name) if name == node));
     own.filter_map(|action| action.removal_cause).next()
 }

@@ -123,7 +123,8 @@ impl Action {
 
     pub fn all_of(plan: &Plan) -> Vec<Self> {
         let on_groups = plan.group_actions.iter().map(Self::from);
-        let on_nodes = plan.mark_actions.iter().map(Self::from).chain(plan.drains.iter().map(Self::from));
+        let on_nodes =
+            plan.mark_actions.iter().map(Self::from).chain(plan.drains.iter().map(Self::from));
         on_groups.chain(on_nodes).chain(plan.removals.iter().map(Self::from)).collect()
     }
 
@@ -133,7 +134,11 @@ impl Action {
 
     /// Whether it changes a group's size or machines, or empties a node for that.
     pub fn is_resize(&self) -> bool {
-        self.is_undo() || matches!(self.kind, ActionKind::ScaleUp | ActionKind::DrainNode | ActionKind::RemoveNodes)
+        self.is_undo()
+            || matches!(
+                self.kind,
+                ActionKind::ScaleUp | ActionKind::DrainNode | ActionKind::RemoveNodes
+            )
     }
 
     pub fn was_cut_off(&self) -> bool {
@@ -144,7 +149,8 @@ impl Action {
         self.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Throttled)
     }
 
-    /// Whether it only brings a group's stored state up to date, and met no trouble. Text leaves these out.
+    /// Whether it only brings a group's stored state up to date, and met no trouble. Text leaves
+    /// these out.
     pub fn only_updates_state(&self) -> bool {
         self.kind == ActionKind::Remember
             && self.why.reason == Reason::StateUpdated
@@ -190,7 +196,11 @@ impl From<Applied> for Action {
             PlannedAction::Drain(drain) => Self::from(drain),
             PlannedAction::Removal(removal) => Self::from(&**removal),
         };
-        Self { evicted: applied.evicted, failure: applied.failure, ..planned.with(applied.outcome.into()) }
+        Self {
+            evicted: applied.evicted,
+            failure: applied.failure,
+            ..planned.with(applied.outcome.into())
+        }
     }
 }
 
@@ -203,7 +213,8 @@ impl From<&GroupAction> for Action {
             Change::Replace { .. } => ActionKind::ReplaceInstances,
             Change::Unmark { .. } => ActionKind::UnmarkInstances,
         };
-        let (before, after) = (Value::Size(action.size), Value::Size(action.change.size_after(action.size)));
+        let (before, after) =
+            (Value::Size(action.size), Value::Size(action.change.size_after(action.size)));
         let base = Self::new(kind, Target::Group(action.group.clone()), before, after, &action.why);
         Self { instances: action.change.instances().to_vec(), pods: action.pods.clone(), ..base }
     }
@@ -212,7 +223,11 @@ impl From<&GroupAction> for Action {
 impl From<&MarkAction> for Action {
     fn from(action: &MarkAction) -> Self {
         let after = NodeStage::of(&action.marks);
-        let kind = if after == NodeStage::Unneeded { ActionKind::MarkUnneeded } else { ActionKind::ReturnToService };
+        let kind = if after == NodeStage::Unneeded {
+            ActionKind::MarkUnneeded
+        } else {
+            ActionKind::ReturnToService
+        };
         Self::new(
             kind,
             Target::Node(action.node.clone()),
@@ -226,7 +241,13 @@ impl From<&MarkAction> for Action {
 impl From<&Drain> for Action {
     fn from(drain: &Drain) -> Self {
         let (before, after) = (Value::Stage(drain.before), Value::Stage(NodeStage::Draining));
-        let base = Self::new(ActionKind::DrainNode, Target::Node(drain.node.clone()), before, after, &drain.why);
+        let base = Self::new(
+            ActionKind::DrainNode,
+            Target::Node(drain.node.clone()),
+            before,
+            after,
+            &drain.why,
+        );
         let removal_cause = drain.marks.state.removal.as_ref().map(|removal| removal.cause);
         Self { group: Some(drain.group.clone()), pods: drain.pods.clone(), removal_cause, ..base }
     }
@@ -235,8 +256,13 @@ impl From<&Drain> for Action {
 impl From<&NodeRemoval> for Action {
     fn from(removal: &NodeRemoval) -> Self {
         let (before, after) = (Value::Size(removal.size), Value::Size(removal.size_after()));
-        let base =
-            Self::new(ActionKind::RemoveNodes, Target::Group(removal.group.clone()), before, after, &removal.why);
+        let base = Self::new(
+            ActionKind::RemoveNodes,
+            Target::Group(removal.group.clone()),
+            before,
+            after,
+            &removal.why,
+        );
         Self { nodes: removal.nodes.clone(), provider_picks_victim: removal.provider_picks, ..base }
     }
 }

@@ -36,8 +36,17 @@ impl From<Finding> for Treated {
 }
 
 impl Diagnosis {
-    pub fn new(time: Timestamp, dry_run: bool, findings: impl IntoIterator<Item = impl Into<Treated>>) -> Self {
-        Self { format_version: FORMAT_VERSION, time, dry_run, findings: findings.into_iter().map(Into::into).collect() }
+    pub fn new(
+        time: Timestamp,
+        dry_run: bool,
+        findings: impl IntoIterator<Item = impl Into<Treated>>,
+    ) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            time,
+            dry_run,
+            findings: findings.into_iter().map(Into::into).collect(),
+        }
     }
 
     pub fn repairs(&self) -> usize {
@@ -55,7 +64,9 @@ impl Diagnosis {
 
     /// Findings that need a person.
     fn left_over(&self) -> usize {
-        self.count(|treated| treated.finding.repair.is_none() && treated.finding.severity < Severity::Note)
+        self.count(|treated| {
+            treated.finding.repair.is_none() && treated.finding.severity < Severity::Note
+        })
     }
 
     fn count(&self, is_counted: impl Fn(&Treated) -> bool) -> usize {
@@ -86,17 +97,21 @@ impl Diagnosis {
         if self.dry_run && self.repairs() > 0 {
             headline += "; dry run, nothing written";
         }
-        let findings = self
-            .findings
-            .iter()
-            .map(|it| format!("\n{}", finding(&it.finding, it.result.as_ref(), "repair", self.time)));
+        let findings = self.findings.iter().map(|it| {
+            format!("\n{}", finding(&it.finding, it.result.as_ref(), "repair", self.time))
+        });
         format!("{} {}\n", paint(HEADING, &headline), paint(FAINT, &format!("({})", self.time)))
             + &findings.collect::<String>()
     }
 }
 
 /// `repairer` labels a repair that has not been tried.
-pub(super) fn finding(finding: &Finding, result: Option<&Outcome>, repairer: &str, now: Timestamp) -> String {
+pub(super) fn finding(
+    finding: &Finding,
+    result: Option<&Outcome>,
+    repairer: &str,
+    now: Timestamp,
+) -> String {
     let (style, severity) = match finding.severity {
         Severity::Critical => (BAD, "critical"),
         Severity::Warning => (CAUTION, "warning "),
@@ -112,8 +127,13 @@ pub(super) fn finding(finding: &Finding, result: Option<&Outcome>, repairer: &st
     let needs_a_person = finding.repair.is_none() || matches!(result, Some(Outcome::Failed(_)));
     const INDENT: &str = "            ";
     let target = paint(HEADING, &finding.target.to_string());
-    format!("  {}  {target}: {}\n", paint(style, severity), paint(PLAIN, &finding.why.message_at(now)))
-        + &repair.map(|(style, line)| format!("{INDENT}{}\n", paint(style, &line))).collect::<String>()
+    format!(
+        "  {}  {target}: {}\n",
+        paint(style, severity),
+        paint(PLAIN, &finding.why.message_at(now))
+    ) + &repair
+        .map(|(style, line)| format!("{INDENT}{}\n", paint(style, &line)))
+        .collect::<String>()
         + &if needs_a_person { advice(&finding.advice, INDENT) } else { String::new() }
 }
 

@@ -33,7 +33,9 @@ impl Answer {
                 ("Why this pod blocks its node's scale-down", pod(detail, target, now))
             }
             Detail::Pod(detail) => ("What blocks this pod", pod(detail, target, now)),
-            Detail::Node(detail) if detail.is_going => ("What slows this node's drain", node(detail)),
+            Detail::Node(detail) if detail.is_going => {
+                ("What slows this node's drain", node(detail))
+            }
             Detail::Node(detail) => ("What blocks this node's scale-down", node(detail)),
             Detail::Group(detail) => ("What blocks this group's scaling", group(detail, now)),
         };
@@ -49,8 +51,8 @@ impl Answer {
 
 fn remarks(remarks: &[Remark], asked_about: &Target, now: Timestamp) -> String {
     let remark = |Remark { target, why, advice }: &Remark| {
-        let is_named =
-            target == asked_about || matches!((target, why.cause()), (Target::Pod(_), Cause::Eviction { .. }));
+        let is_named = target == asked_about
+            || matches!((target, why.cause()), (Target::Pod(_), Cause::Eviction { .. }));
         let subject = if is_named { String::new() } else { format!("{target}: ") };
         let style = if why.reason == Reason::Fits { GOOD } else { CAUTION };
         format!(
@@ -68,7 +70,9 @@ fn pod(detail: &PodDetail, target: &Target, now: Timestamp) -> String {
 }
 
 fn node(detail: &NodeDetail) -> String {
-    let standing = format!("{:?}{}", detail.standing, if detail.cordoned { ", cordoned" } else { "" }).to_lowercase();
+    let standing =
+        format!("{:?}{}", detail.standing, if detail.cordoned { ", cordoned" } else { "" })
+            .to_lowercase();
     let rows = [
         ("group", detail.group.clone().unwrap_or_default()),
         ("state", standing),
@@ -82,17 +86,29 @@ fn node(detail: &NodeDetail) -> String {
 
 fn group(detail: &GroupDetail, now: Timestamp) -> String {
     let itself = std::slice::from_ref(&detail.finding);
-    let members = detail.members.iter().map(|node| (PLAIN, vec![node.name.clone(), node.why.message_at(now)]));
+    let members = detail
+        .members
+        .iter()
+        .map(|node| (PLAIN, vec![node.name.clone(), node.why.message_at(now)]));
     let machines = detail.machines_without_node.iter().map(|machine| {
-        let created =
-            machine.created.map(|time| format!("created {}", TimeStyle::RelativeTo(now).at(time))).unwrap_or_default();
+        let created = machine
+            .created
+            .map(|time| format!("created {}", TimeStyle::RelativeTo(now).at(time)))
+            .unwrap_or_default();
         (CAUTION, vec![machine.name.clone(), created, machine.state.clone()])
     });
     let new_node = detail.new_node.as_ref().map(|node| {
         let (allocatable, labels) = (pairs(&node.allocatable, " "), pairs(&node.labels, "="));
-        facts([("allocatable", allocatable), ("labels", labels), ("taints", node.taints.join(", "))])
+        facts([
+            ("allocatable", allocatable),
+            ("labels", labels),
+            ("taints", node.taints.join(", ")),
+        ])
     });
-    let settings = detail.settings.iter().map(|it| (PLAIN, vec![it.name.into(), it.value.clone(), it.source.clone()]));
+    let settings = detail
+        .settings
+        .iter()
+        .map(|it| (PLAIN, vec![it.name.into(), it.value.clone(), it.source.clone()]));
     let header = (FAINT, ["SETTING", "VALUE", "FROM"].map(str::to_owned).to_vec());
     [
         section("Size", &text::groups(itself, now)),
@@ -107,9 +123,17 @@ fn group(detail: &GroupDetail, now: Timestamp) -> String {
 
 /// Rows with nothing to say are left out.
 fn facts<const N: usize>(rows: [(&str, String); N]) -> String {
-    table(rows.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| (PLAIN, vec![name.into(), fact])))
+    table(
+        rows.into_iter()
+            .filter(|(_, fact)| !fact.is_empty())
+            .map(|(name, fact)| (PLAIN, vec![name.into(), fact])),
+    )
 }
 
 fn pairs(values: &BTreeMap<String, String>, between: &str) -> String {
-    values.iter().map(|(key, value)| format!("{key}{between}{value}")).collect::<Vec<_>>().join(", ")
+    values
+        .iter()
+        .map(|(key, value)| format!("{key}{between}{value}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -63,8 +63,17 @@ pub enum PassStatus {
 impl Report {
     /// Reports a pass that never got as far as a plan.
     pub fn without_plan(time: Timestamp, dry_run: bool, status: PassStatus, cause: Why) -> Self {
-        let errors = if status == PassStatus::Failed { vec![cause.clone().about(Target::Cluster)] } else { Vec::new() };
-        Self { status, cause: Some(cause), errors, ..Self::new(time, dry_run, Plan::default(), Vec::new(), Vec::new()) }
+        let errors = if status == PassStatus::Failed {
+            vec![cause.clone().about(Target::Cluster)]
+        } else {
+            Vec::new()
+        };
+        Self {
+            status,
+            cause: Some(cause),
+            errors,
+            ..Self::new(time, dry_run, Plan::default(), Vec::new(), Vec::new())
+        }
     }
 
     pub fn of_dry_run(time: Timestamp, plan: Plan) -> Self {
@@ -80,8 +89,9 @@ impl Report {
         Self::of_pass(time, earlier, last, actions, failures)
     }
 
-    /// Reports a pass that may have made several plans. The last says how groups and pods stand. Earlier ones add
-    /// what they found before it was dealt with, and the first decides what becomes of the nodes.
+    /// Reports a pass that may have made several plans. The last says how groups and pods stand.
+    /// Earlier ones add what they found before it was dealt with, and the first decides what
+    /// becomes of the nodes.
     pub fn of_pass(
         time: Timestamp,
         earlier: Vec<Plan>,
@@ -91,8 +101,11 @@ impl Report {
     ) -> Self {
         for earlier in earlier.into_iter().rev() {
             for group in &mut last.groups {
-                group.size =
-                    earlier.groups.iter().find(|then| then.name == group.name).map_or(group.size, |then| then.size);
+                group.size = earlier
+                    .groups
+                    .iter()
+                    .find(|then| then.name == group.name)
+                    .map_or(group.size, |then| then.size);
             }
             last.problems.retain(|problem| !earlier.problems.contains(problem));
             last.problems.splice(0..0, earlier.problems);
@@ -101,7 +114,13 @@ impl Report {
         Self::new(time, false, last, actions, failures)
     }
 
-    fn new(time: Timestamp, dry_run: bool, plan: Plan, actions: Vec<Action>, failures: Vec<Problem>) -> Self {
+    fn new(
+        time: Timestamp,
+        dry_run: bool,
+        plan: Plan,
+        actions: Vec<Action>,
+        failures: Vec<Problem>,
+    ) -> Self {
         let Plan { mut groups, nodes, pods, problems: mut errors, .. } = plan;
         errors.extend(failures);
         for group in &mut groups {
@@ -134,11 +153,14 @@ impl Report {
 
     /// Whether few enough of the cluster's nodes are unready.
     pub fn is_healthy(&self) -> bool {
-        !self.errors.iter().any(|problem| problem.target == Target::Cluster && problem.why.reason == Reason::Unhealthy)
+        !self.errors.iter().any(|problem| {
+            problem.target == Target::Cluster && problem.why.reason == Reason::Unhealthy
+        })
     }
 
     pub fn exit_code(&self, is_detailed: bool) -> u8 {
-        let has_changes = self.actions.iter().any(|action| !matches!(action.result, Some(Outcome::Skipped(_))));
+        let has_changes =
+            self.actions.iter().any(|action| !matches!(action.result, Some(Outcome::Skipped(_))));
         match self.status {
             PassStatus::Failed => 1,
             _ if is_detailed && !self.errors.is_empty() => 4,
@@ -148,28 +170,36 @@ impl Report {
     }
 }
 
-/// Why the pass has failed whatever the groups' own health: a resize was cut off, or nothing got through.
+/// Why the pass has failed whatever the groups' own health: a resize was cut off, or nothing got
+/// through.
 pub fn interruption(actions: &[Action]) -> Option<Why> {
     let resizes = || actions.iter().filter(|action| action.is_resize());
-    let has_resized =
-        resizes().any(|action| action.kind != ActionKind::DrainNode && action.result == Some(Outcome::Done));
+    let has_resized = resizes()
+        .any(|action| action.kind != ActionKind::DrainNode && action.result == Some(Outcome::Done));
     let (action, fate) = if let Some(action) = resizes().find(|action| action.was_cut_off()) {
         (action, "was cut off")
     } else if actions.iter().all(Action::was_cut_off) {
         (actions.first()?, "was cut off")
     } else if !has_resized {
         // A cloud's wait is stored and planned around. The API server has turned away every repeat.
-        let is_by_api_server = |action: &Action| action.failure.as_ref().is_some_and(|it| it.is_from_api_server);
-        (resizes().find(|action| action.was_throttled() && is_by_api_server(action))?, "was throttled")
+        let is_by_api_server =
+            |action: &Action| action.failure.as_ref().is_some_and(|it| it.is_from_api_server);
+        (
+            resizes().find(|action| action.was_throttled() && is_by_api_server(action))?,
+            "was throttled",
+        )
     } else {
         return None;
     };
     let cause = &action.failure.as_ref()?.message;
-    Some(Why::new(Reason::PassFailed, format!("{} of {} {fate}: {cause}", action.kind, action.target)))
+    Some(Why::new(
+        Reason::PassFailed,
+        format!("{} of {} {fate}: {cause}", action.kind, action.target),
+    ))
 }
 
-/// A group has failed when it could not be read, or when all that was asked of it failed. An undo is
-/// left out: its failure is a warning, and its backoff applies all the same.
+/// A group has failed when it could not be read, or when all that was asked of it failed. An undo
+/// is left out: its failure is a warning, and its backoff applies all the same.
 fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
     let has_failed = |group: &GroupFinding| {
         let own = || actions.iter().filter(|action| action.group.as_ref() == Some(&group.name));
@@ -183,11 +213,11 @@ fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
         let message = "no node group was found; on Cluster API, annotate a MachineDeployment with cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size and -max-size; on Azure, pass --nodes; and check --node-group-auto-discovery";
         Some(Why::new(Reason::NoGroups, message))
     } else {
-        let first =
-            groups.first().and_then(|group| Some(format!("; {}: {}", group.name, group.error.as_ref()?.message())));
-        groups
-            .iter()
-            .all(has_failed)
-            .then(|| Why::new(Reason::PassFailed, format!("every group failed{}", first.unwrap_or_default())))
+        let first = groups.first().and_then(|group| {
+            Some(format!("; {}: {}", group.name, group.error.as_ref()?.message()))
+        });
+        groups.iter().all(has_failed).then(|| {
+            Why::new(Reason::PassFailed, format!("every group failed{}", first.unwrap_or_default()))
+        })
     }
 }

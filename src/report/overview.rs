@@ -38,13 +38,23 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn new(dry_run: Report, snapshot: &Snapshot, installation: &Installation, attention: Vec<Finding>) -> Self {
+    pub fn new(
+        dry_run: Report,
+        snapshot: &Snapshot,
+        installation: &Installation,
+        attention: Vec<Finding>,
+    ) -> Self {
         let Report { time, groups, pending_pods, nodes, mut actions, cost, .. } = dry_run;
-        let draining: Vec<&String> =
-            snapshot.nodes.iter().filter(|node| node.removal().is_some()).map(|node| &node.name).collect();
-        let (removals, mut unneeded_nodes): (Vec<_>, Vec<_>) = nodes
-            .into_iter()
-            .partition(|node| node.standing == NodeReadiness::Leaving || draining.contains(&&node.name));
+        let draining: Vec<&String> = snapshot
+            .nodes
+            .iter()
+            .filter(|node| node.removal().is_some())
+            .map(|node| &node.name)
+            .collect();
+        let (removals, mut unneeded_nodes): (Vec<_>, Vec<_>) =
+            nodes.into_iter().partition(|node| {
+                node.standing == NodeReadiness::Leaving || draining.contains(&&node.name)
+            });
         unneeded_nodes.retain(|node| node.unneeded_since.is_some());
         actions.retain(|action| !action.is_routine());
         Self {
@@ -52,7 +62,11 @@ impl Overview {
             time,
             attention,
             last_pass: snapshot.last_pass.as_ref().map(|last| last.at),
-            running_pass: installation.lock.as_ref().filter(|hold| time <= hold.until).map(|hold| hold.holder.clone()),
+            running_pass: installation
+                .lock
+                .as_ref()
+                .filter(|hold| time <= hold.until)
+                .map(|hold| hold.holder.clone()),
             cluster_autoscaler: installation.cluster_autoscaler.clone(),
             groups,
             pending_pods,
@@ -75,13 +89,20 @@ impl Overview {
             1 => paint(BAD, "1 thing needs attention"),
             count => paint(BAD, &format!("{count} things need attention")),
         };
-        let attention =
-            self.attention.iter().take(MOST_ROWS).map(|it| diagnosis::finding(it, None, "unstick would", now));
-        let attention = attention.collect::<String>() + &text::more(self.attention.len().saturating_sub(MOST_ROWS));
+        let attention = self
+            .attention
+            .iter()
+            .take(MOST_ROWS)
+            .map(|it| diagnosis::finding(it, None, "unstick would", now));
+        let attention = attention.collect::<String>()
+            + &text::more(self.attention.len().saturating_sub(MOST_ROWS));
         let pending = self.pending_pods.iter().map(|finding| {
             let first = finding.pods.first().cloned().unwrap_or_default();
-            let others =
-                if finding.pods.len() > 1 { format!(" and {} more", finding.pods.len() - 1) } else { String::new() };
+            let others = if finding.pods.len() > 1 {
+                format!(" and {} more", finding.pods.len() - 1)
+            } else {
+                String::new()
+            };
             let cells = vec![first + &others, finding.why.message_at(now)];
             (if finding.is_served() { PLAIN } else { CAUTION }, cells)
         });
@@ -92,9 +113,20 @@ impl Overview {
             )
         };
         [
-            format!("{headline} {}\n{}\n", paint(FAINT, &format!("({})", self.time)), paint(PLAIN, &self.who_runs())),
+            format!(
+                "{headline} {}\n{}\n",
+                paint(FAINT, &format!("({})", self.time)),
+                paint(PLAIN, &self.who_runs())
+            ),
             section("Attention", &attention),
-            section("Groups", &if self.groups.is_empty() { String::new() } else { text::groups(&self.groups, now) }),
+            section(
+                "Groups",
+                &if self.groups.is_empty() {
+                    String::new()
+                } else {
+                    text::groups(&self.groups, now)
+                },
+            ),
             section("Headroom and schedules", &text::headroom_and_schedules(&self.groups, now)),
             section("Cost", &text::cost(self.cost.as_ref())),
             section("Pending pods", &text::abridged(MOST_ROWS, pending)),
@@ -102,7 +134,10 @@ impl Overview {
             section("Unneeded nodes", &nodes(&self.unneeded_nodes)),
             section(
                 "What a pass would do now",
-                &text::abridged(MOST_ROWS, self.next_actions.iter().map(|action| text::action_row(action, now))),
+                &text::abridged(
+                    MOST_ROWS,
+                    self.next_actions.iter().map(|action| text::action_row(action, now)),
+                ),
             ),
         ]
         .concat()
@@ -110,13 +145,20 @@ impl Overview {
 
     fn who_runs(&self) -> String {
         let last = match self.last_pass {
-            Some(at) if at <= self.time => format!("Last pass {}", TimeStyle::RelativeTo(self.time).at(at)),
-            Some(at) => format!("The last pass is dated in the future ({})", TimeStyle::RelativeTo(self.time).at(at)),
+            Some(at) if at <= self.time => {
+                format!("Last pass {}", TimeStyle::RelativeTo(self.time).at(at))
+            }
+            Some(at) => format!(
+                "The last pass is dated in the future ({})",
+                TimeStyle::RelativeTo(self.time).at(at)
+            ),
             None => "No pass is on record".into(),
         };
         let running = self.running_pass.iter().map(|holder| format!("; {holder} holds the lock"));
-        let upstream =
-            self.cluster_autoscaler.iter().map(|holder| format!("; Cluster Autoscaler ({holder}) is running"));
+        let upstream = self
+            .cluster_autoscaler
+            .iter()
+            .map(|holder| format!("; Cluster Autoscaler ({holder}) is running"));
         last + &running.chain(upstream).collect::<String>()
     }
 }

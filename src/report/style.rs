@@ -12,11 +12,10 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const PLAIN: Style = Style::new();
 
-/// Whether the character can move the cursor, start a line, reorder the text around it, or hide in it.
-/// The two joiners, U+200C and U+200D, are part of ordinary spelling.
+/// Whether the character can move the cursor, start a line, reorder the text around it, or hide in
+/// it. The two joiners, U+200C and U+200D, are part of ordinary spelling.
 pub fn is_active(c: char) -> bool {
-    let is_direction_mark =
-        matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_direction_mark = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let is_line_break = matches!(c, '\u{2028}' | '\u{2029}');
     let is_invisible = matches!(
         c,
@@ -31,7 +30,9 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     if !text.contains(is_active) {
         return Cow::Borrowed(text);
     }
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 pub fn paint(style: Style, text: &str) -> String {
@@ -46,10 +47,18 @@ pub fn table(rows: impl IntoIterator<Item = (Style, Vec<String>)>) -> String {
         table.add_row(cells.iter().map(|cell| inert(cell)));
         styles.push(style);
     }
-    table.lines().zip(styles).map(|(line, style)| format!(" {style}{}{style:#}\n", line.trim_end())).collect()
+    table
+        .lines()
+        .zip(styles)
+        .map(|(line, style)| format!(" {style}{}{style:#}\n", line.trim_end()))
+        .collect()
 }
 
 /// A titled block, or nothing when it has no content.
 pub fn section(title: &str, content: &str) -> String {
-    if content.is_empty() { String::new() } else { format!("\n{}\n{content}", paint(HEADING, title)) }
+    if content.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}\n{content}", paint(HEADING, title))
+    }
 }

@@ -17,8 +17,10 @@ pub fn render(report: &Report) -> String {
         return without_plan(report);
     }
     let now = report.time;
-    let shown: Vec<&Action> = report.actions.iter().filter(|action| !action.only_updates_state()).collect();
-    let count = if shown.is_empty() { "no scaling action".into() } else { counted(shown.len(), "action") };
+    let shown: Vec<&Action> =
+        report.actions.iter().filter(|action| !action.only_updates_state()).collect();
+    let count =
+        if shown.is_empty() { "no scaling action".into() } else { counted(shown.len(), "action") };
     let headline = if report.dry_run {
         format!("Dry run: {count} planned, nothing written")
     } else {
@@ -30,10 +32,17 @@ pub fn render(report: &Report) -> String {
         paint(BAD, &format!(", {}", counted(report.errors.len(), "error")))
     };
     [
-        format!("{}{faults} {}\n", paint(HEADING, &headline), paint(FAINT, &format!("({})", report.time))),
+        format!(
+            "{}{faults} {}\n",
+            paint(HEADING, &headline),
+            paint(FAINT, &format!("({})", report.time))
+        ),
         section("Errors", &errors(report)),
         section("Actions", &actions(shown, now)),
-        section("What the workloads of --with would need", &report.what_if.as_ref().map(what_if).unwrap_or_default()),
+        section(
+            "What the workloads of --with would need",
+            &report.what_if.as_ref().map(what_if).unwrap_or_default(),
+        ),
         section("Groups", &groups(&report.groups, now)),
         section("Headroom and schedules", &headroom_and_schedules(&report.groups, now)),
         section("Cost", &cost(report.cost.as_ref())),
@@ -47,7 +56,8 @@ pub fn render(report: &Report) -> String {
     .concat()
 }
 
-/// Says why the pass stood back, or what has moved since a saved plan. A failure goes to stderr, and once is enough.
+/// Says why the pass stood back, or what has moved since a saved plan. A failure goes to stderr,
+/// and once is enough.
 fn without_plan(report: &Report) -> String {
     let now = report.time;
     if report.status == PassStatus::StoodBack
@@ -63,21 +73,32 @@ fn errors(report: &Report) -> String {
     let now = report.time;
     abridged(
         MOST_ROWS,
-        report.errors.iter().map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message_at(now)])),
+        report
+            .errors
+            .iter()
+            .map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message_at(now)])),
     )
 }
 
 /// Lists the actions. Timers come last, so that cutting the list never hides a change of size.
 fn actions(actions: Vec<&Action>, now: Timestamp) -> String {
-    let (routine, weighty): (Vec<&Action>, Vec<&Action>) = actions.into_iter().partition(|action| action.is_routine());
+    let (routine, weighty): (Vec<&Action>, Vec<&Action>) =
+        actions.into_iter().partition(|action| action.is_routine());
     let hidden = routine.len().saturating_sub(MOST_ROWS);
-    table(weighty.into_iter().chain(routine.into_iter().take(MOST_ROWS)).map(|action| action_row(action, now)))
-        + &more(hidden)
+    table(
+        weighty
+            .into_iter()
+            .chain(routine.into_iter().take(MOST_ROWS))
+            .map(|action| action_row(action, now)),
+    ) + &more(hidden)
 }
 
 pub fn action_row(action: &Action, now: Timestamp) -> (Style, Vec<String>) {
-    let change =
-        if action.before == action.after { String::new() } else { format!("{} -> {}", action.before, action.after) };
+    let change = if action.before == action.after {
+        String::new()
+    } else {
+        format!("{} -> {}", action.before, action.after)
+    };
     let (style, result) = match &action.result {
         None => (PLAIN, String::new()),
         Some(Outcome::Done) => (GOOD, String::new()),
@@ -98,16 +119,21 @@ pub fn action_row(action: &Action, now: Timestamp) -> (Style, Vec<String>) {
 
 pub fn groups(groups: &[GroupFinding], now: Timestamp) -> String {
     const PRICE_COLUMN: usize = 6;
-    let header = ["NAME", "SIZE", "MIN", "MAX", "READY", "UPCOMING", "PRICE", "NOTE"].map(str::to_owned).to_vec();
+    let header = ["NAME", "SIZE", "MIN", "MAX", "READY", "UPCOMING", "PRICE", "NOTE"]
+        .map(str::to_owned)
+        .to_vec();
     let rows = groups.iter().map(|group| {
-        let number = |number: Option<u32>| number.map_or_else(|| "?".into(), |number| number.to_string());
+        let number =
+            |number: Option<u32>| number.map_or_else(|| "?".into(), |number| number.to_string());
         let size = match group.planned_size {
             planned if planned == group.size => number(group.size),
             planned => format!("{} -> {}", number(group.size), number(planned)),
         };
         let known = |count: u32| number(group.size.map(|_| count));
-        let (style, note) = match (&group.error, group.scale_up_blocked.as_ref().or(group.scale_down_blocked.as_ref()))
-        {
+        let (style, note) = match (
+            &group.error,
+            group.scale_up_blocked.as_ref().or(group.scale_down_blocked.as_ref()),
+        ) {
             (Some(error), _) => (BAD, error.reason.to_string()),
             (None, Some(why)) if why.reason != Reason::Settling => (CAUTION, why.message_at(now)),
             _ if group.nodes.unready > 0 => (CAUTION, format!("{} unready", group.nodes.unready)),
@@ -141,7 +167,10 @@ pub fn groups(groups: &[GroupFinding], now: Timestamp) -> String {
 pub fn headroom_and_schedules(groups: &[GroupFinding], now: Timestamp) -> String {
     table(groups.iter().flat_map(|group| {
         let headroom = group.headroom.iter().map(|headroom| {
-            (if headroom.spare + headroom.awaited < headroom.wanted { CAUTION } else { PLAIN }, headroom.describe(now))
+            (
+                if headroom.spare + headroom.awaited < headroom.wanted { CAUTION } else { PLAIN },
+                headroom.describe(now),
+            )
         });
         let windows = group.schedule.iter().flat_map(|schedule| &schedule.windows);
         let lines = headroom.chain(windows.map(|window| (PLAIN, format!("schedule {window}"))));
@@ -153,7 +182,8 @@ pub fn cost(cost: Option<&CostFinding>) -> String {
     table(cost.map(|cost| (PLAIN, vec![cost.to_string()])))
 }
 
-/// Lists the settings that were given locally. A reviewer must see them, since `apply` acts under them.
+/// Lists the settings that were given locally. A reviewer must see them, since `apply` acts under
+/// them.
 fn own_settings(basis: &Basis) -> String {
     let settings = serde_json::to_value(&basis.settings).unwrap_or_default();
     table(settings.as_object().into_iter().flatten().map(|(name, value)| {
@@ -162,15 +192,28 @@ fn own_settings(basis: &Basis) -> String {
 }
 
 fn what_if(what_if: &WhatIf) -> String {
-    let header = ["WORKLOAD", "PODS", "ON EXISTING NODES", "ON NEW NODES", "UNPLACED"].map(str::to_owned).to_vec();
+    let header = ["WORKLOAD", "PODS", "ON EXISTING NODES", "ON NEW NODES", "UNPLACED"]
+        .map(str::to_owned)
+        .to_vec();
     let rows = what_if.workloads.iter().map(|added| {
-        let counts = [added.pods, added.on_present_nodes, added.on_new_nodes, added.unplaced].map(|n| n.to_string());
-        (if added.unplaced > 0 { CAUTION } else { PLAIN }, [added.name.clone()].into_iter().chain(counts).collect())
+        let counts = [added.pods, added.on_present_nodes, added.on_new_nodes, added.unplaced]
+            .map(|n| n.to_string());
+        (
+            if added.unplaced > 0 { CAUTION } else { PLAIN },
+            [added.name.clone()].into_iter().chain(counts).collect(),
+        )
     });
-    let needs = what_if.extra_nodes.iter().map(|(group, nodes)| format!("{} in {group}", counted(*nodes, "more node")));
+    let needs = what_if
+        .extra_nodes
+        .iter()
+        .map(|(group, nodes)| format!("{} in {group}", counted(*nodes, "more node")));
     let needs = Some(needs.collect::<Vec<_>>().join(", ")).filter(|needs| !needs.is_empty());
-    let price = what_if.extra_hourly_cost.map(|cost| format!(" ({cost:+} an hour)")).unwrap_or_default();
-    let total = (HEADING, vec![format!("These workloads add {}{price}", needs.as_deref().unwrap_or("no node"))]);
+    let price =
+        what_if.extra_hourly_cost.map(|cost| format!(" ({cost:+} an hour)")).unwrap_or_default();
+    let total = (
+        HEADING,
+        vec![format!("These workloads add {}{price}", needs.as_deref().unwrap_or("no node"))],
+    );
     let notes = what_if.notes.iter().map(|note| (FAINT, vec![note.clone()]));
     table([(FAINT, header)].into_iter().chain(rows)) + &table([total].into_iter().chain(notes))
 }
@@ -182,14 +225,16 @@ fn pending_pods(findings: &[PodFinding], now: Timestamp) -> String {
         let names = paint(FAINT, &format!("({})", listed(&finding.pods)));
         text += &format!(
             "  {} {names}\n",
-            paint(style, &format!("{}: {}", counted(finding.pods.len(), "pod"), finding.why.message_at(now)))
+            paint(
+                style,
+                &format!("{}: {}", counted(finding.pods.len(), "pod"), finding.why.message_at(now))
+            )
         );
         text += &abridged(
             MOST_ROWS,
-            finding
-                .groups
-                .iter()
-                .map(|verdict| (PLAIN, vec![format!("  {}", verdict.group), verdict.why.message_at(now)])),
+            finding.groups.iter().map(|verdict| {
+                (PLAIN, vec![format!("  {}", verdict.group), verdict.why.message_at(now)])
+            }),
         );
     }
     text + &more(findings.len().saturating_sub(MOST_ROWS))
@@ -199,7 +244,14 @@ fn pending_pods(findings: &[PodFinding], now: Timestamp) -> String {
 fn nodes(findings: &[NodeFinding], now: Timestamp) -> String {
     let mut by_reason: BTreeMap<Reason, Vec<&NodeFinding>> = BTreeMap::new();
     let is_going = |reason| {
-        matches!(reason, Reason::Empty | Reason::Underutilized | Reason::Unready | Reason::Draining | Reason::Leaving)
+        matches!(
+            reason,
+            Reason::Empty
+                | Reason::Underutilized
+                | Reason::Unready
+                | Reason::Draining
+                | Reason::Leaving
+        )
     };
     for finding in findings.iter().filter(|finding| !is_going(finding.why.reason)) {
         by_reason.entry(finding.why.reason).or_default().push(finding);
@@ -217,7 +269,10 @@ fn nodes(findings: &[NodeFinding], now: Timestamp) -> String {
     }))
 }
 
-pub(super) fn abridged(most: usize, rows: impl ExactSizeIterator<Item = (Style, Vec<String>)>) -> String {
+pub(super) fn abridged(
+    most: usize,
+    rows: impl ExactSizeIterator<Item = (Style, Vec<String>)>,
+) -> String {
     let hidden = rows.len().saturating_sub(most);
     table(rows.take(most)) + &more(hidden)
 }

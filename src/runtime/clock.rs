@@ -23,7 +23,8 @@ pub trait Clock {
     }
 }
 
-/// Yields once. A virtual clock awaits this before it moves on, so that concurrent work shares one wait.
+/// Yields once. A virtual clock awaits this before it moves on, so that concurrent work shares one
+/// wait.
 pub async fn let_others_run() {
     let mut has_yielded = false;
     std::future::poll_fn(|context| {

@@ -84,7 +84,9 @@ impl PassContext {
     pub fn terminate(&self) {
         let next = match *self.stage.borrow() {
             Stage::Working | Stage::Terminated => Stage::Terminated,
-            Stage::WrappingUp { until } => Stage::WrappingUp { until: until.min(Instant::now() + self.reserve()) },
+            Stage::WrappingUp { until } => {
+                Stage::WrappingUp { until: until.min(Instant::now() + self.reserve()) }
+            }
         };
         self.stage.send_replace(next);
     }
@@ -101,19 +103,26 @@ impl PassContext {
 
     pub fn note_server_time(&self, time: SystemTime) {
         let time = whole_seconds(time);
-        self.server_time.borrow_mut().note(time, whole_seconds(SystemTime::now()), self.started.elapsed());
+        self.server_time.borrow_mut().note(
+            time,
+            whole_seconds(SystemTime::now()),
+            self.started.elapsed(),
+        );
     }
 
     /// Fails unless this pass holds the lock. A dry run never does.
     pub fn check_permit(&self, what: &str) -> Fallible<()> {
         match self.permit.get() {
             Some(permit) if permit.is_valid() => Ok(()),
-            _ => Err(Failure::new(FailureKind::NotSent, format!("did not {what}: this pass no longer holds the lock"))),
+            _ => Err(Failure::new(
+                FailureKind::NotSent,
+                format!("did not {what}: this pass no longer holds the lock"),
+            )),
         }
     }
 
-    /// Tries again after a failure that `is_passing`: twice, and as often as the server names a time to wait,
-    /// until the time of its `class` has run out. Each attempt must bound itself.
+    /// Tries again after a failure that `is_passing`: twice, and as often as the server names a
+    /// time to wait, until the time of its `class` has run out. Each attempt must bound itself.
     pub async fn with_retries<T>(
         &self,
         class: TimeoutClass,
@@ -146,7 +155,8 @@ impl PassContext {
         is_passing: impl Fn(&Failure) -> bool,
         attempt: impl AsyncFn() -> Fallible<T>,
     ) -> Fallible<T> {
-        self.with_retries(class, is_passing, async || self.bound(what, class, attempt()).await).await
+        self.with_retries(class, is_passing, async || self.bound(what, class, attempt()).await)
+            .await
     }
 
     /// Runs one request, cutting it off at the deadline or on a signal.
@@ -158,7 +168,10 @@ impl PassContext {
     ) -> Fallible<T> {
         let limit = self.time_left().min(self.share(class));
         if limit.is_zero() {
-            return Err(Failure::new(FailureKind::NotSent, format!("did not {what}: {}", self.why_stopped())));
+            return Err(Failure::new(
+                FailureKind::NotSent,
+                format!("did not {what}: {}", self.why_stopped()),
+            ));
         }
         let began = Instant::now();
         tokio::select! {
@@ -172,14 +185,21 @@ impl PassContext {
         Err(no_answer(what, began.elapsed().min(limit)))
     }
 
-    /// Runs the request that tells the outside how the pass ended. It gets a moment even if others used up the time.
-    pub async fn bound_last<T>(&self, what: &str, request: impl Future<Output = Fallible<T>>) -> Fallible<T> {
+    /// Runs the request that tells the outside how the pass ended. It gets a moment even if others
+    /// used up the time.
+    pub async fn bound_last<T>(
+        &self,
+        what: &str,
+        request: impl Future<Output = Fallible<T>>,
+    ) -> Fallible<T> {
         self.wrap_up();
-        let limit = self.time_left().min(self.share(TimeoutClass::Short)).max(Duration::from_secs(1));
+        let limit =
+            self.time_left().min(self.share(TimeoutClass::Short)).max(Duration::from_secs(1));
         tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(no_answer(what, limit)))
     }
 
-    /// Runs `work` on another thread, so that this one can renew the Lease and end the pass on time.
+    /// Runs `work` on another thread, so that this one can renew the Lease and end the pass on
+    /// time.
     pub async fn compute<T: Send + 'static>(
         &self,
         what: &str,
@@ -216,7 +236,10 @@ impl PassContext {
     fn why_stopped(&self) -> String {
         match *self.stage.borrow() {
             Stage::Terminated => "the pass was told to stop".into(),
-            _ => format!("the pass reached its --timeout of {}", Span::millis(self.timeout.get().as_millis() as i64)),
+            _ => format!(
+                "the pass reached its --timeout of {}",
+                Span::millis(self.timeout.get().as_millis() as i64)
+            ),
         }
     }
 
@@ -233,7 +256,8 @@ impl PassContext {
         deadline.saturating_duration_since(Instant::now())
     }
 
-    /// Sleeps. A signal ends the sleep, or while wrapping up leaves half of the rest to what follows.
+    /// Sleeps. A signal ends the sleep, or while wrapping up leaves half of the rest to what
+    /// follows.
     async fn pause(&self, length: Duration) {
         let mut stage = self.stage.subscribe();
         let mut end = Instant::now() + length;
@@ -247,7 +271,10 @@ impl PassContext {
 impl Clock for PassContext {
     /// The local clock is used only behind a proxy that strips the `Date` header.
     fn now(&self) -> Timestamp {
-        self.server_time.borrow().at(self.started.elapsed()).unwrap_or_else(|| whole_seconds(SystemTime::now()))
+        self.server_time
+            .borrow()
+            .at(self.started.elapsed())
+            .unwrap_or_else(|| whole_seconds(SystemTime::now()))
     }
 
     fn time_to_spare(&self) -> Span {
@@ -265,12 +292,15 @@ impl Clock for PassContext {
 
 fn no_answer(what: &str, waited: Duration) -> Failure {
     let waited = Span::millis(waited.as_millis() as i64);
-    let message = format!("cannot {what}: no answer within {waited}; check the server, or raise --timeout");
+    let message =
+        format!("cannot {what}: no answer within {waited}; check the server, or raise --timeout");
     Failure::new(FailureKind::OutcomeUnknown, message)
 }
 
 fn whole_seconds(time: SystemTime) -> Timestamp {
-    Timestamp::from_unix(time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64))
+    Timestamp::from_unix(
+        time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64),
+    )
 }
 
 #[cfg(test)]
@@ -283,14 +313,17 @@ mod tests {
     async fn other_work_goes_on_beside_a_computation() {
         let context = PassContext::new(Span::minutes(10));
         let (renewed, renewal) = mpsc::channel();
-        let computing = context.compute("plan", move || renewal.recv_timeout(Duration::from_secs(60)));
+        let computing =
+            context.compute("plan", move || renewal.recv_timeout(Duration::from_secs(60)));
         let (result, sent) = futures::join!(computing, async { renewed.send(()) });
         assert_eq!((result, sent), (Ok(Ok(())), Ok(())));
     }
 
     #[tokio::test]
     async fn a_computation_is_cut_off_by_the_deadline_and_by_a_signal() {
-        for (timeout, cause) in [(Span::millis(50), "--timeout"), (Span::minutes(10), "told to stop")] {
+        for (timeout, cause) in
+            [(Span::millis(50), "--timeout"), (Span::minutes(10), "told to stop")]
+        {
             let context = PassContext::new(timeout);
             let (_until_the_end, endless) = mpsc::channel::<()>();
             let signal = async {
@@ -298,7 +331,8 @@ mod tests {
                     context.terminate();
                 }
             };
-            let (result, ()) = futures::join!(context.compute("plan", move || endless.recv()), signal);
+            let (result, ()) =
+                futures::join!(context.compute("plan", move || endless.recv()), signal);
             let failure = result.unwrap_err();
             assert!(failure.is_cut_off() && failure.message.contains(cause), "{failure}");
         }

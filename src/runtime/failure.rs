@@ -56,7 +56,13 @@ pub type Fallible<T> = Result<T, Failure>;
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, code: kind.code().into(), message: message.into(), retry_after: None, is_from_api_server: false }
+        Self {
+            kind,
+            code: kind.code().into(),
+            message: message.into(),
+            retry_after: None,
+            is_from_api_server: false,
+        }
     }
 
     /// The request was on its way when the pass had to end.

@@ -1,5 +1,5 @@
-//! What a pass gets from its process: the deadline, the clock, the right to write and local files. Also the ways
-//! a request can fail.
+//! What a pass gets from its process: the deadline, the clock, the right to write and local files.
+//! Also the ways a request can fail.
 
 pub mod clock;
 pub mod context;

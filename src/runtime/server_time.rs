@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::model::{CLOCK_SLACK, Timestamp};
 
 const MOST_SAMPLES: usize = 31;
-/// A header is rounded down and takes time to arrive, so honest ones differ by this many milliseconds.
+/// A header is rounded down and takes time to arrive, so honest ones differ by this many
+/// milliseconds.
 const SCATTER: i64 = 2000;
 
 /// Each value is the server's time when the pass began, in Unix milliseconds.
@@ -27,7 +28,12 @@ impl ServerTime {
         let median = self.median(at_start(local));
 
         // An honest header can only be late, so the latest of those that agree is the best.
-        let mut best = self.samples.iter().copied().filter(|sample| *sample <= median + SCATTER).fold(median, i64::max);
+        let mut best = self
+            .samples
+            .iter()
+            .copied()
+            .filter(|sample| *sample <= median + SCATTER)
+            .fold(median, i64::max);
         // Slow replies do not turn the clock back.
         if let Some(earlier) = self.estimate
             && earlier <= median + CLOCK_SLACK.as_seconds() * 1000
@@ -60,7 +66,11 @@ mod tests {
     fn error_after(replies: &[i64]) -> i64 {
         let mut time = ServerTime::default();
         for offset in replies {
-            time.note(Timestamp::from_unix(NOON + offset), Timestamp::from_unix(NOON + 60), Duration::ZERO);
+            time.note(
+                Timestamp::from_unix(NOON + offset),
+                Timestamp::from_unix(NOON + 60),
+                Duration::ZERO,
+            );
         }
         time.at(Duration::ZERO).unwrap().unix() - NOON
     }
@@ -68,7 +78,9 @@ mod tests {
     #[test]
     fn a_minority_of_replies_cannot_move_the_clock_wherever_they_come() {
         for odd in [3600, -3600] {
-            for replies in [&[odd, 0][..], &[0, odd], &[odd, 0, 0], &[0, 0, odd], &[odd, 0, odd, 0, 0]] {
+            for replies in
+                [&[odd, 0][..], &[0, odd], &[odd, 0, 0], &[0, 0, odd], &[odd, 0, odd, 0, 0]]
+            {
                 assert_eq!(error_after(replies), 0, "{replies:?}");
             }
         }

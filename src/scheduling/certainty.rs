@@ -6,8 +6,15 @@ use super::{ClusterSnapshot, FirstFitIndex, Slot, room};
 use crate::model::{PODS, Pod};
 
 impl<'a> ClusterSnapshot<'a> {
-    /// Yes if spoiling every node that it fits would take more pods than there are. The search begins at `start`.
-    pub fn fits_in_any_order(&self, pod: &'a Pod, others: &[&'a Pod], nodes: &mut FirstFitIndex, start: usize) -> bool {
+    /// Yes if spoiling every node that it fits would take more pods than there are. The search
+    /// begins at `start`.
+    pub fn fits_in_any_order(
+        &self,
+        pod: &'a Pod,
+        others: &[&'a Pod],
+        nodes: &mut FirstFitIndex,
+        start: usize,
+    ) -> bool {
         let (state, mut fitting) = (self.pre_filter(pod), Vec::new());
         for mut among in [start..usize::MAX, 0..start] {
             while fitting.len() <= others.len()
@@ -20,7 +27,8 @@ impl<'a> ClusterSnapshot<'a> {
         if fitting.len() > others.len() {
             return true;
         }
-        let (clashing, rest): (Vec<&Pod>, Vec<&Pod>) = others.iter().partition(|other| self.could_clash(pod, other));
+        let (clashing, rest): (Vec<&Pod>, Vec<&Pod>) =
+            others.iter().partition(|other| self.could_clash(pod, other));
         let mut pods_needed: Vec<usize> =
             fitting.into_iter().map(|slot| self.pods_to_spoil(pod, slot, &rest)).collect();
         pods_needed.sort_unstable_by_key(|pods| Reverse(*pods));
@@ -36,12 +44,14 @@ impl<'a> ClusterSnapshot<'a> {
             || both(|pod| !pod.claims.is_empty() || !pod.shape.rules.inline_disks.is_empty())
     }
 
-    /// The fewest of `others` that leave too little room for the pod; one more than all, if they cannot.
+    /// The fewest of `others` that leave too little room for the pod; one more than all, if they
+    /// cannot.
     fn pods_to_spoil(&self, pod: &Pod, slot: Slot, others: &[&Pod]) -> usize {
         let info = &self.nodes[slot];
         let harmless = |(resource, requested): (&str, i64)| {
             let mut left = room::free(&info.node, &info.pods, resource) - requested;
-            let mut sizes: Vec<i64> = others.iter().map(|other| room::need(other, resource)).collect();
+            let mut sizes: Vec<i64> =
+                others.iter().map(|other| room::need(other, resource)).collect();
             sizes.sort_unstable_by_key(|size| Reverse(*size));
             let leaves_room = |size: &i64| {
                 left -= size;

@@ -1,6 +1,10 @@
-//! Finds nodes for one pod after another, going on from the last node while the pods are of one kind.
+//! Finds nodes for one pod after another, going on from the last node while the pods are of one
+//! kind.
 
-use super::{ClusterSnapshot, FirstFitIndex, Kind, PreFilterState, Slot, are_equivalent, depends_on_other_pods};
+use super::{
+    ClusterSnapshot, FirstFitIndex, Kind, PreFilterState, Slot, are_equivalent,
+    depends_on_other_pods,
+};
 use crate::model::Pod;
 
 #[derive(Default)]

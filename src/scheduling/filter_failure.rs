@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::model::{
-    AffinityTerm, HostPort, NodeAffinity, PODS, Pod, PodMatcher, Reason, Requirement, Spread, Taint, Why, counted,
-    quantity,
+    AffinityTerm, HostPort, NodeAffinity, PODS, Pod, PodMatcher, Reason, Requirement, Spread,
+    Taint, Why, counted, quantity,
 };
 
 #[derive(Debug, Clone)]
@@ -60,10 +60,13 @@ impl fmt::Display for FilterFailure<'_> {
             Self::NotSimulated(rule) => write!(f, "the pod uses {rule}, which is not simulated"),
             Self::Insufficient { resource: PODS, .. } => write!(f, "the node has 0 pod slots free"),
             Self::Insufficient { resource, requested, free } => {
-                let [requested, free] = [*requested, (*free).max(0)].map(|amount| quantity::display(resource, amount));
+                let [requested, free] =
+                    [*requested, (*free).max(0)].map(|amount| quantity::display(resource, amount));
                 write!(f, "the pod needs {requested} {resource} and {free} is free")
             }
-            Self::NodeSelector(requirement) => write!(f, "the pod needs the node label {requirement}"),
+            Self::NodeSelector(requirement) => {
+                write!(f, "the pod needs the node label {requirement}")
+            }
             Self::NodeAffinity(affinity) => write!(f, "the pod's node affinity needs {affinity}"),
             Self::Taint(taint) => write!(f, "the pod does not tolerate the taint {taint}"),
             Self::Cordoned => write!(f, "the node is cordoned"),
@@ -95,7 +98,11 @@ impl fmt::Display for FilterFailure<'_> {
                 )
             }
             Self::NoSpreadLabel(rule) => {
-                write!(f, "the pod spreads over {} and the node has no such label", rule.topology_key)
+                write!(
+                    f,
+                    "the pod spreads over {} and the node has no such label",
+                    rule.topology_key
+                )
             }
             Self::Skew { rule, here, fewest } => write!(
                 f,
@@ -105,12 +112,18 @@ impl fmt::Display for FilterFailure<'_> {
                 rule.topology_key,
                 rule.max_skew
             ),
-            Self::Claim { name, fault } => write!(f, "the pod's PersistentVolumeClaim {name} {fault}"),
-            Self::DiskInUse { disk, holder } => write!(f, "the pod's disk {disk} is mounted there by {}", holder.id()),
+            Self::Claim { name, fault } => {
+                write!(f, "the pod's PersistentVolumeClaim {name} {fault}")
+            }
+            Self::DiskInUse { disk, holder } => {
+                write!(f, "the pod's disk {disk} is mounted there by {}", holder.id())
+            }
             Self::VolumeAffinity { claim, affinity } => {
                 write!(f, "the volume of the pod's claim {claim} needs {affinity}")
             }
-            Self::VolumeZone { claim, zone } => write!(f, "the volume of the pod's claim {claim} is in {zone}"),
+            Self::VolumeZone { claim, zone } => {
+                write!(f, "the volume of the pod's claim {claim} is in {zone}")
+            }
             Self::NoVolumeSpace { claim, size } => {
                 let size = quantity::display(crate::model::EPHEMERAL_STORAGE, *size);
                 write!(f, "no volume of {size} can be had on the node for the pod's claim {claim}")

@@ -1,4 +1,5 @@
-//! An ordered list of nodes, in which the first that fits a pod is found without visiting the full ones.
+//! An ordered list of nodes, in which the first that fits a pod is found without visiting the full
+//! ones.
 
 use std::ops::Range;
 
@@ -16,8 +17,9 @@ pub struct FirstFitIndex {
     slots: Vec<Option<Slot>>,
     positions: FxHashMap<Slot, usize>,
     closed: usize,
-    /// A binary tree over the blocks, with its root at 1. No node below an entry has more room than it
-    /// says. Placing a pod keeps that true, so an entry is only tightened when a search finds it too high.
+    /// A binary tree over the blocks, with its root at 1. No node below an entry has more room than
+    /// it says. Placing a pod keeps that true, so an entry is only tightened when a search finds it
+    /// too high.
     most_room: Vec<Room>,
 }
 
@@ -33,7 +35,8 @@ impl FirstFitIndex {
 
     /// Whether it was open.
     pub fn close(&mut self, slot: Slot) -> bool {
-        let was_open = self.positions.get(&slot).and_then(|position| self.slots[*position].take()).is_some();
+        let was_open =
+            self.positions.get(&slot).and_then(|position| self.slots[*position].take()).is_some();
         self.closed += usize::from(was_open);
         was_open
     }
@@ -91,7 +94,9 @@ impl FirstFitIndex {
         state: &PreFilterState<'a>,
         mut among: Range<usize>,
     ) -> Option<(usize, Slot)> {
-        among.find_map(|position| Some((position, self.slots[position].filter(|slot| cluster.fits(state, *slot))?)))
+        among.find_map(|position| {
+            Some((position, self.slots[position].filter(|slot| cluster.fits(state, *slot))?))
+        })
     }
 
     /// `span` is the positions below `entry`.
@@ -110,7 +115,8 @@ impl FirstFitIndex {
         if span.len() == BLOCK {
             return self.scan(cluster, state, shared).or_else(|| {
                 let open = self.slots[span.start..].iter().take(BLOCK).flatten();
-                self.most_room[entry] = open.map(|slot| cluster.free[*slot].usable()).fold(Room::NONE, Room::max);
+                self.most_room[entry] =
+                    open.map(|slot| cluster.free[*slot].usable()).fold(Room::NONE, Room::max);
                 None
             });
         }
@@ -146,20 +152,32 @@ mod tests {
     #[test]
     fn it_finds_what_trying_every_seat_finds() {
         let (mut random, workloads) = (fastrand::Rng::with_seed(1), Workloads::default());
-        let mut size =
-            |most| Resources { milli_cpu: random.i64(0..most), memory: random.i64(0..most), pods: 9, ..<_>::default() };
-        let pod = |requests| Pod { shape: Arc::new(PodShape { requests, ..PodShape::default() }), ..Pod::default() };
+        let mut size = |most| Resources {
+            milli_cpu: random.i64(0..most),
+            memory: random.i64(0..most),
+            pods: 9,
+            ..<_>::default()
+        };
+        let pod = |requests| Pod {
+            shape: Arc::new(PodShape { requests, ..PodShape::default() }),
+            ..Pod::default()
+        };
         let pods: Vec<Pod> = (0..5000).map(|_| pod(size(8))).collect();
-        let nodes: Vec<Node> = (0..200).map(|_| Node { allocatable: size(30), ..Node::default() }).collect();
-        let (mut cluster, mut index) = (ClusterSnapshot::new(&workloads, &pods), FirstFitIndex::default());
+        let nodes: Vec<Node> =
+            (0..200).map(|_| Node { allocatable: size(30), ..Node::default() }).collect();
+        let (mut cluster, mut index) =
+            (ClusterSnapshot::new(&workloads, &pods), FirstFitIndex::default());
         let (mut is_open, mut outcomes) = (Vec::new(), [0, 0]);
         for pod in &pods {
             match (random.u8(..20), random.usize(..=is_open.len())) {
                 (0, _) if is_open.len() < nodes.len() => {
-                    index.push(cluster.add_node(Cow::Borrowed(&nodes[is_open.len()]), Origin::Real));
+                    index
+                        .push(cluster.add_node(Cow::Borrowed(&nodes[is_open.len()]), Origin::Real));
                     is_open.push(true);
                 }
-                (1, slot) if slot < is_open.len() => assert_eq!(index.close(slot), std::mem::take(&mut is_open[slot])),
+                (1, slot) if slot < is_open.len() => {
+                    assert_eq!(index.close(slot), std::mem::take(&mut is_open[slot]))
+                }
                 (2 | 3, slot) if slot < is_open.len() => {
                     cluster.clear(slot);
                     index.reopen(slot);
@@ -167,8 +185,11 @@ mod tests {
                 }
                 _ => {}
             }
-            let (state, among) = (cluster.pre_filter(pod), random.usize(..=is_open.len() / 2)..random.usize(..400));
-            let expected = among.clone().find(|slot| is_open.get(*slot) == Some(&true) && cluster.fits(&state, *slot));
+            let (state, among) =
+                (cluster.pre_filter(pod), random.usize(..=is_open.len() / 2)..random.usize(..400));
+            let expected = among
+                .clone()
+                .find(|slot| is_open.get(*slot) == Some(&true) && cluster.fits(&state, *slot));
             assert_eq!(index.first_fit(&cluster, &state, among), expected.map(|slot| (slot, slot)));
             assert_eq!(index.len(), is_open.iter().filter(|is_open| **is_open).count());
             if let Some(slot) = expected {

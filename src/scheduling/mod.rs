@@ -1,7 +1,7 @@
 //! Would the scheduler place this pod on this node, and if not, why.
 //!
-//! A [`ClusterSnapshot`] is the cluster's nodes with their pods. Every change to it can be rolled back, so a
-//! trial costs only what it touches.
+//! A [`ClusterSnapshot`] is the cluster's nodes with their pods. Every change to it can be rolled
+//! back, so a trial costs only what it touches.
 
 mod certainty;
 mod cursor;
@@ -92,7 +92,8 @@ impl<'a> ClusterSnapshot<'a> {
         }
     }
 
-    /// Returns a copy for trials that must not show in this one. It cannot be rolled back past this point.
+    /// Returns a copy for trials that must not show in this one. It cannot be rolled back past this
+    /// point.
     pub fn fork(&self) -> Self {
         Self {
             nodes: self.nodes.clone(),
@@ -161,7 +162,9 @@ impl<'a> ClusterSnapshot<'a> {
 
     /// Takes the terminating pods off the node.
     pub fn remove_terminating(&mut self, slot: Slot) {
-        while let Some(position) = self.pods(slot).iter().rposition(|pod| pod.deletion_timestamp.is_some()) {
+        while let Some(position) =
+            self.pods(slot).iter().rposition(|pod| pod.deletion_timestamp.is_some())
+        {
             let pod = self.nodes[slot].pods.remove(position);
             self.account(pod, slot, -1);
             self.journal.push(Undo::Lifted(slot, position, pod));
@@ -211,16 +214,25 @@ impl<'a> ClusterSnapshot<'a> {
         let volumes = if self.topology.knows(&pod.shape) {
             self.volumes.needs(pod)
         } else {
-            Err(FilterFailure::NotSimulated("a rule about other pods that the simulation was not set up for"))
+            Err(FilterFailure::NotSimulated(
+                "a rule about other pods that the simulation was not set up for",
+            ))
         };
-        PreFilterState { pod, demand: Room::needed_by(pod), neighbours: self.topology.neighbours(&pod.shape), volumes }
+        PreFilterState {
+            pod,
+            demand: Room::needed_by(pod),
+            neighbours: self.topology.neighbours(&pod.shape),
+            volumes,
+        }
     }
 
-    /// How many such pods the node's free resources hold, with the fraction. The scheduler prefers a higher number.
+    /// How many such pods the node's free resources hold, with the fraction. The scheduler prefers
+    /// a higher number.
     pub fn room_for(&self, pod: &Pod, slot: Slot) -> f64 {
         let info = &self.nodes[slot];
         let extended = pod.shape.requests.extended.iter();
-        let by_extended = extended.map(|(name, size)| room::free(&info.node, &info.pods, name) as f64 / *size as f64);
+        let by_extended = extended
+            .map(|(name, size)| room::free(&info.node, &info.pods, name) as f64 / *size as f64);
         by_extended.fold(self.free[slot].times(&Room::needed_by(pod)), f64::min).max(0.0)
     }
 
@@ -230,7 +242,11 @@ impl<'a> ClusterSnapshot<'a> {
     }
 
     pub fn kind_of(&self, pod: &Pod) -> Kind {
-        Kind(self.topology.profile_id(&pod.shape), pod.shape.requests.milli_cpu, pod.shape.requests.memory)
+        Kind(
+            self.topology.profile_id(&pod.shape),
+            pod.shape.requests.milli_cpu,
+            pod.shape.requests.memory,
+        )
     }
 
     /// The same answer as [`Self::check`], found faster where the answer is no.
@@ -247,12 +263,14 @@ impl<'a> ClusterSnapshot<'a> {
         self.check_volumes(state, slot)
     }
 
-    /// Whether a spread rule keeps the pod off this node and off every other that differs only in its name.
+    /// Whether a spread rule keeps the pod off this node and off every other that differs only in
+    /// its name.
     pub fn is_crowded_around(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
         matches!(self.check_neighbours(state, slot), Err(FilterFailure::Skew { rule, .. }) if rule.is_wider_than_a_host())
     }
 
-    /// Whether the pods that one of its spread rules is about are more uneven over zones than it allows.
+    /// Whether the pods that one of its spread rules is about are more uneven over zones than it
+    /// allows.
     pub fn is_spread_unevenly(&self, pod: &Pod) -> bool {
         self.topology.is_spread_unevenly(&pod.shape)
     }
@@ -262,7 +280,11 @@ impl<'a> ClusterSnapshot<'a> {
         self.topology.attracts(&one.shape, &other.shape)
     }
 
-    fn check_neighbours(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+    fn check_neighbours(
+        &self,
+        state: &PreFilterState<'a>,
+        slot: Slot,
+    ) -> Result<(), FilterFailure<'a>> {
         self.topology.check(&state.neighbours, slot)
     }
 
@@ -274,7 +296,10 @@ impl<'a> ClusterSnapshot<'a> {
         admits(&info.node, &shape.rules)?;
         let mut free = self.free[slot];
         if shape.never_preempts || !shape.rules.affinity.is_empty() {
-            for other in info.expendable.iter().filter(|other| shape.never_preempts || self.attracts(other, state.pod))
+            for other in info
+                .expendable
+                .iter()
+                .filter(|other| shape.never_preempts || self.attracts(other, state.pod))
             {
                 free.adjust(&Room::needed_by(other), -1);
             }
@@ -285,8 +310,13 @@ impl<'a> ClusterSnapshot<'a> {
         node_rules::check_disks(&info.pods, &shape.rules)
     }
 
-    pub fn check_volumes(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        let (info, needs) = (&self.nodes[slot], state.volumes.as_ref().map_err(FilterFailure::clone)?);
+    pub fn check_volumes(
+        &self,
+        state: &PreFilterState<'a>,
+        slot: Slot,
+    ) -> Result<(), FilterFailure<'a>> {
+        let (info, needs) =
+            (&self.nodes[slot], state.volumes.as_ref().map_err(FilterFailure::clone)?);
         self.volumes.check(needs, &info.node, info.origin, &info.pods)
     }
 

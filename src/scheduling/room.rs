@@ -52,7 +52,11 @@ impl Room {
 
     pub fn check(&self, demand: &Self) -> Result<(), FilterFailure<'static>> {
         match self.first_lack(demand) {
-            Some(i) => Err(FilterFailure::Insufficient { resource: NAMES[i], requested: demand.0[i], free: self.0[i] }),
+            Some(i) => Err(FilterFailure::Insufficient {
+                resource: NAMES[i],
+                requested: demand.0[i],
+                free: self.0[i],
+            }),
             None => Ok(()),
         }
     }
@@ -63,7 +67,11 @@ impl Room {
 }
 
 /// Few pods ask for extended resources, so their use is summed on demand.
-pub(super) fn check_extended<'a>(node: &Node, present: &[&Pod], shape: &'a PodShape) -> Result<(), FilterFailure<'a>> {
+pub(super) fn check_extended<'a>(
+    node: &Node,
+    present: &[&Pod],
+    shape: &'a PodShape,
+) -> Result<(), FilterFailure<'a>> {
     for (resource, &requested) in &shape.requests.extended {
         let free = free(node, present, resource);
         if requested > free {

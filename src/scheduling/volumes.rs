@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{FilterFailure, Origin};
 use crate::model::{
-    Binding, LEGACY_REGION_LABEL, LEGACY_ZONE_LABEL, Node, Pod, Pvc, REGION_LABEL, Storage, StorageClass, Volume,
-    ZONE_LABEL,
+    Binding, LEGACY_REGION_LABEL, LEGACY_ZONE_LABEL, Node, Pod, Pvc, REGION_LABEL, Storage,
+    StorageClass, Volume, ZONE_LABEL,
 };
 
 /// Each zone label of a volume, and the node label that may stand in for it.
@@ -48,11 +48,14 @@ struct WaitingClaim<'a> {
 
 impl<'a> Volumes<'a> {
     pub fn new(storage: &'a Storage) -> Self {
-        let mut volumes = Self { storage, free: <_>::default(), reserved: <_>::default(), users: <_>::default() };
+        let mut volumes =
+            Self { storage, free: <_>::default(), reserved: <_>::default(), users: <_>::default() };
         for volume in storage.volumes.values() {
             match &volume.claim {
                 Some(claim) => volumes.reserved.entry(claim).or_default().push(volume),
-                None if volume.available => volumes.free.entry(&volume.class).or_default().push(volume),
+                None if volume.available => {
+                    volumes.free.entry(&volume.class).or_default().push(volume)
+                }
                 None => {}
             }
         }
@@ -77,18 +80,28 @@ impl<'a> Volumes<'a> {
             if is_ephemeral(pod, name) && claim.owner.as_ref() != Some(&pod.uid) {
                 return Err(refuse("was not made for this pod"));
             }
-            if claim.is_single_pod() && self.users.get(&(namespace, name.as_str())).is_some_and(|users| *users > 0) {
+            if claim.is_single_pod()
+                && self.users.get(&(namespace, name.as_str())).is_some_and(|users| *users > 0)
+            {
                 return Err(refuse("is ReadWriteOncePod and 1 other pod uses it"));
             }
             match &claim.binding {
-                Binding::Unusable => return Err(refuse("is being deleted, is lost or is still binding")),
+                Binding::Unusable => {
+                    return Err(refuse("is being deleted, is lost or is still binding"));
+                }
                 Binding::Bound(volume) => {
-                    let volume = self.storage.volumes.get(volume).ok_or(refuse("is bound to a missing volume"))?;
+                    let volume = self
+                        .storage
+                        .volumes
+                        .get(volume)
+                        .ok_or(refuse("is bound to a missing volume"))?;
                     needs.bound.push((name, volume));
                 }
                 Binding::Unbound => {
-                    let class = self.storage.classes.get(&claim.class).filter(|class| class.waits_for_pod);
-                    let class = class.ok_or(refuse("is not bound, and its class does not wait for a pod"))?;
+                    let class =
+                        self.storage.classes.get(&claim.class).filter(|class| class.waits_for_pod);
+                    let class = class
+                        .ok_or(refuse("is not bound, and its class does not wait for a pod"))?;
                     let candidates = self.candidates(&format!("{namespace}/{name}"), claim);
                     needs.waiting.push(WaitingClaim { name, claim, class, candidates });
                 }
@@ -111,8 +124,10 @@ impl<'a> Volumes<'a> {
         present: &[&'a Pod],
     ) -> Result<(), FilterFailure<'a>> {
         for &(claim, volume) in &needs.bound {
-            if let Some(affinity) =
-                volume.node_affinity.as_ref().filter(|affinity| !affinity.matches_labels(&node.labels))
+            if let Some(affinity) = volume
+                .node_affinity
+                .as_ref()
+                .filter(|affinity| !affinity.matches_labels(&node.labels))
             {
                 return Err(FilterFailure::VolumeAffinity { claim, affinity });
             }
@@ -123,7 +138,10 @@ impl<'a> Volumes<'a> {
         let mut taken: Vec<&Volume> = Vec::new();
         for waiting in &needs.waiting {
             let is_usable = |volume: &&&Volume| {
-                volume.node_affinity.as_ref().is_none_or(|affinity| affinity.matches_labels(&node.labels))
+                volume
+                    .node_affinity
+                    .as_ref()
+                    .is_none_or(|affinity| affinity.matches_labels(&node.labels))
                     && !taken.iter().any(|taken| std::ptr::eq(*taken, **volume))
             };
             match waiting.candidates.iter().find(is_usable) {
@@ -167,17 +185,23 @@ impl<'a> Volumes<'a> {
     ) -> Result<(), FilterFailure<'a>> {
         let WaitingClaim { name, claim, class, .. } = *waiting;
         if claim.selected_node.as_ref().is_some_and(|selected| *selected != node.name) {
-            return Err(FilterFailure::Claim { name, fault: "is being provisioned for another node" });
+            return Err(FilterFailure::Claim {
+                name,
+                fault: "is being provisioned for another node",
+            });
         }
         let no_space = FilterFailure::NoVolumeSpace { claim: name, size: claim.size };
         let Some(driver) = &class.driver else { return Err(no_space) };
-        if let Some(affinity) =
-            class.allowed_topologies.as_ref().filter(|allowed| !allowed.matches_labels(&node.labels))
+        if let Some(affinity) = class
+            .allowed_topologies
+            .as_ref()
+            .filter(|allowed| !allowed.matches_labels(&node.labels))
         {
             return Err(FilterFailure::VolumeAffinity { claim: name, affinity });
         }
         let mut records = self.storage.capacities.iter().filter(|capacity| {
-            capacity.class == claim.class && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
+            capacity.class == claim.class
+                && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
         });
         // A node that does not exist yet cannot have a record of its own, but its zone can.
         let unknowable = origin == Origin::Template && records.clone().next().is_none();
@@ -196,11 +220,15 @@ impl<'a> Volumes<'a> {
         if !wanted.iter().any(|(driver, _)| node.volume_limits.contains_key(*driver)) {
             return Ok(());
         }
-        let mut in_use: FxHashSet<Attachment<'a>> = present.iter().flat_map(|pod| self.attachments(pod)).collect();
+        let mut in_use: FxHashSet<Attachment<'a>> =
+            present.iter().flat_map(|pod| self.attachments(pod)).collect();
         let lingering = self.storage.attachments.get(&node.name).into_iter().flatten();
         // The scheduler counts an in-tree volume only while a pod uses it.
-        let lingering = lingering.filter_map(|name| self.storage.volumes.get(name)).filter(|volume| !volume.migrated);
-        let new: Vec<&Attachment<'a>> = wanted.iter().filter(|attachment| !in_use.contains(attachment)).collect();
+        let lingering = lingering
+            .filter_map(|name| self.storage.volumes.get(name))
+            .filter(|volume| !volume.migrated);
+        let new: Vec<&Attachment<'a>> =
+            wanted.iter().filter(|attachment| !in_use.contains(attachment)).collect();
         in_use.extend(lingering.filter_map(attachment_of));
         for &&(driver, _) in &new {
             let attached = in_use.iter().filter(|(other, _)| *other == driver).count();
@@ -222,10 +250,19 @@ impl<'a> Volumes<'a> {
                 Binding::Bound(volume) if self.storage.volumes.contains_key(volume) => {
                     attachment_of(&self.storage.volumes[volume])
                 }
-                _ => Some((self.storage.classes.get(&claim.class)?.driver.as_deref()?, claim.uid.as_str())),
+                _ => Some((
+                    self.storage.classes.get(&claim.class)?.driver.as_deref()?,
+                    claim.uid.as_str(),
+                )),
             }
         });
-        claimed.chain(pod.shape.rules.inline_disks.iter().map(|disk| (disk.driver.as_str(), disk.handle.as_str())))
+        claimed.chain(
+            pod.shape
+                .rules
+                .inline_disks
+                .iter()
+                .map(|disk| (disk.driver.as_str(), disk.handle.as_str())),
+        )
     }
 }
 
@@ -245,8 +282,10 @@ fn other_zone<'a>(volume: &'a Volume, node: &Node) -> Option<&'a str> {
     }
     ZONE_LABELS.iter().find_map(|(label, stand_in)| {
         // The scheduler passes over a list with an empty entry.
-        let zones = volume.labels.get(*label).filter(|zones| !zones.split("__").any(str::is_empty))?;
+        let zones =
+            volume.labels.get(*label).filter(|zones| !zones.split("__").any(str::is_empty))?;
         let here = node.labels.get(*label).or_else(|| node.labels.get(*stand_in));
-        (!here.is_some_and(|here| zones.split("__").any(|zone| zone == here))).then_some(zones.as_str())
+        (!here.is_some_and(|here| zones.split("__").any(|zone| zone == here)))
+            .then_some(zones.as_str())
     })
 }

@@ -38,7 +38,8 @@ pub enum GroupSource {
 }
 
 impl Settings {
-    /// For each key, the group's own annotation or tag wins, then the last entry that sets it, then the flag.
+    /// For each key, the group's own annotation or tag wins, then the last entry that sets it, then
+    /// the flag.
     pub fn for_group(&self, group: &NodeGroup) -> GroupSettings {
         let own = &group.options;
         let rules: Vec<(&GroupRule, usize)> =
@@ -57,8 +58,11 @@ impl Settings {
             };
         }
         GroupSettings {
-            utilization_threshold: resolve!("scale-down-utilization-threshold", scale_down_utilization_threshold.0.0)
-                .unwrap_or(self.scale_down_utilization_threshold.0),
+            utilization_threshold: resolve!(
+                "scale-down-utilization-threshold",
+                scale_down_utilization_threshold.0.0
+            )
+            .unwrap_or(self.scale_down_utilization_threshold.0),
             gpu_utilization_threshold: resolve!(
                 "scale-down-gpu-utilization-threshold",
                 scale_down_gpu_utilization_threshold.0.0
@@ -72,8 +76,11 @@ impl Settings {
                 .unwrap_or(self.max_node_provision_time),
             startup_time: resolve!("max-node-startup-time", max_node_startup_time.0)
                 .unwrap_or(self.max_node_startup_time),
-            ignore_daemonsets_utilization: resolve!("ignore-daemonsets-utilization", ignore_daemonsets_utilization)
-                .unwrap_or(self.ignore_daemonsets_utilization),
+            ignore_daemonsets_utilization: resolve!(
+                "ignore-daemonsets-utilization",
+                ignore_daemonsets_utilization
+            )
+            .unwrap_or(self.ignore_daemonsets_utilization),
             hourly_price: resolve!("hourly-price", hourly_price.0),
             headroom: resolve!("headroom", None, |rule| rule.headroom.clone()),
             schedules: resolve!("schedules", None, |rule| rule.schedules.clone().map(Schedules))
@@ -87,6 +94,8 @@ struct Schedules(Vec<Schedule>);
 
 impl Display for Schedules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(|schedule| format!("{schedule:#}")).collect::<Vec<_>>().join("; "))
+        f.write_str(
+            &self.0.iter().map(|schedule| format!("{schedule:#}")).collect::<Vec<_>>().join("; "),
+        )
     }
 }

@@ -66,8 +66,11 @@ impl Serialize for Headroom {
             Self::Nodes(count) => serializer.collect_map([("nodes", count.to_string())]),
             Self::Percent(percent) => serializer.collect_map([("percent", percent.to_string())]),
             Self::Pods { count, requests } => {
-                let exact = |(name, amount)| (name, format!("{amount}{}", if name == CPU { "m" } else { "" }));
-                serializer.collect_map(requests.iter().map(exact).chain([("pods", count.to_string())]))
+                let exact = |(name, amount)| {
+                    (name, format!("{amount}{}", if name == CPU { "m" } else { "" }))
+                };
+                serializer
+                    .collect_map(requests.iter().map(exact).chain([("pods", count.to_string())]))
             }
         }
     }
@@ -75,22 +78,31 @@ impl Serialize for Headroom {
 
 impl Headroom {
     fn from_fields(mut fields: BTreeMap<String, String>) -> Result<Self, String> {
-        const FORMS: &str = "write headroom as {nodes: 2}, {percent: 15} or {pods: 4, cpu: 2, memory: 8Gi}";
+        const FORMS: &str =
+            "write headroom as {nodes: 2}, {percent: 15} or {pods: 4, cpu: 2, memory: 8Gi}";
         let count = |text: String| {
             let count = text.parse().ok().filter(|count| *count <= MOST_SPARE);
             count.ok_or(format!("{text:?} is not a whole number from 0 to {MOST_SPARE}"))
         };
-        let (nodes, percent, pods) = (fields.remove("nodes"), fields.remove("percent"), fields.remove("pods"));
+        let (nodes, percent, pods) =
+            (fields.remove("nodes"), fields.remove("percent"), fields.remove("pods"));
         let mut requests = Resources::default();
         for (name, text) in &fields {
-            check_resource_name(name, &["nodes", "percent"]).map_err(|error| format!("{error} ({FORMS})"))?;
+            check_resource_name(name, &["nodes", "percent"])
+                .map_err(|error| format!("{error} ({FORMS})"))?;
             requests.set_quantity(name, text).map_err(|error| format!("{name}: {error}"))?;
         }
         match (nodes, percent, pods, fields.is_empty()) {
             (Some(nodes), None, None, true) => count(nodes).map(Self::Nodes),
             (None, Some(percent), None, true) => {
-                let share = percent.trim_end_matches('%').parse().ok().filter(|share| (0.0..=1000.0).contains(share));
-                share.map(Self::Percent).ok_or(format!("{percent:?} is not a percentage from 0 to 1000"))
+                let share = percent
+                    .trim_end_matches('%')
+                    .parse()
+                    .ok()
+                    .filter(|share| (0.0..=1000.0).contains(share));
+                share
+                    .map(Self::Percent)
+                    .ok_or(format!("{percent:?} is not a percentage from 0 to 1000"))
             }
             (None, None, Some(pods), false) if requests != Resources::default() => {
                 Ok(Self::Pods { count: count(pods)?, requests })
@@ -114,6 +126,7 @@ impl Display for Headroom {
 
 /// Like `cpu 2, memory 8Gi`.
 pub fn describe_requests(requests: &Resources) -> String {
-    let parts = requests.iter().map(|(name, amount)| format!("{name} {}", quantity::display(name, amount)));
+    let parts =
+        requests.iter().map(|(name, amount)| format!("{name} {}", quantity::display(name, amount)));
     parts.collect::<Vec<_>>().join(", ")
 }

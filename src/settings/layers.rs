@@ -41,15 +41,23 @@ pub struct Layers {
 }
 
 impl Layers {
-    /// Sets a flag. A bad value is refused even where a stronger source hides it: it would bite later.
-    pub fn set(&mut self, flag: &'static Flag, texts: Vec<String>, source: Source) -> anyhow::Result<()> {
+    /// Sets a flag. A bad value is refused even where a stronger source hides it: it would bite
+    /// later.
+    pub fn set(
+        &mut self,
+        flag: &'static Flag,
+        texts: Vec<String>,
+        source: Source,
+    ) -> anyhow::Result<()> {
         let place = match &source {
             Source::CommandLine | Source::Default => format!("--{}", flag.name),
             Source::Environment => flag.variable(),
             file => format!("{} in {file}", flag.name),
         };
         (flag.check)(&texts).map_err(|error| anyhow!("{place}: {error}"))?;
-        let is_off = |text: &String| text.is_empty() || (flag.arity == Arity::Switch && bool::parse(text) == Ok(false));
+        let is_off = |text: &String| {
+            text.is_empty() || (flag.arity == Arity::Switch && bool::parse(text) == Ok(false))
+        };
         match flag.support {
             Support::Unsupported if !texts.last().is_none_or(is_off) => {
                 bail!("{place} is not supported. {}; remove it", flag.help);
@@ -86,7 +94,9 @@ impl Layers {
                 bail!("{source}: there is no setting {key:?}{hint}");
             };
             if flag.name == "config" {
-                bail!("{source}: settings cannot name another settings file; remove the key config");
+                bail!(
+                    "{source}: settings cannot name another settings file; remove the key config"
+                );
             }
             let texts = texts.map_err(|error| anyhow!("{key} in {source}: {error}"))?;
             let texts = match flag.arity {
@@ -103,7 +113,10 @@ impl Layers {
     /// Adds the `AUTOSCALE_*` variables. Lists take several values separated by white space.
     pub fn add_environment(&mut self, variables: &BTreeMap<String, String>) -> anyhow::Result<()> {
         for flag in Flag::all() {
-            let Some(text) = variables.get(&flag.variable()).map(|text| text.trim()).filter(|text| !text.is_empty())
+            let Some(text) = variables
+                .get(&flag.variable())
+                .map(|text| text.trim())
+                .filter(|text| !text.is_empty())
             else {
                 continue;
             };
@@ -134,14 +147,20 @@ impl Layers {
     pub fn export(&self, is_wanted: impl Fn(&Source) -> bool) -> Document {
         let given = Flag::all().filter(|flag| flag.shapes_the_plan()).filter_map(|flag| {
             let (_, texts) = self.given.get(flag.name).filter(|(source, _)| is_wanted(source))?;
-            let value = if flag.arity == Arity::List { texts.clone().into() } else { texts.last().cloned().into() };
+            let value = if flag.arity == Arity::List {
+                texts.clone().into()
+            } else {
+                texts.last().cloned().into()
+            };
             Some((flag.name.to_owned(), value))
         });
-        let groups = self.groups.clone().filter(|(source, _)| is_wanted(source)).map(|(_, rules)| rules);
+        let groups =
+            self.groups.clone().filter(|(source, _)| is_wanted(source)).map(|(_, rules)| rules);
         Document { flags: given.collect(), groups }
     }
 
-    /// Reads the settings before all layers are in, when the rules between settings cannot be judged yet.
+    /// Reads the settings before all layers are in, when the rules between settings cannot be
+    /// judged yet.
     pub fn unchecked(&self) -> anyhow::Result<Settings> {
         Settings::read(self).map_err(Error::msg)
     }

@@ -48,7 +48,8 @@ pub(super) fn checked<'de, D: Deserializer<'de>, Fields: Deserialize<'de>, T>(
         }
 
         fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-            self.0(Fields::deserialize(de::value::MapAccessDeserializer::new(map))?).map_err(de::Error::custom)
+            self.0(Fields::deserialize(de::value::MapAccessDeserializer::new(map))?)
+                .map_err(de::Error::custom)
         }
     }
     deserializer.deserialize_map(Visitor(check))

@@ -94,8 +94,11 @@ impl Flag {
 /// `; did you mean X?` for the nearest candidate, or nothing when none is near.
 pub fn suggestion<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     // One of over twice the length cannot be near, and comparing it would be slow.
-    let comparable = candidates.into_iter().filter(|candidate| typed.chars().take(1000).count() <= 2 * candidate.len());
-    let scored = comparable.map(|candidate| (strsim::normalized_damerau_levenshtein(typed, candidate), candidate));
+    let comparable = candidates
+        .into_iter()
+        .filter(|candidate| typed.chars().take(1000).count() <= 2 * candidate.len());
+    let scored = comparable
+        .map(|candidate| (strsim::normalized_damerau_levenshtein(typed, candidate), candidate));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, nearest)) if score >= 0.5 => format!("; did you mean {nearest}?"),
         _ => String::new(),
@@ -108,7 +111,10 @@ pub fn check_resource_name(name: &str, other_keys: &[&str]) -> Result<(), String
     if NATIVE.contains(&name) || name.contains('/') || name.starts_with("hugepages-") {
         return Ok(());
     }
-    Err(format!("there is no resource {name:?}{}", suggestion(name, NATIVE.iter().chain(other_keys).copied())))
+    Err(format!(
+        "there is no resource {name:?}{}",
+        suggestion(name, NATIVE.iter().chain(other_keys).copied())
+    ))
 }
 
 impl Settings {
@@ -123,7 +129,9 @@ impl Settings {
         if self.drain_priority_config.is_some()
             && self.max_graceful_termination_sec != Self::default().max_graceful_termination_sec
         {
-            bail!("--drain-priority-config replaces --max-graceful-termination-sec; set only one of them");
+            bail!(
+                "--drain-priority-config replaces --max-graceful-termination-sec; set only one of them"
+            );
         }
         if !self.balancing_label.is_empty() && !self.balancing_ignore_label.is_empty() {
             bail!(
@@ -131,9 +139,16 @@ impl Settings {
             );
         }
         let allowed = &self.allowed_scheduler_names.0;
-        match self.bypassed_scheduler_names.0.iter().find(|name| !allowed.is_empty() && !allowed.contains(name)) {
+        match self
+            .bypassed_scheduler_names
+            .0
+            .iter()
+            .find(|name| !allowed.is_empty() && !allowed.contains(name))
+        {
             Some(name) => {
-                bail!("--bypassed-scheduler-names has {name}, which --allowed-scheduler-names lacks; add it there")
+                bail!(
+                    "--bypassed-scheduler-names has {name}, which --allowed-scheduler-names lacks; add it there"
+                )
             }
             None => Ok(()),
         }

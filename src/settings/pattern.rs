@@ -4,7 +4,9 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Capture, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition};
+use regex_syntax::hir::{
+    Capture, Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition,
+};
 
 /// Enough for a choice among hundreds of names.
 const MOST_BYTES: usize = 256 * 1024;
@@ -37,9 +39,11 @@ impl FromStr for Pattern {
             let fault = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             format!("{text:?} is not a regular expression ({fault}); .* matches any text")
         })?;
-        let compiled = RegexBuilder::new(&for_ascii(parsed).to_string()).size_limit(MOST_BYTES).build();
-        let compiled = compiled
-            .map_err(|_| format!("the regular expression {text:?} is too large; use + in place of large counts"))?;
+        let compiled =
+            RegexBuilder::new(&for_ascii(parsed).to_string()).size_limit(MOST_BYTES).build();
+        let compiled = compiled.map_err(|_| {
+            format!("the regular expression {text:?} is too large; use + in place of large counts")
+        })?;
         Ok(Self { text: text.to_owned(), compiled })
     }
 }

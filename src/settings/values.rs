@@ -100,7 +100,9 @@ value!(String, "TEXT", |text| Ok(text.to_owned()));
 value!(PathBuf, "FILE", |text| Ok(text.into()));
 value!(Span, "DURATION", |text| text.parse());
 value!(i32, "N", |text| text.parse().map_err(|_| format!("{text:?} is not a whole number")));
-value!(Count, "N", |text| text.parse().map_err(|_| format!("{text:?} is not a whole number of 0 or more")));
+value!(Count, "N", |text| text
+    .parse()
+    .map_err(|_| format!("{text:?} is not a whole number of 0 or more")));
 value!(f64, "NUMBER", |text| {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or_else(|| format!("{text:?} is not a number of 0 or more"))
@@ -140,8 +142,9 @@ pub struct Name(pub String);
 
 value!(Name, "NAME", |text| {
     let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_valid =
-        text.starts_with(is_word) && text.ends_with(is_word) && text.chars().all(|c| is_word(c) || "-.".contains(c));
+    let is_valid = text.starts_with(is_word)
+        && text.ends_with(is_word)
+        && text.chars().all(|c| is_word(c) || "-.".contains(c));
     if is_valid {
         Ok(Self(text.to_owned()))
     } else {
@@ -158,7 +161,11 @@ impl Setting for Names {
     const ARITY: Arity = Arity::List;
 
     fn gather(texts: &[String]) -> Result<Self, String> {
-        let names = texts.iter().flat_map(|text| text.split(',')).map(str::trim).filter(|name| !name.is_empty());
+        let names = texts
+            .iter()
+            .flat_map(|text| text.split(','))
+            .map(str::trim)
+            .filter(|name| !name.is_empty());
         Ok(Self(names.map(str::to_owned).collect()))
     }
 }
@@ -170,7 +177,8 @@ pub struct Bounds {
 }
 
 value!(Bounds, "MIN:MAX", |text| {
-    let numbers = text.split_once(':').and_then(|(min, max)| Some((min.parse().ok()?, max.parse().ok()?)));
+    let numbers =
+        text.split_once(':').and_then(|(min, max)| Some((min.parse().ok()?, max.parse().ok()?)));
     match numbers {
         Some((min, max)) if 0 <= min && min <= max => Ok(Self { min, max }),
         _ => Err(format!("{text:?} is not MIN:MAX with 0 <= MIN <= MAX")),
@@ -184,8 +192,11 @@ pub struct GpuBounds {
 }
 
 value!(GpuBounds, "TYPE:MIN:MAX", |text| {
-    let parts = text.split_once(':').and_then(|(gpu_type, bounds)| Some((gpu_type, Bounds::parse(bounds).ok()?)));
-    let (gpu_type, bounds) = parts.ok_or_else(|| format!("{text:?} is not TYPE:MIN:MAX with 0 <= MIN <= MAX"))?;
+    let parts = text
+        .split_once(':')
+        .and_then(|(gpu_type, bounds)| Some((gpu_type, Bounds::parse(bounds).ok()?)));
+    let (gpu_type, bounds) =
+        parts.ok_or_else(|| format!("{text:?} is not TYPE:MIN:MAX with 0 <= MIN <= MAX"))?;
     Ok(Self { gpu_type: gpu_type.to_owned(), bounds })
 });
 
@@ -200,7 +211,9 @@ value!(Expanders, "NAME,...", Chain, |text| {
             return Err(format!("{name} is named twice"));
         }
         if chain.contains(&Expander::Random) {
-            return Err(format!("{name} comes after random, which leaves it nothing to choose; put random last"));
+            return Err(format!(
+                "{name} comes after random, which leaves it nothing to choose; put random last"
+            ));
         }
         chain.push(expander);
     }

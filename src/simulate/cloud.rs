@@ -3,8 +3,9 @@
 use super::scenario::{FaultKind, GroupKind, GroupSpec};
 use super::world::World;
 use crate::model::{
-    Change, DEFAULT_POD_LIMIT, DeletionMark, GroupState, HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node,
-    NodeCondition, NodeGroup, NodeTemplateSpec, RemovalMethod, Span, Stored, Timestamp, ZONE_LABEL, listed,
+    Change, DEFAULT_POD_LIMIT, DeletionMark, GroupState, HOSTNAME_LABEL, Instance, InstancePhase,
+    Joined, Labels, Node, NodeCondition, NodeGroup, NodeTemplateSpec, RemovalMethod, Span, Stored,
+    Timestamp, ZONE_LABEL, listed,
 };
 
 const GROUP_LABEL: &str = "group";
@@ -54,7 +55,10 @@ impl<'a> CloudGroup<'a> {
 
     /// A machine for which the cloud has no stock costs nothing once it is overdue.
     pub fn running(&self, now: Timestamp) -> usize {
-        self.machines.iter().filter(|machine| machine.has_joined || now - machine.created < self.spec.boot_time).count()
+        self.machines
+            .iter()
+            .filter(|machine| machine.has_joined || now - machine.created < self.spec.boot_time)
+            .count()
     }
 
     fn labels(&self) -> Labels {
@@ -75,7 +79,11 @@ impl<'a> CloudGroup<'a> {
             id: machine.name.clone(),
             node: machine.has_joined.then(|| machine.name.clone()),
             created: (spec.kind != GroupKind::MachinePool).then_some(machine.created),
-            phase: if machine.gone_at.is_some() { InstancePhase::Deleting } else { InstancePhase::Live },
+            phase: if machine.gone_at.is_some() {
+                InstancePhase::Deleting
+            } else {
+                InstancePhase::Live
+            },
             joined: match (spec.kind, machine.has_joined) {
                 (GroupKind::MachineDeployment, true) => Joined::Yes,
                 (GroupKind::MachineDeployment, false) => Joined::Never,
@@ -92,7 +100,9 @@ impl<'a> CloudGroup<'a> {
             max: spec.max,
             target_size: self.target,
             // A pool lists a machine only once it runs.
-            instances: instances.filter(|instance| !instance.anonymous || instance.node.is_some()).collect(),
+            instances: instances
+                .filter(|instance| !instance.anonymous || instance.node.is_some())
+                .collect(),
             removal_method: if spec.kind == GroupKind::ScaleSet {
                 RemovalMethod::DeleteById
             } else {
@@ -115,10 +125,9 @@ impl<'a> CloudGroup<'a> {
 
     pub fn apply(&mut self, change: &Change, state: &GroupState, now: Timestamp) {
         let kind = self.spec.kind;
-        let named = self
-            .machines
-            .iter_mut()
-            .filter(|machine| change.instances().contains(&machine.name) && machine.gone_at.is_none());
+        let named = self.machines.iter_mut().filter(|machine| {
+            change.instances().contains(&machine.name) && machine.gone_at.is_none()
+        });
         match change {
             Change::Remember => {}
             Change::Increase { to } => self.target = *to,
@@ -151,18 +160,19 @@ impl<'a> CloudGroup<'a> {
     fn converge(&mut self, now: Timestamp) {
         for _ in self.target as usize..self.live().count() {
             let live = self.machines.iter_mut().filter(|machine| machine.gone_at.is_none());
-            if let Some(victim) = live.max_by_key(|machine| (machine.is_marked, !machine.has_joined)) {
+            if let Some(victim) =
+                live.max_by_key(|machine| (machine.is_marked, !machine.has_joined))
+            {
                 victim.gone_at = Some(now + DELETION_TIME);
             }
         }
-        let counted = if self.counts_deleting() { self.machines.len() } else { self.live().count() };
+        let counted =
+            if self.counts_deleting() { self.machines.len() } else { self.live().count() };
         for _ in counted..self.target as usize {
             self.made += 1;
-            let zone = self
-                .spec
-                .zones
-                .iter()
-                .min_by_key(|zone| self.live().filter(|machine| machine.zone.as_ref() == Some(zone)).count());
+            let zone = self.spec.zones.iter().min_by_key(|zone| {
+                self.live().filter(|machine| machine.zone.as_ref() == Some(zone)).count()
+            });
             let name = format!("{}-{}", self.spec.name, self.made);
             self.machines.push(Machine {
                 name,
@@ -184,7 +194,16 @@ impl<'a> CloudGroup<'a> {
             capacity.pods = DEFAULT_POD_LIMIT.into();
         }
         let (name, taints) = (machine.name.clone(), self.spec.taints.clone());
-        Node { name, uid, created: now, labels, taints, allocatable: capacity.clone(), capacity, ..Node::default() }
+        Node {
+            name,
+            uid,
+            created: now,
+            labels,
+            taints,
+            allocatable: capacity.clone(),
+            capacity,
+            ..Node::default()
+        }
     }
 }
 
@@ -209,11 +228,13 @@ impl World<'_> {
                 .fault(FaultKind::OutOfStock, &spec.name)
                 .map_or(usize::MAX, |fault| fault.nodes.unwrap_or(0) as usize);
             let mut joined = Vec::new();
-            let mut running = self.groups[g].machines.iter().filter(|machine| machine.has_joined).count();
+            let mut running =
+                self.groups[g].machines.iter().filter(|machine| machine.has_joined).count();
             for m in 0..self.groups[g].machines.len() {
                 let machine = &self.groups[g].machines[m];
                 let has_booted = is_prelude || now - machine.created >= spec.boot_time;
-                if !machine.has_joined && machine.gone_at.is_none() && has_booted && running < stock {
+                if !machine.has_joined && machine.gone_at.is_none() && has_booted && running < stock
+                {
                     let uid = self.next_serial();
                     let node = self.groups[g].node_of(&self.groups[g].machines[m], uid, now);
                     (self.groups[g].machines[m].has_joined, running) = (true, running + 1);
@@ -233,9 +254,11 @@ impl World<'_> {
     /// The nodes that go down are the first that the group ever made.
     fn set_conditions(&mut self, g: usize) {
         let name = &self.groups[g].spec.name;
-        let down = self.fault(FaultKind::NodesDown, name).map_or(0, |fault| fault.nodes.unwrap_or(1));
+        let down =
+            self.fault(FaultKind::NodesDown, name).map_or(0, |fault| fault.nodes.unwrap_or(1));
         for machine in &self.groups[g].machines {
-            let number = machine.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());
+            let number =
+                machine.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());
             if let Some(node) = self.nodes.get_mut(&machine.name) {
                 node.condition = if number.is_some_and(|number| number <= down) {
                     NodeCondition::Unready

@@ -28,7 +28,8 @@ use world::World;
 /// How often the cloud, the controllers and the scheduler get to act between passes.
 const TICK_SECONDS: i64 = 10;
 
-/// The scenario's cluster and cloud with no pass running, so that the provider contract can be checked on them.
+/// The scenario's cluster and cloud with no pass running, so that the provider contract can be
+/// checked on them.
 pub fn idle_world(scenario: &Scenario) -> impl Provider + Cluster + Clock {
     StandIn {
         world: RefCell::new(World::new(scenario)),
@@ -40,7 +41,11 @@ pub fn idle_world(scenario: &Scenario) -> impl Provider + Cluster + Clock {
 /// Plays the scenario from start to end.
 pub async fn play(scenario: &Scenario, settings: &Settings) -> Timeline {
     let timeout = settings.timeout.min(scenario.pass_interval);
-    let stand_in = StandIn { world: RefCell::new(World::new(scenario)), last_pass: RefCell::default(), timeout };
+    let stand_in = StandIn {
+        world: RefCell::new(World::new(scenario)),
+        last_pass: RefCell::default(),
+        timeout,
+    };
     let env = Environment { cluster: &stand_in, provider: &stand_in, clock: &stand_in, settings };
     let mut timeline = Timeline::new(scenario);
     for second in (0..=scenario.duration.as_seconds() / 60 * 60).step_by(TICK_SECONDS as usize) {

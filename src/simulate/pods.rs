@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::scenario::WorkloadSpec;
 use super::world::World;
 use crate::model::{
-    AffinityTerm, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner, Pdb, Placement, Pod,
-    PodMatcher, PodRef, PodShape, Role, Rules, SafeToEvict, Selector, Span, Spread, Toleration, ZONE_LABEL, counted,
+    AffinityTerm, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner, Pdb,
+    Placement, Pod, PodMatcher, PodRef, PodShape, Role, Rules, SafeToEvict, Selector, Span, Spread,
+    Toleration, ZONE_LABEL, counted,
 };
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::scheduling;
@@ -49,8 +50,14 @@ impl<'a> Workload<'a> {
             spread: spec.spread_over_zones.then_some(spread).into_iter().collect(),
             ..Rules::default()
         };
-        let (role, kind) = if spec.daemon_set { (Role::Daemon, "DaemonSet") } else { (Role::Workload, "ReplicaSet") };
-        let safe_to_evict = spec.safe_to_evict.map(|is_safe| if is_safe { SafeToEvict::Yes } else { SafeToEvict::No });
+        let (role, kind) = if spec.daemon_set {
+            (Role::Daemon, "DaemonSet")
+        } else {
+            (Role::Workload, "ReplicaSet")
+        };
+        let safe_to_evict = spec
+            .safe_to_evict
+            .map(|is_safe| if is_safe { SafeToEvict::Yes } else { SafeToEvict::No });
         let shape = PodShape {
             namespace: NAMESPACE.into(),
             labels,
@@ -88,7 +95,11 @@ impl World<'_> {
                 replicas: None,
             }));
             if workload.spec.daemon_set {
-                self.objects.daemon_sets.push(Pod { name: workload.spec.name.clone(), shape, ..Pod::default() });
+                self.objects.daemon_sets.push(Pod {
+                    name: workload.spec.name.clone(),
+                    shape,
+                    ..Pod::default()
+                });
             }
         }
     }
@@ -100,7 +111,8 @@ impl World<'_> {
             Some(None) => false,
             // A dead kubelet never reports that its pods have stopped.
             Some(Some(node)) => {
-                pod.deletion_timestamp.is_none_or(|time| now < time) || node.condition != NodeCondition::Ready
+                pod.deletion_timestamp.is_none_or(|time| now < time)
+                    || node.condition != NodeCondition::Ready
             }
         });
         for w in 0..self.workloads.len() {
@@ -111,10 +123,16 @@ impl World<'_> {
     }
 
     pub fn evict(&mut self, target: &PodRef, grace: Span) -> Fallible<()> {
-        let missing = || Failure::new(FailureKind::NotFound, format!("pod {} is gone", target.id()));
-        let pod = self.objects.pods.iter_mut().find(|pod| pod.uid == target.uid).ok_or_else(missing)?;
-        let Some(workload) = self.workloads.iter().find(|workload| workload.owns(pod)) else { return Ok(()) };
-        if let Some(budget) = self.objects.budgets.iter_mut().find(|budget| budget.name == workload.spec.name) {
+        let missing =
+            || Failure::new(FailureKind::NotFound, format!("pod {} is gone", target.id()));
+        let pod =
+            self.objects.pods.iter_mut().find(|pod| pod.uid == target.uid).ok_or_else(missing)?;
+        let Some(workload) = self.workloads.iter().find(|workload| workload.owns(pod)) else {
+            return Ok(());
+        };
+        if let Some(budget) =
+            self.objects.budgets.iter_mut().find(|budget| budget.name == workload.spec.name)
+        {
             if budget.disruptions_allowed < 1 {
                 return Err(Failure::new(
                     FailureKind::BudgetSpent,
@@ -138,16 +156,23 @@ impl World<'_> {
                 .filter_map(Pod::node)
                 .collect();
             let unserved = self.nodes.values().filter(|node| {
-                !served.contains(node.name.as_str()) && scheduling::admits(node, &workload.shape.rules).is_ok()
+                !served.contains(node.name.as_str())
+                    && scheduling::admits(node, &workload.shape.rules).is_ok()
             });
             unserved.map(|node| Placement::Bound(node.name.clone())).collect()
         } else {
-            let wanted = workload.spec.replicas.range(..=elapsed).next_back().map_or(0, |(_, count)| *count);
+            let wanted =
+                workload.spec.replicas.range(..=elapsed).next_back().map_or(0, |(_, count)| *count);
             if std::mem::replace(&mut workload.replicas, wanted) != wanted {
-                self.happenings.push(format!("{} wants {}", workload.spec.name, counted(wanted, "pod")));
+                self.happenings.push(format!(
+                    "{} wants {}",
+                    workload.spec.name,
+                    counted(wanted, "pod")
+                ));
             }
             // Pending pods go first, then the newest.
-            let mut own: Vec<&mut Pod> = self.objects.pods.iter_mut().filter(|pod| workload.owns(pod)).collect();
+            let mut own: Vec<&mut Pod> =
+                self.objects.pods.iter_mut().filter(|pod| workload.owns(pod)).collect();
             own.sort_by_key(|pod| pod.node().is_none());
             for pod in own.iter_mut().skip(wanted as usize) {
                 pod.deletion_timestamp = Some(self.now + workload.spec.stop_time);
@@ -173,11 +198,21 @@ impl World<'_> {
 
     fn count_budgets(&mut self) {
         let is_healthy = |pod: &Pod| {
-            pod.node().and_then(|name| self.nodes.get(name)).is_some_and(|node| node.condition == NodeCondition::Ready)
+            pod.node()
+                .and_then(|name| self.nodes.get(name))
+                .is_some_and(|node| node.condition == NodeCondition::Ready)
         };
         let budgets = self.workloads.iter().filter_map(|workload| {
-            let healthy = self.objects.pods.iter().filter(|pod| workload.owns(pod) && is_healthy(pod)).count() as u32;
-            let allowed = workload.spec.max_unavailable?.saturating_sub(workload.replicas.saturating_sub(healthy));
+            let healthy = self
+                .objects
+                .pods
+                .iter()
+                .filter(|pod| workload.owns(pod) && is_healthy(pod))
+                .count() as u32;
+            let allowed = workload
+                .spec
+                .max_unavailable?
+                .saturating_sub(workload.replicas.saturating_sub(healthy));
             Some(Pdb {
                 namespace: NAMESPACE.into(),
                 name: workload.spec.name.clone(),

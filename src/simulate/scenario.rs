@@ -173,15 +173,22 @@ impl Scenario {
 
     /// Completes the settings. Flags, variables and `--config` outrank the scenario's own settings.
     pub fn settings(&self, mut layers: Layers) -> anyhow::Result<Settings> {
-        layers.add_document(self.settings.clone().unwrap_or_default(), &Source::Scenario(self.source.clone()))?;
+        layers.add_document(
+            self.settings.clone().unwrap_or_default(),
+            &Source::Scenario(self.source.clone()),
+        )?;
         layers.settings()
     }
 
     fn check(&self) -> anyhow::Result<()> {
         ensure!(self.version > 0, "version must be 1");
-        ensure!(self.duration >= Span::minutes(1) && self.duration <= LONGEST, "duration must be from 1m to {LONGEST}");
         ensure!(
-            self.pass_interval >= Span::seconds(TICK_SECONDS) && self.pass_interval.as_seconds() % TICK_SECONDS == 0,
+            self.duration >= Span::minutes(1) && self.duration <= LONGEST,
+            "duration must be from 1m to {LONGEST}"
+        );
+        ensure!(
+            self.pass_interval >= Span::seconds(TICK_SECONDS)
+                && self.pass_interval.as_seconds() % TICK_SECONDS == 0,
             "pass-interval must be a multiple of {TICK_SECONDS}s",
         );
         ensure!(!self.groups.is_empty(), "groups is empty; add at least one");
@@ -193,11 +200,17 @@ impl Scenario {
                 size.unwrap_or(0).max(*max) <= MOST_NODES,
                 "group {name}: more than {MOST_NODES} nodes cannot be simulated",
             );
-            ensure!(node.get(CPU) > 0 && node.get(MEMORY) > 0, "group {name}: node needs both cpu and memory");
+            ensure!(
+                node.get(CPU) > 0 && node.get(MEMORY) > 0,
+                "group {name}: node needs both cpu and memory"
+            );
         }
         for WorkloadSpec { name, replicas, daemon_set, .. } in &self.workloads {
             ensure!(names.insert(("workload", name)), "there are two workloads named {name}");
-            ensure!(replicas.is_empty() == *daemon_set, "workload {name}: give it either replicas or daemon-set: true");
+            ensure!(
+                replicas.is_empty() == *daemon_set,
+                "workload {name}: give it either replicas or daemon-set: true"
+            );
             ensure!(
                 replicas.values().all(|count| *count <= MOST_REPLICAS),
                 "workload {name}: more than {MOST_REPLICAS} replicas cannot be simulated",
@@ -211,9 +224,14 @@ impl Scenario {
                     "fault {number}: there is no group {name:?}{}",
                     suggestion(name, groups()),
                 ),
-                None => ensure!(fault.kind == FaultKind::MissedPasses, "fault {number}: name its group"),
+                None => {
+                    ensure!(fault.kind == FaultKind::MissedPasses, "fault {number}: name its group")
+                }
             }
-            ensure!(fault.until.is_none_or(|until| until > fault.from), "fault {number}: until must be after from");
+            ensure!(
+                fault.until.is_none_or(|until| until > fault.from),
+                "fault {number}: until must be after from"
+            );
         }
         Ok(())
     }
@@ -244,7 +262,9 @@ fn resources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Resources, D:
     let mut resources = Resources::default();
     for (name, quantity) in BTreeMap::<String, Quantity>::deserialize(deserializer)? {
         check_resource_name(&name, &[]).map_err(de::Error::custom)?;
-        resources.set_quantity(&name, &quantity.text).map_err(|error| de::Error::custom(format!("{name}: {error}")))?;
+        resources
+            .set_quantity(&name, &quantity.text)
+            .map_err(|error| de::Error::custom(format!("{name}: {error}")))?;
     }
     Ok(resources)
 }
@@ -260,7 +280,10 @@ fn options<'de, D: Deserializer<'de>>(deserializer: D) -> Result<GroupOptions, D
 }
 
 fn taints<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Taint>, D::Error> {
-    Vec::<String>::deserialize(deserializer)?.iter().map(|text| text.parse().map_err(de::Error::custom)).collect()
+    Vec::<String>::deserialize(deserializer)?
+        .iter()
+        .map(|text| text.parse().map_err(de::Error::custom))
+        .collect()
 }
 
 /// One number, or numbers by time.

@@ -8,7 +8,8 @@ use crate::model::{CANDIDATE_TAINT, NodeCondition, Placement};
 use crate::scheduling::{ClusterSnapshot, Origin};
 
 impl World<'_> {
-    /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It never preempts.
+    /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It never
+    /// preempts.
     pub fn schedule(&mut self) {
         let pods = &self.objects.pods;
         let mut queue: Vec<usize> = (0..pods.len()).filter(|p| pods[*p].node().is_none()).collect();
@@ -34,10 +35,12 @@ impl World<'_> {
             queue.retain(|&p| {
                 let state = cluster.pre_filter(&pods[p]);
                 let fitting = (0..names.len()).filter(|slot| {
-                    cluster.node(*slot).condition == NodeCondition::Ready && cluster.fits(&state, *slot)
+                    cluster.node(*slot).condition == NodeCondition::Ready
+                        && cluster.fits(&state, *slot)
                 });
                 let best = fitting.min_by_key(|slot| {
-                    let requested: i64 = cluster.pods(*slot).iter().map(|pod| pod.shape.requests.milli_cpu).sum();
+                    let requested: i64 =
+                        cluster.pods(*slot).iter().map(|pod| pod.shape.requests.milli_cpu).sum();
                     (
                         cluster.node(*slot).has_taint(CANDIDATE_TAINT),
                         requested.saturating_mul(1000) / cluster.node(*slot).allocatable.milli_cpu,

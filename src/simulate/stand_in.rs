@@ -10,8 +10,8 @@ use crate::kube::installation::UpstreamAutoscaler;
 use crate::kube::lease::Turn;
 use crate::kube::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason, Span, Timestamp,
-    Workloads,
+    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason, Span,
+    Timestamp, Workloads,
 };
 use crate::pass::{Coordinator, PassNotes};
 use crate::provider::Provider;
@@ -89,9 +89,11 @@ impl Provider for StandIn<'_> {
         for spec in &scenario.groups {
             match self.refresh(&spec.name, nodes).await {
                 Ok(group) => inventory.groups.push(group),
-                Err(failure) => {
-                    inventory.unreadable.push(Problem::group(&spec.name, Reason::GroupUnreadable, failure.message))
-                }
+                Err(failure) => inventory.unreadable.push(Problem::group(
+                    &spec.name,
+                    Reason::GroupUnreadable,
+                    failure.message,
+                )),
             }
         }
         Ok(inventory)
@@ -105,17 +107,30 @@ impl Provider for StandIn<'_> {
                 "its size cannot be read: the cloud has no scale set behind it",
             ));
         }
-        world.groups.iter().find(|group| group.spec.name == id).map(|group| group.describe()).ok_or_else(|| missing(id))
+        world
+            .groups
+            .iter()
+            .find(|group| group.spec.name == id)
+            .map(|group| group.describe())
+            .ok_or_else(|| missing(id))
     }
 
-    async fn write(&self, read: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(
+        &self,
+        read: &NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Fallible<String> {
         let mut world = self.world.borrow_mut();
         if world.fault(FaultKind::RefusesWrites, &read.id).is_some() {
             return Err(Failure::new(FailureKind::Refused, "the cloud refuses the write"));
         }
         let now = world.now;
-        let group =
-            world.groups.iter_mut().find(|group| group.spec.name == read.id).ok_or_else(|| missing(&read.id))?;
+        let group = world
+            .groups
+            .iter_mut()
+            .find(|group| group.spec.name == read.id)
+            .ok_or_else(|| missing(&read.id))?;
         if group.revision.to_string() != read.revision {
             return Err(conflict(&read.id));
         }

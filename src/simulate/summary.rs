@@ -37,7 +37,8 @@ pub(super) struct Meter {
 impl World<'_> {
     /// Charges the time that is about to pass to whatever runs or waits now.
     pub fn charge(&mut self, span: Span) {
-        for pod in self.objects.pods.iter().filter(|pod| pod.node().is_none() && span > Span::ZERO) {
+        for pod in self.objects.pods.iter().filter(|pod| pod.node().is_none() && span > Span::ZERO)
+        {
             self.meter.pods_that_waited += u64::from(pod.created == self.now);
             self.meter.waited_seconds += span.as_seconds();
             self.meter.longest_wait = self.meter.longest_wait.max(self.now + span - pod.created);
@@ -53,7 +54,10 @@ impl Summary {
         let hours = |seconds: i64| seconds as f64 / 3600.0;
         let rounded = |amount: f64| (amount * 100.0).round() / 100.0;
         let costs = world.groups.iter().filter_map(|group| {
-            Some(settings.for_group(&group.describe()).hourly_price?.as_f64() * hours(group.machine_seconds))
+            Some(
+                settings.for_group(&group.describe()).hourly_price?.as_f64()
+                    * hours(group.machine_seconds),
+            )
         });
         let pods: u64 = world.workloads.iter().map(|workload| workload.replicas_made()).sum();
         Self {
@@ -61,7 +65,9 @@ impl Summary {
             pods_that_waited: world.meter.pods_that_waited,
             mean_wait_seconds: rounded(world.meter.waited_seconds as f64 / pods.max(1) as f64),
             longest_wait_seconds: world.meter.longest_wait.as_seconds(),
-            node_hours: rounded(hours(world.groups.iter().map(|group| group.machine_seconds).sum())),
+            node_hours: rounded(hours(
+                world.groups.iter().map(|group| group.machine_seconds).sum(),
+            )),
             cost: costs.reduce(|a, b| a + b).map(rounded),
         }
     }
@@ -69,10 +75,21 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pods, pods_that_waited, mean_wait_seconds, longest_wait_seconds, node_hours, cost } = self;
+        let Self {
+            pods,
+            pods_that_waited,
+            mean_wait_seconds,
+            longest_wait_seconds,
+            node_hours,
+            cost,
+        } = self;
         write!(f, "{pods_that_waited} of {} waited for a node", counted(*pods, "pod"))?;
         if *pods_that_waited > 0 {
-            write!(f, " (mean over all {mean_wait_seconds:.0}s, longest {})", Span::seconds(*longest_wait_seconds))?;
+            write!(
+                f,
+                " (mean over all {mean_wait_seconds:.0}s, longest {})",
+                Span::seconds(*longest_wait_seconds)
+            )?;
         }
         write!(f, "; {node_hours:.1} node-hours")?;
         if let Some(cost) = cost {

@@ -49,7 +49,13 @@ pub struct Minute {
 impl Timeline {
     pub(super) fn new(scenario: &Scenario) -> Self {
         let (summary, minutes, open_windows) = Default::default();
-        Self { format_version: FORMAT_VERSION, title: scenario.title.clone(), summary, minutes, open_windows }
+        Self {
+            format_version: FORMAT_VERSION,
+            title: scenario.title.clone(),
+            summary,
+            minutes,
+            open_windows,
+        }
     }
 
     pub(super) fn begin(&mut self, minute: Minute) {
@@ -66,12 +72,21 @@ impl Timeline {
             open.map(|window| (group.name.clone(), window.clone()))
         });
         let before = std::mem::replace(&mut self.open_windows, windows.collect());
-        for (now, then, verb) in [(&before, &self.open_windows, "closes"), (&self.open_windows, &before, "opens")] {
+        for (now, then, verb) in
+            [(&before, &self.open_windows, "closes"), (&self.open_windows, &before, "opens")]
+        {
             let changes = now.difference(then);
-            minute.happenings.extend(changes.map(|(group, window)| format!("a schedule of {group} {verb}: {window}")));
+            minute.happenings.extend(
+                changes.map(|(group, window)| format!("a schedule of {group} {verb}: {window}")),
+            );
         }
-        let is_resized = report.actions.iter().any(|action| is_resize(action) && action.result == Some(Outcome::Done));
-        if let Some(cost) = CostFinding::of(&report.groups).filter(|cost| is_resized && cost.before != cost.after) {
+        let is_resized = report
+            .actions
+            .iter()
+            .any(|action| is_resize(action) && action.result == Some(Outcome::Done));
+        if let Some(cost) =
+            CostFinding::of(&report.groups).filter(|cost| is_resized && cost.before != cost.after)
+        {
             minute.hourly_cost = Some(cost);
         }
         minute.actions.extend(report.actions);
@@ -100,21 +115,38 @@ impl Timeline {
         for minute in &self.minutes {
             let happenings = minute.happenings.iter().map(|happening| (FAINT, happening.clone()));
             let is_told_by_action = |problem: &Problem| {
-                let undone = |action: &Action| Problem::undone(&minute.errors, &action.target, action.why.reason);
-                let mut shown = minute.actions.iter().filter(|action| action.kind != ActionKind::Remember);
-                shown.any(|action| action.why == problem.why || (action.is_undo() && undone(action) == Some(problem)))
+                let undone = |action: &Action| {
+                    Problem::undone(&minute.errors, &action.target, action.why.reason)
+                };
+                let mut shown =
+                    minute.actions.iter().filter(|action| action.kind != ActionKind::Remember);
+                shown.any(|action| {
+                    action.why == problem.why
+                        || (action.is_undo() && undone(action) == Some(problem))
+                })
             };
-            let errors = minute.errors.iter().filter(|problem| !known.contains(problem) && !is_told_by_action(problem));
-            let errors = errors
-                .map(|problem| (BAD, format!("error {}: {}", problem.target, problem.why.message_at(minute.time))));
-            let actions = minute.actions.iter().filter(|action| !is_routine(action)).map(|action| {
-                let (style, cells) = text::action_row(action, minute.time);
-                let change = if is_resize(action) { format!(" {}", cells[2]) } else { String::new() };
-                (style, format!("{} {}{change}: {}", cells[0], cells[1], cells[3]))
+            let errors = minute
+                .errors
+                .iter()
+                .filter(|problem| !known.contains(problem) && !is_told_by_action(problem));
+            let errors = errors.map(|problem| {
+                (BAD, format!("error {}: {}", problem.target, problem.why.message_at(minute.time)))
             });
+            let actions =
+                minute.actions.iter().filter(|action| !is_routine(action)).map(|action| {
+                    let (style, cells) = text::action_row(action, minute.time);
+                    let change =
+                        if is_resize(action) { format!(" {}", cells[2]) } else { String::new() };
+                    (style, format!("{} {}{change}: {}", cells[0], cells[1], cells[3]))
+                });
             let cost = minute.hourly_cost.iter().map(|cost| (FAINT, format!("cost {cost}")));
-            for (position, (style, line)) in happenings.chain(errors).chain(actions).chain(cost).enumerate() {
-                rows.push((style, vec![if position == 0 { clock(minute.minute) } else { String::new() }, line]));
+            for (position, (style, line)) in
+                happenings.chain(errors).chain(actions).chain(cost).enumerate()
+            {
+                rows.push((
+                    style,
+                    vec![if position == 0 { clock(minute.minute) } else { String::new() }, line],
+                ));
             }
             known = &minute.errors;
         }
@@ -125,19 +157,39 @@ impl Timeline {
         let Some(last) = self.minutes.last() else { return String::new() };
         let step = self.minutes.len().div_ceil(CHART_WIDTH);
         let row = |name: &str, value: &dyn Fn(&Minute) -> usize| {
-            let columns: Vec<usize> =
-                self.minutes.chunks(step).map(|minutes| minutes.iter().map(value).max().unwrap_or(0)).collect();
+            let columns: Vec<usize> = self
+                .minutes
+                .chunks(step)
+                .map(|minutes| minutes.iter().map(value).max().unwrap_or(0))
+                .collect();
             let peak = columns.iter().copied().max().unwrap_or(0);
-            let bars = columns
-                .iter()
-                .map(|&height| if height == 0 { '·' } else { BARS[(height * BARS.len()).div_ceil(peak) - 1] });
-            (PLAIN, vec![name.to_owned(), bars.collect(), format!("peak {peak}, ends at {}", value(last))])
+            let bars = columns.iter().map(|&height| {
+                if height == 0 { '·' } else { BARS[(height * BARS.len()).div_ceil(peak) - 1] }
+            });
+            (
+                PLAIN,
+                vec![
+                    name.to_owned(),
+                    bars.collect(),
+                    format!("peak {peak}, ends at {}", value(last)),
+                ],
+            )
         };
-        let mut rows: Vec<_> =
-            last.ready_nodes.keys().map(|group| row(group, &|minute| minute.ready_nodes[group])).collect();
+        let mut rows: Vec<_> = last
+            .ready_nodes
+            .keys()
+            .map(|group| row(group, &|minute| minute.ready_nodes[group]))
+            .collect();
         rows.push(row("pending pods", &|minute| minute.pending_pods));
         let width = self.minutes.len().div_ceil(step).saturating_sub(5);
-        rows.push((FAINT, vec![String::new(), format!("{} {:>width$}", clock(0), clock(last.minute)), String::new()]));
+        rows.push((
+            FAINT,
+            vec![
+                String::new(),
+                format!("{} {:>width$}", clock(0), clock(last.minute)),
+                String::new(),
+            ],
+        ));
         table(rows)
     }
 }

@@ -58,8 +58,11 @@ impl<'a> World<'a> {
     }
 
     pub fn fault(&self, kind: FaultKind, group: &str) -> Option<&'a Fault> {
-        let mut active =
-            self.scenario.faults.iter().filter(|fault| fault.kind == kind && fault.is_active(self.elapsed()));
+        let mut active = self
+            .scenario
+            .faults
+            .iter()
+            .filter(|fault| fault.kind == kind && fault.is_active(self.elapsed()));
         active.find(|fault| fault.group.as_ref().is_none_or(|name| name == group))
     }
 
@@ -73,8 +76,13 @@ impl<'a> World<'a> {
     pub fn tick(&mut self, elapsed: Span) {
         let tick_before = Span::seconds(elapsed.as_seconds() - TICK_SECONDS);
         let is_now = |time: Span| tick_before < time && time <= elapsed;
-        self.happenings
-            .extend(self.scenario.notes.iter().filter(|(time, _)| is_now(**time)).map(|(_, note)| note.clone()));
+        self.happenings.extend(
+            self.scenario
+                .notes
+                .iter()
+                .filter(|(time, _)| is_now(**time))
+                .map(|(_, note)| note.clone()),
+        );
         for fault in &self.scenario.faults {
             if is_now(fault.from) {
                 self.happenings.push(describe(fault));
@@ -96,9 +104,14 @@ impl<'a> World<'a> {
     }
 
     pub fn sample(&mut self, minute: i64) -> Minute {
-        let is_ready = |name: &String| self.nodes.get(name).is_some_and(|node| node.condition == NodeCondition::Ready);
+        let is_ready = |name: &String| {
+            self.nodes.get(name).is_some_and(|node| node.condition == NodeCondition::Ready)
+        };
         let ready = self.groups.iter().map(|group| {
-            (group.spec.name.clone(), group.machines.iter().filter(|machine| is_ready(&machine.name)).count())
+            (
+                group.spec.name.clone(),
+                group.machines.iter().filter(|machine| is_ready(&machine.name)).count(),
+            )
         });
         Minute {
             minute,
@@ -116,9 +129,14 @@ fn describe(fault: &Fault) -> String {
         FaultKind::Unreadable => format!("{group} cannot be read"),
         FaultKind::RefusesWrites => format!("{group} refuses every write"),
         FaultKind::OutOfStock => {
-            format!("the cloud has stock for only {} in {group}", counted(fault.nodes.unwrap_or(0), "node"))
+            format!(
+                "the cloud has stock for only {} in {group}",
+                counted(fault.nodes.unwrap_or(0), "node")
+            )
         }
-        FaultKind::NodesDown => format!("{} of {group} down", counted(fault.nodes.unwrap_or(1), "node")),
+        FaultKind::NodesDown => {
+            format!("{} of {group} down", counted(fault.nodes.unwrap_or(1), "node"))
+        }
         FaultKind::MissedPasses => "no pass runs".into(),
     }
 }

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::{Remark, Shell};
 use crate::model::{
-    Cause, CommandHint, DeletionMark, Fact, GroupHints, Instance, InstancePhase, Joined, NodeCause, NodeGroup,
-    PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
+    Cause, CommandHint, DeletionMark, Fact, GroupHints, Instance, InstancePhase, Joined, NodeCause,
+    NodeGroup, PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict=true";
@@ -39,15 +39,17 @@ impl Adviser<'_> {
             Target::Node(name) => self.on_node(name, &why),
             Target::Pod(id) => self.on_pod(id, &why),
         };
-        let advice = specific.or_else(|| Some(Advice::new(general(why.reason)?, None))).unwrap_or_default();
+        let advice =
+            specific.or_else(|| Some(Advice::new(general(why.reason)?, None))).unwrap_or_default();
         Remark { target, why, advice }
     }
 
     fn on_cluster(&self, why: &Why) -> Option<Advice> {
         Some(match why.reason {
-            Reason::Unhealthy => {
-                Advice::new("fix or delete the nodes that are not ready", self.shell.kubectl(&["get", "nodes"]))
-            }
+            Reason::Unhealthy => Advice::new(
+                "fix or delete the nodes that are not ready",
+                self.shell.kubectl(&["get", "nodes"]),
+            ),
             Reason::IncompleteView => Advice::new(
                 "compare the permissions of these credentials with jobs/base/rbac.yaml",
                 self.shell.kubectl(&["auth", "can-i", "--list"]),
@@ -63,31 +65,48 @@ impl Adviser<'_> {
         let unstick = || shell.autoscale(&["unstick", &format!("--group={id}")]);
         Some(match why.reason {
             Reason::AtMaximum => self.hinted("raise the group's maximum", &hints.raise_maximum),
-            Reason::AtMinimum if group?.min > 0 => self.hinted("lower the group's minimum", &hints.lower_minimum),
-            Reason::Backoff => Advice::new("wait, or fix the cause and then end the backoff", unstick()),
-            Reason::Taint if matches!(why.cause(), Cause::PendingPod(PendingPodCause::RememberedTaint { .. })) => {
+            Reason::AtMinimum if group?.min > 0 => {
+                self.hinted("lower the group's minimum", &hints.lower_minimum)
+            }
+            Reason::Backoff => {
+                Advice::new("wait, or fix the cause and then end the backoff", unstick())
+            }
+            Reason::Taint
+                if matches!(
+                    why.cause(),
+                    Cause::PendingPod(PendingPodCause::RememberedTaint { .. })
+                ) =>
+            {
                 Advice::new(
                     "add a toleration to the pod or, if new nodes will not have that taint, make the group forget it",
                     unstick(),
                 )
             }
-            Reason::Paused => {
-                self.hinted("unpause the group, unless a move or an upgrade is under way", &hints.unpause)
-            }
+            Reason::Paused => self.hinted(
+                "unpause the group, unless a move or an upgrade is under way",
+                &hints.unpause,
+            ),
             Reason::GroupUnreadable => self.make_readable(why, &hints),
             Reason::InvalidConfiguration | Reason::NoNodeShape => {
                 self.hinted("correct the group's annotations or tags", &hints.edit)
             }
-            Reason::Rollout | Reason::ProvisioningError | Reason::RemovalStuck | Reason::WrongNodeRemoved => {
+            Reason::Rollout
+            | Reason::ProvisioningError
+            | Reason::RemovalStuck
+            | Reason::WrongNodeRemoved => {
                 self.hinted("check what the provider is doing with the group", &hints.describe)
             }
-            Reason::Unhealthy => {
-                Advice::new("fix or delete the group's nodes that are not ready", shell.kubectl(&["get", "nodes"]))
+            Reason::Unhealthy => Advice::new(
+                "fix or delete the group's nodes that are not ready",
+                shell.kubectl(&["get", "nodes"]),
+            ),
+            Reason::UndoFailed | Reason::UnreadyKept => {
+                self.delete_unregistered(group?, why.reason, &hints)
             }
-            Reason::UndoFailed | Reason::UnreadyKept => self.delete_unregistered(group?, why.reason, &hints),
             Reason::ForeignDeletionMark => {
                 let marked = group?.live().filter(|instance| instance.mark.is_some());
-                let marked = marked.min_by_key(|instance| instance.mark != Some(DeletionMark::Foreign))?;
+                let marked =
+                    marked.min_by_key(|instance| instance.mark != Some(DeletionMark::Foreign))?;
                 let command = self.on_instances(&hints.remove_deletion_mark, &[marked], &hints);
                 Advice::new("remove the deletion mark from the machine", command)
             }
@@ -99,8 +118,14 @@ impl Adviser<'_> {
         Advice::new(remedy, hint.as_ref().map(|hint| self.shell.provider_command(hint, &[])))
     }
 
-    /// Returns no command if it would name no instance, as a provider could take that to mean all of them.
-    fn on_instances(&self, hint: &Option<CommandHint>, instances: &[&Instance], hints: &GroupHints) -> Option<String> {
+    /// Returns no command if it would name no instance, as a provider could take that to mean all
+    /// of them.
+    fn on_instances(
+        &self,
+        hint: &Option<CommandHint>,
+        instances: &[&Instance],
+        hints: &GroupHints,
+    ) -> Option<String> {
         let names = instances.iter().filter_map(|instance| hints.instance_names.get(&instance.id));
         let names: Vec<&str> = names.map(String::as_str).collect();
         if names.is_empty() {
@@ -111,12 +136,14 @@ impl Adviser<'_> {
 
     fn make_readable(&self, why: &Why, hints: &GroupHints) -> Advice {
         match why.fact() {
-            Some(Fact::Forbidden) => {
-                self.hinted("grant the missing permission; the other groups still scale", &hints.grant_permissions)
-            }
-            Some(Fact::SizeUnset) => {
-                self.hinted("set the group's size to the number of machines that it has", &hints.set_size)
-            }
+            Some(Fact::Forbidden) => self.hinted(
+                "grant the missing permission; the other groups still scale",
+                &hints.grant_permissions,
+            ),
+            Some(Fact::SizeUnset) => self.hinted(
+                "set the group's size to the number of machines that it has",
+                &hints.set_size,
+            ),
             _ => self.hinted("fix what the error names; the other groups still scale", &hints.show),
         }
     }
@@ -124,7 +151,10 @@ impl Adviser<'_> {
     fn delete_unregistered(&self, group: &NodeGroup, reason: Reason, hints: &GroupHints) -> Advice {
         // Machines that are still booting have no Node either.
         let is_overdue = |instance: &Instance| {
-            group.state.valid().is_some_and(|state| state.unregistered.timed_out().contains(&instance.id))
+            group
+                .state
+                .valid()
+                .is_some_and(|state| state.unregistered.timed_out().contains(&instance.id))
         };
         let is_meant = |instance: &Instance| match (reason, instance.joined) {
             (Reason::UnreadyKept, Joined::Yes) => true,
@@ -149,10 +179,17 @@ impl Adviser<'_> {
     fn on_node(&self, name: &str, why: &Why) -> Option<Advice> {
         let node = self.snapshot.nodes.iter().find(|node| node.name == name)?;
         Some(match why.reason {
-            Reason::ScaleDownDisabled if *why.cause() == Cause::Node(NodeCause::AnnotatedScaleDownDisabled) => {
+            Reason::ScaleDownDisabled
+                if *why.cause() == Cause::Node(NodeCause::AnnotatedScaleDownDisabled) =>
+            {
                 Advice::new(
                     "remove the scale-down-disabled annotation from the node",
-                    self.shell.kubectl(&["annotate", "node", name, &format!("{SCALE_DOWN_DISABLED}-")]),
+                    self.shell.kubectl(&[
+                        "annotate",
+                        "node",
+                        name,
+                        &format!("{SCALE_DOWN_DISABLED}-"),
+                    ]),
                 )
             }
             Reason::LeftoverMark | Reason::Cordoned if node.cordoned => Advice::new(
@@ -160,15 +197,24 @@ impl Adviser<'_> {
                 self.shell.kubectl(&["uncordon", name]),
             ),
             Reason::LocalStorage => {
-                let Cause::Node(NodeCause::LocalVolume { volume, .. }) = why.cause() else { return None };
+                let Cause::Node(NodeCause::LocalVolume { volume, .. }) = why.cause() else {
+                    return None;
+                };
                 Advice::new(
                     "if the volume's data may be destroyed with the node, annotate the volume as safe to evict",
-                    self.shell.kubectl(&["annotate", "persistentvolume", volume, "--overwrite", SAFE_TO_EVICT]),
+                    self.shell.kubectl(&[
+                        "annotate",
+                        "persistentvolume",
+                        volume,
+                        "--overwrite",
+                        SAFE_TO_EVICT,
+                    ]),
                 )
             }
-            Reason::MachineMissing => {
-                Advice::new("if the machine is gone, delete its Node", self.shell.kubectl(&["delete", "node", name]))
-            }
+            Reason::MachineMissing => Advice::new(
+                "if the machine is gone, delete its Node",
+                self.shell.kubectl(&["delete", "node", name]),
+            ),
             _ => return None,
         })
     }
@@ -189,10 +235,13 @@ impl Adviser<'_> {
                 "relax the PodDisruptionBudget, or run more healthy replicas",
                 kubectl(&["get", "poddisruptionbudgets"]),
             ),
-            Reason::NoGroupFits => Advice::new("see why each group cannot take the pod", self.shell.explain("pod", id)),
-            Reason::Unjudged | Reason::NotSimulated => {
-                Advice::new("read the scheduler's Events on the pod", kubectl(&["describe", "pod", name]))
+            Reason::NoGroupFits => {
+                Advice::new("see why each group cannot take the pod", self.shell.explain("pod", id))
             }
+            Reason::Unjudged | Reason::NotSimulated => Advice::new(
+                "read the scheduler's Events on the pod",
+                kubectl(&["describe", "pod", name]),
+            ),
             _ => return None,
         })
     }
@@ -205,10 +254,16 @@ fn general(reason: Reason) -> Option<&'static str> {
         }
         Reason::Cooldown => "wait, or shorten the --scale-down-delay-after-* flag that applies",
         Reason::Utilized => "raise --scale-down-utilization-threshold, or lower the pods' requests",
-        Reason::NotEmpty => "raise --scale-down-utilization-threshold above 0, or let the pod finish",
-        Reason::NoRoomElsewhere => "make room on another node, or relax the pod's scheduling constraints",
+        Reason::NotEmpty => {
+            "raise --scale-down-utilization-threshold above 0, or let the pod finish"
+        }
+        Reason::NoRoomElsewhere => {
+            "make room on another node, or relax the pod's scheduling constraints"
+        }
         Reason::NoSureRoom => "make room on another node, or drain this node by hand",
-        Reason::NewNodeRefused => "make the group's node template match its real nodes, or fix how those nodes start",
+        Reason::NewNodeRefused => {
+            "make the group's node template match its real nodes, or fix how those nodes start"
+        }
         Reason::ScaleDownDisabled => "set --scale-down-enabled=true",
         Reason::UnreadyKept => "fix the node, or set --scale-down-unready-enabled=true",
         Reason::AwaitingCompletion => "wait for the pod to finish",
@@ -216,7 +271,9 @@ fn general(reason: Reason) -> Option<&'static str> {
         Reason::DisruptionBudget | Reason::DrainTimedOut => {
             "relax the PodDisruptionBudget, or run more healthy replicas"
         }
-        Reason::ParallelismLimit => "wait, or raise --max-scale-down-parallelism or --max-drain-parallelism",
+        Reason::ParallelismLimit => {
+            "wait, or raise --max-scale-down-parallelism or --max-drain-parallelism"
+        }
         Reason::Schedule => {
             "wait for the schedule's window to close, or change the schedule in the settings' groups list"
         }
@@ -225,11 +282,19 @@ fn general(reason: Reason) -> Option<&'static str> {
             "change the cluster-wide limit: --max-nodes-total, --cores-total, --memory-total or --gpu-total"
         }
         Reason::Quota => "ask the cloud for more quota, or add a group of another machine family",
-        Reason::TooYoung => "wait, or shorten --new-pod-scale-up-delay or the pod's pod-scale-up-delay annotation",
-        Reason::Expendable => "raise the pod's priority, or lower --expendable-pods-priority-cutoff",
+        Reason::TooYoung => {
+            "wait, or shorten --new-pod-scale-up-delay or the pod's pod-scale-up-delay annotation"
+        }
+        Reason::Expendable => {
+            "raise the pod's priority, or lower --expendable-pods-priority-cutoff"
+        }
         Reason::OtherScheduler => "add the scheduler to --allowed-scheduler-names",
-        Reason::InsufficientResource => "lower the pod's requests, or add a group with larger nodes",
-        Reason::NodeSelector => "change the pod's node selector or affinity, or give the group the missing label",
+        Reason::InsufficientResource => {
+            "lower the pod's requests, or add a group with larger nodes"
+        }
+        Reason::NodeSelector => {
+            "change the pod's node selector or affinity, or give the group the missing label"
+        }
         Reason::Taint => "add a toleration to the pod",
         Reason::HostPort => "give the pod another host port",
         Reason::PodAffinity | Reason::PodAntiAffinity | Reason::TopologySpread => {
@@ -244,7 +309,9 @@ fn general(reason: Reason) -> Option<&'static str> {
         Reason::ProtectedPeer => {
             "remove the other node's protection, or use a kind of group that can delete one chosen machine"
         }
-        Reason::StateTooNew => "run the newest release of autoscale that has ever run on this cluster",
+        Reason::StateTooNew => {
+            "run the newest release of autoscale that has ever run on this cluster"
+        }
         _ => return None,
     })
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::{Case, Detail, Explanation, distinct, quantities};
 use crate::model::{
-    HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node, Reason, Target, Timestamp, Why, counted, listed,
+    HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node, Reason, Target, Timestamp, Why,
+    counted, listed,
 };
 use crate::plan::{GroupFinding, NodeFinding, Subject};
 use crate::settings::{Flag, GroupSettings, GroupSource, Layers, Source, suggestion};
@@ -62,18 +63,25 @@ pub struct Setting {
 pub fn find_group<'p>(name: &str, groups: &'p [GroupFinding]) -> Result<&'p GroupFinding, String> {
     let ending = format!("/{}", name.to_lowercase());
     let exact = groups.iter().find(|group| group.name == name);
-    let alike = groups.iter().filter(|group| format!("/{}", group.name.to_lowercase()).ends_with(&ending));
+    let alike =
+        groups.iter().filter(|group| format!("/{}", group.name.to_lowercase()).ends_with(&ending));
     match (exact, alike.collect::<Vec<_>>().as_slice()) {
         (Some(only), _) | (None, &[only]) => Ok(only),
         (None, []) => {
-            let hint = suggestion(name, groups.iter().filter_map(|group| group.name.rsplit('/').next()));
+            let hint =
+                suggestion(name, groups.iter().filter_map(|group| group.name.rsplit('/').next()));
             let known = listed(groups.iter().map(|group| &group.name));
-            let hint = if hint.is_empty() && !known.is_empty() { format!("; there are {known}") } else { hint };
+            let hint = if hint.is_empty() && !known.is_empty() {
+                format!("; there are {known}")
+            } else {
+                hint
+            };
             Err(format!("there is no group {name}{hint}"))
         }
-        (None, several) => {
-            Err(format!("{name} could be {}; name one", listed(several.iter().map(|group| &group.name))))
-        }
+        (None, several) => Err(format!(
+            "{name} could be {}; name one",
+            listed(several.iter().map(|group| &group.name))
+        )),
     }
 }
 
@@ -92,16 +100,29 @@ pub(super) fn explain(name: &str, case: Case, layers: &Layers) -> Result<Explana
         .collect();
     finding.error = problems.first().cloned();
 
-    let holds = [&finding.scale_up_blocked, &finding.scale_down_blocked].into_iter().flatten().cloned();
+    let holds =
+        [&finding.scale_up_blocked, &finding.scale_down_blocked].into_iter().flatten().cloned();
     let no_template = template.clone().and_then(Result::err);
-    let obstacles = distinct(problems.into_iter().chain(holds).chain(no_template).chain(bounds_reached(&finding)));
+    let obstacles = distinct(
+        problems.into_iter().chain(holds).chain(no_template).chain(bounds_reached(&finding)),
+    );
     Ok(Explanation {
         verdict: verdict(&finding, case),
         blockers: obstacles.into_iter().map(|why| case.remark(target.clone(), why)).collect(),
         target,
         detail: Detail::Group(Box::new(GroupDetail {
-            members: case.plan.nodes.iter().filter(|node| node.group.as_ref() == Some(&id)).cloned().collect(),
-            machines_without_node: group.iter().flat_map(|group| &group.instances).filter_map(without_node).collect(),
+            members: case
+                .plan
+                .nodes
+                .iter()
+                .filter(|node| node.group.as_ref() == Some(&id))
+                .cloned()
+                .collect(),
+            machines_without_node: group
+                .iter()
+                .flat_map(|group| &group.instances)
+                .filter_map(without_node)
+                .collect(),
             new_node: template.and_then(Result::ok).map(new_node),
             settings: settings(in_force.as_ref(), layers),
             finding,
@@ -110,30 +131,44 @@ pub(super) fn explain(name: &str, case: Case, layers: &Layers) -> Result<Explana
 }
 
 fn verdict(finding: &GroupFinding, case: Case) -> Why {
-    let changes = case.plan.group_actions.iter().filter(|action| action.change.size_after(action.size) != action.size);
+    let changes = case
+        .plan
+        .group_actions
+        .iter()
+        .filter(|action| action.change.size_after(action.size) != action.size);
     let removals = case.plan.removals.iter().map(|removal| (&removal.group, &removal.why));
     let mut resizes = changes.map(|action| (&action.group, &action.why)).chain(removals);
     let resize = resizes.find(|(id, _)| **id == finding.name).map(|(_, why)| why);
     let trouble = finding.error.as_ref().or(resize).or(finding.scale_up_blocked.as_ref());
     trouble.cloned().unwrap_or_else(|| match finding.nodes.awaited + finding.nodes.starting {
         0 => Why::new(Reason::Steady, "the group's size stays as it is"),
-        coming => Why::new(Reason::NodeOnItsWay, format!("the group waits for {}", counted(coming, "new node"))),
+        coming => Why::new(
+            Reason::NodeOnItsWay,
+            format!("the group waits for {}", counted(coming, "new node")),
+        ),
     })
 }
 
 fn bounds_reached(finding: &GroupFinding) -> Vec<Why> {
-    let (Some(size), Some(min), Some(max)) = (finding.size, finding.min, finding.max) else { return Vec::new() };
-    let (floor, ceiling) = finding.schedule.as_ref().map_or((min, max), |schedule| (schedule.min, schedule.max));
+    let (Some(size), Some(min), Some(max)) = (finding.size, finding.min, finding.max) else {
+        return Vec::new();
+    };
+    let (floor, ceiling) =
+        finding.schedule.as_ref().map_or((min, max), |schedule| (schedule.min, schedule.max));
     let reached = |reason, fact: &str, bound: u32, own: u32| {
         if bound == own {
             Why::new(reason, format!("the group cannot {fact} of {bound}"))
         } else {
-            Why::new(Reason::Schedule, format!("the group cannot {fact} of {bound}, which a schedule sets"))
+            Why::new(
+                Reason::Schedule,
+                format!("the group cannot {fact} of {bound}, which a schedule sets"),
+            )
         }
     };
-    let full = (size >= ceiling).then(|| reached(Reason::AtMaximum, "scale up beyond its maximum", ceiling, max));
-    let bare =
-        (0 < size && size <= floor).then(|| reached(Reason::AtMinimum, "scale down below its minimum", floor, min));
+    let full = (size >= ceiling)
+        .then(|| reached(Reason::AtMaximum, "scale up beyond its maximum", ceiling, max));
+    let bare = (0 < size && size <= floor)
+        .then(|| reached(Reason::AtMinimum, "scale down below its minimum", floor, min));
     full.into_iter().chain(bare).collect()
 }
 
@@ -159,11 +194,14 @@ fn settings(in_force: Option<&GroupSettings>, layers: &Layers) -> Vec<Setting> {
     let own = overrides.iter().map(|(&name, (value, source))| {
         let source = match source {
             GroupSource::Own => "the group's annotation or tag".into(),
-            GroupSource::Entry(number) => format!("entry {number} of groups in {}", layers.groups().1),
+            GroupSource::Entry(number) => {
+                format!("entry {number} of groups in {}", layers.groups().1)
+            }
         };
         Setting { name, value: value.clone(), source }
     });
-    let flags = Flag::all().filter(|flag| flag.shapes_the_plan() && !overrides.contains_key(flag.name));
+    let flags =
+        Flag::all().filter(|flag| flag.shapes_the_plan() && !overrides.contains_key(flag.name));
     let shared = flags.filter_map(|flag| {
         let (value, source) = layers.origin(flag);
         let is_of_interest = source != Source::Default || OVERRIDABLE.contains(&flag.name);

@@ -1,5 +1,5 @@
-//! Why a pod is pending, a node stays or a group does not scale. The planner's trace gives every reason rather than
-//! the first, and each gets its remedy.
+//! Why a pod is pending, a node stays or a group does not scale. The planner's trace gives every
+//! reason rather than the first, and each gets its remedy.
 
 mod advice;
 mod group;
@@ -35,7 +35,8 @@ impl FromStr for Question {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (kind, name) = text.split_once('/').filter(|(_, name)| !name.is_empty()).unwrap_or_default();
+        let (kind, name) =
+            text.split_once('/').filter(|(_, name)| !name.is_empty()).unwrap_or_default();
         match kind.to_lowercase().as_str() {
             "pod" | "pods" | "po" => Ok(Self::Pod(name.to_owned())),
             "node" | "nodes" | "no" => Ok(Self::Node(name.to_owned())),
@@ -107,7 +108,10 @@ pub fn explain(question: &Question, case: Case, layers: &Layers) -> Result<Expla
 }
 
 fn quantities(resources: &Resources) -> BTreeMap<String, String> {
-    resources.iter().map(|(name, amount)| (name.to_owned(), quantity::display(name, amount))).collect()
+    resources
+        .iter()
+        .map(|(name, amount)| (name.to_owned(), quantity::display(name, amount)))
+        .collect()
 }
 
 /// Keeps the first of each, in order.

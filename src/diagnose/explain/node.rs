@@ -31,24 +31,35 @@ pub struct NodeDetail {
 pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let Case { snapshot, settings, plan, .. } = case;
     let found = snapshot.nodes.iter().find(|node| node.name == name);
-    let (node, finding) = found.zip(plan.nodes.iter().find(|finding| finding.name == name)).ok_or_else(|| {
-        format!("there is no node {name}{}", suggestion(name, snapshot.nodes.iter().map(|node| node.name.as_str())))
-    })?;
+    let (node, finding) =
+        found.zip(plan.nodes.iter().find(|finding| finding.name == name)).ok_or_else(|| {
+            format!(
+                "there is no node {name}{}",
+                suggestion(name, snapshot.nodes.iter().map(|node| node.name.as_str()))
+            )
+        })?;
     let rules = DrainRules::new(snapshot, settings);
-    let pods: Vec<&Pod> = snapshot.workloads.pods.iter().filter(|pod| pod.node() == Some(name)).collect();
+    let pods: Vec<&Pod> =
+        snapshot.workloads.pods.iter().filter(|pod| pod.node() == Some(name)).collect();
     // A pod that blocks the drain today meets its budget as soon as that is lifted.
-    let is_in_the_way =
-        |drainability: Drainability| drainability.needs_eviction() || matches!(drainability, Drainability::Blocks(_));
-    let to_evict: Vec<&Pod> =
-        pods.iter().copied().filter(|pod| is_in_the_way(rules.drainability(pod, snapshot.now))).collect();
+    let is_in_the_way = |drainability: Drainability| {
+        drainability.needs_eviction() || matches!(drainability, Drainability::Blocks(_))
+    };
+    let to_evict: Vec<&Pod> = pods
+        .iter()
+        .copied()
+        .filter(|pod| is_in_the_way(rules.drainability(pod, snapshot.now)))
+        .collect();
     let mut requested = Resources::default();
     for pod in &pods {
         requested.add(&pod.shape.requests);
     }
 
-    let is_going = finding.standing == NodeReadiness::Leaving || plan.drains.iter().any(|drain| drain.node == name);
+    let is_going = finding.standing == NodeReadiness::Leaving
+        || plan.drains.iter().any(|drain| drain.node == name);
     let budgets = to_evict.iter().filter_map(|pod| spent_budget(pod, &rules, case));
-    let blockers = if is_going { budgets.collect() } else { blockers(finding, budgets.collect(), case) };
+    let blockers =
+        if is_going { budgets.collect() } else { blockers(finding, budgets.collect(), case) };
     Ok(Explanation {
         target: Target::Node(name.to_owned()),
         verdict: finding.why.clone(),
@@ -84,13 +95,16 @@ fn blockers(finding: &NodeFinding, budgets: Vec<Remark>, case: Case) -> Vec<Rema
             {
                 Target::Pod(pod.clone())
             }
-            (_, Some(id)) if is_about_group || Some(why) == of_group.as_ref() => Target::Group(id.clone()),
+            (_, Some(id)) if is_about_group || Some(why) == of_group.as_ref() => {
+                Target::Group(id.clone())
+            }
             _ => Target::Node(finding.name.clone()),
         }
     };
     let all = distinct([finding.why.clone()].into_iter().chain(traced).chain(of_group.clone()));
     // The budgets are listed pod by pod, with their numbers.
-    let others = all.into_iter().filter(|why| why.reason != Reason::DisruptionBudget || budgets.is_empty());
+    let others =
+        all.into_iter().filter(|why| why.reason != Reason::DisruptionBudget || budgets.is_empty());
     let mut blockers: Vec<Remark> = others.map(|why| case.remark(subject(&why), why)).collect();
     let position = if finding.why.reason == Reason::DisruptionBudget { 0 } else { blockers.len() };
     blockers.splice(position..position, budgets);

@@ -28,10 +28,18 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let verdicts = match finding {
         Some(finding) if !finding.groups.is_empty() => finding.groups.clone(),
         _ if pod.node().is_some() || pod.shape.role != Role::Workload => Vec::new(),
-        _ => case.trace(Subject::Pod { namespace: pod.shape.namespace.clone(), name: pod.name.clone() }).group_verdicts,
+        _ => {
+            case.trace(Subject::Pod {
+                namespace: pod.shape.namespace.clone(),
+                name: pod.name.clone(),
+            })
+            .group_verdicts
+        }
     };
-    let mut groups: Vec<Remark> =
-        verdicts.into_iter().map(|verdict| case.remark(Target::Group(verdict.group), verdict.why)).collect();
+    let mut groups: Vec<Remark> = verdicts
+        .into_iter()
+        .map(|verdict| case.remark(Target::Group(verdict.group), verdict.why))
+        .collect();
     let is_served = finding.is_some_and(|finding| finding.is_served());
     if is_served {
         for group in &mut groups {
@@ -41,11 +49,16 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     // The groups that would fit the pod come first, as theirs are the obstacles worth lifting.
     groups.sort_by_key(|group| (group.why.reason != Reason::Fits, may_not_fit(group.why.reason)));
 
-    let blocker = match DrainRules::new(case.snapshot, case.settings).drainability(pod, case.snapshot.now) {
-        Drainability::Blocks(why) | Drainability::Finishing(why) if pod.node().is_some() => Some(why),
-        _ if !is_served && pod.node().is_none() && verdict.reason != Reason::NoGroupFits => Some(verdict.clone()),
-        _ => None,
-    };
+    let blocker =
+        match DrainRules::new(case.snapshot, case.settings).drainability(pod, case.snapshot.now) {
+            Drainability::Blocks(why) | Drainability::Finishing(why) if pod.node().is_some() => {
+                Some(why)
+            }
+            _ if !is_served && pod.node().is_none() && verdict.reason != Reason::NoGroupFits => {
+                Some(verdict.clone())
+            }
+            _ => None,
+        };
     Ok(Explanation {
         blockers: blocker.map(|why| case.remark(target.clone(), why)).into_iter().collect(),
         target,
@@ -93,24 +106,33 @@ fn find<'s>(name: &str, pods: &'s [Pod]) -> Result<&'s Pod, String> {
                 suggestion(name, ids.iter().map(String::as_str))
             ))
         }
-        several => Err(format!("{name} could be {}; add the namespace", listed(several.iter().map(|pod| pod.id())))),
+        several => Err(format!(
+            "{name} could be {}; add the namespace",
+            listed(several.iter().map(|pod| pod.id()))
+        )),
     }
 }
 
 /// Why the planner had no word on it.
 fn not_pending(pod: &Pod, case: Case) -> Why {
-    let ignored = |fact: &str| Why::new(Reason::NotPending, format!("{fact}, so it triggers no scale-up"));
+    let ignored =
+        |fact: &str| Why::new(Reason::NotPending, format!("{fact}, so it triggers no scale-up"));
     match &pod.placement {
-        Placement::Bound(node) => Why::new(Reason::Scheduled, format!("the pod is scheduled on {node}")),
+        Placement::Bound(node) => {
+            Why::new(Reason::Scheduled, format!("the pod is scheduled on {node}"))
+        }
         _ if pod.deletion_timestamp.is_some() => ignored("the pod is being deleted"),
         _ if pod.shape.role != Role::Workload => ignored("the pod belongs to one particular node"),
         _ if drainability::is_own(pod, &case.snapshot.workloads, case.settings) => {
             ignored("the pod is a pass of autoscale")
         }
-        Placement::Nominated(node) => {
-            Why::new(Reason::FitsExistingNode, format!("the scheduler is making room for the pod on {node}"))
+        Placement::Nominated(node) => Why::new(
+            Reason::FitsExistingNode,
+            format!("the scheduler is making room for the pod on {node}"),
+        ),
+        Placement::Held => {
+            ignored("the pod is kept from the scheduler, for example by a scheduling gate")
         }
-        Placement::Held => ignored("the pod is kept from the scheduler, for example by a scheduling gate"),
         _ => Why::new(
             Reason::Unjudged,
             format!(

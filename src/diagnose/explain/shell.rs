@@ -20,12 +20,28 @@ pub struct Shell {
 
 impl Shell {
     /// `program` is how a person calls it, such as `kubectl autoscaler`.
-    pub fn new(program: &str, flags: Vec<String>, replay: Vec<String>, settings: &Settings) -> Self {
+    pub fn new(
+        program: &str,
+        flags: Vec<String>,
+        replay: Vec<String>,
+        settings: &Settings,
+    ) -> Self {
         let kubeconfig = |path: &std::path::PathBuf| format!("--kubeconfig={}", path.display());
         let context = settings.context.iter().map(|context| format!("--context={context}"));
-        let workload: Vec<String> = settings.kubeconfig.iter().map(kubeconfig).chain(context).collect();
-        let management = settings.cloud_config.as_ref().map_or_else(|| workload.clone(), |path| vec![kubeconfig(path)]);
-        Self { program: program.to_owned(), flags, replay, workload, management, hints: |_, _| GroupHints::default() }
+        let workload: Vec<String> =
+            settings.kubeconfig.iter().map(kubeconfig).chain(context).collect();
+        let management = settings
+            .cloud_config
+            .as_ref()
+            .map_or_else(|| workload.clone(), |path| vec![kubeconfig(path)]);
+        Self {
+            program: program.to_owned(),
+            flags,
+            replay,
+            workload,
+            management,
+            hints: |_, _| GroupHints::default(),
+        }
     }
 
     /// Without this, no provider's command is suggested.
@@ -36,7 +52,8 @@ impl Shell {
     /// A command of ours on the live cluster.
     pub fn autoscale(&self, words: &[&str]) -> String {
         // Its own words come last, so that they outrank this run's flags.
-        let (subcommand, own_flags) = words.split_at(words.iter().take_while(|word| !word.starts_with("--")).count());
+        let (subcommand, own_flags) =
+            words.split_at(words.iter().take_while(|word| !word.starts_with("--")).count());
         command_line(
             &self.program,
             subcommand.iter().copied().chain(texts(&self.flags)).chain(own_flags.iter().copied()),
@@ -46,7 +63,9 @@ impl Shell {
     /// `explain`, on whatever this run looked at.
     pub fn explain(&self, kind: &str, name: &str) -> String {
         let subject = format!("{kind}/{name}");
-        self.autoscale(&["explain", &subject].into_iter().chain(texts(&self.replay)).collect::<Vec<_>>())
+        self.autoscale(
+            &["explain", &subject].into_iter().chain(texts(&self.replay)).collect::<Vec<_>>(),
+        )
     }
 
     pub fn kubectl(&self, words: &[&str]) -> String {
@@ -60,7 +79,9 @@ impl Shell {
     /// A provider's command, for the instances that it calls by these names.
     pub fn provider_command(&self, hint: &CommandHint, instances: &[&str]) -> String {
         match hint.program {
-            Program::ManagementKubectl => command_line("kubectl", texts(&self.management).chain(hint.words(instances))),
+            Program::ManagementKubectl => {
+                command_line("kubectl", texts(&self.management).chain(hint.words(instances)))
+            }
             Program::Named(program) => command_line(program, hint.words(instances)),
         }
     }

@@ -16,7 +16,9 @@ impl Diagnoser<'_> {
             let target = Target::Group(finding.name.clone());
             let problems = repairs.plan.problems.iter().filter(|problem| problem.target == target);
             match self.snapshot.inventory.groups.iter().find(|group| group.id == finding.name) {
-                Some(group) => findings.extend(self.examine_group(group, finding, problems.collect(), repairs)),
+                Some(group) => {
+                    findings.extend(self.examine_group(group, finding, problems.collect(), repairs))
+                }
                 None => findings.extend(problems.map(|problem| self.of_problem(problem))),
             }
         }
@@ -46,42 +48,66 @@ impl Diagnoser<'_> {
             && self.has_only_new_pods(write)
         {
             let insist = self.shell.autoscale(&["unstick", "--ignore-cluster-autoscaler"]);
-            let advice = Advice::new("the pods are new: leave them to Cluster Autoscaler, unless it is frozen", insist);
+            let advice = Advice::new(
+                "the pods are new: leave them to Cluster Autoscaler, unless it is frozen",
+                insist,
+            );
             findings.push(about(Severity::Note, write.why.clone()).advised(advice));
             write.change = Change::Remember;
         }
         let write = write.as_ref();
-        for action in unmarks.into_iter().chain(write).filter(|action| action.change != Change::Remember) {
+        for action in
+            unmarks.into_iter().chain(write).filter(|action| action.change != Change::Remember)
+        {
             let severity = match action.change {
                 Change::Unmark { .. } => Severity::Warning,
-                Change::Increase { .. } if self.passes_run() && self.has_only_new_pods(action) => Severity::Note,
+                Change::Increase { .. } if self.passes_run() && self.has_only_new_pods(action) => {
+                    Severity::Note
+                }
                 _ => Severity::Critical,
             };
-            findings.push(about(severity, action.why.clone()).repaired_by(describe(action), step(action)));
+            findings.push(
+                about(severity, action.why.clone()).repaired_by(describe(action), step(action)),
+            );
         }
-        let undo = write.filter(|write| matches!(write.change, Change::Decrease { .. } | Change::Replace { .. }));
+        let undo = write.filter(|write| {
+            matches!(write.change, Change::Decrease { .. } | Change::Replace { .. })
+        });
         let target = Target::Group(group.id.clone());
-        let undone = undo.and_then(|undo| Problem::undone(problems.iter().copied(), &target, undo.why.reason));
+        let undone = undo
+            .and_then(|undo| Problem::undone(problems.iter().copied(), &target, undo.why.reason));
         for problem in problems {
-            let is_told = undone == Some(problem) || findings.iter().any(|told| told.why == problem.why);
+            let is_told =
+                undone == Some(problem) || findings.iter().any(|told| told.why == problem.why);
             let repair = write.zip(remembering(problem.why.reason, &repairs.plan, group));
             match repair {
                 _ if is_told => {}
-                Some((write, repair)) => findings.push(self.of_problem(problem).repaired_by(repair, step(write))),
+                Some((write, repair)) => {
+                    findings.push(self.of_problem(problem).repaired_by(repair, step(write)))
+                }
                 None => findings.push(self.of_problem(problem)),
             }
         }
-        let lift = repairs.overrides.groups.get(&group.id).map(|overrides| overrides.lift).unwrap_or_default();
+        let lift = repairs
+            .overrides
+            .groups
+            .get(&group.id)
+            .map(|overrides| overrides.lift)
+            .unwrap_or_default();
         findings.extend(self.examine_backoffs(group, lift, write));
 
-        let is_told = |why: &Why| findings.iter().any(|told: &Finding| told.why.reason == why.reason);
+        let is_told =
+            |why: &Why| findings.iter().any(|told: &Finding| told.why.reason == why.reason);
         let holds = [
             (&group.hold, Severity::Warning),
             (&finding.scale_up_blocked, Severity::Warning),
             (&group.scale_down_block, Severity::Note),
         ];
-        let mut holds = holds.into_iter().filter_map(|(why, severity)| Some((why.as_ref()?, severity)));
-        let hold = holds.find(|(why, _)| !matches!(why.reason, Reason::Backoff | Reason::Settling) && !is_told(why));
+        let mut holds =
+            holds.into_iter().filter_map(|(why, severity)| Some((why.as_ref()?, severity)));
+        let hold = holds.find(|(why, _)| {
+            !matches!(why.reason, Reason::Backoff | Reason::Settling) && !is_told(why)
+        });
         findings.extend(hold.map(|(why, severity)| about(severity, why.clone())));
         findings.extend(self.examine_wait(group, finding, &repairs.plan));
         findings
@@ -95,18 +121,30 @@ impl Diagnoser<'_> {
     }
 
     /// `write` stores the group's state without what is lifted.
-    fn examine_backoffs(&self, group: &NodeGroup, lift: Lift, write: Option<&GroupAction>) -> Vec<Finding> {
+    fn examine_backoffs(
+        &self,
+        group: &NodeGroup,
+        lift: Lift,
+        write: Option<&GroupAction>,
+    ) -> Vec<Finding> {
         let Some(state) = group.state.valid() else { return Vec::new() };
         let mismatch = state.anti_flapping.mismatch().filter(|mismatch| mismatch.holds_for(group));
         let waits = [
-            (state.provisioning.backoff().and_then(|backoff| backoff.in_force(self.now)), lift.scale_up_backoff),
-            (state.deletion.backoff().and_then(|backoff| backoff.in_force(self.now)), lift.scale_down_backoff),
+            (
+                state.provisioning.backoff().and_then(|backoff| backoff.in_force(self.now)),
+                lift.scale_up_backoff,
+            ),
+            (
+                state.deletion.backoff().and_then(|backoff| backoff.in_force(self.now)),
+                lift.scale_down_backoff,
+            ),
             (mismatch.and_then(|mismatch| mismatch.in_force(self.now)), lift.template_mismatch),
         ];
         let mut findings = Vec::new();
         for (why, is_lifted) in waits {
             let Some(why) = why else { continue };
-            let mut finding = self.finding(Severity::Warning, Target::Group(group.id.clone()), why.clone());
+            let mut finding =
+                self.finding(Severity::Warning, Target::Group(group.id.clone()), why.clone());
             if is_lifted && let Some(mut write) = write.cloned() {
                 if write.why.reason == Reason::StateUpdated {
                     write.why = why;
@@ -119,23 +157,34 @@ impl Diagnoser<'_> {
     }
 
     /// Nodes that are still in time may never come either, and the person on call may know that.
-    fn examine_wait(&self, group: &NodeGroup, finding: &GroupFinding, plan: &Plan) -> Option<Finding> {
+    fn examine_wait(
+        &self,
+        group: &NodeGroup,
+        finding: &GroupFinding,
+        plan: &Plan,
+    ) -> Option<Finding> {
         let (nodes, pods) = (finding.nodes.awaited, waiting_for(&group.id, plan).count());
         if nodes == 0 || pods == 0 {
             return None;
         }
         let limit = self.settings.for_group(group).provision_time;
-        let why =
-            DiagnosisCause::Upcoming { nodes, pods, requested: finding.scale_up.map(|request| request.at), limit }
-                .into();
-        let give_up = self.shell.autoscale(&["unstick", &format!("--group={}", group.id), "--give-up-waiting"]);
+        let why = DiagnosisCause::Upcoming {
+            nodes,
+            pods,
+            requested: finding.scale_up.map(|request| request.at),
+            limit,
+        }
+        .into();
+        let give_up = self.shell.autoscale(&[
+            "unstick",
+            &format!("--group={}", group.id),
+            "--give-up-waiting",
+        ]);
         let finding = Finding::new(Severity::Note, Target::Group(group.id.clone()), why);
-        Some(
-            finding.advised(Advice::new(
-                "wait, or give up on them now, so that the pods can go to another group",
-                give_up,
-            )),
-        )
+        Some(finding.advised(Advice::new(
+            "wait, or give up on them now, so that the pods can go to another group",
+            give_up,
+        )))
     }
 }
 
@@ -143,8 +192,12 @@ fn describe(action: &GroupAction) -> String {
     let (size, names) = (action.size, action.change.instances().join(", "));
     match &action.change {
         Change::Increase { to } => format!("scale it up from {size} to {to}"),
-        Change::Decrease { to, instances } if instances.is_empty() => format!("lower its size from {size} to {to}"),
-        Change::Decrease { to, .. } => format!("delete {names} and lower its size from {size} to {to}"),
+        Change::Decrease { to, instances } if instances.is_empty() => {
+            format!("lower its size from {size} to {to}")
+        }
+        Change::Decrease { to, .. } => {
+            format!("delete {names} and lower its size from {size} to {to}")
+        }
         Change::Replace { .. } => format!("delete {names}, so that the group creates new machines"),
         Change::Unmark { .. } => format!("take the deletion mark off {names}"),
         Change::Remember => "store its state".into(),
@@ -153,10 +206,13 @@ fn describe(action: &GroupAction) -> String {
 
 /// What storing the group's state does about a problem, if anything.
 fn remembering(reason: Reason, plan: &Plan, group: &NodeGroup) -> Option<&'static str> {
-    let is_backed_off = plan.groups.iter().any(|finding| finding.name == group.id && finding.backoff.is_some());
+    let is_backed_off =
+        plan.groups.iter().any(|finding| finding.name == group.id && finding.backoff.is_some());
     match reason {
         Reason::StateDamaged => Some("store the rebuilt state"),
-        Reason::ScaleUpTimedOut | Reason::InstancesFailed | Reason::InstancesUnregistered if is_backed_off => {
+        Reason::ScaleUpTimedOut | Reason::InstancesFailed | Reason::InstancesUnregistered
+            if is_backed_off =>
+        {
             Some("stop counting on those nodes, and back the group off")
         }
         Reason::ScaleUpTimedOut | Reason::InstancesFailed | Reason::InstancesUnregistered => {

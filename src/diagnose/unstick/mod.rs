@@ -1,5 +1,5 @@
-//! Finds what froze a cluster, and the repairs. The planner chooses them; only those that evict no pod
-//! and remove no node are kept.
+//! Finds what froze a cluster, and the repairs. The planner chooses them; only those that evict no
+//! pod and remove no node are kept.
 
 mod groups;
 mod installation;
@@ -22,7 +22,8 @@ pub struct Finding {
     pub target: Target,
     #[serde(flatten)]
     pub why: Why,
-    /// What `unstick` does about it. Where this is null or fails, `remedy` and `command` are for a person.
+    /// What `unstick` does about it. Where this is null or fails, `remedy` and `command` are for a
+    /// person.
     pub repair: Option<String>,
     #[serde(flatten)]
     pub advice: Advice,
@@ -85,7 +86,11 @@ pub struct Scope {
 }
 
 /// Returns the findings, the most severe first.
-pub fn examine(case: Case, installation: &Installation, scope: &Scope) -> Result<Vec<Finding>, String> {
+pub fn examine(
+    case: Case,
+    installation: &Installation,
+    scope: &Scope,
+) -> Result<Vec<Finding>, String> {
     let Case { snapshot, settings, plan, shell } = case;
     let named = scope.groups.iter().map(|name| Ok(find_group(name, &plan.groups)?.name.clone()));
     let named: Vec<String> = named.collect::<Result<_, String>>()?;
@@ -102,9 +107,9 @@ pub fn examine(case: Case, installation: &Installation, scope: &Scope) -> Result
     findings.retain(|finding| match &finding.target {
         _ if named.is_empty() => true,
         Target::Group(id) => named.contains(id),
-        Target::Node(name) => {
-            plan.nodes.iter().any(|node| node.name == *name && node.group.as_ref().is_some_and(|id| named.contains(id)))
-        }
+        Target::Node(name) => plan.nodes.iter().any(|node| {
+            node.name == *name && node.group.as_ref().is_some_and(|id| named.contains(id))
+        }),
         Target::Cluster | Target::Pod(_) => matches!(finding.step, Some(Step::FreeLock(_))),
     });
     // A cause reads better before the scale-up that makes up for it.
@@ -122,7 +127,9 @@ pub fn as_plan<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Plan {
             _ => {}
         }
     }
-    let order = |action: &GroupAction| (action.group.clone(), !matches!(action.change, Change::Unmark { .. }));
+    let order = |action: &GroupAction| {
+        (action.group.clone(), !matches!(action.change, Change::Unmark { .. }))
+    };
     plan.group_actions.sort_by_key(order);
     plan.group_actions.dedup_by_key(|action| order(action));
     plan
@@ -160,15 +167,21 @@ impl Diagnoser<'_> {
     fn examine_cluster(&self, plan: &Plan) -> Vec<Finding> {
         let problems = plan.problems.iter().filter(|problem| problem.target == Target::Cluster);
         let none = plan.groups.is_empty().then(|| {
-            self.finding(Severity::Critical, Target::Cluster, Why::new(Reason::NoGroups, "no node group was found"))
+            self.finding(
+                Severity::Critical,
+                Target::Cluster,
+                Why::new(Reason::NoGroups, "no node group was found"),
+            )
         });
         none.into_iter().chain(problems.map(|problem| self.of_problem(problem))).collect()
     }
 
     /// The pods that no repair helps.
     fn examine_pods(&self, plan: &Plan) -> Vec<Finding> {
-        let stuck =
-            plan.pods.iter().filter(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
+        let stuck = plan
+            .pods
+            .iter()
+            .filter(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
         let findings = stuck.filter_map(|pods| {
             let (first, others) = pods.pods.split_first()?;
             let why = match others.len() {

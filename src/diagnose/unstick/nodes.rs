@@ -2,7 +2,9 @@
 
 use super::overrides::RepairPlan;
 use super::{Diagnoser, Finding, Severity, Step};
-use crate::model::{CLOCK_SLACK, DELETION_TAINT, DiagnosisCause, Marks, Node, Reason, Span, Target, Timestamp, Why};
+use crate::model::{
+    CLOCK_SLACK, DELETION_TAINT, DiagnosisCause, Marks, Node, Reason, Span, Target, Timestamp, Why,
+};
 use crate::plan::{MarkAction, NodeReadiness, NodeStage};
 
 impl Diagnoser<'_> {
@@ -14,30 +16,40 @@ impl Diagnoser<'_> {
             .mark_actions
             .iter()
             .filter(|action| !repairs.running_drains.contains(&action.node))
-            .filter(|action| action.before == NodeStage::Draining || action.why.reason == Reason::StateDamaged);
-        let mut findings: Vec<Finding> =
-            releases.filter_map(|action| Some(self.examine_marks(node(&action.node)?, action))).collect();
+            .filter(|action| {
+                action.before == NodeStage::Draining || action.why.reason == Reason::StateDamaged
+            });
+        let mut findings: Vec<Finding> = releases
+            .filter_map(|action| Some(self.examine_marks(node(&action.node)?, action)))
+            .collect();
 
         let is_told = |findings: &[Finding], target: &Target, why: &Why| {
-            findings
-                .iter()
-                .any(|told| told.target == *target && (told.why == *why || told.why.reason == Reason::Draining))
+            findings.iter().any(|told| {
+                told.target == *target && (told.why == *why || told.why.reason == Reason::Draining)
+            })
         };
-        for problem in plan.problems.iter().filter(|problem| matches!(problem.target, Target::Node(_))) {
+        for problem in
+            plan.problems.iter().filter(|problem| matches!(problem.target, Target::Node(_)))
+        {
             if !is_told(&findings, &problem.target, &problem.why) {
                 findings.push(self.of_problem(problem));
             }
         }
         // A cordon is a person's decision, and only worth a word while pods lack room.
-        let pods_lack_room =
-            plan.pods.iter().any(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::PendingPods));
+        let pods_lack_room = plan
+            .pods
+            .iter()
+            .any(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::PendingPods));
         if !pods_lack_room {
             return findings;
         }
-        let ready =
-            plan.nodes.iter().filter(|finding| finding.group.is_some() && finding.standing == NodeReadiness::Ready);
+        let ready = plan
+            .nodes
+            .iter()
+            .filter(|finding| finding.group.is_some() && finding.standing == NodeReadiness::Ready);
         let idle = ready.filter_map(|finding| node(&finding.name)).filter(|node| node.cordoned);
-        for node in idle.filter(|node| node.removal().is_none() && !node.has_taint(DELETION_TAINT)) {
+        for node in idle.filter(|node| node.removal().is_none() && !node.has_taint(DELETION_TAINT))
+        {
             let why = DiagnosisCause::Cordoned.into();
             findings.push(self.finding(Severity::Note, Target::Node(node.name.clone()), why));
         }
@@ -47,9 +59,16 @@ impl Diagnoser<'_> {
     fn examine_marks(&self, node: &Node, action: &MarkAction) -> Finding {
         let target = Target::Node(node.name.clone());
         if let Some(since) = self.foreign_drain(node) {
-            return Finding::new(Severity::Note, target, DiagnosisCause::UpstreamDrain { since }.into());
+            return Finding::new(
+                Severity::Note,
+                target,
+                DiagnosisCause::UpstreamDrain { since }.into(),
+            );
         }
-        let repair = match (node.has_taint(DELETION_TAINT), node.removal().is_some_and(|removal| removal.cordoned)) {
+        let repair = match (
+            node.has_taint(DELETION_TAINT),
+            node.removal().is_some_and(|removal| removal.cordoned),
+        ) {
             (true, true) => "lift its deletion taint and its cordon",
             (true, false) => "lift its deletion taint",
             (false, true) => "lift its cordon",
@@ -67,7 +86,8 @@ impl Diagnoser<'_> {
         let taint = node.taints.iter().find(|taint| taint.key == DELETION_TAINT)?;
         let since = Timestamp::from_unix(taint.value.parse().ok()?);
         let grace = Span::seconds(self.settings.max_graceful_termination_sec.into());
-        (since <= self.now + CLOCK_SLACK && self.now < since + grace + self.settings.max_pod_eviction_time)
+        (since <= self.now + CLOCK_SLACK
+            && self.now < since + grace + self.settings.max_pod_eviction_time)
             .then_some(since)
     }
 }

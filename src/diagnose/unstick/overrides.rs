@@ -20,7 +20,8 @@ impl Diagnoser<'_> {
         let mut overrides = Overrides {
             spare_lost_machines: true,
             cancel_drains: !self.passes_run(),
-            // Headroom and minimum sizes are the passes' business: no pod is stuck for want of them.
+            // Headroom and minimum sizes are the passes' business: no pod is stuck for want of
+            // them.
             scale_up_only_for_pods: true,
             ..Overrides::default()
         };
@@ -30,7 +31,8 @@ impl Diagnoser<'_> {
                 ..GroupOverrides::default()
             };
             if !named.is_empty() && !named.contains(&group.id) {
-                own.scale_up_block = Some(Why::new(Reason::Paused, "--group does not name the group"));
+                own.scale_up_block =
+                    Some(Why::new(Reason::Paused, "--group does not name the group"));
             } else if scope.gives_up_waiting {
                 own.provision_time = Some(Span::ZERO);
             }
@@ -48,10 +50,19 @@ impl Diagnoser<'_> {
         }
         let is_abandoned = |name: &String| {
             overrides.cancel_drains
-                && self.snapshot.nodes.iter().any(|node| node.name == *name && node.has_reversible_drain())
+                && self
+                    .snapshot
+                    .nodes
+                    .iter()
+                    .any(|node| node.name == *name && node.has_reversible_drain())
         };
-        let running_drains =
-            usual.drains.iter().map(|drain| &drain.node).filter(|node| !is_abandoned(node)).cloned().collect();
+        let running_drains = usual
+            .drains
+            .iter()
+            .map(|drain| &drain.node)
+            .filter(|node| !is_abandoned(node))
+            .cloned()
+            .collect();
         RepairPlan { plan, overrides, running_drains }
     }
 
@@ -73,30 +84,46 @@ impl Diagnoser<'_> {
         if waiting.is_empty() {
             return None;
         }
-        let pods =
-            self.snapshot.workloads.pods.iter().filter(|pod| pod.node().is_none() && waiting.contains(&pod.id()));
+        let pods = self
+            .snapshot
+            .workloads
+            .pods
+            .iter()
+            .filter(|pod| pod.node().is_none() && waiting.contains(&pod.id()));
         pods.map(|pod| pod.created).min()
     }
 
     /// A backoff keeps pods away from a group that fails, so it is lifted only where pods have no
     /// other group or a person names the group, and never while a new failure is being dealt with.
     fn lift(&self, group: &NodeGroup, plan: &Plan, is_named: bool) -> Lift {
-        let has_new_failure = plan.groups.iter().any(|finding| finding.name == group.id && finding.nodes.overdue > 0);
+        let has_new_failure =
+            plan.groups.iter().any(|finding| finding.name == group.id && finding.nodes.overdue > 0);
         let Some(state) = group.state.valid() else { return Lift::default() };
         if group.hold.is_some() || has_new_failure {
             return Lift::default();
         }
-        let answers = || plan.pods.iter().flat_map(|pods| &pods.groups).filter(|verdict| verdict.group == group.id);
+        let answers = || {
+            plan.pods
+                .iter()
+                .flat_map(|pods| &pods.groups)
+                .filter(|verdict| verdict.group == group.id)
+        };
         let is_due = |reason| is_named || answers().any(|verdict| verdict.why.reason == reason);
-        let is_running = |backoff: Option<&Backoff>| backoff.is_some_and(|backoff| self.now < backoff.until());
-        let is_remembered_taint =
-            |why: &Why| matches!(why.cause(), Cause::PendingPod(PendingPodCause::RememberedTaint { .. }));
+        let is_running =
+            |backoff: Option<&Backoff>| backoff.is_some_and(|backoff| self.now < backoff.until());
+        let is_remembered_taint = |why: &Why| {
+            matches!(why.cause(), Cause::PendingPod(PendingPodCause::RememberedTaint { .. }))
+        };
         Lift {
             scale_up_backoff: is_running(state.provisioning.backoff()) && is_due(Reason::Backoff),
             scale_down_backoff: is_running(state.deletion.backoff()) && is_named,
-            template_mismatch: state.anti_flapping.mismatch().is_some_and(|mismatch| self.now < mismatch.until())
+            template_mismatch: state
+                .anti_flapping
+                .mismatch()
+                .is_some_and(|mismatch| self.now < mismatch.until())
                 && is_due(Reason::NewNodeRefused),
-            remembered_taints: is_named && answers().any(|verdict| is_remembered_taint(&verdict.why)),
+            remembered_taints: is_named
+                && answers().any(|verdict| is_remembered_taint(&verdict.why)),
         }
     }
 }

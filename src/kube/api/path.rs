@@ -59,8 +59,11 @@ impl Path {
             _ => "apis",
         };
         let namespace = self.namespace.iter().flat_map(|namespace| ["namespaces", namespace]);
-        let rest = [Some(self.plural.as_str()), self.name.as_deref(), self.subresource].into_iter().flatten();
-        let segments = [root].into_iter().chain(self.api_version.splitn(2, '/')).chain(namespace).chain(rest);
+        let rest = [Some(self.plural.as_str()), self.name.as_deref(), self.subresource]
+            .into_iter()
+            .flatten();
+        let segments =
+            [root].into_iter().chain(self.api_version.splitn(2, '/')).chain(namespace).chain(rest);
         let path: String = segments
             .filter(|segment| !segment.is_empty())
             .map(|segment| format!("/{}", path_segment(segment)))
@@ -72,10 +75,13 @@ impl Path {
     }
 
     pub(super) fn describe(&self, verb: &str) -> String {
-        let subresource = self.subresource.map(|subresource| format!("/{subresource}")).unwrap_or_default();
+        let subresource =
+            self.subresource.map(|subresource| format!("/{subresource}")).unwrap_or_default();
         match (&self.namespace, &self.name) {
             _ if self.plural.is_empty() => format!("discover {}", self.api_version),
-            (Some(namespace), Some(name)) => format!("{verb} {}{subresource} {namespace}/{name}", self.plural),
+            (Some(namespace), Some(name)) => {
+                format!("{verb} {}{subresource} {namespace}/{name}", self.plural)
+            }
             (None, Some(name)) => format!("{verb} {} {name}", self.plural),
             (Some(namespace), None) => format!("{verb} {} in {namespace}", self.plural),
             (None, None) => format!("{verb} {}", self.plural),

@@ -37,7 +37,12 @@ struct Cause {
     reason: String,
 }
 
-pub(super) fn describe(what: &str, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
+pub(super) fn describe(
+    what: &str,
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Failure {
     let Status { message, reason, details } =
         serde_json::from_slice(body).ok().or_else(|| decode_object(body)).unwrap_or_default();
     let message = if message.is_empty() { format!("HTTP {status}") } else { message };
@@ -48,12 +53,14 @@ pub(super) fn describe(what: &str, status: StatusCode, headers: &HeaderMap, body
         }
         _ => "",
     };
-    let mut failure = Failure::from_status(status.as_u16(), &reason, format!("cannot {what}: {message}{remedy}"));
+    let mut failure =
+        Failure::from_status(status.as_u16(), &reason, format!("cannot {what}: {message}{remedy}"));
     failure.is_from_api_server = true;
 
     let details = details.unwrap_or_default();
     let has_cause = |reason: &str| details.causes.iter().any(|cause| cause.reason == reason);
-    // A budget that is overdrawn, or has too many evictions to confirm, answers 403 under this singular name.
+    // A budget that is overdrawn, or has too many evictions to confirm, answers 403 under this
+    // singular name.
     let is_overdrawn = status == StatusCode::FORBIDDEN && details.kind == "poddisruptionbudget";
     if has_cause("DisruptionBudget") || is_overdrawn {
         failure.kind = FailureKind::BudgetSpent;
@@ -72,7 +79,9 @@ fn retry_after(headers: &HeaderMap) -> Option<Span> {
     if let Ok(seconds) = stated.parse::<u32>() {
         return Some(Span::seconds(seconds.into()));
     }
-    let now = text(DATE).and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
+    let now = text(DATE)
+        .and_then(|date| httpdate::parse_http_date(date).ok())
+        .unwrap_or_else(SystemTime::now);
     let wait = httpdate::parse_http_date(stated).ok()?.duration_since(now).ok()?;
     Some(Span::millis(wait.as_millis() as i64))
 }

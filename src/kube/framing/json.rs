@@ -1,5 +1,6 @@
-//! Splits a JSON list reply into its items. serde_json cannot be fed in pieces, so the items are found
-//! here by their brackets, and it parses each of them, and at the end the outline that is left.
+//! Splits a JSON list reply into its items. serde_json cannot be fed in pieces, so the items are
+//! found here by their brackets, and it parses each of them, and at the end the outline that is
+//! left.
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -30,7 +31,11 @@ enum Text {
 }
 
 impl JsonListDecoder {
-    pub fn feed<W: DeserializeOwned>(&mut self, chunk: &[u8], keep: &mut impl FnMut(W)) -> Result<(), String> {
+    pub fn feed<W: DeserializeOwned>(
+        &mut self,
+        chunk: &[u8],
+        keep: &mut impl FnMut(W),
+    ) -> Result<(), String> {
         let mut copied = 0;
         for (position, byte) in chunk.iter().enumerate() {
             match (self.text, byte) {
@@ -75,11 +80,13 @@ impl JsonListDecoder {
         #[derive(Deserialize)]
         struct List {
             metadata: ListMeta,
-            // Required, though it may be null: a reply without it is no list, rather than an empty one.
+            // Required, though it may be null: a reply without it is no list, rather than an empty
+            // one.
             #[serde(deserialize_with = "Option::deserialize")]
             items: Option<Vec<IgnoredAny>>,
         }
-        let list: List = serde_json::from_slice(&self.outline).map_err(|error| error.to_string())?;
+        let list: List =
+            serde_json::from_slice(&self.outline).map_err(|error| error.to_string())?;
         if list.items.unwrap_or_default().len() != self.items {
             return Err("it is not a list of objects".into());
         }

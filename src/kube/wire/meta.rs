@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{self, Labels, NodeAffinity, NodeTerm, Operator, Resources, Selector, Timestamp};
+use crate::model::{
+    self, Labels, NodeAffinity, NodeTerm, Operator, Resources, Selector, Timestamp,
+};
 
 messages! {
     pub struct Metadata {
@@ -124,13 +126,20 @@ impl Metadata {
     }
 
     pub fn owner(&self, kind: &str) -> Option<&str> {
-        self.owner_references.iter().find(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+        self.owner_references
+            .iter()
+            .find(|owner| owner.kind == kind)
+            .map(|owner| owner.name.as_str())
     }
 }
 
 impl Requirement {
     fn into_model(self) -> model::Requirement {
-        model::Requirement { key: self.key, operator: Operator::named(&self.operator), values: self.values }
+        model::Requirement {
+            key: self.key,
+            operator: Operator::named(&self.operator),
+            values: self.values,
+        }
     }
 }
 
@@ -144,7 +153,9 @@ impl LabelSelector {
 
 impl NodeSelector {
     pub fn into_model(self) -> NodeAffinity {
-        let convert = |requirements: Vec<Requirement>| requirements.into_iter().map(Requirement::into_model).collect();
+        let convert = |requirements: Vec<Requirement>| {
+            requirements.into_iter().map(Requirement::into_model).collect()
+        };
         let terms = self.node_selector_terms.into_iter();
         NodeAffinity(
             terms
@@ -162,11 +173,15 @@ pub fn non_empty(text: String) -> Option<String> {
 }
 
 /// Go writes an empty list or map as null.
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-fn text_as_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Vec<u8>>, D::Error> {
+fn text_as_bytes<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, Vec<u8>>, D::Error> {
     let texts: BTreeMap<String, String> = or_default(deserializer)?;
     Ok(texts.into_iter().map(|(key, value)| (key, value.into_bytes())).collect())
 }

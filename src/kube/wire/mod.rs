@@ -1,5 +1,5 @@
-//! The few fields of Kubernetes objects that we read. Each struct decodes from protobuf, by the API's
-//! field numbers, and from JSON, so both give the same model.
+//! The few fields of Kubernetes objects that we read. Each struct decodes from protobuf, by the
+//! API's field numbers, and from JSON, so both give the same model.
 
 /// Declares messages as `field: Type = [prost attributes]`.
 macro_rules! messages {

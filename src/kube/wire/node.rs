@@ -52,7 +52,12 @@ messages! {
 impl Taint {
     pub fn into_model(self) -> model::Taint {
         let effect = self.effect.parse().unwrap_or(Effect::NoSchedule);
-        model::Taint { key: self.key, value: self.value, effect, time_added: self.time_added.map(Time::into_model) }
+        model::Taint {
+            key: self.key,
+            value: self.value,
+            effect,
+            time_added: self.time_added.map(Time::into_model),
+        }
     }
 }
 
@@ -62,7 +67,11 @@ impl Node {
         let Self { metadata, spec, status } = self;
         // Cluster API's group can be renamed, so only the keys' endings are fixed.
         let by_ending = |ending: &str| {
-            metadata.annotations.keys().find(|key| key.ends_with(ending)).and_then(|key| metadata.annotation(key))
+            metadata
+                .annotations
+                .keys()
+                .find(|key| key.ends_with(ending))
+                .and_then(|key| metadata.annotation(key))
         };
         let machine = by_ending(".x-k8s.io/cluster-namespace").zip(by_ending(".x-k8s.io/machine"));
         let capacity = resources(&status.capacity, 0);
@@ -99,14 +108,22 @@ impl Node {
 
     fn condition(&self) -> NodeCondition {
         let holds = |name: &str| {
-            self.status.conditions.iter().any(|condition| condition.r#type == name && condition.status == "True")
+            self.status
+                .conditions
+                .iter()
+                .any(|condition| condition.r#type == name && condition.status == "True")
         };
-        let is_tainted_unready = self.spec.taints.iter().any(|taint| UNREADY_TAINTS.contains(&taint.key.as_str()));
+        let is_tainted_unready =
+            self.spec.taints.iter().any(|taint| UNREADY_TAINTS.contains(&taint.key.as_str()));
         if self.metadata.deletion_timestamp.is_some() {
             NodeCondition::Terminating
         } else if holds("Suspended") {
             NodeCondition::Suspended
-        } else if holds("Ready") && !holds("DiskPressure") && !holds("NetworkUnavailable") && !is_tainted_unready {
+        } else if holds("Ready")
+            && !holds("DiskPressure")
+            && !holds("NetworkUnavailable")
+            && !is_tainted_unready
+        {
             NodeCondition::Ready
         } else {
             NodeCondition::Unready

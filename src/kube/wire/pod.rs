@@ -10,7 +10,8 @@ use super::pod_rules::{Affinity, SpreadConstraint, Toleration, rules};
 use super::storage::{AzureDisk, DiskSource, GceDisk};
 use super::{Metadata, Quantities, Time, non_empty, or_default};
 use crate::model::{
-    self, DEFAULT_SCHEDULER, EvictionTraits, Labels, Owner, Placement, PodHealth, PodShape, Role, SafeToEvict,
+    self, DEFAULT_SCHEDULER, EvictionTraits, Labels, Owner, Placement, PodHealth, PodShape, Role,
+    SafeToEvict,
 };
 
 macro_rules! upstream_key {
@@ -136,7 +137,9 @@ impl Pod {
         let health = match self.status.phase.as_str() {
             "Succeeded" | "Failed" => return None,
             "Pending" => PodHealth::NotStarted,
-            _ if self.status.condition("Ready").is_some_and(|ready| ready.status == "True") => PodHealth::Ready,
+            _ if self.status.condition("Ready").is_some_and(|ready| ready.status == "True") => {
+                PodHealth::Ready
+            }
             _ => PodHealth::Unready,
         };
         Some(model::Pod {
@@ -170,7 +173,10 @@ impl Pod {
     }
 
     fn claims(&self) -> Vec<String> {
-        let claim = |volume: &PodVolume| match (&volume.source.persistent_volume_claim, &volume.source.ephemeral) {
+        let claim = |volume: &PodVolume| match (
+            &volume.source.persistent_volume_claim,
+            &volume.source.ephemeral,
+        ) {
             (Some(source), _) => Some(source.claim_name.clone()),
             (None, Some(_)) => Some(format!("{}-{}", self.metadata.name, volume.name)),
             (None, None) => None,
@@ -179,22 +185,30 @@ impl Pod {
     }
 
     pub(super) fn into_shape(self) -> PodShape {
-        let (requests, eviction) = (effective_requests(&self.spec, &self.status), self.eviction_traits());
+        let (requests, eviction) =
+            (effective_requests(&self.spec, &self.status), self.eviction_traits());
         let Self { mut metadata, mut spec, .. } = self;
-        let controller = std::mem::take(&mut metadata.owner_references).into_iter().find(|owner| owner.controller);
+        let controller = std::mem::take(&mut metadata.owner_references)
+            .into_iter()
+            .find(|owner| owner.controller);
         let owner = controller.map(|owner| Owner { kind: owner.kind, name: owner.name });
         let role = match &owner {
             _ if metadata.annotations.contains_key("kubernetes.io/config.mirror") => Role::Mirror,
-            _ if metadata.annotation(upstream_key!("daemonset-pod")) == Some("true") => Role::Daemon,
+            _ if metadata.annotation(upstream_key!("daemonset-pod")) == Some("true") => {
+                Role::Daemon
+            }
             Some(owner) if owner.kind == "DaemonSet" => Role::Daemon,
             _ => Role::Workload,
         };
         let (priority, never_preempts) = (spec.priority, spec.preemption_policy == "Never");
-        let scheduler = non_empty(std::mem::take(&mut spec.scheduler_name)).filter(|name| name != DEFAULT_SCHEDULER);
+        let scheduler = non_empty(std::mem::take(&mut spec.scheduler_name))
+            .filter(|name| name != DEFAULT_SCHEDULER);
         let mut rules = rules(spec, &metadata);
         if role == Role::Daemon {
             // It pins each pod to its node by name, which would give every one a shape of its own.
-            rules.node_affinity.take_if(|affinity| affinity.0.iter().all(|term| !term.name.is_empty()));
+            rules
+                .node_affinity
+                .take_if(|affinity| affinity.0.iter().all(|term| !term.name.is_empty()));
         }
         PodShape {
             scale_up_delay: metadata
@@ -218,20 +232,24 @@ impl Pod {
         let annotation = |key| self.metadata.annotation(key);
         let may_lose = annotation(upstream_key!("safe-to-evict-local-volumes")).unwrap_or_default();
         let is_local = |source: &VolumeSource| {
-            source.host_path.is_some() || source.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
+            source.host_path.is_some()
+                || source.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
         };
         let mut local = self.spec.volumes.iter().filter(|volume| is_local(&volume.source));
         EvictionTraits {
             // Whoever writes "False" means it; only the exact spelling gives leave to evict.
-            safe_to_evict: annotation(upstream_key!("safe-to-evict")).and_then(|value| match value {
-                "true" => Some(SafeToEvict::Yes),
-                "on-completion" => Some(SafeToEvict::OnCompletion),
-                _ => value.trim().eq_ignore_ascii_case("false").then_some(SafeToEvict::No),
-            }),
+            safe_to_evict: annotation(upstream_key!("safe-to-evict")).and_then(
+                |value| match value {
+                    "true" => Some(SafeToEvict::Yes),
+                    "on-completion" => Some(SafeToEvict::OnCompletion),
+                    _ => value.trim().eq_ignore_ascii_case("false").then_some(SafeToEvict::No),
+                },
+            ),
             local_volume: local
                 .find(|volume| !may_lose.split(',').any(|name| name.trim() == volume.name))
                 .map(|volume| volume.name.clone()),
-            evict_daemon: annotation(upstream_key!("enable-ds-eviction")).map(|value| value == "true"),
+            evict_daemon: annotation(upstream_key!("enable-ds-eviction"))
+                .map(|value| value == "true"),
             grace_seconds: self.spec.termination_grace_period_seconds,
         }
     }

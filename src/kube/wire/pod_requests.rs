@@ -41,7 +41,12 @@ impl<'a> Amounts<'a> {
     fn of(quantities: &'a Quantities) -> Self {
         // A request that cannot be read fits nowhere, rather than everywhere.
         let amount = |text| quantity::parse_thousandths(text).unwrap_or(i64::MAX);
-        Self(quantities.iter().map(|(name, quantity)| (name.as_str(), amount(&quantity.text))).collect())
+        Self(
+            quantities
+                .iter()
+                .map(|(name, quantity)| (name.as_str(), amount(&quantity.text)))
+                .collect(),
+        )
     }
 
     /// `combine` settles the resources that both have.
@@ -70,7 +75,8 @@ impl<'a> Amounts<'a> {
     fn rounded(&self) -> Resources {
         let mut resources = Resources::default();
         for &(name, amount) in &self.0 {
-            resources.set(name, if name == CPU { amount } else { amount.saturating_add(999) / 1000 });
+            resources
+                .set(name, if name == CPU { amount } else { amount.saturating_add(999) / 1000 });
         }
         resources
     }
@@ -88,18 +94,26 @@ impl Container {
     }
 
     /// During an in-place resize a container holds the larger of its old and new size.
-    fn held<'a>(&'a self, statuses: &'a [ContainerStatus], resize_is_infeasible: bool) -> Amounts<'a> {
+    fn held<'a>(
+        &'a self,
+        statuses: &'a [ContainerStatus],
+        resize_is_infeasible: bool,
+    ) -> Amounts<'a> {
         let status = statuses.iter().find(|status| status.name == self.name);
         match status.and_then(|status| Some((status, status.resources.as_ref()?))) {
-            Some((status, actual)) => {
-                during_resize(self.requested(), actual, &status.allocated_resources, resize_is_infeasible)
-            }
+            Some((status, actual)) => during_resize(
+                self.requested(),
+                actual,
+                &status.allocated_resources,
+                resize_is_infeasible,
+            ),
             None => self.requested(),
         }
     }
 }
 
-/// The largest of what is asked for, in use and allocated. A request that can never be granted does not count.
+/// The largest of what is asked for, in use and allocated. A request that can never be granted does
+/// not count.
 fn during_resize<'a>(
     requested: Amounts<'a>,
     actual: &'a Requirements,
@@ -113,7 +127,8 @@ fn during_resize<'a>(
 }
 
 pub(super) fn effective_requests(spec: &Spec, status: &Status) -> Resources {
-    let is_infeasible = status.condition("PodResizePending").is_some_and(|resize| resize.reason == "Infeasible");
+    let is_infeasible =
+        status.condition("PodResizePending").is_some_and(|resize| resize.reason == "Infeasible");
     let (mut sidecars, mut start_up_peak) = (Amounts::default(), Amounts::default());
     for container in &spec.init_containers {
         if container.is_sidecar() {

@@ -4,7 +4,8 @@ use super::pod::{Spec, VolumeSource};
 use super::storage::migrated_disk;
 use super::{LabelSelector, Metadata, NodeSelector, non_empty};
 use crate::model::{
-    self, AffinityTerm, Disk, ExclusiveDisk, HostPort, Operator, PodMatcher, Requirement, Rules, Selector, Spread,
+    self, AffinityTerm, Disk, ExclusiveDisk, HostPort, Operator, PodMatcher, Requirement, Rules,
+    Selector, Spread,
 };
 
 messages! {
@@ -66,7 +67,10 @@ pub(super) fn rules(spec: Spec, pod: &Metadata) -> Rules {
     let ephemeral = spec.volumes.iter().filter(|volume| volume.source.ephemeral.is_some());
     Rules {
         node_selector: Selector::from_labels(spec.node_selector),
-        node_affinity: affinity.node_affinity.and_then(|affinity| affinity.required).map(NodeSelector::into_model),
+        node_affinity: affinity
+            .node_affinity
+            .and_then(|affinity| affinity.required)
+            .map(NodeSelector::into_model),
         tolerations: spec.tolerations.into_iter().filter_map(Toleration::into_model).collect(),
         host_ports,
         affinity: terms(affinity.pod_affinity),
@@ -80,7 +84,12 @@ pub(super) fn rules(spec: Spec, pod: &Metadata) -> Rules {
 }
 
 fn inline_disk(source: &VolumeSource) -> Option<Disk> {
-    migrated_disk(&source.azure_disk, &source.aws_elastic_block_store, &source.gce_persistent_disk, &source.cinder)
+    migrated_disk(
+        &source.azure_disk,
+        &source.aws_elastic_block_store,
+        &source.gce_persistent_disk,
+        &source.cinder,
+    )
 }
 
 fn exclusive_disk(source: &VolumeSource) -> Option<ExclusiveDisk> {
@@ -93,12 +102,17 @@ fn exclusive_disk(source: &VolumeSource) -> Option<ExclusiveDisk> {
 }
 
 fn unmodelled(spec: &Spec) -> Option<&'static str> {
-    let is_known = |toleration: &Toleration| ["", "Equal", "Exists"].contains(&toleration.operator.as_str());
+    let is_known =
+        |toleration: &Toleration| ["", "Equal", "Exists"].contains(&toleration.operator.as_str());
     if !spec.resource_claims.is_empty() {
         Some("a dynamic resource claim")
     } else if spec.scheduling_group.is_some() || spec.workload_ref.is_some() {
         Some("gang scheduling")
-    } else if spec.volumes.iter().any(|volume| volume.source.iscsi.is_some() || volume.source.rbd.is_some()) {
+    } else if spec
+        .volumes
+        .iter()
+        .any(|volume| volume.source.iscsi.is_some() || volume.source.rbd.is_some())
+    {
         Some("an inline iSCSI or RBD volume")
     } else if !spec.tolerations.iter().all(is_known) {
         Some("a numeric toleration")
@@ -108,10 +122,18 @@ fn unmodelled(spec: &Spec) -> Option<&'static str> {
 }
 
 fn host_ports(spec: &Spec) -> Vec<HostPort> {
-    let running = spec.init_containers.iter().filter(|container| container.is_sidecar()).chain(&spec.containers);
+    let running = spec
+        .init_containers
+        .iter()
+        .filter(|container| container.is_sidecar())
+        .chain(&spec.containers);
     let ports = running.flat_map(|container| &container.ports).filter_map(|port| {
         // In a template the API server has not yet copied container ports for the host network.
-        let number = if port.host_port == 0 && spec.host_network { port.container_port } else { port.host_port };
+        let number = if port.host_port == 0 && spec.host_network {
+            port.container_port
+        } else {
+            port.host_port
+        };
         (number > 0).then(|| HostPort {
             port: number,
             protocol: non_empty(port.protocol.clone()).unwrap_or_else(|| "TCP".into()),
@@ -135,7 +157,8 @@ impl Toleration {
 impl Term {
     fn into_model(self, pod: &Metadata) -> AffinityTerm {
         let mut selector = self.label_selector.map(LabelSelector::into_model);
-        // The API server merges these keys in when it creates a pod, so only a template still needs it.
+        // The API server merges these keys in when it creates a pod, so only a template still needs
+        // it.
         if pod.uid.is_empty() {
             add_own_labels(&mut selector, &self.match_label_keys, Operator::In, pod);
             add_own_labels(&mut selector, &self.mismatch_label_keys, Operator::NotIn, pod);
@@ -143,7 +166,10 @@ impl Term {
         let is_local = self.namespaces.is_empty() && self.namespace_selector.is_none();
         let namespaces = if is_local { vec![pod.namespace.clone()] } else { self.namespaces };
         let namespace_selector = self.namespace_selector.map(LabelSelector::into_model);
-        AffinityTerm { pods: PodMatcher { selector, namespaces, namespace_selector }, topology_key: self.topology_key }
+        AffinityTerm {
+            pods: PodMatcher { selector, namespaces, namespace_selector },
+            topology_key: self.topology_key,
+        }
     }
 }
 
@@ -152,7 +178,11 @@ impl SpreadConstraint {
         let mut selector = self.label_selector.map(LabelSelector::into_model);
         add_own_labels(&mut selector, &self.match_label_keys, Operator::In, pod);
         Spread {
-            pods: PodMatcher { selector, namespaces: vec![pod.namespace.clone()], namespace_selector: None },
+            pods: PodMatcher {
+                selector,
+                namespaces: vec![pod.namespace.clone()],
+                namespace_selector: None,
+            },
             topology_key: self.topology_key,
             max_skew: self.max_skew.max(1).unsigned_abs(),
             min_domains: self.min_domains.max(1).unsigned_abs(),
@@ -162,7 +192,12 @@ impl SpreadConstraint {
     }
 }
 
-fn add_own_labels(selector: &mut Option<Selector>, keys: &[String], operator: Operator, pod: &Metadata) {
+fn add_own_labels(
+    selector: &mut Option<Selector>,
+    keys: &[String],
+    operator: Operator,
+    pod: &Metadata,
+) {
     let Some(selector) = selector else { return };
     for (key, value) in keys.iter().filter_map(|key| pod.labels.get_key_value(key)) {
         let requirement = Requirement { operator, ..Requirement::equals(key, value) };

@@ -6,7 +6,8 @@ use super::pod::Present;
 use super::pod_requests::Requirements;
 use super::{LabelSelector, Metadata, NodeSelector, Quantities, Quantity, non_empty, or_default};
 use crate::model::{
-    self, Binding, Disk, NodeAffinity, NodeTerm, Operator, Requirement, SAFE_TO_EVICT, Selector, quantity,
+    self, Binding, Disk, NodeAffinity, NodeTerm, Operator, Requirement, SAFE_TO_EVICT, Selector,
+    quantity,
 };
 
 /// In-tree provisioners and the CSI drivers that serve their volumes now.
@@ -194,21 +195,31 @@ impl Pvc {
     pub fn into_model(self) -> Option<(String, String, model::Pvc)> {
         let Self { metadata, spec, status } = self;
         let binding = match non_empty(spec.volume_name) {
-            _ if metadata.deletion_timestamp.is_some() || status.phase == "Lost" => Binding::Unusable,
-            Some(volume) if metadata.annotation("pv.kubernetes.io/bind-completed").is_some() => Binding::Bound(volume),
+            _ if metadata.deletion_timestamp.is_some() || status.phase == "Lost" => {
+                Binding::Unusable
+            }
+            Some(volume) if metadata.annotation("pv.kubernetes.io/bind-completed").is_some() => {
+                Binding::Bound(volume)
+            }
             Some(_) => Binding::Unusable,
             None => Binding::Unbound,
         };
         let claim = model::Pvc {
             class: class_of(&metadata, spec.storage_class_name.unwrap_or_default()),
-            owner: metadata.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid.clone()),
+            owner: metadata
+                .owner_references
+                .iter()
+                .find(|owner| owner.controller)
+                .map(|owner| owner.uid.clone()),
             attributes_class: spec.volume_attributes_class_name,
             binding,
             size: bytes(spec.resources.requests.get("storage")),
             access_modes: spec.access_modes,
             block: spec.volume_mode == "Block",
             selector: spec.selector.map(LabelSelector::into_model).unwrap_or_default(),
-            selected_node: metadata.annotation("volume.kubernetes.io/selected-node").map(str::to_owned),
+            selected_node: metadata
+                .annotation("volume.kubernetes.io/selected-node")
+                .map(str::to_owned),
             safe_to_evict: metadata.annotation(SAFE_TO_EVICT) == Some("true"),
             uid: metadata.uid,
         };
@@ -219,14 +230,25 @@ impl Pvc {
 impl Volume {
     pub fn into_model(self) -> Option<(String, model::Volume)> {
         let Self { metadata, spec, status } = self;
-        let VolumeSource { gce_persistent_disk, aws_elastic_block_store, cinder, azure_disk, csi, host_path, local } =
-            spec.source;
+        let VolumeSource {
+            gce_persistent_disk,
+            aws_elastic_block_store,
+            cinder,
+            azure_disk,
+            csi,
+            host_path,
+            local,
+        } = spec.source;
         let csi = csi.map(|csi| Disk { driver: csi.driver, handle: csi.volume_handle });
-        let migrated = migrated_disk(&azure_disk, &aws_elastic_block_store, &gce_persistent_disk, &cinder);
+        let migrated =
+            migrated_disk(&azure_disk, &aws_elastic_block_store, &gce_persistent_disk, &cinder);
         // One that is being deleted is no longer offered, even to the claim it was reserved for.
         let claim = if metadata.deletion_timestamp.is_some() { None } else { spec.claim_ref };
         let volume = model::Volume {
-            node_affinity: spec.node_affinity.and_then(|affinity| affinity.required).map(NodeSelector::into_model),
+            node_affinity: spec
+                .node_affinity
+                .and_then(|affinity| affinity.required)
+                .map(NodeSelector::into_model),
             migrated: migrated.is_some(),
             disk: csi.or(migrated),
             attributes_class: spec.volume_attributes_class_name,
@@ -247,8 +269,10 @@ impl Volume {
 
 impl StorageClass {
     pub fn into_model(self) -> Option<(String, model::StorageClass)> {
-        let migrated =
-            MIGRATED.iter().find(|(in_tree, _)| *in_tree == self.provisioner).map(|(_, driver)| (*driver).to_owned());
+        let migrated = MIGRATED
+            .iter()
+            .find(|(in_tree, _)| *in_tree == self.provisioner)
+            .map(|(_, driver)| (*driver).to_owned());
         let term = |term: TopologyTerm| {
             let labels = term.match_label_expressions.into_iter().map(|label| Requirement {
                 key: label.key,
@@ -259,7 +283,9 @@ impl StorageClass {
         };
         let topologies: Vec<NodeTerm> = self.allowed_topologies.into_iter().map(term).collect();
         let class = model::StorageClass {
-            driver: migrated.or(non_empty(self.provisioner)).filter(|driver| driver != "kubernetes.io/no-provisioner"),
+            driver: migrated
+                .or(non_empty(self.provisioner))
+                .filter(|driver| driver != "kubernetes.io/no-provisioner"),
             waits_for_pod: self.volume_binding_mode == "WaitForFirstConsumer",
             allowed_topologies: (!topologies.is_empty()).then_some(NodeAffinity(topologies)),
         };
@@ -269,11 +295,9 @@ impl StorageClass {
 
 impl CsiNode {
     pub fn into_model(self) -> Option<(String, BTreeMap<String, u32>)> {
-        let limits = self
-            .spec
-            .drivers
-            .into_iter()
-            .filter_map(|driver| Some((driver.name, driver.allocatable?.count?.max(0).unsigned_abs())));
+        let limits = self.spec.drivers.into_iter().filter_map(|driver| {
+            Some((driver.name, driver.allocatable?.count?.max(0).unsigned_abs()))
+        });
         Some((self.metadata.name, limits.collect()))
     }
 }

@@ -54,7 +54,11 @@ messages! {
 
 fn controller(metadata: Metadata, kind: &str, replicas: Option<i32>) -> Option<Controller> {
     let owner = Owner { kind: kind.to_owned(), name: metadata.name };
-    metadata.deletion_timestamp.is_none().then_some(Controller { namespace: metadata.namespace, owner, replicas })
+    metadata.deletion_timestamp.is_none().then_some(Controller {
+        namespace: metadata.namespace,
+        owner,
+        replicas,
+    })
 }
 
 impl Named {
@@ -75,7 +79,11 @@ impl Replicated {
 
 impl PodTemplate {
     pub fn into_shape(self, namespace: String, owner: Owner) -> PodShape {
-        let pod = Pod { metadata: Metadata { namespace, ..self.metadata }, spec: self.spec, ..Pod::default() };
+        let pod = Pod {
+            metadata: Metadata { namespace, ..self.metadata },
+            spec: self.spec,
+            ..Pod::default()
+        };
         PodShape { owner: Some(owner), ..pod.into_shape() }
     }
 }
@@ -84,7 +92,8 @@ impl DaemonSet {
     pub fn into_model(self) -> Option<model::Pod> {
         let Controller { namespace, owner, .. } = controller(self.metadata, "DaemonSet", None)?;
         let name = owner.name.clone();
-        let shape = PodShape { role: Role::Daemon, ..self.spec.template.into_shape(namespace, owner) };
+        let shape =
+            PodShape { role: Role::Daemon, ..self.spec.template.into_shape(namespace, owner) };
         Some(model::Pod { name, shape: Arc::new(shape), ..model::Pod::default() })
     }
 }

@@ -1,4 +1,5 @@
-//! What is found about the installation itself, and what `unstick` finds beyond the planner's own reasons.
+//! What is found about the installation itself, and what `unstick` finds beyond the planner's own
+//! reasons.
 
 use crate::model::{INSTALLATION, LockHold, Reason, Span, TimeStyle, Timestamp, Why, counted};
 
@@ -50,17 +51,24 @@ impl DiagnosisCause {
                     time.at(hold.renewed)
                 )
             }
-            Self::CronJobSuspended { namespace } => format!("the CronJob {namespace}/{INSTALLATION} is suspended"),
+            Self::CronJobSuspended { namespace } => {
+                format!("the CronJob {namespace}/{INSTALLATION} is suspended")
+            }
             Self::JobWedged { namespace, name, created } => {
                 format!("the Job {namespace}/{name} began {} and has not ended", time.at(*created))
             }
-            Self::PassFailed { at, failure } => format!("the last pass, {}, failed: {failure}", time.at(*at)),
+            Self::PassFailed { at, failure } => {
+                format!("the last pass, {}, failed: {failure}", time.at(*at))
+            }
             Self::NoRecentPass { last: Some(last) } => {
                 format!("nothing scales this cluster: the last pass was {}", time.at(*last))
             }
-            Self::NoRecentPass { last: None } => "nothing scales this cluster: no pass is on record".into(),
+            Self::NoRecentPass { last: None } => {
+                "nothing scales this cluster: no pass is on record".into()
+            }
             Self::Upcoming { nodes, pods, requested, limit } => {
-                let requested = requested.map(|at| format!(", requested {}", time.at(at))).unwrap_or_default();
+                let requested =
+                    requested.map(|at| format!(", requested {}", time.at(at))).unwrap_or_default();
                 format!(
                     "{} on the way for {}{requested}; a node gets {limit} to arrive",
                     counted(*nodes, "node"),
@@ -68,11 +76,20 @@ impl DiagnosisCause {
                 )
             }
             Self::UpstreamDrain { since } => {
-                format!("Cluster Autoscaler tainted the node {} and may still be draining it", time.at(*since))
+                format!(
+                    "Cluster Autoscaler tainted the node {} and may still be draining it",
+                    time.at(*since)
+                )
             }
-            Self::Cordoned => "the node is ready but cordoned, not by autoscale, while pods lack room".into(),
+            Self::Cordoned => {
+                "the node is ready but cordoned, not by autoscale, while pods lack room".into()
+            }
             Self::AlsoOtherPods { why, others } => {
-                format!("{}; the same goes for {}", why.describe(time), counted(*others, "other pod"))
+                format!(
+                    "{}; the same goes for {}",
+                    why.describe(time),
+                    counted(*others, "other pod")
+                )
             }
         }
     }

@@ -53,7 +53,9 @@ impl EvictionBlocker {
         match self {
             Self::NotSimulated { .. } => Reason::NotSimulated,
             Self::NotSafeToEvict => Reason::NotSafeToEvict,
-            Self::NoController | Self::CustomController { .. } | Self::MissingController(_) => Reason::NoController,
+            Self::NoController | Self::CustomController { .. } | Self::MissingController(_) => {
+                Reason::NoController
+            }
             Self::TooFewReplicas { .. } => Reason::TooFewReplicas,
             Self::SystemPod { .. } => Reason::SystemPod,
             Self::LocalVolume { .. } => Reason::LocalStorage,
@@ -71,23 +73,36 @@ impl EvictionBlocker {
             Self::NotSimulated { rule } => format!("uses {rule}, which is not simulated"),
             Self::NotSafeToEvict => format!("is annotated {SAFE_TO_EVICT}=false"),
             Self::NoController => {
-                format!("has no controller, so nothing would recreate it after an eviction; {unless_safe}")
+                format!(
+                    "has no controller, so nothing would recreate it after an eviction; {unless_safe}"
+                )
             }
             Self::CustomController { kind } => {
                 format!("is run by a {kind}, and --skip-nodes-with-custom-controller-pods is on")
             }
-            Self::MissingController(Owner { kind, name }) => format!("belongs to {kind} {name}, which does not exist"),
+            Self::MissingController(Owner { kind, name }) => {
+                format!("belongs to {kind} {name}, which does not exist")
+            }
             Self::TooFewReplicas { replicas, minimum } => {
                 format!("is one of {replicas} replicas, fewer than --min-replica-count={minimum}")
             }
             Self::SystemPod { until } => {
-                format!("is a kube-system pod with no PodDisruptionBudget, and is protected {}", time.until(*until))
+                format!(
+                    "is a kube-system pod with no PodDisruptionBudget, and is protected {}",
+                    time.until(*until)
+                )
             }
-            Self::LocalVolume { volume } => format!("would lose its local volume {volume}; {unless_safe}"),
+            Self::LocalVolume { volume } => {
+                format!("would lose its local volume {volume}; {unless_safe}")
+            }
             Self::ToleratesDeletionTaint => {
-                format!("tolerates every taint, so its replacement could be scheduled on the same node; {unless_safe}")
+                format!(
+                    "tolerates every taint, so its replacement could be scheduled on the same node; {unless_safe}"
+                )
             }
-            Self::MustComplete => format!("is annotated {SAFE_TO_EVICT}=on-completion and has not finished"),
+            Self::MustComplete => {
+                format!("is annotated {SAFE_TO_EVICT}=on-completion and has not finished")
+            }
             Self::LongGracePeriod { until } | Self::OutlastsDrain { until } => format!(
                 "is terminating and may run {}, longer than --max-graceful-termination-sec lets a drain wait",
                 time.until(*until)

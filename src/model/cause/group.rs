@@ -131,14 +131,22 @@ impl GroupCause {
             Self::StateUpdated => Reason::StateUpdated,
             Self::LeftoverMarks => Reason::LeftoverMark,
             Self::Backoff { .. } => Reason::Backoff,
-            Self::ClusterUnhealthy { .. } | Self::Unhealthy { .. } | Self::NoReadyNode => Reason::Unhealthy,
+            Self::ClusterUnhealthy { .. } | Self::Unhealthy { .. } | Self::NoReadyNode => {
+                Reason::Unhealthy
+            }
             Self::NoNodeTemplate { .. } => Reason::NoNodeShape,
             Self::AtMaximum { max, .. } => max.reason_or(Reason::AtMaximum),
             Self::AtMinimum(min) => min.reason_or(Reason::AtMinimum),
             Self::StaysBelowMinimum { obstacle, .. } => obstacle.reason,
-            Self::AtLimit(Limit::Quota { .. }) | Self::HeadroomYields(Limit::Quota { .. }) => Reason::Quota,
-            Self::AtLimit(_) | Self::HeadroomYields(_) | Self::MaxNodesPerScaleUp(_) => Reason::ClusterLimit,
-            Self::TemplateMismatch { .. } | Self::WaitAfterMismatch { .. } => Reason::NewNodeRefused,
+            Self::AtLimit(Limit::Quota { .. }) | Self::HeadroomYields(Limit::Quota { .. }) => {
+                Reason::Quota
+            }
+            Self::AtLimit(_) | Self::HeadroomYields(_) | Self::MaxNodesPerScaleUp(_) => {
+                Reason::ClusterLimit
+            }
+            Self::TemplateMismatch { .. } | Self::WaitAfterMismatch { .. } => {
+                Reason::NewNodeRefused
+            }
             Self::DrainLeftPodsPending { .. } => Reason::NoSureRoom,
             Self::HeadroomTooLarge { .. } => Reason::InvalidConfiguration,
             Self::HeadroomWouldBeCordoned => Reason::Taint,
@@ -262,7 +270,9 @@ impl ScaleUpCause {
         }
         if self.deleting > 0 {
             let machines = counted(self.deleting, "machine");
-            text += &format!("; the size also covers {machines} that the provider counts until the deletion ends");
+            text += &format!(
+                "; the size also covers {machines} that the provider counts until the deletion ends"
+            );
         }
         text
     }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::{Limit, StateFault};
 use crate::model::{
-    Format, NodeState, Reason, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, Span, TimeStyle, Timestamp, Why, counted, listed,
+    Format, NodeState, Reason, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, Span, TimeStyle, Timestamp, Why,
+    counted, listed,
 };
 
 /// Pods are named as `namespace/name`.
@@ -161,9 +162,9 @@ impl NodeCause {
             Self::Suspended => Reason::Suspended,
             Self::UnreadyKept | Self::UnreadySpared => Reason::UnreadyKept,
             Self::Starting { .. } | Self::StartingWithPod { .. } => Reason::Starting,
-            Self::ExpectsPod { .. } | Self::NeededByPod { .. } | Self::VolumeProvisioning { .. } => {
-                Reason::AwaitedByPod
-            }
+            Self::ExpectsPod { .. }
+            | Self::NeededByPod { .. }
+            | Self::VolumeProvisioning { .. } => Reason::AwaitedByPod,
             Self::LocalVolume { .. } => Reason::LocalStorage,
             Self::Utilized(_) => Reason::Utilized,
             Self::NotEmpty { .. } | Self::PodArrived { .. } => Reason::NotEmpty,
@@ -180,9 +181,9 @@ impl NodeCause {
             Self::Cooldown { .. } => Reason::Cooldown,
             Self::ParallelismLimit { .. } | Self::DrainsAlone => Reason::ParallelismLimit,
             Self::Draining { .. } => Reason::Draining,
-            Self::PodsDidNotStop { .. } | Self::EvictionTimedOut { .. } | Self::RemovalTimedOut { .. } => {
-                Reason::DrainTimedOut
-            }
+            Self::PodsDidNotStop { .. }
+            | Self::EvictionTimedOut { .. }
+            | Self::RemovalTimedOut { .. } => Reason::DrainTimedOut,
         }
     }
 
@@ -256,7 +257,8 @@ impl NodeCause {
 
 impl fmt::Display for Utilization {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [share, threshold] = [self.share, self.threshold].map(|share| (share * 1000.0).round() / 10.0);
+        let [share, threshold] =
+            [self.share, self.threshold].map(|share| (share * 1000.0).round() / 10.0);
         write!(f, "{share}% of the node's {} is requested (threshold {threshold}%)", self.resource)
     }
 }
@@ -266,7 +268,9 @@ impl fmt::Display for StartupGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Resource(resource) => write!(f, "does not offer {resource} yet"),
-            Self::Gpu { model } => write!(f, "is labelled with the GPU {model} but offers no GPU resource yet"),
+            Self::Gpu { model } => {
+                write!(f, "is labelled with the GPU {model} but offers no GPU resource yet")
+            }
             Self::Cordoned => f.write_str("is cordoned, as a driver installer would leave it"),
             Self::Taint(key) => write!(f, "still has the startup taint {key}"),
         }

@@ -76,8 +76,12 @@ impl PendingPodCause {
             Self::TooYoung { .. } => Reason::TooYoung,
             Self::PrioritiesUnreadable { .. } => Reason::IncompleteView,
             Self::FitsExistingNode => Reason::FitsExistingNode,
-            Self::Upcoming { .. } | Self::AwaitsTrial { starts_now: false, .. } => Reason::NodeOnItsWay,
-            Self::ScalesUp { .. } | Self::AwaitsTrial { starts_now: true, .. } => Reason::PendingPods,
+            Self::Upcoming { .. } | Self::AwaitsTrial { starts_now: false, .. } => {
+                Reason::NodeOnItsWay
+            }
+            Self::ScalesUp { .. } | Self::AwaitsTrial { starts_now: true, .. } => {
+                Reason::PendingPods
+            }
             Self::ScalesUpLater { .. } => Reason::ClusterLimit,
             Self::NoGroupFits(_) | Self::NoGroupFitsBecause(_) => Reason::NoGroupFits,
             Self::Fits => Reason::Fits,
@@ -88,14 +92,21 @@ impl PendingPodCause {
     pub(super) fn describe(&self, time: TimeStyle) -> String {
         match self {
             Self::Ignored(IgnoredPod::Expendable { priority, cutoff }) => {
-                format!("the pod's priority {priority} is below --expendable-pods-priority-cutoff={cutoff}")
+                format!(
+                    "the pod's priority {priority} is below --expendable-pods-priority-cutoff={cutoff}"
+                )
             }
             Self::Ignored(IgnoredPod::OtherScheduler(name)) => {
                 format!("the pod's scheduler {name} is not in --allowed-scheduler-names")
             }
-            Self::Ignored(IgnoredPod::NotSimulated { rule }) => format!("the pod uses {rule}, which is not simulated"),
+            Self::Ignored(IgnoredPod::NotSimulated { rule }) => {
+                format!("the pod uses {rule}, which is not simulated")
+            }
             Self::TooYoung { until } => {
-                format!("the pod is too young to trigger a scale-up; its delay ends {}", time.at(*until))
+                format!(
+                    "the pod is too young to trigger a scale-up; its delay ends {}",
+                    time.at(*until)
+                )
             }
             Self::PrioritiesUnreadable { until } => format!(
                 "the expander's priorities could not be read; a group is chosen without them {}",
@@ -104,8 +115,12 @@ impl PendingPodCause {
             Self::FitsExistingNode => "an existing node has room".into(),
             Self::Upcoming { group, delay } => {
                 let delay = match delay {
-                    Some(UpcomingDelay::Provider(error)) => format!(", but the provider reports {error}"),
-                    Some(UpcomingDelay::Starting { node, gap }) => format!("; {node} has joined, but {gap}"),
+                    Some(UpcomingDelay::Provider(error)) => {
+                        format!(", but the provider reports {error}")
+                    }
+                    Some(UpcomingDelay::Starting { node, gap }) => {
+                        format!("; {node} has joined, but {gap}")
+                    }
                     None => String::new(),
                 };
                 format!("a node of {group} is on its way{delay}")
@@ -121,16 +136,24 @@ impl PendingPodCause {
                     listed(groups)
                 )
             }
-            Self::NoGroupFits(counts) if counts.is_empty() => "there is no node group to scale up".into(),
+            Self::NoGroupFits(counts) if counts.is_empty() => {
+                "there is no node group to scale up".into()
+            }
             Self::NoGroupFits(counts) => {
-                let parts: Vec<String> =
-                    counts.iter().map(|(reason, count)| format!("{reason} in {}", counted(*count, "group"))).collect();
+                let parts: Vec<String> = counts
+                    .iter()
+                    .map(|(reason, count)| format!("{reason} in {}", counted(*count, "group")))
+                    .collect();
                 format!("no node group can take the pod: {}", parts.join(", "))
             }
-            Self::NoGroupFitsBecause(why) => format!("no node group can take the pod: {}", why.describe(time)),
+            Self::NoGroupFitsBecause(why) => {
+                format!("no node group can take the pod: {}", why.describe(time))
+            }
             Self::Fits => "the pod fits a new node".into(),
             Self::RememberedTaint { taint } => {
-                format!("the pod does not tolerate the taint {taint}, which the group's last nodes had")
+                format!(
+                    "the pod does not tolerate the taint {taint}, which the group's last nodes had"
+                )
             }
         }
     }

@@ -1,8 +1,8 @@
 //! What became of the scale-ups and deletions that earlier passes left open.
 
 use crate::model::{
-    CloudError, Format, GroupState, Reason, SAFE_TO_EVICT, ScaleUpRequest, Span, TimeStyle, Timestamp, Why, counted,
-    listed,
+    CloudError, Format, GroupState, Reason, SAFE_TO_EVICT, ScaleUpRequest, Span, TimeStyle,
+    Timestamp, Why, counted, listed,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -132,11 +132,13 @@ impl RecoveryCause {
             Self::StateDamaged(_) => Reason::StateDamaged,
             Self::ScaleUpFinished(_) => Reason::ScaleUpFinished,
             Self::ScaleUpFailed { .. } | Self::MachinesFailed { .. } => Reason::InstancesFailed,
-            Self::TimedOut { timeout: Timeout::ScaleUp { .. } | Timeout::Placeholders(_), .. }
-            | Self::NeverReady { .. } => Reason::ScaleUpTimedOut,
-            Self::TimedOut { .. } | Self::RemoveUnregistered { failure: None, .. } | Self::LostItsNode => {
-                Reason::InstancesUnregistered
+            Self::TimedOut {
+                timeout: Timeout::ScaleUp { .. } | Timeout::Placeholders(_), ..
             }
+            | Self::NeverReady { .. } => Reason::ScaleUpTimedOut,
+            Self::TimedOut { .. }
+            | Self::RemoveUnregistered { failure: None, .. }
+            | Self::LostItsNode => Reason::InstancesUnregistered,
             Self::ProvisioningError { .. } => Reason::ProvisioningError,
             Self::RemoveUnregistered { failure: Some(failure), .. } => failure.reason,
             Self::CannotRemoveUnregistered { .. } => Reason::UndoFailed,
@@ -155,7 +157,8 @@ impl RecoveryCause {
     pub(super) fn describe(&self, time: TimeStyle) -> String {
         match self {
             Self::StateTooNew { version, node } => {
-                let owner = node.as_ref().map_or_else(|| "the group".into(), |node| format!("node {node}"));
+                let owner =
+                    node.as_ref().map_or_else(|| "the group".into(), |node| format!("node {node}"));
                 format!(
                     "the stored state of {owner} has format version {version}, so the group is left untouched; upgrade autoscale"
                 )
@@ -188,7 +191,9 @@ impl RecoveryCause {
             Self::NeverReady { nodes, limit } => {
                 format!("{} joined but did not become ready within {limit}", listed(nodes))
             }
-            Self::MachinesFailed { machines, error } => format!("{} failed: {error}", listed(machines)),
+            Self::MachinesFailed { machines, error } => {
+                format!("{} failed: {error}", listed(machines))
+            }
             Self::ProvisioningError { machines, error } => {
                 format!("{} has no Node yet, and the provider reports {error}", listed(machines))
             }
@@ -198,28 +203,46 @@ impl RecoveryCause {
                     Some(failure) => failure.describe(time),
                     None => format!("{} never arrived", counted(*nodes, "node")),
                 };
-                if machines.is_empty() { failure } else { format!("{failure}; deleting {}", listed(machines)) }
+                if machines.is_empty() {
+                    failure
+                } else {
+                    format!("{failure}; deleting {}", listed(machines))
+                }
             }
             Self::RemovingUnregistered => "machines that never joined are being removed".into(),
             Self::CannotRemoveUnregistered { nodes, obstacle } => {
-                format!("cannot remove {} that never arrived: {}", counted(*nodes, "node"), obstacle.describe(time))
+                format!(
+                    "cannot remove {} that never arrived: {}",
+                    counted(*nodes, "node"),
+                    obstacle.describe(time)
+                )
             }
             Self::LostNodesKept { machines } => {
-                format!("{} lost its Node, and --scale-down-unready-enabled=false keeps it", listed(machines))
+                format!(
+                    "{} lost its Node, and --scale-down-unready-enabled=false keeps it",
+                    listed(machines)
+                )
             }
             Self::LostNodesSpared { machines } => {
-                format!("{}: no Node, but may have had one, so unstick does not delete it", listed(machines))
+                format!(
+                    "{}: no Node, but may have had one, so unstick does not delete it",
+                    listed(machines)
+                )
             }
             Self::LostNodeHasVolume { machine, volume } => format!(
                 "{machine} lost its Node, and is kept since the PersistentVolume {volume} may have its data there; annotate the volume {SAFE_TO_EVICT}=true to give that data up"
             ),
             Self::LostItsNode => "the machine lost its Node".into(),
 
-            Self::DeletionPending { machines } => format!("the provider has yet to remove {}", listed(machines)),
+            Self::DeletionPending { machines } => {
+                format!("the provider has yet to remove {}", listed(machines))
+            }
             Self::SurplusPending { machines } => {
                 format!("the provider has yet to remove {}", counted(*machines, "machine"))
             }
-            Self::DeletionMayBePending { node } => format!("a request to remove {node} may still be on its way"),
+            Self::DeletionMayBePending { node } => {
+                format!("a request to remove {node} may still be on its way")
+            }
             Self::LeftoverMarksFirst { marks } => {
                 format!("{} must be removed first", counted(*marks, "leftover deletion mark"))
             }
@@ -264,7 +287,10 @@ impl Timeout {
     fn describe(&self, limit: Span) -> String {
         match self {
             Self::ScaleUp { request: ScaleUpRequest { from, to, .. }, nodes } => {
-                format!("{} of the scale-up from {from} to {to} did not arrive within {limit}", counted(*nodes, "node"))
+                format!(
+                    "{} of the scale-up from {from} to {to} did not arrive within {limit}",
+                    counted(*nodes, "node")
+                )
             }
             Self::Placeholders(count) => {
                 format!("{} did not appear within {limit}", counted(*count, "requested machine"))
@@ -274,7 +300,9 @@ impl Timeout {
                 counted(machines.len(), "node"),
                 listed(machines)
             ),
-            Self::Unregistered { machines } => format!("{} had no Node for {limit}", listed(machines)),
+            Self::Unregistered { machines } => {
+                format!("{} had no Node for {limit}", listed(machines))
+            }
         }
     }
 }

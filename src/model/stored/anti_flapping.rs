@@ -34,13 +34,15 @@ pub struct PastDrain {
     pub workloads: BTreeSet<String>,
 }
 
-/// A new node that refused pods which its template fits. For a while those pods trigger no scale-up of the group.
+/// A new node that refused pods which its template fits. For a while those pods trigger no scale-up
+/// of the group.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TemplateMismatch {
     pub node_created: Timestamp,
     pub length: Span,
-    /// The digest of the group's template spec and taints at the time. Another spec voids this record.
+    /// The digest of the group's template spec and taints at the time. Another spec voids this
+    /// record.
     pub definition: String,
     pub workloads: BTreeSet<String>,
     pub message: String,
@@ -67,8 +69,11 @@ impl AntiFlapping {
     /// Records as many of the workloads as there is room for. Returns those that are new.
     pub fn strand(&mut self, workloads: BTreeSet<String>, now: Timestamp) -> Vec<String> {
         let room = MOST_WORKLOADS.saturating_sub(self.stranded.len());
-        let new: Vec<String> =
-            workloads.into_iter().filter(|name| !self.stranded.contains_key(name)).take(room).collect();
+        let new: Vec<String> = workloads
+            .into_iter()
+            .filter(|name| !self.stranded.contains_key(name))
+            .take(room)
+            .collect();
         self.stranded.extend(new.iter().map(|workload| (workload.clone(), now)));
         new
     }
@@ -89,7 +94,9 @@ impl AntiFlapping {
         let last_wait = self.mismatch.as_ref().map_or(Span::ZERO, |last| last.length);
         self.mismatch = Some(TemplateMismatch {
             node_created,
-            length: last_wait.doubled().clamp(TemplateMismatch::FIRST_WAIT, TemplateMismatch::LONGEST_WAIT),
+            length: last_wait
+                .doubled()
+                .clamp(TemplateMismatch::FIRST_WAIT, TemplateMismatch::LONGEST_WAIT),
             definition: group.template_spec.digest_with_taints(),
             workloads: workloads.into_iter().take(MOST_WORKLOADS).collect(),
             message,
@@ -137,9 +144,13 @@ impl AntiFlapping {
 
 impl PastDrain {
     /// Returns nothing if none of the removals had a pod to move.
-    pub fn of<'r>(removals: impl Iterator<Item = &'r Removal> + Clone, now: Timestamp) -> Option<Self> {
+    pub fn of<'r>(
+        removals: impl Iterator<Item = &'r Removal> + Clone,
+        now: Timestamp,
+    ) -> Option<Self> {
         let moving = removals.filter(|removal| !removal.workloads.is_empty());
-        let workloads: BTreeSet<&String> = moving.clone().flat_map(|removal| &removal.workloads).collect();
+        let workloads: BTreeSet<&String> =
+            moving.clone().flat_map(|removal| &removal.workloads).collect();
         let workloads = workloads.into_iter().take(MOST_WORKLOADS).cloned().collect();
         Some(Self { from: moving.map(|removal| removal.since).min()?, to: now, workloads })
     }
@@ -168,6 +179,9 @@ impl TemplateMismatch {
         if now >= self.until() {
             return None;
         }
-        Some(GroupCause::WaitAfterMismatch { until: self.until(), mismatch: self.message.clone() }.into())
+        Some(
+            GroupCause::WaitAfterMismatch { until: self.until(), mismatch: self.message.clone() }
+                .into(),
+        )
     }
 }

@@ -38,10 +38,17 @@ impl Backoff {
     ) -> Self {
         let length = match previous {
             Some(previous) if now < previous.until() => previous.length,
-            Some(previous) if previous.is_recent(now, policy) => previous.length.doubled().min(policy.max),
+            Some(previous) if previous.is_recent(now, policy) => {
+                previous.length.doubled().min(policy.max)
+            }
             _ => policy.initial,
         };
-        Self { failed_at: now, length, code: code.to_owned(), message: message.chars().take(MESSAGE_CHARS).collect() }
+        Self {
+            failed_at: now,
+            length,
+            code: code.to_owned(),
+            message: message.chars().take(MESSAGE_CHARS).collect(),
+        }
     }
 
     pub fn until(&self) -> Timestamp {

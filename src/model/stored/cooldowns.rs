@@ -47,6 +47,8 @@ impl Cooldowns {
     }
 
     pub(super) fn dates(&mut self) -> impl Iterator<Item = &mut Timestamp> {
-        [&mut self.last_scale_up, &mut self.last_deletion, &mut self.last_failure].into_iter().flatten()
+        [&mut self.last_scale_up, &mut self.last_deletion, &mut self.last_failure]
+            .into_iter()
+            .flatten()
     }
 }

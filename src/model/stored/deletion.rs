@@ -30,7 +30,8 @@ pub struct Deletion {
 }
 
 impl Deletion {
-    /// The instances that the provider was asked to delete and has not begun to, each with the time of the request.
+    /// The instances that the provider was asked to delete and has not begun to, each with the time
+    /// of the request.
     pub fn requested(&self) -> &BTreeMap<String, Timestamp> {
         &self.removing
     }
@@ -55,7 +56,8 @@ impl Deletion {
 
     pub fn request(&mut self, instances: &[String], group: &NodeGroup, now: Timestamp) {
         self.removing.extend(instances.iter().map(|id| (id.clone(), now)));
-        let provider_picks = group.live().any(|instance| instance.anonymous && instances.contains(&instance.id));
+        let provider_picks =
+            group.live().any(|instance| instance.anonymous && instances.contains(&instance.id));
         if provider_picks && group.instances.len() <= MOST_BYSTANDERS {
             let others = group.live().filter(|instance| !instances.contains(&instance.id));
             self.bystanders = others.filter_map(|instance| instance.node.clone()).collect();
@@ -64,7 +66,9 @@ impl Deletion {
 
     /// Closes the requests for instances that are gone or going.
     pub fn confirm(&mut self, group: &NodeGroup) {
-        let is_live = |id: &str| group.instance(id).is_some_and(|instance| instance.phase != InstancePhase::Deleting);
+        let is_live = |id: &str| {
+            group.instance(id).is_some_and(|instance| instance.phase != InstancePhase::Deleting)
+        };
         self.removing.retain(|id, _| is_live(id));
         self.passed_over.retain(|id| is_live(id));
         if self.removing.is_empty() {
@@ -79,8 +83,15 @@ impl Deletion {
     }
 
     /// Closes every request after the provider deleted other instances, and backs off.
-    pub fn wrong_victim(&mut self, group: &NodeGroup, message: &str, now: Timestamp, policy: BackoffPolicy) {
-        let is_anonymous = |id: &&String| group.instance(id).is_some_and(|instance| instance.anonymous);
+    pub fn wrong_victim(
+        &mut self,
+        group: &NodeGroup,
+        message: &str,
+        now: Timestamp,
+        policy: BackoffPolicy,
+    ) {
+        let is_anonymous =
+            |id: &&String| group.instance(id).is_some_and(|instance| instance.anonymous);
         let room = MOST_INSTANCES_NAMED.saturating_sub(self.passed_over.len());
         self.passed_over.extend(self.removing.keys().filter(is_anonymous).take(room).cloned());
         let code = Reason::WrongNodeRemoved.to_string();
@@ -104,6 +115,8 @@ impl Deletion {
     }
 
     pub(super) fn dates(&mut self) -> impl Iterator<Item = &mut Timestamp> {
-        self.removing.values_mut().chain(self.removal_backoff.as_mut().map(|backoff| &mut backoff.failed_at))
+        self.removing
+            .values_mut()
+            .chain(self.removal_backoff.as_mut().map(|backoff| &mut backoff.failed_at))
     }
 }

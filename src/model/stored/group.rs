@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{AntiFlapping, Cooldowns, Deletion, Format, Provisioning, TemplateCache, Unregistered};
 use crate::model::{CLOCK_SLACK, Change, NodeGroup, Timestamp, is_default};
 
-/// Kubernetes allows 256 KiB for all annotations of an object. A removal adds its own lists to this.
+/// Kubernetes allows 256 KiB for all annotations of an object. A removal adds its own lists to
+/// this.
 const MOST_BYTES: usize = 96 * 1024;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,8 @@ pub struct GroupState {
     pub anti_flapping: AntiFlapping,
     #[serde(flatten)]
     pub template_cache: TemplateCache,
-    /// Means nothing. Changing it moves the group's revision, so that a write still on its way fails.
+    /// Means nothing. Changing it moves the group's revision, so that a write still on its way
+    /// fails.
     #[serde(default, skip_serializing_if = "is_default")]
     fence: u32,
 }
@@ -33,7 +35,8 @@ impl Format for GroupState {
 }
 
 impl GroupState {
-    /// Returns the state that must be stored together with the change, so that a later pass can follow it up.
+    /// Returns the state that must be stored together with the change, so that a later pass can
+    /// follow it up.
     pub fn recording(&self, change: &Change, group: &NodeGroup, now: Timestamp) -> Self {
         let mut state = self.clone();
         match change {
@@ -51,7 +54,9 @@ impl GroupState {
                     0 => group.target_size,
                     count => group.target_without(count as u32),
                 };
-                state.provisioning.cancel_placeholders(size_without_instances.saturating_sub(size_after));
+                state
+                    .provisioning
+                    .cancel_placeholders(size_without_instances.saturating_sub(size_after));
                 if matches!(change, Change::Replace { .. }) || size_after < group.min {
                     state.provisioning.fell_below_minimum();
                 }
@@ -60,7 +65,8 @@ impl GroupState {
         state
     }
 
-    /// Returns this state, made to differ from what the group has stored: the API server skips a write that does not.
+    /// Returns this state, made to differ from what the group has stored: the API server skips a
+    /// write that does not.
     pub fn fenced(&self, group: &NodeGroup) -> Self {
         let stored = group.state.valid().map_or(0, |stored| stored.fence);
         Self { fence: stored.wrapping_add(1), ..self.clone() }

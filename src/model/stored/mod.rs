@@ -1,4 +1,5 @@
-//! What is stored between passes, as versioned JSON in annotations, and the ways it can turn out when read back.
+//! What is stored between passes, as versioned JSON in annotations, and the ways it can turn out
+//! when read back.
 
 mod anti_flapping;
 mod backoff;
@@ -63,11 +64,12 @@ impl<T: Format> Stored<T> {
             version: u64,
         }
         let Some(text) = text else { return Self::Absent };
-        let decoded = serde_json::from_str::<Header>(text).and_then(|Header { version }| match version {
-            0 => Ok(Self::Garbled("there is no version 0".into())),
-            _ if version > T::VERSION => Ok(Self::Newer(version)),
-            _ => serde_json::from_str(text).map(Self::Valid),
-        });
+        let decoded =
+            serde_json::from_str::<Header>(text).and_then(|Header { version }| match version {
+                0 => Ok(Self::Garbled("there is no version 0".into())),
+                _ if version > T::VERSION => Ok(Self::Newer(version)),
+                _ => serde_json::from_str(text).map(Self::Valid),
+            });
         decoded.unwrap_or_else(|error| Self::Garbled(error.to_string()))
     }
 }

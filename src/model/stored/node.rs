@@ -32,7 +32,8 @@ pub struct Removal {
     pub pods_left: u32,
     /// When that count last fell, or the phase last changed.
     pub progress_at: Timestamp,
-    /// Those whose pods are moved off a ready node, to tell their replacements from other pending pods.
+    /// Those whose pods are moved off a ready node, to tell their replacements from other pending
+    /// pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workloads: BTreeSet<String>,
 }

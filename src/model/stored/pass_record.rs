@@ -21,7 +21,8 @@ pub struct PassRecord {
     pub announced: BTreeMap<String, Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tally: Tally,
-    /// Groups whose scale-up was throttled or got no clear answer in this pass, and in every pass since when.
+    /// Groups whose scale-up was throttled or got no clear answer in this pass, and in every pass
+    /// since when.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unanswered: BTreeMap<String, Timestamp>,
 }
@@ -46,7 +47,8 @@ impl Format for PassFailure {
     const VERSION: u64 = 1;
 }
 
-/// What all passes have done together. Metrics publish these as counters, which must outlive a process.
+/// What all passes have done together. Metrics publish these as counters, which must outlive a
+/// process.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tally {

@@ -77,7 +77,8 @@ impl Provisioning {
         self.placeholders.filter(|known| known.timed_out)
     }
 
-    /// Whether deleting dead instances took the group below its minimum, so that scaling it back up is on us.
+    /// Whether deleting dead instances took the group below its minimum, so that scaling it back up
+    /// is on us.
     pub fn must_restore_minimum(&self) -> bool {
         self.restore_minimum
     }
@@ -111,11 +112,18 @@ impl Provisioning {
         self.backoff = None;
     }
 
-    /// Forgets an old failure, unless a pod that it failed still waits: the date decides whose turn it is.
-    pub fn expire_backoff(&mut self, oldest_pending_pod: Option<Timestamp>, now: Timestamp, policy: BackoffPolicy) {
+    /// Forgets an old failure, unless a pod that it failed still waits: the date decides whose turn
+    /// it is.
+    pub fn expire_backoff(
+        &mut self,
+        oldest_pending_pod: Option<Timestamp>,
+        now: Timestamp,
+        policy: BackoffPolicy,
+    ) {
         let Some(backoff) = &mut self.backoff else { return };
         backoff.cap(policy);
-        let failed_a_waiting_pod = oldest_pending_pod.is_some_and(|created| created <= backoff.failed_at);
+        let failed_a_waiting_pod =
+            oldest_pending_pod.is_some_and(|created| created <= backoff.failed_at);
         if !backoff.is_recent(now, policy) && !failed_a_waiting_pod {
             self.backoff = None;
         }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Timestamp, digest};
 
-/// With more dates than this, later ones join the newest that is kept, which voids their timers sooner.
+/// With more dates than this, later ones join the newest that is kept, which voids their timers
+/// sooner.
 const MOST_DATES: usize = 50;
 
-/// Nodes, by the last time at which their timer was known to be right. Each is a 32-bit digest of its
-/// name, so that thousands fit the annotation. A collision can only start a timer again.
+/// Nodes, by the last time at which their timer was known to be right. Each is a 32-bit digest of
+/// its name, so that thousands fit the annotation. A collision can only start a timer again.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct UnconfirmedTimers(BTreeMap<Timestamp, BTreeSet<u32>>);
 

@@ -41,13 +41,15 @@ impl Unregistered {
         &self.timed_out
     }
 
-    /// Whether an instance of this age is among the timed-out ones that have no name. No age counts as the oldest.
+    /// Whether an instance of this age is among the timed-out ones that have no name. No age counts
+    /// as the oldest.
     pub fn covers_unnamed(&self, created: Option<Timestamp>) -> bool {
         self.more_timed_out_until.is_some_and(|until| created.unwrap_or_default() <= until)
     }
 
-    /// Keeps the timers of `still_missing`, drops the others, and starts one for each of `newly_missing`. Those that
-    /// find no room share a timer. Returns when that one started, or else now.
+    /// Keeps the timers of `still_missing`, drops the others, and starts one for each of
+    /// `newly_missing`. Those that find no room share a timer. Returns when that one started, or
+    /// else now.
     pub fn track_missing(
         &mut self,
         still_missing: &BTreeSet<&str>,
@@ -69,6 +71,9 @@ impl Unregistered {
     }
 
     pub(super) fn dates(&mut self) -> impl Iterator<Item = &mut Timestamp> {
-        self.missing.values_mut().chain(&mut self.more_missing_since).chain(&mut self.more_timed_out_until)
+        self.missing
+            .values_mut()
+            .chain(&mut self.more_missing_since)
+            .chain(&mut self.more_timed_out_until)
     }
 }

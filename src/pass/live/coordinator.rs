@@ -51,7 +51,9 @@ impl Coordinator for LiveCoordinator<'_> {
 
     async fn unlock(&self, notes: Option<PassNotes>) -> Fallible<()> {
         match notes {
-            Some(notes) => self.lock.release_after_pass(notes.record.as_ref(), notes.failure.as_ref()).await,
+            Some(notes) => {
+                self.lock.release_after_pass(notes.record.as_ref(), notes.failure.as_ref()).await
+            }
             None => self.lock.release().await,
         }
     }
@@ -59,6 +61,8 @@ impl Coordinator for LiveCoordinator<'_> {
 
 /// Names the holder of the lock, uniquely even among passes started at once on one machine.
 fn identity() -> String {
-    let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname")).unwrap_or_default();
+    let host = std::env::var("HOSTNAME")
+        .or_else(|_| std::fs::read_to_string("/etc/hostname"))
+        .unwrap_or_default();
     format!("{}_{}_{:08x}", host.trim(), std::process::id(), fastrand::u32(..))
 }

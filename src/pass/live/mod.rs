@@ -20,8 +20,9 @@ use crate::runtime::context::PassContext;
 use crate::runtime::failure::Fallible;
 use crate::settings::Settings;
 
-/// Runs one pass, and returns its report with the settings that it ran under. With `saved`, only what that plan
-/// approves is done. Only bad settings are an error: any other failure is in the report.
+/// Runs one pass, and returns its report with the settings that it ran under. With `saved`, only
+/// what that plan approves is done. Only bad settings are an error: any other failure is in the
+/// report.
 pub async fn run(
     request: Request<'_>,
     context: &Rc<PassContext>,
@@ -31,22 +32,31 @@ pub async fn run(
     let gateway = export::pushgateway(&local).map_err(Error::usage)?;
     request.frontend.step_began(Step::Connecting);
     let (result, settings) = match Session::open(request, context).await {
-        Ok(session) => (run_connected(&session, saved).await.map_err(|failure| failure.message), session.settings),
+        Ok(session) => (
+            run_connected(&session, saved).await.map_err(|failure| failure.message),
+            session.settings,
+        ),
         Err(Error::Failed(message)) => (Err(message), local),
         Err(usage) => return Err(usage),
     };
-    let failed = |message| Finished::failed(context.now(), settings.dry_run, Why::new(Reason::PassFailed, message));
+    let failed = |message| {
+        Finished::failed(context.now(), settings.dry_run, Why::new(Reason::PassFailed, message))
+    };
     let Finished { mut report, totals } = result.unwrap_or_else(failed);
-    report.errors.extend(export::export(&report, totals.as_ref(), gateway, context, &settings).await);
+    report
+        .errors
+        .extend(export::export(&report, totals.as_ref(), gateway, context, &settings).await);
     Ok((report, settings))
 }
 
-/// Exports the metrics of a pass that its settings kept from starting, and returns what went wrong with that.
+/// Exports the metrics of a pass that its settings kept from starting, and returns what went wrong
+/// with that.
 pub async fn export_bad_settings(settings: &Settings, message: &str) -> Vec<Problem> {
     let context = PassContext::new(settings.timeout);
     let why = Why::new(Reason::InvalidConfiguration, message);
     let report = Finished::failed(context.now(), settings.dry_run, why).report;
-    export::export(&report, None, export::pushgateway(settings).ok().flatten(), &context, settings).await
+    export::export(&report, None, export::pushgateway(settings).ok().flatten(), &context, settings)
+        .await
 }
 
 async fn run_connected(session: &Session<'_>, saved: Option<&SavedPlan>) -> Fallible<Finished> {

@@ -27,7 +27,8 @@ pub struct Request<'a> {
 /// The process around a command: its watchdog, its log and its terminal.
 #[async_trait(?Send)]
 pub trait Frontend {
-    /// Called when the clock of `--timeout` starts, and again when the cluster's settings may have moved it.
+    /// Called when the clock of `--timeout` starts, and again when the cluster's settings may have
+    /// moved it.
     fn deadline_set(&self, context: &PassContext);
 
     /// Called once all sources of settings have been read.
@@ -36,7 +37,11 @@ pub trait Frontend {
     fn step_began(&self, step: Step);
 
     /// Sets up the provider that the settings ask for.
-    async fn provider(&self, settings: &Settings, workload: &Api) -> Result<Box<dyn Provider>, Error>;
+    async fn provider(
+        &self,
+        settings: &Settings,
+        workload: &Api,
+    ) -> Result<Box<dyn Provider>, Error>;
 }
 
 impl Request<'_> {

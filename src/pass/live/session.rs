@@ -41,14 +41,26 @@ impl<'a> Session<'a> {
         let api = connect::workload(address, context).await?;
         let (layers, settings) = complete_settings(request, &api).await?;
         let provider = request.frontend.provider(&settings, &api).await?;
-        Ok(Self { api, layers, settings, frontend: request.frontend, provider, own_pod: own_pod(request.variables) })
+        Ok(Self {
+            api,
+            layers,
+            settings,
+            frontend: request.frontend,
+            provider,
+            own_pod: own_pod(request.variables),
+        })
     }
 
     /// Opens a session that reaches nothing but the dump, whatever the settings name.
-    pub async fn over(dump: Dump, request: Request<'a>, context: &Rc<PassContext>) -> Result<Self, Error> {
+    pub async fn over(
+        dump: Dump,
+        request: Request<'a>,
+        context: &Rc<PassContext>,
+    ) -> Result<Self, Error> {
         let api = dump.serve(context);
         let (layers, settings) = complete_settings(request, &api).await?;
-        let options = cluster_api::Options::new(&settings, request.variables).map_err(Error::usage)?;
+        let options =
+            cluster_api::Options::new(&settings, request.variables).map_err(Error::usage)?;
         let provider = Box::new(ClusterApi::new(api.clone(), options));
         Ok(Self { api, layers, settings, frontend: request.frontend, provider, own_pod: None })
     }
@@ -60,7 +72,10 @@ impl<'a> Session<'a> {
             namespace: &settings.namespace.0,
             status_config_map: &settings.status_config_map_name.0,
             upstream_lease: &settings.leader_elect_resource_name.0,
-            upstream_namespace: settings.leader_elect_resource_namespace.as_ref().map(|name| name.0.as_str()),
+            upstream_namespace: settings
+                .leader_elect_resource_namespace
+                .as_ref()
+                .map(|name| name.0.as_str()),
         }
     }
 
@@ -74,7 +89,12 @@ impl<'a> Session<'a> {
     }
 
     pub fn environment<'e>(&'e self, cluster: &'e LiveCluster) -> Environment<'e> {
-        Environment { cluster, provider: &*self.provider, clock: &**self.api.context(), settings: &self.settings }
+        Environment {
+            cluster,
+            provider: &*self.provider,
+            clock: &**self.api.context(),
+            settings: &self.settings,
+        }
     }
 }
 
@@ -88,22 +108,34 @@ async fn complete_settings(request: Request<'_>, api: &Api) -> Result<(Layers, S
     Ok((layers, settings))
 }
 
-/// Adds the ConfigMap's settings. An unreadable one ends the pass: it may hold the setting that protects some nodes.
-async fn add_cluster_settings(layers: &mut Layers, api: &Api, namespace: &str) -> Result<(), Error> {
+/// Adds the ConfigMap's settings. An unreadable one ends the pass: it may hold the setting that
+/// protects some nodes.
+async fn add_cluster_settings(
+    layers: &mut Layers,
+    api: &Api,
+    namespace: &str,
+) -> Result<(), Error> {
     let Some(map) = api.config_map(namespace, INSTALLATION).await? else { return Ok(()) };
     let source = Source::ConfigMap(format!("{namespace}/{INSTALLATION}"));
     match (map.data.get(SETTINGS_KEY), map.data.keys().next()) {
         (Some(text), _) => input::add_settings(layers, text, &source).map_err(Error::usage),
-        (None, Some(other)) => {
-            Err(Error::Usage(format!("{source} has the key {other}; put the settings under the key {SETTINGS_KEY}")))
-        }
+        (None, Some(other)) => Err(Error::Usage(format!(
+            "{source} has the key {other}; put the settings under the key {SETTINGS_KEY}"
+        ))),
         (None, None) => Ok(()),
     }
 }
 
-/// Names the pod that this process runs in. Its host name is its name, unless `POD_NAME` says otherwise.
+/// Names the pod that this process runs in. Its host name is its name, unless `POD_NAME` says
+/// otherwise.
 fn own_pod(variables: &BTreeMap<String, String>) -> Option<String> {
-    let namespace =
-        variables.get("POD_NAMESPACE").cloned().or_else(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok())?;
-    Some(format!("{}/{}", namespace.trim(), variables.get("POD_NAME").or(variables.get("HOSTNAME"))?))
+    let namespace = variables
+        .get("POD_NAMESPACE")
+        .cloned()
+        .or_else(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok())?;
+    Some(format!(
+        "{}/{}",
+        namespace.trim(),
+        variables.get("POD_NAME").or(variables.get("HOSTNAME"))?
+    ))
 }

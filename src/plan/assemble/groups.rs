@@ -27,22 +27,28 @@ pub(super) fn actions(
     };
     let is_stored = match &group.group.state {
         Stored::Valid(stored) => *stored == next.state,
-        // A group whose nodes have marks always has state, so that its loss can be told from a first run.
+        // A group whose nodes have marks always has state, so that its loss can be told from a
+        // first run.
         Stored::Absent => next.state == GroupState::default() && !has_marked_nodes,
         Stored::Garbled(_) | Stored::Newer(_) => false,
     };
 
     let mut actions = Vec::new();
     if !group.leftover_marks.is_empty() {
-        actions
-            .push(action(Change::Unmark { instances: group.leftover_marks.clone() }, GroupCause::LeftoverMarks.into()));
+        actions.push(action(
+            Change::Unmark { instances: group.leftover_marks.clone() },
+            GroupCause::LeftoverMarks.into(),
+        ));
     }
     if let Some(Increase { to, why, pods }) = increase {
         actions.push(GroupAction { pods, ..action(Change::Increase { to }, why) });
     } else if let Some((change, why)) = group.undo.clone() {
         actions.push(action(change, why));
     } else if !is_stored {
-        actions.push(action(Change::Remember, next.why.clone().unwrap_or(GroupCause::StateUpdated.into())));
+        actions.push(action(
+            Change::Remember,
+            next.why.clone().unwrap_or(GroupCause::StateUpdated.into()),
+        ));
     }
     actions
 }

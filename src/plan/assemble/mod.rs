@@ -10,9 +10,16 @@ use super::state::ClusterState;
 use super::{GroupFinding, Plan, PodFinding};
 use crate::model::{PendingPodCause, Target};
 
-pub(super) fn plan(state: &ClusterState, demand: &Demand, mut scale_up: ScaleUp, scale_down: ScaleDown) -> Plan {
-    let mut plan =
-        Plan { unconfirmed_timers: nodes::unconfirmed_timers(state, &scale_down.decisions), ..Plan::default() };
+pub(super) fn plan(
+    state: &ClusterState,
+    demand: &Demand,
+    mut scale_up: ScaleUp,
+    scale_down: ScaleDown,
+) -> Plan {
+    let mut plan = Plan {
+        unconfirmed_timers: nodes::unconfirmed_timers(state, &scale_down.decisions),
+        ..Plan::default()
+    };
     for (node, decision) in state.nodes.iter().zip(&scale_down.decisions) {
         plan.mark_actions.extend(nodes::mark_action(node, decision));
         plan.nodes.push(nodes::finding(state, node, decision));
@@ -24,13 +31,23 @@ pub(super) fn plan(state: &ClusterState, demand: &Demand, mut scale_up: ScaleUp,
         let mut stored = scale_down.stored[g].clone();
         stored.state.shrink_to_fit();
         if !group.is_held() {
-            let has_marked_nodes =
-                group.members.iter().any(|node| nodes::has_timer_or_drain(&scale_down.decisions[*node]));
-            plan.group_actions.extend(groups::actions(group, &stored, scale_up.increases.remove(&g), has_marked_nodes));
+            let has_marked_nodes = group
+                .members
+                .iter()
+                .any(|node| nodes::has_timer_or_drain(&scale_down.decisions[*node]));
+            plan.group_actions.extend(groups::actions(
+                group,
+                &stored,
+                scale_up.increases.remove(&g),
+                has_marked_nodes,
+            ));
         }
         plan.groups.push(GroupFinding {
             planned_size: Some(removal.as_ref().map_or(size, |removal| removal.size_after())),
-            scale_down_blocked: group.scale_down_block().or(scale_down.deletion_waits[g].as_ref()).cloned(),
+            scale_down_blocked: group
+                .scale_down_block()
+                .or(scale_down.deletion_waits[g].as_ref())
+                .cloned(),
             headroom: scale_up.headroom.remove(&g),
             ..groups::finding(group, &stored.state, state.now)
         });
@@ -46,7 +63,11 @@ pub(super) fn plan(state: &ClusterState, demand: &Demand, mut scale_up: ScaleUp,
 
     for (cause, pods) in &demand.ignored_pods {
         let why = PendingPodCause::Ignored(cause.clone()).into();
-        plan.pods.push(PodFinding { pods: pods.iter().map(|pod| pod.id()).collect(), why, groups: Vec::new() });
+        plan.pods.push(PodFinding {
+            pods: pods.iter().map(|pod| pod.id()).collect(),
+            why,
+            groups: Vec::new(),
+        });
     }
     plan.pods.extend(scale_up.pods);
     plan.problems = [state.problems.clone(), scale_up.problems, scale_down.problems].concat();

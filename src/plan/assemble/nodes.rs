@@ -1,7 +1,8 @@
 //! The writes to nodes, their drains and removals, and the findings about them.
 
 use crate::model::{
-    DELETION_TAINT, GroupCause, MOST_INSTANCES_PER_CHANGE, Marks, Reason, Stored, Timestamp, UnconfirmedTimers,
+    DELETION_TAINT, GroupCause, MOST_INSTANCES_PER_CHANGE, Marks, Reason, Stored, Timestamp,
+    UnconfirmedTimers,
 };
 use crate::plan::disruption::ScaleDown;
 use crate::plan::drainability::Drainability;
@@ -27,7 +28,9 @@ pub(super) fn mark_action(node: &StateNode, decision: &Decision) -> Option<MarkA
     let (marks, why) = match decision {
         Decision::LeaveAlone(_) | Decision::Drain { .. } => return None,
         Decision::Keep(why) => (Marks::default(), why),
-        Decision::Unjudged { marks, why } | Decision::Unneeded { marks, cause: why, .. } => (marks.clone(), why),
+        Decision::Unjudged { marks, why } | Decision::Unneeded { marks, cause: why, .. } => {
+            (marks.clone(), why)
+        }
     };
     let node = node.node;
     let is_tainted = node.has_taint(DELETION_TAINT);
@@ -53,9 +56,12 @@ pub(super) fn drains_and_removal(
         let node = &state.nodes[id];
         let before = NodeStage::of(&node.node.marks());
         // The next pass cannot land on a tainted node, and deletes it from elsewhere.
-        let hosts_this_pass =
-            before != NodeStage::Draining && node.pods.iter().any(|pod| state.drainability(pod) == Drainability::Own);
-        if scale_down.deletion_waits[g].is_none() && !hosts_this_pass && nodes.len() < MOST_INSTANCES_PER_CHANGE {
+        let hosts_this_pass = before != NodeStage::Draining
+            && node.pods.iter().any(|pod| state.drainability(pod) == Drainability::Own);
+        if scale_down.deletion_waits[g].is_none()
+            && !hosts_this_pass
+            && nodes.len() < MOST_INSTANCES_PER_CHANGE
+        {
             nodes.push(node.name().to_owned());
             provider_picks |= node.is_anonymous();
             reasons.extend(marks.state.removal.as_ref().map(|removal| removal.cause.reason()));
@@ -82,15 +88,23 @@ pub(super) fn drains_and_removal(
     (drains, removal)
 }
 
-/// The stored timers that this pass did not find right. Its write to clear one may fail, or be left out.
-pub(super) fn unconfirmed_timers(state: &ClusterState, decisions: &ByNode<Decision>) -> UnconfirmedTimers {
+/// The stored timers that this pass did not find right. Its write to clear one may fail, or be left
+/// out.
+pub(super) fn unconfirmed_timers(
+    state: &ClusterState,
+    decisions: &ByNode<Decision>,
+) -> UnconfirmedTimers {
     let mut timers = UnconfirmedTimers::default();
     let last_pass = state.snapshot.last_pass.as_ref().map(|last| last.at.min(state.now));
     for (node, decision) in state.nodes.iter().zip(decisions) {
-        let Some(stored) = node.node.state.valid().and_then(|state| state.unneeded_since) else { continue };
-        let is_confirmed = decision.why().reason != Reason::IncompleteView && unneeded_since(decision) == Some(stored);
+        let Some(stored) = node.node.state.valid().and_then(|state| state.unneeded_since) else {
+            continue;
+        };
+        let is_confirmed = decision.why().reason != Reason::IncompleteView
+            && unneeded_since(decision) == Some(stored);
         if !node.is_leaving() && !is_confirmed {
-            let confirmed = last_confirmed(state.snapshot, node.node).or(last_pass).unwrap_or(stored);
+            let confirmed =
+                last_confirmed(state.snapshot, node.node).or(last_pass).unwrap_or(stored);
             timers.insert(node.name(), confirmed.max(stored));
         }
     }

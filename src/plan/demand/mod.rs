@@ -31,7 +31,8 @@ pub struct HeadroomDemand<'a> {
     pub group: GroupId,
     pub setting: &'a Headroom,
     pub template: &'a NodeTemplate,
-    /// The scheduling rules of the virtual pods. Their size and number may depend on where pending pods go.
+    /// The scheduling rules of the virtual pods. Their size and number may depend on where pending
+    /// pods go.
     pub rules: Arc<Rules>,
 }
 
@@ -58,10 +59,20 @@ fn minimums(state: &ClusterState) -> Vec<BelowMinimum> {
 fn headroom<'a>(state: &'a ClusterState<'a>) -> Vec<HeadroomDemand<'a>> {
     let mut demands = Vec::new();
     for (g, group) in state.groups.iter_enumerated().filter(|(_, group)| !group.is_held()) {
-        let (Some(setting), Ok(template)) = (&group.limits.headroom, &state.templates[g]) else { continue };
-        // The group's pods must tolerate what a new node has, and the taint that follows a cordon of ours for a moment.
-        let keys = template.node.taints.iter().map(|taint| taint.key.as_str()).chain([UNSCHEDULABLE_TAINT]);
-        let tolerations = keys.map(|key| Toleration { key: Some(key.to_owned()), value: None, effect: None }).collect();
+        let (Some(setting), Ok(template)) = (&group.limits.headroom, &state.templates[g]) else {
+            continue;
+        };
+        // The group's pods must tolerate what a new node has, and the taint that follows a cordon
+        // of ours for a moment.
+        let keys = template
+            .node
+            .taints
+            .iter()
+            .map(|taint| taint.key.as_str())
+            .chain([UNSCHEDULABLE_TAINT]);
+        let tolerations = keys
+            .map(|key| Toleration { key: Some(key.to_owned()), value: None, effect: None })
+            .collect();
         demands.push(HeadroomDemand {
             group: g,
             setting,

@@ -39,15 +39,19 @@ pub(super) fn collect<'a>(
             ignored.entry(cause).or_default().push(pod);
             continue;
         }
-        let delay = pod.shape.scale_up_delay.unwrap_or_default().max(state.settings.new_pod_scale_up_delay);
+        let delay =
+            pod.shape.scale_up_delay.unwrap_or_default().max(state.settings.new_pod_scale_up_delay);
         let is_too_young = delay > Span::ZERO && pod.created + delay > state.now;
-        let position = *positions.entry((&raw const *pod.shape, &pod.claims, is_too_young)).or_insert(groups.len());
+        let position = *positions
+            .entry((&raw const *pod.shape, &pod.claims, is_too_young))
+            .or_insert(groups.len());
         match groups.get_mut(position) {
             Some(group) => group.pods.push(pod),
             None => groups.push(PodEquivalenceGroup::of(vec![pod])),
         }
         if is_too_young {
-            groups[position].too_young_until = groups[position].too_young_until.max(Some(pod.created + delay));
+            groups[position].too_young_until =
+                groups[position].too_young_until.max(Some(pod.created + delay));
         }
     }
     for group in &mut groups {
@@ -68,13 +72,19 @@ pub(super) fn collect<'a>(
 fn is_pending(pod: &Pod, state: &ClusterState) -> bool {
     let is_waiting = match &pod.placement {
         Placement::Unschedulable => true,
-        Placement::Unjudged => {
-            state.settings.bypassed_scheduler_names.0.iter().any(|name| name == pod.shape.scheduler_name())
-        }
+        Placement::Unjudged => state
+            .settings
+            .bypassed_scheduler_names
+            .0
+            .iter()
+            .any(|name| name == pod.shape.scheduler_name()),
         Placement::Nominated(node) => state.node_id(node).is_none(),
         Placement::Bound(_) | Placement::Held => false,
     };
-    is_waiting && pod.deletion_timestamp.is_none() && pod.shape.role == Role::Workload && !state.is_own_pod(pod)
+    is_waiting
+        && pod.deletion_timestamp.is_none()
+        && pod.shape.role == Role::Workload
+        && !state.is_own_pod(pod)
 }
 
 fn why_ignored(pod: &Pod, settings: &Settings) -> Option<IgnoredPod> {

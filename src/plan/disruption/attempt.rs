@@ -22,7 +22,8 @@ pub(super) struct Attempt<'r, 'a> {
 
 type Proposals = Vec<Result<Command, Unremovable>>;
 
-/// Also decides that the other candidates stay. `ordered` is `candidates` as [`order::arrange`] has them.
+/// Also decides that the other candidates stay. `ordered` is `candidates` as [`order::arrange`] has
+/// them.
 pub(super) fn propose<'a>(
     context: &mut Context<'_, 'a>,
     candidates: &[Candidate],
@@ -36,11 +37,12 @@ pub(super) fn propose<'a>(
         let staying = proposals.iter().filter_map(|proposal| proposal.as_ref().err());
         staying.filter(|unremovable| context.unneeded_since(unremovable.node).is_some()).count()
     };
-    // New timers change the order, and so the packing. The order that started them must not be lost by
-    // that alone, or they would be started and stopped for ever.
+    // New timers change the order, and so the packing. The order that started them must not be lost
+    // by that alone, or they would be started and stopped for ever.
     if lost_timers(&proposals) > 0 {
         cluster.roll_back(start);
-        let newest_timer = candidates.iter().filter_map(|candidate| context.unneeded_since(candidate.node)).max();
+        let newest_timer =
+            candidates.iter().filter_map(|candidate| context.unneeded_since(candidate.node)).max();
         let ordered = order::arrange(context, candidates, newest_timer);
         let as_before = run(context, &ordered, simulator.reordered(context, &ordered), cluster);
         if lost_timers(&as_before) < lost_timers(&proposals) {
@@ -78,7 +80,8 @@ fn run<'a>(
 }
 
 impl Attempt<'_, '_> {
-    /// Takes the node out of the simulated cluster if every limit allows that and its pods fit elsewhere.
+    /// Takes the node out of the simulated cluster if every limit allows that and its pods fit
+    /// elsewhere.
     pub fn try_remove(&mut self, candidate: &Candidate) -> Result<(), Why> {
         let node = &self.context.state.nodes[candidate.node];
         self.simulator.check_minimum(self.context, node)?;
@@ -102,7 +105,8 @@ fn stuck_groups(context: &Context, candidates: &[Candidate]) -> ByGroup<Option<W
         }
     }
     let obstacle = |(group, nodes): (&GroupStatus, Vec<&StateNode>)| {
-        let instances: Vec<String> = nodes.iter().filter_map(|node| Some(node.instance?.id.clone())).collect();
+        let instances: Vec<String> =
+            nodes.iter().filter_map(|node| Some(node.instance?.id.clone())).collect();
         let named = nodes.iter().find(|node| !node.is_anonymous());
         victims::check(state, named.or(nodes.first())?, group, &instances).err()
     };

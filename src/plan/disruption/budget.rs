@@ -1,4 +1,5 @@
-//! Starts the removals that are due, as far as the parallelism flags allow, and runs the timers of the rest.
+//! Starts the removals that are due, as far as the parallelism flags allow, and runs the timers of
+//! the rest.
 
 use super::context::Context;
 use super::methods::Command;
@@ -57,14 +58,19 @@ pub(super) fn admit(context: &mut Context, mut commands: Vec<Command>) {
 }
 
 fn new_removal(state: &ClusterState, node: &StateNode, cause: RemovalCause) -> Removal {
-    // Only the pods of a ready node are stranded by the drain rather than by the node's own failure.
-    let moved = node.pods.iter().filter(|pod| node.is_ready() && state.drainability(pod) == Drainability::Moved);
+    // Only the pods of a ready node are stranded by the drain rather than by the node's own
+    // failure.
+    let moved = node
+        .pods
+        .iter()
+        .filter(|pod| node.is_ready() && state.drainability(pod) == Drainability::Moved);
     Removal {
         since: state.now,
         cause,
         phase: RemovalPhase::Draining,
         cordoned: state.settings.cordon_node_before_terminating && !node.node.cordoned,
-        pods_left: node.pods.iter().filter(|pod| state.drainability(pod).needs_eviction()).count() as u32,
+        pods_left: node.pods.iter().filter(|pod| state.drainability(pod).needs_eviction()).count()
+            as u32,
         progress_at: state.now,
         workloads: moved.take(MOST_WORKLOADS).map(|pod| pod.workload()).collect(),
     }
@@ -83,9 +89,13 @@ impl ScaleDownBudget {
             victims: vec![Vec::new(); state.groups.len()].into(),
         };
         for (id, node) in state.nodes.iter_enumerated() {
-            let Some(removal) = context.marks(id).and_then(|marks| marks.state.removal.as_ref()) else { continue };
+            let Some(removal) = context.marks(id).and_then(|marks| marks.state.removal.as_ref())
+            else {
+                continue;
+            };
             budget.removals_left = budget.removals_left.saturating_sub(1);
-            budget.drains_under_way += u32::from(removal.cause == RemovalCause::Underutilized || removal.pods_left > 0);
+            budget.drains_under_way +=
+                u32::from(removal.cause == RemovalCause::Underutilized || removal.pods_left > 0);
             budget.is_draining_alone |= budget.must_drain_alone(node);
             if let (Some(g), Some(instance)) = (node.group, node.instance) {
                 budget.victims[g].push(instance.id.clone());
@@ -95,7 +105,8 @@ impl ScaleDownBudget {
     }
 
     fn take(&mut self, state: &ClusterState, command: &Command) -> Result<(), Why> {
-        let (settings, g, node) = (state.settings, command.candidate.group, &state.nodes[command.candidate.node]);
+        let (settings, g, node) =
+            (state.settings, command.candidate.group, &state.nodes[command.candidate.node]);
         let moves_pods = command.candidate.pods_to_move > 0;
         if self.removals_left == 0 {
             return Err(NodeCause::ParallelismLimit {
@@ -111,7 +122,8 @@ impl ScaleDownBudget {
             }
             .into());
         }
-        let is_draining_alone = self.is_draining_alone || (moves_pods && self.must_drain_alone(node));
+        let is_draining_alone =
+            self.is_draining_alone || (moves_pods && self.must_drain_alone(node));
         if moves_pods && is_draining_alone && self.drains_under_way > 0 {
             return Err(NodeCause::DrainsAlone.into());
         }

@@ -20,13 +20,20 @@ pub(super) struct Context<'r, 'a> {
 impl<'r, 'a> Context<'r, 'a> {
     pub fn new(state: &'a ClusterState<'a>, reserved: &'r Reservations<'a>) -> Self {
         let decisions = state.nodes.iter().map(|node| node.decision.clone()).collect();
-        let mut context =
-            Self { state, reserved, stored: reserved.stored.clone(), decisions, deletion_waits: ByGroup::new() };
+        let mut context = Self {
+            state,
+            reserved,
+            stored: reserved.stored.clone(),
+            decisions,
+            deletion_waits: ByGroup::new(),
+        };
         for (id, why) in &reserved.cancelled_drains {
             context.decide(*id, Decision::Keep(why.clone()));
         }
         for (g, group) in state.groups.iter_enumerated() {
-            let wait = context.change_under_way(g).or_else(|| validation::check_settled(group.group).err());
+            let wait = context
+                .change_under_way(g)
+                .or_else(|| validation::check_settled(group.group).err());
             context.deletion_waits.push(wait);
         }
         context
@@ -67,12 +74,18 @@ impl<'r, 'a> Context<'r, 'a> {
     }
 
     pub fn staying_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.state.nodes.keys().filter(|node| !self.state.nodes[*node].is_leaving() && !self.is_draining(*node))
+        self.state
+            .nodes
+            .keys()
+            .filter(|node| !self.state.nodes[*node].is_leaving() && !self.is_draining(*node))
     }
 
     /// What the cluster has in the nodes that stay.
     pub fn resource_limiter(&self) -> ResourceLimiter {
-        ResourceLimiter::of(self.staying_nodes().map(|node| self.state.nodes[node].node), self.state.settings)
+        ResourceLimiter::of(
+            self.staying_nodes().map(|node| self.state.nodes[node].node),
+            self.state.settings,
+        )
     }
 
     /// A change to the group that deletions must wait for.
@@ -93,8 +106,9 @@ impl<'r, 'a> Context<'r, 'a> {
     }
 
     pub fn finish(self, problems: Vec<Problem>) -> ScaleDown {
-        let or_untouched =
-            |decision: Option<Decision>| decision.unwrap_or_else(|| Decision::LeaveAlone(NodeCause::Unmanaged.into()));
+        let or_untouched = |decision: Option<Decision>| {
+            decision.unwrap_or_else(|| Decision::LeaveAlone(NodeCause::Unmanaged.into()))
+        };
         let decisions = self.decisions.into_iter().map(or_untouched).collect();
         ScaleDown { decisions, deletion_waits: self.deletion_waits, stored: self.stored, problems }
     }

@@ -19,7 +19,8 @@ pub(super) struct Candidate {
     pub utilization: Utilization,
     /// How many of its pods need another node.
     pub pods_to_move: usize,
-    /// Why it must wait however long it is unneeded: a pod has to finish, or a schedule allows no drain.
+    /// Why it must wait however long it is unneeded: a pod has to finish, or a schedule allows no
+    /// drain.
     pub postponed: Option<Why>,
 }
 
@@ -41,13 +42,17 @@ pub(super) fn find_candidates(context: &mut Context) -> Vec<Candidate> {
     candidates
 }
 
-pub(super) fn check(context: &Context, id: NodeId, reasons: &mut UnremovableReasons) -> Result<Candidate, Why> {
+pub(super) fn check(
+    context: &Context,
+    id: NodeId,
+    reasons: &mut UnremovableReasons,
+) -> Result<Candidate, Why> {
     let (state, node) = (context.state, &context.state.nodes[id]);
     let g = node.group.ok_or(NodeCause::Unmanaged)?;
     let group = &state.groups[g];
     check_allowed(state, node, group, reasons)?;
-    let is_awaited =
-        group.stored.state.provisioning.request().is_some() || context.reserved.awaited_groups.contains(&g);
+    let is_awaited = group.stored.state.provisioning.request().is_some()
+        || context.reserved.awaited_groups.contains(&g);
     if node.readiness == NodeReadiness::Starting && is_awaited {
         reasons.add(NodeCause::Starting {
             gap: node.startup_gap.clone(),
@@ -65,7 +70,9 @@ pub(super) fn check(context: &Context, id: NodeId, reasons: &mut UnremovableReas
         node: id,
         group: g,
         is_ready: node.is_ready(),
-        is_stopped: node.instance.is_some_and(|instance| matches!(instance.phase, InstancePhase::Failed { .. })),
+        is_stopped: node
+            .instance
+            .is_some_and(|instance| matches!(instance.phase, InstancePhase::Failed { .. })),
         utilization: utilization::of(state, node, &group.settings),
         pods_to_move: 0,
         postponed: None,
@@ -76,7 +83,9 @@ pub(super) fn check(context: &Context, id: NodeId, reasons: &mut UnremovableReas
     for pod in &node.pods {
         match state.drainability(pod) {
             Drainability::Ignored | Drainability::Own | Drainability::Daemon => {}
-            _ if group.settings.removes_only_empty_nodes() => reasons.add(NodeCause::NotEmpty { pod: pod.id() })?,
+            _ if group.settings.removes_only_empty_nodes() => {
+                reasons.add(NodeCause::NotEmpty { pod: pod.id() })?
+            }
             Drainability::Blocks(why) => reasons.add(why)?,
             Drainability::Finishing(why) => candidate.postponed = Some(why),
             evicted @ (Drainability::Moved | Drainability::Dropped) => {

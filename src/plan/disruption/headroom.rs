@@ -1,4 +1,5 @@
-//! Refuses a removal that would leave some group short of headroom, which scale-up would only add back.
+//! Refuses a removal that would leave some group short of headroom, which scale-up would only add
+//! back.
 
 use super::context::Context;
 use crate::model::{Pod, Why};
@@ -16,8 +17,9 @@ pub(super) struct HeadroomGuard<'a> {
 impl<'a> HeadroomGuard<'a> {
     pub fn new(context: &Context<'_, 'a>) -> Self {
         let groups = context.state.groups.iter_enumerated();
-        let above_maximum =
-            groups.map(|(g, group)| context.reserved.groups.size(g).saturating_sub(group.limits.max.size));
+        let above_maximum = groups.map(|(g, group)| {
+            context.reserved.groups.size(g).saturating_sub(group.limits.max.size)
+        });
         Self { spare: context.reserved.spare.clone(), above_maximum: above_maximum.collect() }
     }
 
@@ -28,10 +30,14 @@ impl<'a> HeadroomGuard<'a> {
         node: &StateNode,
         moved: &[(&'a Pod, Slot)],
     ) -> Result<(), Why> {
-        let (Some(spare), Some(g), Some(slot)) = (&mut self.spare, node.group, node.slot) else { return Ok(()) };
+        let (Some(spare), Some(g), Some(slot)) = (&mut self.spare, node.group, node.slot) else {
+            return Ok(());
+        };
         // A node that is down is no room, and may go whatever its pods then take.
         if node.is_ready() {
-            spare.remove_node(state, (g, slot), moved, |other| other != g || self.above_maximum[g] == 0)?;
+            spare.remove_node(state, (g, slot), moved, |other| {
+                other != g || self.above_maximum[g] == 0
+            })?;
             self.above_maximum[g] = self.above_maximum[g].saturating_sub(1);
         }
         Ok(())

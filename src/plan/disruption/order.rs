@@ -10,30 +10,45 @@ use super::methods;
 use crate::model::{Timestamp, ZONE_LABEL};
 use crate::plan::state::{ByGroup, GroupId, StateNode};
 
-/// Sorts by method, then the longest unneeded first, the most expensive, the least used, and those of the fullest
-/// zone. Timers that began at `ignored_timer` are taken as not running.
-pub(super) fn arrange(context: &Context, candidates: &[Candidate], ignored_timer: Option<Timestamp>) -> Vec<Candidate> {
+/// Sorts by method, then the longest unneeded first, the most expensive, the least used, and those
+/// of the fullest zone. Timers that began at `ignored_timer` are taken as not running.
+pub(super) fn arrange(
+    context: &Context,
+    candidates: &[Candidate],
+    ignored_timer: Option<Timestamp>,
+) -> Vec<Candidate> {
     let class = |candidate: &Candidate| {
         // One that must wait anyway would book the room that another could use now.
         let must_wait = candidate.postponed.is_some();
-        // A running timer keeps its place in the queue, or two nodes could take turns resetting each other.
-        let since = context.unneeded_since(candidate.node).filter(|since| Some(*since) != ignored_timer);
+        // A running timer keeps its place in the queue, or two nodes could take turns resetting
+        // each other.
+        let since =
+            context.unneeded_since(candidate.node).filter(|since| Some(*since) != ignored_timer);
         // An unknown price is never taken as a low one.
         let price = context.state.groups[candidate.group].settings.hourly_price;
         let tenths_used = (candidate.utilization.share * 10.0) as u32;
-        (must_wait, methods::rank(candidate), Reverse(since.map(Reverse)), price.map(Reverse), tenths_used)
+        (
+            must_wait,
+            methods::rank(candidate),
+            Reverse(since.map(Reverse)),
+            price.map(Reverse),
+            tenths_used,
+        )
     };
     let mut candidates = candidates.to_vec();
-    candidates.sort_by_cached_key(|candidate| (class(candidate), candidate.utilization.share.to_bits()));
+    candidates
+        .sort_by_cached_key(|candidate| (class(candidate), candidate.utilization.share.to_bits()));
 
     let mut zones = Zones::count(context);
-    let with_zone_size = |candidate: Candidate| (zones.take(&context.state.nodes[candidate.node]), candidate);
+    let with_zone_size =
+        |candidate: Candidate| (zones.take(&context.state.nodes[candidate.node]), candidate);
     let mut ranked: Vec<(u32, Candidate)> = candidates.into_iter().map(with_zone_size).collect();
     ranked.sort_by_cached_key(|(zone_size, candidate)| (class(candidate), Reverse(*zone_size)));
     ranked.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
-/// How many managed nodes each zone has: within each group that spans zones, and over all the others.
+/// How many managed nodes each zone has: within each group that spans zones, and over all the
+/// others.
 struct Zones<'a> {
     spans_zones: ByGroup<bool>,
     sizes: FxHashMap<(Option<GroupId>, &'a str), u32>,
@@ -43,7 +58,8 @@ impl<'a> Zones<'a> {
     fn count(context: &Context<'_, 'a>) -> Self {
         let state = context.state;
         let spans_zones = state.groups.iter().map(|group| {
-            let mut zones = state.members(group).filter_map(|member| member.node.labels.get(ZONE_LABEL));
+            let mut zones =
+                state.members(group).filter_map(|member| member.node.labels.get(ZONE_LABEL));
             zones.next().is_some_and(|first| zones.any(|zone| zone != first))
         });
         let mut zones = Self { spans_zones: spans_zones.collect(), sizes: FxHashMap::default() };

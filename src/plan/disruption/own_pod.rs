@@ -1,5 +1,5 @@
-//! Keeps room for the job's own pod. Without room it would preempt a workload every minute, and without
-//! a node no pass would follow.
+//! Keeps room for the job's own pod. Without room it would preempt a workload every minute, and
+//! without a node no pass would follow.
 
 use crate::model::{NodeCause, Pod, Why};
 use crate::plan::state::{ClusterState, StateNode};
@@ -18,13 +18,19 @@ pub(super) enum OwnPod<'a> {
 }
 
 impl<'a> OwnPod<'a> {
-    pub fn find_room(state: &ClusterState<'a>, cluster: &ClusterSnapshot<'a>, nodes: &mut FirstFitIndex) -> Self {
+    pub fn find_room(
+        state: &ClusterState<'a>,
+        cluster: &ClusterSnapshot<'a>,
+        nodes: &mut FirstFitIndex,
+    ) -> Self {
         let Some(pod) = state.own_pod else { return Self::Absent };
         if let Some((_, slot)) = nodes.first_fit(cluster, &cluster.pre_filter(pod), 0..usize::MAX) {
             return Self::HasRoom(pod, slot);
         }
         match state.slot_of(pod) {
-            Some(slot) if cluster.pods(slot).iter().any(|other| other.uid == pod.uid) => Self::Placed(pod, slot),
+            Some(slot) if cluster.pods(slot).iter().any(|other| other.uid == pod.uid) => {
+                Self::Placed(pod, slot)
+            }
             _ => Self::Preempts(pod),
         }
     }
@@ -40,7 +46,9 @@ impl<'a> OwnPod<'a> {
         match self {
             Self::Absent => Ok(self),
             Self::Placed(_, slot) if node.slot != Some(slot) => Ok(self),
-            Self::HasRoom(pod, slot) if node.slot != Some(slot) && cluster.fits(&cluster.pre_filter(pod), slot) => {
+            Self::HasRoom(pod, slot)
+                if node.slot != Some(slot) && cluster.fits(&cluster.pre_filter(pod), slot) =>
+            {
                 Ok(self)
             }
             Self::HasRoom(pod, _) | Self::Placed(pod, _) => {
@@ -51,8 +59,11 @@ impl<'a> OwnPod<'a> {
             }
             Self::Preempts(pod) => {
                 let is_host = pod.node() == Some(node.name());
-                let has_another =
-                    || nodes.iter().any(|slot| scheduling::admits(cluster.node(slot), &pod.shape.rules).is_ok());
+                let has_another = || {
+                    nodes.iter().any(|slot| {
+                        scheduling::admits(cluster.node(slot), &pod.shape.rules).is_ok()
+                    })
+                };
                 if is_host && !has_another() { refuse(pod) } else { Ok(self) }
             }
         }

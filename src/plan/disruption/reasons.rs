@@ -1,4 +1,5 @@
-//! Collects the reasons why a node must stay. The planner stops at the first, and a trace has them all.
+//! Collects the reasons why a node must stay. The planner stops at the first, and a trace has them
+//! all.
 
 use super::context::Context;
 use super::simulator::{Pdbs, RemovalSimulator};
@@ -30,7 +31,11 @@ impl UnremovableReasons {
 }
 
 /// Every reason why this node could not go now, were it the only candidate.
-pub(super) fn all_for<'a>(context: &Context<'_, 'a>, node: NodeId, cluster: &mut ClusterSnapshot<'a>) -> Vec<Why> {
+pub(super) fn all_for<'a>(
+    context: &Context<'_, 'a>,
+    node: NodeId,
+    cluster: &mut ClusterSnapshot<'a>,
+) -> Vec<Why> {
     let before = cluster.checkpoint();
     let mut reasons = UnremovableReasons::All(Vec::new());
     let outcome = run_every_check(context, node, cluster, &mut reasons);

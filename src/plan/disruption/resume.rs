@@ -5,8 +5,8 @@ use super::reasons::UnremovableReasons;
 use super::simulator::{Pdbs, RemovalSimulator};
 use super::{eligibility, victims};
 use crate::model::{
-    EvictionBlocker, Marks, NodeCause, Pod, Problem, Reason, Removal, RemovalCause, RemovalPhase, Role, Span, Target,
-    Why,
+    EvictionBlocker, Marks, NodeCause, Pod, Problem, Reason, Removal, RemovalCause, RemovalPhase,
+    Role, Span, Target, Why,
 };
 use crate::plan::drainability::Drainability;
 use crate::plan::state::{ClusterState, Decision, GroupId, GroupStatus, StateNode};
@@ -36,9 +36,12 @@ pub(super) fn drains<'a>(
             Ok(removal) => {
                 let stuck = pods_that_did_not_stop(state, node);
                 if removal.cause == RemovalCause::Underutilized && !stuck.is_empty() {
-                    problems.push(Why::from(NodeCause::PodsDidNotStop { pods: stuck }).about(target));
+                    problems
+                        .push(Why::from(NodeCause::PodsDidNotStop { pods: stuck }).about(target));
                 }
-                let why = NodeCause::Draining { since: removal.since, pods_left: removal.pods_left }.into();
+                let why =
+                    NodeCause::Draining { since: removal.since, pods_left: removal.pods_left }
+                        .into();
                 let mut marks = node.marks.clone();
                 marks.state.removal = Some(removal);
                 context.decide(id, Decision::Drain { marks, why });
@@ -59,11 +62,17 @@ pub(super) fn drains<'a>(
 }
 
 /// Returns the removal with its progress brought up to date, or why it must end.
-fn check(context: &Context, node: &StateNode, g: GroupId, removal: &Removal) -> Result<Removal, Why> {
+fn check(
+    context: &Context,
+    node: &StateNode,
+    g: GroupId,
+    removal: &Removal,
+) -> Result<Removal, Why> {
     let (state, group) = (context.state, &context.state.groups[g]);
     eligibility::check_allowed(state, node, group, &mut UnremovableReasons::First)?;
     let draining = group.members.iter().filter(|peer| context.is_draining(**peer));
-    let instances: Vec<String> = draining.filter_map(|peer| Some(state.nodes[*peer].instance?.id.clone())).collect();
+    let instances: Vec<String> =
+        draining.filter_map(|peer| Some(state.nodes[*peer].instance?.id.clone())).collect();
     victims::check(state, node, group, &instances)?;
     if removal.cause == RemovalCause::Unready && node.is_ready() {
         return Err(NodeCause::ReadyAgain.into());
@@ -108,9 +117,13 @@ fn remaining_pods<'a>(
     let mut has_terminating = false;
     for &pod in &node.pods {
         match (state.drainability(pod), pod.deletion_timestamp) {
-            (Drainability::Finishing(_), Some(until)) => return Err(EvictionBlocker::OutlastsDrain { until }.of(pod)),
+            (Drainability::Finishing(_), Some(until)) => {
+                return Err(EvictionBlocker::OutlastsDrain { until }.of(pod));
+            }
             (Drainability::Blocks(why) | Drainability::Finishing(why), _) => return Err(why),
-            (Drainability::Moved | Drainability::Dropped, _) if group.settings.removes_only_empty_nodes() => {
+            (Drainability::Moved | Drainability::Dropped, _)
+                if group.settings.removes_only_empty_nodes() =>
+            {
                 return Err(NodeCause::NotEmpty { pod: pod.id() }.into());
             }
             (Drainability::Moved, _) if cause == RemovalCause::Empty => {
@@ -125,9 +138,8 @@ fn remaining_pods<'a>(
 }
 
 fn pods_that_did_not_stop(state: &ClusterState, node: &StateNode) -> Vec<String> {
-    let stuck = node
-        .pods
-        .iter()
-        .filter(|pod| pod.shape.role == Role::Workload && state.drain_rules.is_given_up(pod, state.now));
+    let stuck = node.pods.iter().filter(|pod| {
+        pod.shape.role == Role::Workload && state.drain_rules.is_given_up(pod, state.now)
+    });
     stuck.map(|pod| pod.id()).collect()
 }

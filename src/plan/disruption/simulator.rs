@@ -1,4 +1,5 @@
-//! Tries a node's pods on the other nodes. A removal that succeeds stays in force for the next node.
+//! Tries a node's pods on the other nodes. A removal that succeeds stays in force for the next
+//! node.
 
 use std::cmp::Reverse;
 
@@ -41,11 +42,17 @@ pub(super) enum Pdbs {
 }
 
 impl<'a> RemovalSimulator<'a> {
-    pub fn new(context: &Context<'_, 'a>, candidates: &[Candidate], cluster: &ClusterSnapshot<'a>) -> Self {
+    pub fn new(
+        context: &Context<'_, 'a>,
+        candidates: &[Candidate],
+        cluster: &ClusterSnapshot<'a>,
+    ) -> Self {
         let state = context.state;
         let mut destinations = destinations(context, candidates);
         let above_minimum = state.groups.iter_enumerated().map(|(g, group)| {
-            group.nodes_above_minimum.min(context.reserved.groups.size(g).saturating_sub(group.limits.min.size))
+            group
+                .nodes_above_minimum
+                .min(context.reserved.groups.size(g).saturating_sub(group.limits.min.size))
         });
         Self {
             state,
@@ -53,7 +60,13 @@ impl<'a> RemovalSimulator<'a> {
             destinations,
             last_positions: FxHashMap::default(),
             above_minimum: above_minimum.collect(),
-            disruptions_allowed: state.snapshot.workloads.budgets.iter().map(|pdb| pdb.disruptions_allowed).collect(),
+            disruptions_allowed: state
+                .snapshot
+                .workloads
+                .budgets
+                .iter()
+                .map(|pdb| pdb.disruptions_allowed)
+                .collect(),
             headroom: HeadroomGuard::new(context),
             unsafe_to_move: UnsafeToMove::recall(context),
             moved: Vec::new(),
@@ -62,13 +75,20 @@ impl<'a> RemovalSimulator<'a> {
 
     /// The same, for candidates in another order.
     pub fn reordered(self, context: &Context, candidates: &[Candidate]) -> Self {
-        Self { destinations: destinations(context, candidates), last_positions: FxHashMap::default(), ..self }
+        Self {
+            destinations: destinations(context, candidates),
+            last_positions: FxHashMap::default(),
+            ..self
+        }
     }
 
     /// Checks that the node's group stays at its minimum, with the nodes before it gone.
     pub fn check_minimum(&self, context: &Context, node: &StateNode) -> Result<(), Why> {
         match node.group {
-            Some(g) if self.above_minimum[g] < validation::room_taken(self.state.groups[g].group, node.instance) => {
+            Some(g)
+                if self.above_minimum[g]
+                    < validation::room_taken(self.state.groups[g].group, node.instance) =>
+            {
                 Err(context.at_minimum(g))
             }
             _ => Ok(()),
@@ -109,7 +129,11 @@ impl<'a> RemovalSimulator<'a> {
         Ok(())
     }
 
-    fn empty_node(&mut self, node: &StateNode, cluster: &mut ClusterSnapshot<'a>) -> Result<(), Why> {
+    fn empty_node(
+        &mut self,
+        node: &StateNode,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Result<(), Why> {
         self.move_pods(node, cluster)?;
         let own_pod = self.own_pod.without(node, cluster, &mut self.destinations)?;
         self.headroom.remove_node(self.state, node, &self.moved)?;
@@ -117,8 +141,8 @@ impl<'a> RemovalSimulator<'a> {
         Ok(())
     }
 
-    /// Returns a PodDisruptionBudget for each eviction that needs one. More pods than it allows at once do not
-    /// block: they leave one after another.
+    /// Returns a PodDisruptionBudget for each eviction that needs one. More pods than it allows at
+    /// once do not block: they leave one after another.
     fn disruptions(&self, node: &StateNode, pdbs: Pdbs) -> Result<Vec<usize>, Why> {
         let mut disruptions = Vec::new();
         if self.disruptions_allowed.is_empty() {
@@ -137,7 +161,11 @@ impl<'a> RemovalSimulator<'a> {
         Ok(disruptions)
     }
 
-    fn move_pods(&mut self, node: &StateNode, cluster: &mut ClusterSnapshot<'a>) -> Result<(), Why> {
+    fn move_pods(
+        &mut self,
+        node: &StateNode,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Result<(), Why> {
         let must_move = |pod: &&Pod| self.state.drainability(pod) == Drainability::Moved;
         let Some(slot) = node.slot else {
             // A starting node is not in the simulated cluster, and pods cannot be tried from there.
@@ -160,7 +188,9 @@ impl<'a> RemovalSimulator<'a> {
             let mut left: Vec<&Pod> = Vec::new();
             let mut last_failed: Option<&Pod> = None;
             for &pod in &pods {
-                if !last_failed.is_some_and(|failed| are_equivalent(failed, pod)) && self.move_pod(pod, cluster) {
+                if !last_failed.is_some_and(|failed| are_equivalent(failed, pod))
+                    && self.move_pod(pod, cluster)
+                {
                     last_failed = None;
                 } else {
                     last_failed = Some(pod);
@@ -176,12 +206,20 @@ impl<'a> RemovalSimulator<'a> {
     }
 
     /// Checks that each pod which a drain has stranded before finds room wherever the others go.
-    fn check_any_order(&mut self, pods: &[&'a Pod], cluster: &ClusterSnapshot<'a>) -> Result<(), Why> {
-        for (position, pod) in pods.iter().enumerate().filter(|(_, pod)| self.unsafe_to_move.includes(pod)) {
+    fn check_any_order(
+        &mut self,
+        pods: &[&'a Pod],
+        cluster: &ClusterSnapshot<'a>,
+    ) -> Result<(), Why> {
+        for (position, pod) in
+            pods.iter().enumerate().filter(|(_, pod)| self.unsafe_to_move.includes(pod))
+        {
             let others = [&pods[..position], &pods[position + 1..]].concat();
             let start = self.last_positions.get(&cluster.kind_of(pod)).copied().unwrap_or(0);
             if !cluster.fits_in_any_order(pod, &others, &mut self.destinations, start) {
-                return Err(NodeCause::NoSureRoom { pod: pod.id(), workload: pod.workload() }.into());
+                return Err(
+                    NodeCause::NoSureRoom { pod: pod.id(), workload: pod.workload() }.into()
+                );
             }
         }
         Ok(())
@@ -191,7 +229,9 @@ impl<'a> RemovalSimulator<'a> {
         let state = cluster.pre_filter(pod);
         let start = self.last_positions.entry(cluster.kind_of(pod)).or_default();
         let ahead = self.destinations.first_fit(cluster, &state, *start..usize::MAX);
-        let Some((position, slot)) = ahead.or_else(|| self.destinations.first_fit(cluster, &state, 0..*start)) else {
+        let Some((position, slot)) =
+            ahead.or_else(|| self.destinations.first_fit(cluster, &state, 0..*start))
+        else {
             return false;
         };
         *start = position;
@@ -202,7 +242,10 @@ impl<'a> RemovalSimulator<'a> {
 
     fn no_room(&self, pod: &'a Pod, cluster: &ClusterSnapshot<'a>) -> Why {
         let failure_on = |slot: Slot| {
-            Some((cluster.node(slot).name.clone(), cluster.check(&cluster.pre_filter(pod), slot).err()?.why()))
+            Some((
+                cluster.node(slot).name.clone(),
+                cluster.check(&cluster.pre_filter(pod), slot).err()?.why(),
+            ))
         };
         let example = self.destinations.iter().next_back().and_then(failure_on);
         NodeCause::NoRoom { pod: pod.id(), other_nodes: self.destinations.len(), example }.into()
@@ -211,12 +254,16 @@ impl<'a> RemovalSimulator<'a> {
 
 fn destinations(context: &Context, candidates: &[Candidate]) -> FirstFitIndex {
     let state = context.state;
-    let is_candidate: FxHashSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
+    let is_candidate: FxHashSet<NodeId> =
+        candidates.iter().map(|candidate| candidate.node).collect();
     let staying = state.nodes.keys().filter(|node| !is_candidate.contains(node));
-    let mut order: Vec<NodeId> = staying.chain(candidates.iter().rev().map(|candidate| candidate.node)).collect();
+    let mut order: Vec<NodeId> =
+        staying.chain(candidates.iter().rev().map(|candidate| candidate.node)).collect();
     // Headroom is the last resort.
     if let Some(spare) = &context.reserved.spare {
-        order.sort_by_cached_key(|node| state.nodes[*node].group.is_some_and(|g| spare.of(g).is_some()));
+        order.sort_by_cached_key(|node| {
+            state.nodes[*node].group.is_some_and(|g| spare.of(g).is_some())
+        });
     }
     order.into_iter().filter_map(|node| context.schedulable_slot(node)).collect()
 }

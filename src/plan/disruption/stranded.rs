@@ -1,4 +1,5 @@
-//! The workloads of which a drain has left a pod pending. Scale-up records them, and scale-down takes care with them.
+//! The workloads of which a drain has left a pod pending. Scale-up records them, and scale-down
+//! takes care with them.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,14 @@ pub(super) struct UnsafeToMove(BTreeSet<String>);
 
 impl UnsafeToMove {
     pub fn recall(context: &Context) -> Self {
-        Self(context.stored.iter().flat_map(|stored| stored.state.anti_flapping.stranded()).cloned().collect())
+        Self(
+            context
+                .stored
+                .iter()
+                .flat_map(|stored| stored.state.anti_flapping.stranded())
+                .cloned()
+                .collect(),
+        )
     }
 
     pub fn includes(&self, pod: &Pod) -> bool {
@@ -26,14 +34,14 @@ pub(super) fn forget_old(context: &mut Context) {
     let state = context.state;
     let mut in_use = BTreeSet::new();
     for (id, node) in state.nodes.iter_enumerated() {
-        if context.decision(id).is_some_and(|decision| decision.why().reason == Reason::NoSureRoom) {
+        if context.decision(id).is_some_and(|decision| decision.why().reason == Reason::NoSureRoom)
+        {
             in_use.extend(node.pods.iter().map(|pod| pod.workload()));
         }
     }
     for stored in &mut context.stored {
-        stored
-            .state
-            .anti_flapping
-            .forget_stranded(|workload, since| state.now - since >= REMEMBERED_FOR && !in_use.contains(workload));
+        stored.state.anti_flapping.forget_stranded(|workload, since| {
+            state.now - since >= REMEMBERED_FOR && !in_use.contains(workload)
+        });
     }
 }

@@ -26,7 +26,11 @@ pub(super) fn check_due(
     check_cooldowns(context, command, reasons)
 }
 
-fn check_cooldowns(context: &Context, command: &Command, reasons: &mut UnremovableReasons) -> Result<(), Why> {
+fn check_cooldowns(
+    context: &Context,
+    command: &Command,
+    reasons: &mut UnremovableReasons,
+) -> Result<(), Why> {
     let (state, settings, g) = (context.state, context.state.settings, command.candidate.group);
     let mut check = |flag: &'static str, delay: Span, last: Option<Timestamp>| match last {
         Some(last) if delay > Span::ZERO && state.now < last + delay => {
@@ -35,11 +39,18 @@ fn check_cooldowns(context: &Context, command: &Command, reasons: &mut Unremovab
         _ => Ok(()),
     };
     if !command.is_urgent {
-        let peers = || state.groups.keys().filter(|peer| !settings.scale_down_delay_type_local || *peer == g);
+        let peers = || {
+            state.groups.keys().filter(|peer| !settings.scale_down_delay_type_local || *peer == g)
+        };
         let last_scale_up = peers().filter_map(|peer| last_scale_up(context, peer, g)).max();
         check("scale-down-delay-after-add", settings.scale_down_delay_after_add, last_scale_up)?;
-        let last_deletion = peers().filter_map(|peer| context.stored[peer].state.cooldowns.last_deletion()).max();
-        check("scale-down-delay-after-delete", settings.scale_down_delay_after_delete, last_deletion)?;
+        let last_deletion =
+            peers().filter_map(|peer| context.stored[peer].state.cooldowns.last_deletion()).max();
+        check(
+            "scale-down-delay-after-delete",
+            settings.scale_down_delay_after_delete,
+            last_deletion,
+        )?;
     }
     // Always the group's own: one group's failures must not hold back the others.
     check(
@@ -58,8 +69,8 @@ fn last_scale_up(context: &Context, peer: GroupId, g: GroupId) -> Option<Timesta
         .provisioning
         .backoff()
         .is_some_and(|backoff| backoff.is_recent(now, backoff_policy(context.state.settings)));
-    let is_retrying =
-        (has_failed || stored.provisioning.is_trial()) && (scales_up_now || stored.provisioning.request().is_some());
+    let is_retrying = (has_failed || stored.provisioning.is_trial())
+        && (scales_up_now || stored.provisioning.request().is_some());
     if is_retrying && peer != g {
         return None;
     }

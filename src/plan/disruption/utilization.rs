@@ -8,12 +8,16 @@ use crate::settings::GroupSettings;
 /// A node with GPUs is judged by those alone, and any other by the fuller of CPU and memory.
 pub(super) fn of(state: &ClusterState, node: &StateNode, group: &GroupSettings) -> Utilization {
     let counts = |pod: &&Pod| {
-        !state.is_own_pod(pod) && !is_expendable(pod, state.settings) && !state.drain_rules.is_given_up(pod, state.now)
+        !state.is_own_pod(pod)
+            && !is_expendable(pod, state.settings)
+            && !state.drain_rules.is_given_up(pod, state.now)
     };
     let pods: Vec<&Pod> = node.pods.iter().copied().filter(counts).collect();
     let is_overhead = |pod: &Pod| match pod.shape.role {
         Role::Daemon => group.ignore_daemonsets_utilization,
-        Role::Mirror => state.settings.ignore_mirror_pods_utilization || group.removes_only_empty_nodes(),
+        Role::Mirror => {
+            state.settings.ignore_mirror_pods_utilization || group.removes_only_empty_nodes()
+        }
         Role::Workload => false,
     };
     let measure = |resource: &str, threshold: f64| {
@@ -26,11 +30,19 @@ pub(super) fn of(state: &ClusterState, node: &StateNode, group: &GroupSettings) 
                 requested += amount;
             }
         }
-        Utilization { share: requested / offered.max(1.0), resource: resource.to_owned(), threshold }
+        Utilization {
+            share: requested / offered.max(1.0),
+            resource: resource.to_owned(),
+            threshold,
+        }
     };
     let fuller = |a: Utilization, b: Utilization| if a.share > b.share { a } else { b };
-    let gpus = node.node.allocatable.gpus().map(|(gpu, _)| measure(gpu, group.gpu_utilization_threshold));
+    let gpus =
+        node.node.allocatable.gpus().map(|(gpu, _)| measure(gpu, group.gpu_utilization_threshold));
     gpus.reduce(fuller).unwrap_or_else(|| {
-        fuller(measure(MEMORY, group.utilization_threshold), measure(CPU, group.utilization_threshold))
+        fuller(
+            measure(MEMORY, group.utilization_threshold),
+            measure(CPU, group.utilization_threshold),
+        )
     })
 }

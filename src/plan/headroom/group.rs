@@ -16,7 +16,8 @@ use crate::settings::{Headroom, describe_requests};
 const ROUNDING_ERROR: f64 = 1e-9;
 /// Keeps sums over any number of nodes from overflowing.
 const MOST_PODS_PER_NODE: u32 = 10_000;
-/// An evicted pod is tried on so many of the emptiest nodes. The scheduler too scores only a part of a large cluster.
+/// An evicted pod is tried on so many of the emptiest nodes. The scheduler too scores only a part
+/// of a large cluster.
 const MOST_NODES_TRIED: usize = 100;
 
 #[derive(Clone)]
@@ -110,7 +111,11 @@ impl<'a> GroupHeadroom<'a> {
         match self.setting {
             Headroom::Pods { .. } => format!("headroom of {}", self.setting),
             setting => {
-                format!("headroom of {setting} (room for {} of {})", counted(self.wanted(), "pod"), self.pod_size())
+                format!(
+                    "headroom of {setting} (room for {} of {})",
+                    counted(self.wanted(), "pod"),
+                    self.pod_size()
+                )
             }
         }
     }
@@ -131,7 +136,11 @@ impl<'a> GroupHeadroom<'a> {
         if self.per_node > 0 {
             return Ok(());
         }
-        Err(GroupCause::HeadroomTooLarge { pod_size: self.pod_size(), free: describe_requests(&self.empty) }.into())
+        Err(GroupCause::HeadroomTooLarge {
+            pod_size: self.pod_size(),
+            free: describe_requests(&self.empty),
+        }
+        .into())
     }
 
     pub(super) fn has_a_node_over(&self) -> bool {
@@ -146,8 +155,13 @@ impl<'a> GroupHeadroom<'a> {
         self.emptiest_fit(pod, cluster).is_some()
     }
 
-    /// Places the pod on the emptiest node that fits it. If none does, it is charged to the emptiest all the same.
-    pub(super) fn take_in(&mut self, pod: &'a Pod, cluster: &mut ClusterSnapshot<'a>) -> Option<Slot> {
+    /// Places the pod on the emptiest node that fits it. If none does, it is charged to the
+    /// emptiest all the same.
+    pub(super) fn take_in(
+        &mut self,
+        pod: &'a Pod,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Option<Slot> {
         let (_, emptiest) = *self.by_emptiness.last()?;
         let slot = self.emptiest_fit(pod, cluster).unwrap_or(emptiest);
         cluster.place(pod, slot);
@@ -187,7 +201,10 @@ impl<'a> GroupHeadroom<'a> {
             Headroom::Nodes(count) => self.pods_on(count),
             Headroom::Percent(percent) => {
                 // In nodes first: a virtual pod that is lopsided must not multiply the share.
-                let shares = self.empty.iter().map(|(name, amount)| self.used.get(name) as f64 / amount as f64);
+                let shares = self
+                    .empty
+                    .iter()
+                    .map(|(name, amount)| self.used.get(name) as f64 / amount as f64);
                 let pods = shares.fold(0.0, f64::max) * f64::from(self.per_node) * percent / 100.0;
                 (pods - ROUNDING_ERROR).ceil() as u32
             }
@@ -200,15 +217,21 @@ impl<'a> GroupHeadroom<'a> {
 
     fn emptiest_fit(&self, pod: &'a Pod, cluster: &ClusterSnapshot<'a>) -> Option<Slot> {
         let state = cluster.pre_filter(pod);
-        let mut emptiest = self.by_emptiness.iter().rev().take(MOST_NODES_TRIED).map(|(_, slot)| *slot);
+        let mut emptiest =
+            self.by_emptiness.iter().rev().take(MOST_NODES_TRIED).map(|(_, slot)| *slot);
         emptiest.find(|slot| cluster.fits(&state, *slot))
     }
 
-    /// Nodes of one group differ by a few MiB, which must not make an empty one count as less than a node.
+    /// Nodes of one group differ by a few MiB, which must not make an empty one count as less than
+    /// a node.
     fn count_on(&self, slot: Slot, cluster: &ClusterSnapshot) -> u32 {
         let count = cluster.count_fitting(&self.virtual_pod, slot).min(MOST_PODS_PER_NODE);
         let is_empty = cluster.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload);
-        if is_empty && !matches!(self.setting, Headroom::Pods { .. }) { count.max(self.per_node) } else { count }
+        if is_empty && !matches!(self.setting, Headroom::Pods { .. }) {
+            count.max(self.per_node)
+        } else {
+            count
+        }
     }
 }
 

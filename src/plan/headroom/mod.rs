@@ -1,5 +1,5 @@
-//! Spare capacity, counted in virtual pods that the scheduler's filters admit. Scale-up fills it, and scale-down
-//! keeps it.
+//! Spare capacity, counted in virtual pods that the scheduler's filters admit. Scale-up fills it,
+//! and scale-down keeps it.
 //!
 //! Free cores alone would not do: twenty nodes with a little left on each have no room for any pod.
 
@@ -14,8 +14,9 @@ use crate::model::{Marks, NodeCause, Pod, Resources, Role, Why};
 use crate::scheduling::{self, ClusterSnapshot, Slot};
 
 pub struct SpareCapacity<'a> {
-    /// A copy of the simulated cluster. Scale-down packs evicted pods tightly in its own. Here they go to the emptiest
-    /// nodes, as the scheduler will send them, or a drain would use up room that was counted as spare.
+    /// A copy of the simulated cluster. Scale-down packs evicted pods tightly in its own. Here they
+    /// go to the emptiest nodes, as the scheduler will send them, or a drain would use up room that
+    /// was counted as spare.
     cluster: ClusterSnapshot<'a>,
     pub groups: Vec<GroupHeadroom<'a>>,
 }
@@ -48,7 +49,12 @@ impl<'a> SpareCapacity<'a> {
                     existing.push(slot);
                 }
             }
-            groups.push(GroupHeadroom::measure(demand, &existing, &new_nodes(demand.group), &cluster));
+            groups.push(GroupHeadroom::measure(
+                demand,
+                &existing,
+                &new_nodes(demand.group),
+                &cluster,
+            ));
         }
         Some(Self { cluster, groups })
     }
@@ -57,8 +63,8 @@ impl<'a> SpareCapacity<'a> {
         self.groups.iter().find(|headroom| headroom.group == group)
     }
 
-    /// Counts a ready node out and its pods in, unless some group would then lack headroom that `is_kept` asks for.
-    /// `moved` is where scale-down has placed the pods.
+    /// Counts a ready node out and its pods in, unless some group would then lack headroom that
+    /// `is_kept` asks for. `moved` is where scale-down has placed the pods.
     pub fn remove_node(
         &mut self,
         state: &ClusterState,
@@ -67,9 +73,12 @@ impl<'a> SpareCapacity<'a> {
         is_kept: impl Fn(GroupId) -> bool,
     ) -> Result<(), Why> {
         let checkpoint = self.cluster.checkpoint();
-        let before: Vec<(u32, Resources)> = self.groups.iter().map(|it| (it.shortfall(), it.used.clone())).collect();
+        let before: Vec<(u32, Resources)> =
+            self.groups.iter().map(|it| (it.shortfall(), it.used.clone())).collect();
         let changed = self.move_pods(state, group, slot, moved);
-        let is_hurt = |i: &usize| self.groups[*i].shortfall() > before[*i].0 && is_kept(self.groups[*i].group);
+        let is_hurt = |i: &usize| {
+            self.groups[*i].shortfall() > before[*i].0 && is_kept(self.groups[*i].group)
+        };
         let Some(hurt) = (0..self.groups.len()).find(is_hurt) else { return Ok(()) };
 
         self.cluster.roll_back(checkpoint);
@@ -80,7 +89,11 @@ impl<'a> SpareCapacity<'a> {
             headroom.used = used;
         }
         let hurt = &self.groups[hurt];
-        Err(NodeCause::Headroom { group: state.groups[hurt.group].id().to_owned(), headroom: hurt.describe() }.into())
+        Err(NodeCause::Headroom {
+            group: state.groups[hurt.group].id().to_owned(),
+            headroom: hurt.describe(),
+        }
+        .into())
     }
 
     /// Returns the nodes whose room has changed, each with the position of its group.
@@ -99,7 +112,10 @@ impl<'a> SpareCapacity<'a> {
             .groups
             .iter()
             .map(|other| {
-                moved.iter().map(|(pod, _)| other.group != group && other.attracts(pod, &self.cluster)).collect()
+                moved
+                    .iter()
+                    .map(|(pod, _)| other.group != group && other.attracts(pod, &self.cluster))
+                    .collect()
             })
             .collect();
         let mut is_left_lean = false;
@@ -117,10 +133,14 @@ impl<'a> SpareCapacity<'a> {
         }
 
         let price = |group: GroupId| state.groups[group].settings.hourly_price;
-        for (i, other) in self.groups.iter_mut().enumerate().filter(|(_, other)| other.group != group) {
-            // The scheduler favours spare room over the nodes that scale-down chose. That is let pass only where the
-            // node that replaces the room costs no more, and this group will not be the next to add one.
-            let costs_more = price(other.group).zip(price(group)).is_some_and(|(other, own)| other > own);
+        for (i, other) in
+            self.groups.iter_mut().enumerate().filter(|(_, other)| other.group != group)
+        {
+            // The scheduler favours spare room over the nodes that scale-down chose. That is let
+            // pass only where the node that replaces the room costs no more, and this group will
+            // not be the next to add one.
+            let costs_more =
+                price(other.group).zip(price(group)).is_some_and(|(other, own)| other > own);
             for (&(pod, destination), &is_attracted) in moved.iter().zip(&attracted[i]) {
                 if other.covers(destination) || ((costs_more || is_left_lean) && is_attracted) {
                     changed.extend(other.take_in(pod, &mut self.cluster).map(|slot| (i, slot)));
@@ -131,8 +151,9 @@ impl<'a> SpareCapacity<'a> {
     }
 }
 
-/// Prepares a node that can count as room, and returns its slot. A drain that can still be cancelled counts as
-/// cancelled, which is cheaper than a new node. Terminating pods count as gone, so that a rolling update adds no node.
+/// Prepares a node that can count as room, and returns its slot. A drain that can still be
+/// cancelled counts as cancelled, which is cheaper than a new node. Terminating pods count as gone,
+/// so that a rolling update adds no node.
 fn open_node(node: &StateNode, cluster: &mut ClusterSnapshot) -> Option<Slot> {
     let slot = node.slot_without_drain()?;
     if node.is_draining() {

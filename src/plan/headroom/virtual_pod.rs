@@ -16,11 +16,13 @@ pub(super) fn for_group(demand: &HeadroomDemand, workloads: &[&Pod], empty: &Res
     Pod { name: "headroom".into(), shape: Arc::new(shape), ..Pod::default() }
 }
 
-/// The size at which half of all that is requested goes to pods at least as large, so that neither many
-/// tiny pods nor one large one decides. With no requests to go by, a whole node.
+/// The size at which half of all that is requested goes to pods at least as large, so that neither
+/// many tiny pods nor one large one decides. With no requests to go by, a whole node.
 fn typical_requests(pods: &[&Pod], empty: &Resources) -> Resources {
-    let fitting = pods.iter().map(|pod| &pod.shape.requests).filter(|requests| empty.holds(requests) > 0);
-    let mut sized: Vec<(f64, &Resources)> = fitting.map(|requests| (requests.share_of(empty), requests)).collect();
+    let fitting =
+        pods.iter().map(|pod| &pod.shape.requests).filter(|requests| empty.holds(requests) > 0);
+    let mut sized: Vec<(f64, &Resources)> =
+        fitting.map(|requests| (requests.share_of(empty), requests)).collect();
     sized.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.milli_cpu.cmp(&a.1.milli_cpu)));
     let mut half_left = sized.iter().map(|(share, _)| share).sum::<f64>() / 2.0;
     for (share, requests) in sized {

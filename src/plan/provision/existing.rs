@@ -11,8 +11,9 @@ use crate::scheduling::{ClusterSnapshot, FirstFitIndex};
 
 /// Also adds the job's own pod to `pods` if it needs a new node.
 ///
-/// That pod preempts a workload every minute unless some node has room for it. If the pending pods leave it none, it
-/// needs a new node. If it can have none, it keeps its place, and its victim needs one.
+/// That pod preempts a workload every minute unless some node has room for it. If the pending pods
+/// leave it none, it needs a new node. If it can have none, it keeps its place, and its victim
+/// needs one.
 pub(super) fn filter_out_schedulable<'a>(
     state: &'a ClusterState<'a>,
     pods: &mut Vec<PodEquivalenceGroup<'a>>,
@@ -29,7 +30,8 @@ pub(super) fn filter_out_schedulable<'a>(
     let alone = [PodEquivalenceGroup::of(vec![own])];
     let can_have_node = state.templates.iter_enumerated().any(|(g, template)| {
         let can_add = groups.upcoming(g) > 0 || groups.obstacle(g).is_none();
-        can_add && template.as_ref().is_ok_and(|template| could_ever_take(template, &alone, cluster)[0])
+        can_add
+            && template.as_ref().is_ok_and(|template| could_ever_take(template, &alone, cluster)[0])
     });
     if can_have_node {
         pods.extend(alone);
@@ -39,7 +41,8 @@ pub(super) fn filter_out_schedulable<'a>(
     schedule(state, pods, cluster)
 }
 
-/// Cancels the drains of nodes that unplaced pods fit. Such a node is back sooner than a new one arrives.
+/// Cancels the drains of nodes that unplaced pods fit. Such a node is back sooner than a new one
+/// arrives.
 pub(super) fn cancel_drains<'a>(
     state: &ClusterState,
     pods: &[PodEquivalenceGroup<'a>],
@@ -47,13 +50,17 @@ pub(super) fn cancel_drains<'a>(
     cluster: &mut ClusterSnapshot<'a>,
 ) -> FxHashMap<NodeId, Why> {
     let mut cancelled = FxHashMap::default();
-    for (id, node) in
-        state.nodes.iter_enumerated().filter(|(_, node)| node.is_draining() && node.node.has_reversible_drain())
+    for (id, node) in state
+        .nodes
+        .iter_enumerated()
+        .filter(|(_, node)| node.is_draining() && node.node.has_reversible_drain())
     {
         let Some(slot) = node.slot_without_drain() else { continue };
         let before = cluster.checkpoint();
         cluster.replace_node(slot, node.node.with_marks(&Marks::default()));
-        let fitting = placements.next_pods(pods).find(|(_, pod)| cluster.fits(&cluster.pre_filter(pod), slot));
+        let fitting = placements
+            .next_pods(pods)
+            .find(|(_, pod)| cluster.fits(&cluster.pre_filter(pod), slot));
         if let Some((_, pod)) = fitting {
             cancelled.insert(id, NodeCause::NeededByPod { pod: pod.id() }.into());
             placements.nodes.push(slot);
@@ -71,10 +78,14 @@ fn schedule<'a>(
     cluster: &mut ClusterSnapshot<'a>,
 ) -> Placements {
     // Nodes whose timer is running come last, so that a pod does not needlessly reset it.
-    let open = state.nodes.iter().filter_map(|node| Some((node.unneeded_since().is_some(), node.schedulable_slot()?)));
+    let open = state
+        .nodes
+        .iter()
+        .filter_map(|node| Some((node.unneeded_since().is_some(), node.schedulable_slot()?)));
     let mut open: Vec<_> = open.collect();
     open.sort_unstable();
-    let mut placements = Placements::new(pods, open.into_iter().map(|(_, slot)| slot).collect::<FirstFitIndex>());
+    let mut placements =
+        Placements::new(pods, open.into_iter().map(|(_, slot)| slot).collect::<FirstFitIndex>());
     placements.schedule(pods, cluster);
     placements
 }

@@ -5,7 +5,8 @@ use crate::model::{CPU, MEMORY, Node, Pod, Price, Problem, Reason, Timestamp, di
 use crate::plan::state::{ByGroup, ClusterState, GroupId};
 use crate::settings::{Expander, Settings};
 
-/// A GPU costs more than the rest of its machine, so an idle one outweighs idle CPU and memory together.
+/// A GPU costs more than the rest of its machine, so an idle one outweighs idle CPU and memory
+/// together.
 const GPU_WEIGHT: f64 = 2.0;
 
 /// Scores closer than this are a tie: they are sums of floating-point shares.
@@ -37,15 +38,26 @@ impl ExpansionOption {
         pods: impl Iterator<Item = &'p Pod> + Clone,
     ) -> Option<Self> {
         let unused = |resource: &str| {
-            let requested: f64 = pods.clone().map(|pod| pod.shape.requests.get(resource) as f64).sum();
+            let requested: f64 =
+                pods.clone().map(|pod| pod.shape.requests.get(resource) as f64).sum();
             1.0 - requested / (node.capacity.get(resource).max(1) as f64 * nodes as f64)
         };
         let oldest_pod = pods.clone().map(|pod| pod.created).min()?;
         // GPUs that come through dynamic resource allocation show only in a label.
         let by_label = if node.gpu_type().is_some() { 1.0 } else { 0.0 };
-        let idle_gpus = node.capacity.gpus().map(|(gpu, _)| unused(gpu)).reduce(f64::min).unwrap_or(by_label);
+        let idle_gpus =
+            node.capacity.gpus().map(|(gpu, _)| unused(gpu)).reduce(f64::min).unwrap_or(by_label);
         let waste = unused(CPU) + unused(MEMORY);
-        Some(Self { position, group, nodes, pods: pods.count(), stranded: 0, waste, idle_gpus, oldest_pod })
+        Some(Self {
+            position,
+            group,
+            nodes,
+            pods: pods.count(),
+            stranded: 0,
+            waste,
+            idle_gpus,
+            oldest_pod,
+        })
     }
 }
 
@@ -71,15 +83,17 @@ impl<'a> ExpanderChain<'a> {
         if chain.contains(&Expander::Priority) {
             priorities = priorities::by_group(state, &mut problems);
         }
-        if chain.contains(&Expander::Price) && state.groups.iter().all(|group| group.settings.hourly_price.is_none()) {
-            let message =
-                "--expander=price has no effect, as no group has a price; set hourly-price in the setting groups";
+        if chain.contains(&Expander::Price)
+            && state.groups.iter().all(|group| group.settings.hourly_price.is_none())
+        {
+            let message = "--expander=price has no effect, as no group has a price; set hourly-price in the setting groups";
             problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
         }
         let traits = state.groups.iter().zip(priorities).map(|(group, priority)| GroupTraits {
             priority,
             price: group.settings.hourly_price,
-            random: fastrand::Rng::with_seed(digest(&format!("{} {}", group.id(), state.now))).u32(..),
+            random: fastrand::Rng::with_seed(digest(&format!("{} {}", group.id(), state.now)))
+                .u32(..),
             failed_at: group.stored.state.provisioning.backoff().map(|backoff| backoff.failed_at),
         });
         (Self { settings: state.settings, traits: traits.collect() }, problems)
@@ -96,16 +110,18 @@ impl<'a> ExpanderChain<'a> {
         left.into_iter().next()
     }
 
-    /// The positions of the options with a price that are still in the running where the chain comes to `price`, in the
-    /// order in which the rest of the chain likes them.
+    /// The positions of the options with a price that are still in the running where the chain
+    /// comes to `price`, in the order in which the rest of the chain likes them.
     pub(super) fn price_contenders(&self, options: &[ExpansionOption]) -> Vec<usize> {
-        let Some(position) = self.chain().iter().position(|expander| *expander == Expander::Price) else {
+        let Some(position) = self.chain().iter().position(|expander| *expander == Expander::Price)
+        else {
             return Vec::new();
         };
         let mut left = self.narrow(options.to_vec(), &self.chain()[..position]);
         left.retain(|option| self.price(option.group).is_some());
         let mut contenders = Vec::new();
-        while let Some(favourite) = self.narrow(left.clone(), &self.chain()[position + 1..]).first() {
+        while let Some(favourite) = self.narrow(left.clone(), &self.chain()[position + 1..]).first()
+        {
             left.retain(|option| option.position != favourite.position);
             contenders.push(favourite.position);
         }
@@ -131,7 +147,11 @@ impl<'a> ExpanderChain<'a> {
         if self.goes_by_price() { self.traits[group].price } else { None }
     }
 
-    fn narrow(&self, mut options: Vec<ExpansionOption>, chain: &[Expander]) -> Vec<ExpansionOption> {
+    fn narrow(
+        &self,
+        mut options: Vec<ExpansionOption>,
+        chain: &[Expander],
+    ) -> Vec<ExpansionOption> {
         // A group that has already failed these pods waits until every other has had its turn.
         keep_lowest(&mut options, |option| {
             self.failed_at(option.group, option.oldest_pod).map_or(-1.0, |at| at.unix() as f64)
@@ -140,18 +160,20 @@ impl<'a> ExpanderChain<'a> {
         for expander in chain {
             if *expander == Expander::Price {
                 // Costs compare only for the same pods.
-                keep_lowest(&mut options, |option| self.price(option.group).map_or(0.0, |_| -(option.pods as f64)));
+                keep_lowest(&mut options, |option| {
+                    self.price(option.group).map_or(0.0, |_| -(option.pods as f64))
+                });
             }
             keep_lowest(&mut options, |option| match expander {
                 Expander::LeastWaste => option.waste + GPU_WEIGHT * option.idle_gpus,
                 Expander::MostPods => -(option.pods as f64),
                 Expander::LeastNodes => option.nodes as f64,
-                Expander::Priority => {
-                    self.traits[option.group].priority.map_or(f64::MAX, |priority| -(priority as f64))
-                }
-                Expander::Price => {
-                    self.price(option.group).map_or(f64::MAX, |price| price.times(option.nodes as i64).as_f64())
-                }
+                Expander::Priority => self.traits[option.group]
+                    .priority
+                    .map_or(f64::MAX, |priority| -(priority as f64)),
+                Expander::Price => self
+                    .price(option.group)
+                    .map_or(f64::MAX, |price| price.times(option.nodes as i64).as_f64()),
                 Expander::Random => self.traits[option.group].random.into(),
             });
         }

@@ -1,4 +1,5 @@
-//! Adds nodes for the virtual pods of headroom, with what the pending pods have left of every limit.
+//! Adds nodes for the virtual pods of headroom, with what the pending pods have left of every
+//! limit.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -40,16 +41,19 @@ pub(super) fn fill<'a>(
         let nodes = pending.upcoming_nodes.iter().chain(&pending.new_nodes);
         nodes.filter(|node| node.group == g).map(|node| node.slot).collect()
     };
-    let Some(mut spare) = SpareCapacity::measure(state, &demand.headroom, cluster, new_nodes) else { return outcome };
-    let claimed = |g: GroupId| pending.upcoming_nodes.iter().filter(|node| node.group == g).count() as u32;
+    let Some(mut spare) = SpareCapacity::measure(state, &demand.headroom, cluster, new_nodes)
+    else {
+        return outcome;
+    };
+    let claimed =
+        |g: GroupId| pending.upcoming_nodes.iter().filter(|node| node.group == g).count() as u32;
     for headroom in &mut spare.groups {
         headroom.expect_nodes(groups.upcoming(headroom.group) - claimed(headroom.group));
     }
     let mut yields = yield_to_pending_pods(state, pending, &mut spare.groups, &mut groups.limits);
-    let awaits_idle_nodes = state
-        .groups
-        .keys()
-        .any(|g| groups.upcoming(g) > claimed(g) && spare.of(g).is_none_or(GroupHeadroom::awaits_a_node_over));
+    let awaits_idle_nodes = state.groups.keys().any(|g| {
+        groups.upcoming(g) > claimed(g) && spare.of(g).is_none_or(GroupHeadroom::awaits_a_node_over)
+    });
 
     for headroom in &mut spare.groups {
         let g = headroom.group;
@@ -58,23 +62,31 @@ pub(super) fn fill<'a>(
         }
         let mut obstacle = yields.remove(&g);
         if let Err(why) = headroom.check_fits_new_node() {
-            outcome.problems.push(why.clone().about(Target::Group(state.groups[g].id().to_owned())));
+            outcome
+                .problems
+                .push(why.clone().about(Target::Group(state.groups[g].id().to_owned())));
             obstacle.get_or_insert(why);
         }
         if headroom.template.node.cordoned {
             obstacle.get_or_insert(GroupCause::HeadroomWouldBeCordoned.into());
         }
         // A trial node is added alone.
-        let is_on_trial = pending.triggers.get(&g).is_some_and(|trigger| trigger.trial_after.is_some());
+        let is_on_trial =
+            pending.triggers.get(&g).is_some_and(|trigger| trigger.trial_after.is_some());
         if obstacle.is_none() && !is_on_trial {
-            // Pods that are placed on its upcoming nodes may land on unclaimed ones of another group instead.
+            // Pods that are placed on its upcoming nodes may land on unclaimed ones of another
+            // group instead.
             let in_doubt = if awaits_idle_nodes { headroom.pods_on(claimed(g)) } else { 0 };
             let before = groups.size(g);
             obstacle = add_nodes(state, headroom, in_doubt, &pending.expander, groups).err();
             if groups.size(g) > before {
-                outcome
-                    .added
-                    .insert(g, AddedHeadroom { nodes: groups.size(g) - before, description: headroom.describe() });
+                outcome.added.insert(
+                    g,
+                    AddedHeadroom {
+                        nodes: groups.size(g) - before,
+                        description: headroom.describe(),
+                    },
+                );
             }
         }
         outcome.findings.insert(g, headroom.finding(obstacle));
@@ -93,25 +105,29 @@ fn add_nodes(
 ) -> Result<(), Why> {
     let g = headroom.group;
     loop {
-        let lacking = headroom.shortfall().saturating_sub(headroom.upcoming).saturating_sub(tolerated);
+        let lacking =
+            headroom.shortfall().saturating_sub(headroom.upcoming).saturating_sub(tolerated);
         if lacking == 0 {
             return Ok(());
         }
         let room = groups.room(g).min(groups.left_in_this_pass(g)).min(NODES_AT_ONCE);
         let count = lacking.min(headroom.pods_on(room.max(1)));
         let pods = [PodEquivalenceGroup::of(vec![&headroom.virtual_pod; count as usize])];
-        // Virtual pods have no rules about other pods, so the rest of the cluster has no bearing on them.
+        // Virtual pods have no rules about other pods, so the rest of the cluster has no bearing on
+        // them.
         let no_workloads = Workloads::default();
         let mut cluster = ClusterSnapshot::new(&no_workloads, headroom.template.all_pods());
-        let options = groups.options(&pods, &mut cluster, |other| if other == g { room } else { 0 });
+        let options =
+            groups.options(&pods, &mut cluster, |other| if other == g { room } else { 0 });
         let unplaced = Placements::new(&pods, FirstFitIndex::default());
-        let provisioned = provision(&pods, &options, &groups.limits, expander, &unplaced, &mut cluster);
+        let provisioned =
+            provision(&pods, &options, &groups.limits, expander, &unplaced, &mut cluster);
 
         let nodes = provisioned.placements.new_nodes.len() as u32;
         if nodes == 0 {
-            return Err(groups
-                .obstacle(g)
-                .unwrap_or(GroupCause::MaxNodesPerScaleUp(state.settings.max_nodes_per_scaleup).into()));
+            return Err(groups.obstacle(g).unwrap_or(
+                GroupCause::MaxNodesPerScaleUp(state.settings.max_nodes_per_scaleup).into(),
+            ));
         }
         groups.limits = provisioned.limits;
         groups.add_nodes(g, nodes);
@@ -119,8 +135,9 @@ fn add_nodes(
     }
 }
 
-/// Real pods come first. Spare nodes are given up where that frees enough of a limit to serve them, and
-/// none is added with the room that they will need once their group's backoff is over. Returns who must give way.
+/// Real pods come first. Spare nodes are given up where that frees enough of a limit to serve them,
+/// and none is added with the room that they will need once their group's backoff is over. Returns
+/// who must give way.
 fn yield_to_pending_pods(
     state: &ClusterState,
     pending: &PendingOutcome,
@@ -155,21 +172,29 @@ fn yield_to_pending_pods(
 fn held_back(pending: &PendingOutcome, reasons: &[Reason]) -> Vec<(GroupId, usize)> {
     let mut held_back = Vec::new();
     for unserved in &pending.unserved {
-        let hindered = unserved.answers.iter_enumerated().filter(|(_, why)| reasons.contains(&why.reason));
+        let hindered =
+            unserved.answers.iter_enumerated().filter(|(_, why)| reasons.contains(&why.reason));
         held_back.extend(hindered.map(|(g, _)| (g, unserved.pods.len())));
     }
     held_back
 }
 
-/// Gives up spare nodes until one node of the group fits the limits, or none if that cannot be reached.
-fn make_room(state: &ClusterState, g: GroupId, headroom: &mut [GroupHeadroom], limits: &mut Limits) -> bool {
+/// Gives up spare nodes until one node of the group fits the limits, or none if that cannot be
+/// reached.
+fn make_room(
+    state: &ClusterState,
+    g: GroupId,
+    headroom: &mut [GroupHeadroom],
+    limits: &mut Limits,
+) -> bool {
     let mut trial = limits.clone();
     let mut given = vec![0; headroom.len()];
     while !trial.take(g) {
         let can_give = |i: &usize| {
             let donor = &headroom[*i];
             let most = donor.whole_nodes().min(state.groups[donor.group].nodes_above_minimum);
-            donor.yielded_nodes + given[*i] < most && trial.exceeded_and_shared(g, donor.group).is_some()
+            donor.yielded_nodes + given[*i] < most
+                && trial.exceeded_and_shared(g, donor.group).is_some()
         };
         let Some(donor) = (0..headroom.len()).find(can_give) else { return false };
         trial.give_back(headroom[donor].group, 1);

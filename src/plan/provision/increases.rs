@@ -40,7 +40,8 @@ pub(super) fn list(
         } else {
             provisioning.end_trial();
         }
-        // This increase restarts the timer of the open scale-up, which can then no longer time the shortage.
+        // This increase restarts the timer of the open scale-up, which can then no longer time the
+        // shortage.
         if provisioning.request().is_some()
             && let Some(shortage) = group.unrecorded_shortage
         {
@@ -48,7 +49,9 @@ pub(super) fn list(
         }
 
         let mut purposes = Vec::new();
-        let nodes = groups.size(g) - group.group.target_size - headroom.get(&g).map_or(0, |added| added.nodes);
+        let nodes = groups.size(g)
+            - group.group.target_size
+            - headroom.get(&g).map_or(0, |added| added.nodes);
         if let Some(timed_out) = trial_after {
             purposes.push(ScaleUpPurpose::Trial { timed_out });
         } else if nodes > 0 && pods.is_empty() {
@@ -57,9 +60,13 @@ pub(super) fn list(
             purposes.push(ScaleUpPurpose::PendingPods { nodes, pods: pods.len() });
         }
         if let Some(added) = headroom.get(&g) {
-            purposes.push(ScaleUpPurpose::Headroom { nodes: added.nodes, headroom: added.description.clone() });
+            purposes.push(ScaleUpPurpose::Headroom {
+                nodes: added.nodes,
+                headroom: added.description.clone(),
+            });
         }
-        let spans_zones = state.templates[g].as_ref().is_ok_and(|template| !template.zones.is_empty());
+        let spans_zones =
+            state.templates[g].as_ref().is_ok_and(|template| !template.zones.is_empty());
         let deleting = groups.cover_deleting(g);
         let why = GroupCause::ScaleUp(ScaleUpCause { purposes, spans_zones, deleting }).into();
         increases.insert(g, Increase { to: groups.size(g), why, pods });

@@ -31,7 +31,8 @@ impl Limits {
             .map(|template| template.as_ref().map_or(&unknown, |template| &template.node))
             .collect();
         // What is being removed frees no room until that has worked.
-        let mut unseen: ByGroup<u32> = state.groups.iter().map(|group| group.group.target_size).collect();
+        let mut unseen: ByGroup<u32> =
+            state.groups.iter().map(|group| group.group.target_size).collect();
         let mut limiter = ResourceLimiter::of([], state.settings);
         for node in state.nodes.iter().filter(|node| !node.is_leaving()) {
             let mut counted = node.node;
@@ -56,7 +57,11 @@ impl Limits {
         let quotas = state.snapshot.inventory.quotas.iter().map(|quota| Allowance {
             left: quota.left,
             costs: Rc::new(
-                state.groups.iter().map(|group| quota.costs.get(group.id()).copied().unwrap_or(0)).collect(),
+                state
+                    .groups
+                    .iter()
+                    .map(|group| quota.costs.get(group.id()).copied().unwrap_or(0))
+                    .collect(),
             ),
             limit: Rc::new(Limit::Quota { description: quota.description.clone() }),
         });
@@ -76,7 +81,9 @@ impl Limits {
     pub fn exceeded_and_shared(&self, group: GroupId, other: GroupId) -> Option<&Limit> {
         let step = self.next_step(group);
         let mut shared = self.allowances.iter().filter(|allowance| allowance.costs[other] > 0);
-        let exceeded = shared.find(|allowance| allowance.costs[group].saturating_mul(step) > allowance.left.max(0))?;
+        let exceeded = shared.find(|allowance| {
+            allowance.costs[group].saturating_mul(step) > allowance.left.max(0)
+        })?;
         Some(&exceeded.limit)
     }
 
@@ -95,12 +102,17 @@ impl Limits {
 
     pub fn give_back(&mut self, group: GroupId, nodes: u32) {
         for allowance in &mut self.allowances {
-            allowance.left = allowance.left.saturating_add(allowance.costs[group].saturating_mul(nodes.into()));
+            allowance.left =
+                allowance.left.saturating_add(allowance.costs[group].saturating_mul(nodes.into()));
         }
     }
 
     /// How far the group's size rises for its next node.
     fn next_step(&self, group: GroupId) -> i64 {
-        1 + self.deleting.iter().find(|(g, _)| *g == group).map_or(0, |(_, machines)| i64::from(*machines))
+        1 + self
+            .deleting
+            .iter()
+            .find(|(g, _)| *g == group)
+            .map_or(0, |(_, machines)| i64::from(*machines))
     }
 }

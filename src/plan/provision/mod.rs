@@ -1,7 +1,7 @@
 //! Stage 3: which groups scale up, and for what.
 //!
-//! [`provision`] finds new nodes for any pods, and has no effect beyond the simulated cluster. [`plan`] calls it for
-//! each kind of demand in turn.
+//! [`provision`] finds new nodes for any pods, and has no effect beyond the simulated cluster.
+//! [`plan`] calls it for each kind of demand in turn.
 
 mod estimator;
 mod existing;
@@ -76,7 +76,8 @@ pub fn plan<'a>(
     let headroom = headroom::fill(state, demand, &pending, &mut groups, cluster);
 
     let mut stored = pending.stored;
-    let increases = increases::list(state, pending.triggers, &headroom.added, &mut groups, &mut stored);
+    let increases =
+        increases::list(state, pending.triggers, &headroom.added, &mut groups, &mut stored);
     let unserved = pending.unserved.into_iter().map(|pods| pods.into_finding(state));
     ScaleUp {
         increases,

@@ -6,7 +6,10 @@ use super::increases::Trigger;
 use super::trials::Trials;
 use super::upcoming::Upcoming;
 use super::verdicts::{self, NodeSource, Unserved};
-use super::{ExpanderChain, NewNode, Placements, PlannedGroups, existing, provision, stranded, template_mismatch};
+use super::{
+    ExpanderChain, NewNode, Placements, PlannedGroups, existing, provision, stranded,
+    template_mismatch,
+};
 use crate::model::{PendingPodCause, Pod, Problem, Span, Why};
 use crate::plan::PodFinding;
 use crate::plan::demand::{Demand, PodEquivalenceGroup};
@@ -48,16 +51,18 @@ pub(super) fn serve<'a>(
     }
 
     // The pods that are left show which earlier drains and scale-ups went wrong.
-    let mut stored: ByGroup<NextState> = state.groups.iter().map(|group| group.stored.clone()).collect();
+    let mut stored: ByGroup<NextState> =
+        state.groups.iter().map(|group| group.stored.clone()).collect();
     stranded::record(state, &pods, &placements, &mut stored);
-    let mismatches = template_mismatch::record(state, &pods, &placements, groups, &mut stored, cluster);
+    let mismatches =
+        template_mismatch::record(state, &pods, &placements, groups, &mut stored, cluster);
     problems.extend(mismatches.problems);
     let trials = Trials::review(state, &pods, groups, &stored, cluster);
 
     // Upcoming nodes, and nodes that are being drained.
     let is_excluded = &|g, pod_group| trials.is_overtaken(g, pod_group);
-    let mut placements =
-        Upcoming { pods: &pods, groups, expander: &expander, is_excluded }.schedule_on_upcoming(placements, cluster);
+    let mut placements = Upcoming { pods: &pods, groups, expander: &expander, is_excluded }
+        .schedule_on_upcoming(placements, cluster);
     let upcoming_nodes = placements.new_nodes.clone();
     let cancelled_drains = existing::cancel_drains(state, &pods, &mut placements, cluster);
 
@@ -67,7 +72,8 @@ pub(super) fn serve<'a>(
     for option in &mut options {
         option.exclude(|g, pod_group| {
             trials.needs_trial(g, pod_group)
-                || template_mismatch::wait(&stored[g], pods[pod_group].sample(), state.now).is_some()
+                || template_mismatch::wait(&stored[g], pods[pod_group].sample(), state.now)
+                    .is_some()
         });
     }
     let provisioned = provision(&pods, &options, &groups.limits, &expander, &placements, cluster);
@@ -99,7 +105,11 @@ pub(super) fn serve<'a>(
 }
 
 /// Sets aside the pods that may not have a new node yet. Returns why, by pod group.
-fn postpone(state: &ClusterState, pods: &[PodEquivalenceGroup], placements: &mut Placements) -> FxHashMap<usize, Why> {
+fn postpone(
+    state: &ClusterState,
+    pods: &[PodEquivalenceGroup],
+    placements: &mut Placements,
+) -> FxHashMap<usize, Why> {
     let lacks_priorities = state.snapshot.workloads.priorities_error.is_some()
         && state.settings.expander.0.contains(&Expander::Priority)
         && state.groups.len() > 1;
@@ -121,12 +131,18 @@ fn postpone(state: &ClusterState, pods: &[PodEquivalenceGroup], placements: &mut
     waits
 }
 
-/// Raises the groups' sizes for the new nodes, and says where each node that does not exist yet comes from.
-fn add_nodes(upcoming: &[NewNode], new: &[NewNode], groups: &mut PlannedGroups) -> FxHashMap<Slot, NodeSource> {
+/// Raises the groups' sizes for the new nodes, and says where each node that does not exist yet
+/// comes from.
+fn add_nodes(
+    upcoming: &[NewNode],
+    new: &[NewNode],
+    groups: &mut PlannedGroups,
+) -> FxHashMap<Slot, NodeSource> {
     let mut sources: FxHashMap<Slot, NodeSource> =
         upcoming.iter().map(|node| (node.slot, NodeSource::Upcoming(node.group))).collect();
     for node in new {
-        // --max-nodes-per-scaleup only delays a node: another group would be a worse choice for good.
+        // --max-nodes-per-scaleup only delays a node: another group would be a worse choice for
+        // good.
         if groups.left_in_this_pass(node.group) > 0 {
             groups.add_nodes(node.group, 1);
             sources.insert(node.slot, NodeSource::New(node.group));

@@ -1,9 +1,12 @@
-//! Which pods have been placed on which node so far. Pods are given by the position of their equivalence group.
+//! Which pods have been placed on which node so far. Pods are given by the position of their
+//! equivalence group.
 
 use crate::model::Pod;
 use crate::plan::demand::PodEquivalenceGroup;
 use crate::plan::state::GroupId;
-use crate::scheduling::{ClusterSnapshot, FirstFitCursor, FirstFitIndex, Slot, depends_on_other_pods};
+use crate::scheduling::{
+    ClusterSnapshot, FirstFitCursor, FirstFitIndex, Slot, depends_on_other_pods,
+};
 
 #[derive(Clone)]
 pub struct Placements {
@@ -35,13 +38,21 @@ impl Placements {
         self.unplaced.iter().sum()
     }
 
-    pub(super) fn unplaced_of<'p, 'a>(&self, pods: &'p [PodEquivalenceGroup<'a>], pod_group: usize) -> &'p [&'a Pod] {
+    pub(super) fn unplaced_of<'p, 'a>(
+        &self,
+        pods: &'p [PodEquivalenceGroup<'a>],
+        pod_group: usize,
+    ) -> &'p [&'a Pod] {
         &pods[pod_group].pods[self.placed[pod_group].len()..][..self.unplaced[pod_group]]
     }
 
     /// Each pod group that still needs a node, with its first such pod.
-    pub(super) fn next_pods<'a>(&self, pods: &[PodEquivalenceGroup<'a>]) -> impl Iterator<Item = (usize, &'a Pod)> {
-        (0..pods.len()).filter_map(|pod_group| Some((pod_group, *self.unplaced_of(pods, pod_group).first()?)))
+    pub(super) fn next_pods<'a>(
+        &self,
+        pods: &[PodEquivalenceGroup<'a>],
+    ) -> impl Iterator<Item = (usize, &'a Pod)> {
+        (0..pods.len())
+            .filter_map(|pod_group| Some((pod_group, *self.unplaced_of(pods, pod_group).first()?)))
     }
 
     pub(super) fn record(&mut self, pod_group: usize, slot: Slot) {
@@ -55,12 +66,17 @@ impl Placements {
     }
 
     /// Places every pod that fits one of `nodes`.
-    pub(super) fn schedule<'a>(&mut self, pods: &[PodEquivalenceGroup<'a>], cluster: &mut ClusterSnapshot<'a>) {
+    pub(super) fn schedule<'a>(
+        &mut self,
+        pods: &[PodEquivalenceGroup<'a>],
+        cluster: &mut ClusterSnapshot<'a>,
+    ) {
         self.schedule_some(pods, 0..pods.len(), cluster);
         self.retry_topology_constrained(pods, cluster);
     }
 
-    /// Pods with affinity or spread rules may fit a node that refused them before others were placed.
+    /// Pods with affinity or spread rules may fit a node that refused them before others were
+    /// placed.
     pub(super) fn retry_topology_constrained<'a>(
         &mut self,
         pods: &[PodEquivalenceGroup<'a>],
@@ -85,7 +101,10 @@ impl Placements {
         let mut has_placed = false;
         for pod_group in pod_groups {
             for &pod in self.unplaced_of(pods, pod_group) {
-                let Some(slot) = cursor.find(cluster, &cluster.pre_filter(pod), &mut self.nodes) else { break };
+                let Some(slot) = cursor.find(cluster, &cluster.pre_filter(pod), &mut self.nodes)
+                else {
+                    break;
+                };
                 cluster.place(pod, slot);
                 self.record(pod_group, slot);
                 has_placed = true;

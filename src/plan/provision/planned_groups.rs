@@ -61,7 +61,9 @@ impl<'a> PlannedGroups<'a> {
     pub fn left_in_this_pass(&self, g: GroupId) -> u32 {
         match self.state.settings.max_nodes_per_scaleup {
             0 => u32::MAX,
-            most => most.saturating_sub(self.size(g).saturating_sub(self.state.groups[g].group.target_size)),
+            most => most.saturating_sub(
+                self.size(g).saturating_sub(self.state.groups[g].group.target_size),
+            ),
         }
     }
 
@@ -91,9 +93,15 @@ impl<'a> PlannedGroups<'a> {
                 && room(g) > 0
                 && !pods.is_empty()
             {
-                let mut option =
-                    GroupOption::new(g, template, &self.state.groups[g].group.template_spec, self.size(g), room(g));
-                // Upcoming nodes count, so that pods are packed onto them as they were when those were requested.
+                let mut option = GroupOption::new(
+                    g,
+                    template,
+                    &self.state.groups[g].group.template_spec,
+                    self.size(g),
+                    room(g),
+                );
+                // Upcoming nodes count, so that pods are packed onto them as they were when those
+                // were requested.
                 option.admit(pods, self.upcoming(g).saturating_add(self.room(g)), cluster);
                 options.push(option);
             }
@@ -139,17 +147,23 @@ impl<'a> PlannedGroups<'a> {
                 && let Some(obstacle) = self.obstacle(g)
             {
                 let group = &self.state.groups[g];
-                let why = Why::from(GroupCause::StaysBelowMinimum { min: group.limits.min.size, obstacle });
+                let why = Why::from(GroupCause::StaysBelowMinimum {
+                    min: group.limits.min.size,
+                    obstacle,
+                });
                 problems.push(why.about(Target::Group(group.id().to_owned())));
             }
         }
-        // A minimum is a size. Every further node must be a machine, so it also pays for those being deleted.
-        self.limits.charge_for_deleting(self.sizes.iter_enumerated().map(|(g, planned)| (g, planned.deleting)));
+        // A minimum is a size. Every further node must be a machine, so it also pays for those
+        // being deleted.
+        self.limits.charge_for_deleting(
+            self.sizes.iter_enumerated().map(|(g, planned)| (g, planned.deleting)),
+        );
         problems
     }
 
-    /// Raises the size past the machines that are being deleted, if it is to bring more than the minimum. Returns
-    /// their number.
+    /// Raises the size past the machines that are being deleted, if it is to bring more than the
+    /// minimum. Returns their number.
     pub(super) fn cover_deleting(&mut self, g: GroupId) -> u32 {
         let planned = &mut self.sizes[g];
         if planned.size <= planned.size_for_minimum {

@@ -17,21 +17,34 @@ pub(super) fn by_group(state: &ClusterState, problems: &mut Vec<Problem>) -> ByG
     let name = format!("ConfigMap {}/{PRIORITY_CONFIG_MAP}", state.settings.namespace.0);
     let mut patterns = Vec::new();
     if let Some(error) = &workloads.priorities_error {
-        problems.push(Problem::cluster(Reason::IncompleteView, format!("{name} could not be read: {error}")));
+        problems.push(Problem::cluster(
+            Reason::IncompleteView,
+            format!("{name} could not be read: {error}"),
+        ));
     } else {
         let mut flaws = Vec::new();
         patterns = parse(workloads.priorities.as_deref(), &mut flaws);
-        problems
-            .extend(flaws.iter().map(|flaw| Problem::cluster(Reason::InvalidConfiguration, format!("{name} {flaw}"))));
+        problems.extend(
+            flaws.iter().map(|flaw| {
+                Problem::cluster(Reason::InvalidConfiguration, format!("{name} {flaw}"))
+            }),
+        );
     }
-    let highest =
-        |id: &str| patterns.iter().filter(|(_, pattern)| pattern.is_match(id)).map(|(priority, _)| *priority).max();
+    let highest = |id: &str| {
+        patterns
+            .iter()
+            .filter(|(_, pattern)| pattern.is_match(id))
+            .map(|(priority, _)| *priority)
+            .max()
+    };
     state.groups.iter().map(|group| highest(group.id())).collect()
 }
 
 fn parse(text: Option<&str>, flaws: &mut Vec<String>) -> Vec<(i64, Pattern)> {
     let Some(text) = text else {
-        flaws.push("is missing, or has no key named priorities; all groups have the same priority".into());
+        flaws.push(
+            "is missing, or has no key named priorities; all groups have the same priority".into(),
+        );
         return Vec::new();
     };
     let options = serde_saphyr::options! {
@@ -41,14 +54,18 @@ fn parse(text: Option<&str>, flaws: &mut Vec<String>) -> Vec<(i64, Pattern)> {
     let entries = match serde_saphyr::from_str_with_options(text, options) {
         Ok(Entries(entries)) => entries,
         Err(error) => {
-            flaws.push(format!("is invalid ({error}), so all groups have the same priority; {EXAMPLE}"));
+            flaws.push(format!(
+                "is invalid ({error}), so all groups have the same priority; {EXAMPLE}"
+            ));
             return Vec::new();
         }
     };
     let mut patterns = Vec::new();
     for (key, value) in entries {
         let Ok(priority) = key.trim().parse::<i64>() else {
-            flaws.push(format!("has the priority {key:?}, which is left out; make it a whole number"));
+            flaws.push(format!(
+                "has the priority {key:?}, which is left out; make it a whole number"
+            ));
             continue;
         };
         let items = match value {
@@ -59,7 +76,9 @@ fn parse(text: Option<&str>, flaws: &mut Vec<String>) -> Vec<(i64, Pattern)> {
         for item in items {
             match pattern(item) {
                 Ok(pattern) => patterns.push((priority, pattern)),
-                Err(fault) => flaws.push(format!("has a pattern under {priority} that is left out: {fault}")),
+                Err(fault) => {
+                    flaws.push(format!("has a pattern under {priority} that is left out: {fault}"))
+                }
             }
         }
     }

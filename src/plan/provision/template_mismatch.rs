@@ -1,4 +1,5 @@
-//! Notices a new node that refuses the pods it came for, so that its group is not asked for another like it.
+//! Notices a new node that refuses the pods it came for, so that its group is not asked for another
+//! like it.
 //!
 //! A template may promise a label that nodes lack, or say nothing of a taint that they have.
 
@@ -8,7 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::estimator::could_ever_take;
 use super::{Placements, PlannedGroups};
-use crate::model::{GroupCause, Pod, Problem, Reason, Role, Target, TemplateMismatch, Timestamp, Why};
+use crate::model::{
+    GroupCause, Pod, Problem, Reason, Role, Target, TemplateMismatch, Timestamp, Why,
+};
 use crate::plan::demand::PodEquivalenceGroup;
 use crate::plan::state::{ByGroup, ClusterState, EQUIPPED_WITHIN, GroupStatus, NextState, NodeId};
 use crate::scheduling::{ClusterSnapshot, FilterFailure, Slot};
@@ -47,16 +50,23 @@ pub(super) fn record<'a>(
             continue;
         }
         let fits_template = could_ever_take(template, pods, cluster);
-        let waiting: Vec<&Pod> =
-            waiting.into_iter().filter(|(pod_group, _)| fits_template[*pod_group]).map(|(_, pod)| pod).collect();
+        let waiting: Vec<&Pod> = waiting
+            .into_iter()
+            .filter(|(pod_group, _)| fits_template[*pod_group])
+            .map(|(_, pod)| pod)
+            .collect();
 
         if state.now - newest.created < EQUIPPED_WITHIN {
-            for node in recent.iter().take_while(|node| state.now - node.created < EQUIPPED_WITHIN) {
+            for node in recent.iter().take_while(|node| state.now - node.created < EQUIPPED_WITHIN)
+            {
                 // Dates are whole seconds, so an empty node may have come for a pod of its own age.
                 let came_for = |pod: &Pod| {
-                    pod.created < node.created || (pod.created == node.created && is_empty(node.slot, cluster))
+                    pod.created < node.created
+                        || (pod.created == node.created && is_empty(node.slot, cluster))
                 };
-                let is_refused = |pod: &&&'a Pod| came_for(pod) && own_failure(pod, node.slot, cluster).is_some();
+                let is_refused = |pod: &&&'a Pod| {
+                    came_for(pod) && own_failure(pod, node.slot, cluster).is_some()
+                };
                 if let Some(pod) = waiting.iter().find(is_refused) {
                     groups.expect_node(g);
                     mismatches.expected_pods.insert(node.id, pod);
@@ -65,22 +75,35 @@ pub(super) fn record<'a>(
             continue;
         }
         let stored = &mut stored[g];
-        if stored.state.anti_flapping.mismatch().is_some_and(|known| known.node_created >= newest.created) {
+        if stored
+            .state
+            .anti_flapping
+            .mismatch()
+            .is_some_and(|known| known.node_created >= newest.created)
+        {
             continue;
         }
         // One odd node among good ones says nothing of the next, nor does one zone of the others.
         let refused_by_all = |pod: &'a Pod| {
             let witnesses = &recent[..recent.partition_point(|node| node.created > pod.created)];
             let failure = lasting_failure(pod, witnesses.first()?.slot, cluster)?;
-            let all_agree = witnesses.iter().all(|node| lasting_failure(pod, node.slot, cluster).is_some());
+            let all_agree =
+                witnesses.iter().all(|node| lasting_failure(pod, node.slot, cluster).is_some());
             (all_agree && witnesses.len() >= template.zones.len()).then_some((pod, failure))
         };
-        let refused: Vec<(&Pod, FilterFailure)> = waiting.into_iter().filter_map(refused_by_all).collect();
+        let refused: Vec<(&Pod, FilterFailure)> =
+            waiting.into_iter().filter_map(refused_by_all).collect();
         let Some((pod, failure)) = refused.first() else { continue };
         let node = state.nodes[newest.id].name().to_owned();
-        let why = Why::from(GroupCause::TemplateMismatch { node, pod: pod.id(), failure: failure.why() });
+        let why =
+            Why::from(GroupCause::TemplateMismatch { node, pod: pod.id(), failure: failure.why() });
         let workloads = refused.iter().map(|(pod, _)| pod.workload()).collect();
-        stored.state.anti_flapping.mismatched(group.group, newest.created, workloads, why.message());
+        stored.state.anti_flapping.mismatched(
+            group.group,
+            newest.created,
+            workloads,
+            why.message(),
+        );
         stored.why = Some(why.clone());
         mismatches.problems.push(why.about(Target::Group(group.id().to_owned())));
     }
@@ -108,15 +131,24 @@ fn recent_nodes(state: &ClusterState, group: &GroupStatus) -> Vec<RecentNode> {
 }
 
 /// Also a volume that cannot be used from the node, which other pods on it would hide.
-fn lasting_failure<'a>(pod: &'a Pod, slot: Slot, cluster: &ClusterSnapshot<'a>) -> Option<FilterFailure<'a>> {
+fn lasting_failure<'a>(
+    pod: &'a Pod,
+    slot: Slot,
+    cluster: &ClusterSnapshot<'a>,
+) -> Option<FilterFailure<'a>> {
     own_failure(pod, slot, cluster).or_else(|| {
         let failure = cluster.check_volumes(&cluster.pre_filter(pod), slot).err()?;
-        matches!(failure, FilterFailure::VolumeAffinity { .. } | FilterFailure::VolumeZone { .. }).then_some(failure)
+        matches!(failure, FilterFailure::VolumeAffinity { .. } | FilterFailure::VolumeZone { .. })
+            .then_some(failure)
     })
 }
 
 /// A filter failure that lies in the node itself, and not in the workloads on it or around it.
-fn own_failure<'a>(pod: &'a Pod, slot: Slot, cluster: &ClusterSnapshot<'a>) -> Option<FilterFailure<'a>> {
+fn own_failure<'a>(
+    pod: &'a Pod,
+    slot: Slot,
+    cluster: &ClusterSnapshot<'a>,
+) -> Option<FilterFailure<'a>> {
     let failure = cluster.check(&cluster.pre_filter(pod), slot).err()?;
     let lies_in_node = match (&failure, failure.reason()) {
         (FilterFailure::Insufficient { resource, .. }, _) => {

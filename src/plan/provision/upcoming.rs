@@ -1,5 +1,5 @@
-//! Places pods on nodes that are already on their way. A pod left over here gets a second node, so several ways of
-//! packing are tried.
+//! Places pods on nodes that are already on their way. A pod left over here gets a second node, so
+//! several ways of packing are tried.
 
 use super::estimator::pack_most_constrained_first;
 use super::{ExpanderChain, GroupOption, Limits, Placements, PlannedGroups, provision};
@@ -12,8 +12,8 @@ enum Packing {
     /// As the expanders choose among the upcoming nodes.
     ByExpander,
     MostConstrainedFirst,
-    /// As if the upcoming nodes had not been requested. The search for the cheapest mix need not find the same
-    /// packing when it has less to choose from.
+    /// As if the upcoming nodes had not been requested. The search for the cheapest mix need not
+    /// find the same packing when it has less to choose from.
     Replay,
 }
 
@@ -26,7 +26,11 @@ pub(super) struct Upcoming<'r, 'a> {
 }
 
 impl<'a> Upcoming<'_, 'a> {
-    pub fn schedule_on_upcoming(&self, before: Placements, cluster: &mut ClusterSnapshot<'a>) -> Placements {
+    pub fn schedule_on_upcoming(
+        &self,
+        before: Placements,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Placements {
         let options = self.options(cluster, |g| self.groups.upcoming(g));
         if options.is_empty() {
             return before;
@@ -56,26 +60,40 @@ impl<'a> Upcoming<'_, 'a> {
     ) -> Option<Placements> {
         let Self { pods, groups, expander, .. } = *self;
         match packing {
-            Packing::ByExpander => {
-                Some(provision(pods, options, &Limits::default(), expander, before, cluster).placements)
-            }
+            Packing::ByExpander => Some(
+                provision(pods, options, &Limits::default(), expander, before, cluster).placements,
+            ),
             Packing::MostConstrainedFirst if options.len() > 1 => {
                 Some(pack_most_constrained_first(pods, options, expander, before, cluster))
             }
             Packing::Replay if expander.goes_by_price() => {
-                let options = self.options(cluster, |g| groups.upcoming(g).saturating_add(groups.room(g)));
-                let replayed =
-                    provision(pods, &options, &groups.limits_without_upcoming(), expander, before, cluster).placements;
-                let nodes_of = |g: GroupId| replayed.new_nodes.iter().filter(|node| node.group == g).count();
-                let are_all_upcoming =
-                    options.iter().all(|option| nodes_of(option.group) <= groups.upcoming(option.group) as usize);
+                let options =
+                    self.options(cluster, |g| groups.upcoming(g).saturating_add(groups.room(g)));
+                let replayed = provision(
+                    pods,
+                    &options,
+                    &groups.limits_without_upcoming(),
+                    expander,
+                    before,
+                    cluster,
+                )
+                .placements;
+                let nodes_of =
+                    |g: GroupId| replayed.new_nodes.iter().filter(|node| node.group == g).count();
+                let are_all_upcoming = options
+                    .iter()
+                    .all(|option| nodes_of(option.group) <= groups.upcoming(option.group) as usize);
                 are_all_upcoming.then_some(replayed)
             }
             Packing::MostConstrainedFirst | Packing::Replay => None,
         }
     }
 
-    fn options(&self, cluster: &mut ClusterSnapshot<'a>, room: impl Fn(GroupId) -> u32) -> Vec<GroupOption<'a>> {
+    fn options(
+        &self,
+        cluster: &mut ClusterSnapshot<'a>,
+        room: impl Fn(GroupId) -> u32,
+    ) -> Vec<GroupOption<'a>> {
         let mut options = self.groups.options(self.pods, cluster, room);
         for option in &mut options {
             option.exclude(self.is_excluded);

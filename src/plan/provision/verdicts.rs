@@ -39,7 +39,11 @@ pub(super) struct Unserved {
 
 impl Unserved {
     pub fn into_finding(self, state: &ClusterState) -> PodFinding {
-        let groups = if self.why.reason == Reason::NoGroupFits { name_groups(state, self.answers) } else { Vec::new() };
+        let groups = if self.why.reason == Reason::NoGroupFits {
+            name_groups(state, self.answers)
+        } else {
+            Vec::new()
+        };
         PodFinding { pods: self.pods, why: self.why, groups }
     }
 }
@@ -57,7 +61,10 @@ pub(super) fn served<'a>(
     let mut by_source: BTreeMap<NodeSource, Vec<&Pod>> = BTreeMap::new();
     for (pod_group, slots) in pods.iter().zip(&placements.placed) {
         for (&pod, slot) in pod_group.pods.iter().zip(slots) {
-            by_source.entry(sources.get(slot).copied().unwrap_or(NodeSource::Existing)).or_default().push(pod);
+            by_source
+                .entry(sources.get(slot).copied().unwrap_or(NodeSource::Existing))
+                .or_default()
+                .push(pod);
             if let Some(&id) = existing.get(slot) {
                 served.expected_pods.entry(id).or_insert(pod);
             }
@@ -69,12 +76,19 @@ pub(super) fn served<'a>(
             NodeSource::Existing => PendingPodCause::FitsExistingNode,
             NodeSource::Upcoming(g) => {
                 served.awaited_groups.insert(g);
-                PendingPodCause::Upcoming { group: name(g), delay: upcoming_delay(state, &state.groups[g]) }
+                PendingPodCause::Upcoming {
+                    group: name(g),
+                    delay: upcoming_delay(state, &state.groups[g]),
+                }
             }
             NodeSource::New(g) => {
-                served
-                    .triggers
-                    .push((g, Trigger { pods: pods.iter().map(|pod| pod.reference()).collect(), trial_after: None }));
+                served.triggers.push((
+                    g,
+                    Trigger {
+                        pods: pods.iter().map(|pod| pod.reference()).collect(),
+                        trial_after: None,
+                    },
+                ));
                 PendingPodCause::ScalesUp { group: name(g) }
             }
             NodeSource::LaterPass(g) => PendingPodCause::ScalesUpLater {
@@ -135,8 +149,10 @@ pub(super) fn for_lone_pod<'a>(
 ) -> Vec<GroupVerdict> {
     let mut groups = PlannedGroups::new(state);
     groups.scale_up_to_minimums(&[]);
-    let answers =
-        state.groups.iter_enumerated().map(|(g, group)| answer(state, g, pod, &groups, &group.stored, cluster));
+    let answers = state
+        .groups
+        .iter_enumerated()
+        .map(|(g, group)| answer(state, g, pod, &groups, &group.stored, cluster));
     name_groups(state, answers.collect())
 }
 
@@ -166,14 +182,23 @@ fn answer<'a>(
 
 /// Also adds the groups that could not be read.
 fn name_groups(state: &ClusterState, answers: ByGroup<Why>) -> Vec<GroupVerdict> {
-    let read = state.groups.iter().zip(answers).map(|(group, why)| GroupVerdict { group: group.id().to_owned(), why });
+    let read = state
+        .groups
+        .iter()
+        .zip(answers)
+        .map(|(group, why)| GroupVerdict { group: group.id().to_owned(), why });
     let unreadable = state.snapshot.inventory.unreadable.iter();
-    read.chain(unreadable.map(|problem| GroupVerdict { group: problem.target.to_string(), why: problem.why.clone() }))
-        .collect()
+    read.chain(unreadable.map(|problem| GroupVerdict {
+        group: problem.target.to_string(),
+        why: problem.why.clone(),
+    }))
+    .collect()
 }
 
 fn summary(state: &ClusterState, answers: &ByGroup<Why>) -> Why {
-    let all = || answers.iter().chain(state.snapshot.inventory.unreadable.iter().map(|problem| &problem.why));
+    let all = || {
+        answers.iter().chain(state.snapshot.inventory.unreadable.iter().map(|problem| &problem.why))
+    };
     // A fault in the pod's own claim is the whole story.
     if let Some(first) = all().next()
         && first.reason == Reason::Volume
@@ -193,7 +218,10 @@ fn upcoming_delay(state: &ClusterState, group: &GroupStatus) -> Option<UpcomingD
     if let Some(error) = unregistered.find_map(|instance| instance.provisioning_error.clone()) {
         return Some(UpcomingDelay::Provider(error));
     }
-    state
-        .members(group)
-        .find_map(|node| Some(UpcomingDelay::Starting { gap: node.startup_gap.clone()?, node: node.name().to_owned() }))
+    state.members(group).find_map(|node| {
+        Some(UpcomingDelay::Starting {
+            gap: node.startup_gap.clone()?,
+            node: node.name().to_owned(),
+        })
+    })
 }

@@ -10,8 +10,9 @@ use crate::scheduling::{ClusterSnapshot, Origin};
 
 /// Leaving nodes are left out. So are starting nodes, since an upcoming node stands in for each.
 pub(super) fn assign_slots(state: &mut ClusterState) {
-    let is_simulated =
-        |node: &&mut StateNode| !matches!(node.readiness, NodeReadiness::Starting | NodeReadiness::Leaving);
+    let is_simulated = |node: &&mut StateNode| {
+        !matches!(node.readiness, NodeReadiness::Starting | NodeReadiness::Leaving)
+    };
     for (slot, node) in state.nodes.iter_mut().filter(is_simulated).enumerate() {
         node.slot = Some(slot);
     }
@@ -28,7 +29,8 @@ pub(super) fn assign_slots(state: &mut ClusterState) {
 }
 
 impl ClusterState<'_> {
-    /// Returns the nodes with their bound and nominated pods. Our own pod is left out, as any node will do for it.
+    /// Returns the nodes with their bound and nominated pods. Our own pod is left out, as any node
+    /// will do for it.
     pub fn cluster_snapshot(&self) -> ClusterSnapshot<'_> {
         let workloads = &self.snapshot.workloads;
         let daemon_pods = self.templates.iter().flatten().flat_map(|template| template.all_pods());
@@ -37,8 +39,12 @@ impl ClusterState<'_> {
             cluster.add_node(node.after_this_pass(), Origin::Real);
         }
         for pod in workloads.pods.iter().filter(|pod| !self.is_own_pod(pod)) {
-            let (Placement::Bound(name) | Placement::Nominated(name)) = &pod.placement else { continue };
-            let Some(slot) = self.node_id(name).and_then(|id| self.nodes[id].slot) else { continue };
+            let (Placement::Bound(name) | Placement::Nominated(name)) = &pod.placement else {
+                continue;
+            };
+            let Some(slot) = self.node_id(name).and_then(|id| self.nodes[id].slot) else {
+                continue;
+            };
             if is_expendable(pod, self.settings) {
                 cluster.note_expendable(pod, slot);
             } else {

@@ -2,7 +2,8 @@
 
 use super::{EffectiveLimits, NodeId};
 use crate::model::{
-    BackoffPolicy, Change, DeletionMark, GroupState, NodeGroup, SeenNode, Shortage, Span, Timestamp, Why,
+    BackoffPolicy, Change, DeletionMark, GroupState, NodeGroup, SeenNode, Shortage, Span,
+    Timestamp, Why,
 };
 use crate::plan::{NodeCounts, Overrides, validation};
 use crate::settings::{GroupSettings, Settings};
@@ -20,8 +21,8 @@ pub struct GroupStatus<'a> {
     pub counts: NodeCounts,
     /// Nodes on their way that pending pods may count on.
     pub upcoming: u32,
-    /// Several machines that we have only just removed are still being deleted. Scaling up past them all would
-    /// bring each of them back, so they get a little time to go.
+    /// Several machines that we have only just removed are still being deleted. Scaling up past
+    /// them all would bring each of them back, so they get a little time to go.
     pub awaits_deletions: bool,
 
     /// Why nothing at all may be written to it.
@@ -43,7 +44,8 @@ pub struct GroupStatus<'a> {
     pub leftover_marks: Vec<String>,
 }
 
-/// Reasons why something may not be done. None is ever taken back, and the first is the one that is shown.
+/// Reasons why something may not be done. None is ever taken back, and the first is the one that is
+/// shown.
 #[derive(Debug, Clone, Default)]
 pub struct BlockList(Vec<Why>);
 
@@ -56,7 +58,12 @@ pub struct NextState {
 }
 
 impl<'a> GroupStatus<'a> {
-    pub(super) fn new(group: &'a NodeGroup, settings: &Settings, overrides: &Overrides, now: Timestamp) -> Self {
+    pub(super) fn new(
+        group: &'a NodeGroup,
+        settings: &Settings,
+        overrides: &Overrides,
+        now: Timestamp,
+    ) -> Self {
         let overrides = overrides.groups.get(&group.id).cloned().unwrap_or_default();
         let mut settings = settings.for_group(group);
         settings.provision_time = overrides.provision_time.unwrap_or(settings.provision_time);
@@ -64,11 +71,17 @@ impl<'a> GroupStatus<'a> {
         let state = group.state.valid().cloned().unwrap_or_default();
         let awaits_deletions = group.deleting_outlasts_size
             && group.deleting_count() > 1
-            && state.cooldowns.last_deletion().is_some_and(|time| time <= now && now - time < USUAL_DELETION_TIME);
+            && state
+                .cooldowns
+                .last_deletion()
+                .is_some_and(|time| time <= now && now - time < USUAL_DELETION_TIME);
         Self {
             group,
-            nodes_above_minimum: validation::nodes_above_minimum(group).saturating_sub(limits.min.size - group.min),
-            has_foreign_marks: group.live().any(|instance| instance.mark == Some(DeletionMark::Foreign)),
+            nodes_above_minimum: validation::nodes_above_minimum(group)
+                .saturating_sub(limits.min.size - group.min),
+            has_foreign_marks: group
+                .live()
+                .any(|instance| instance.mark == Some(DeletionMark::Foreign)),
             limits,
             settings,
             members: Vec::new(),
@@ -76,7 +89,9 @@ impl<'a> GroupStatus<'a> {
             upcoming: 0,
             awaits_deletions,
             holds: BlockList(group.hold.iter().cloned().collect()),
-            scale_up_blocks: BlockList(group.scale_up_block.iter().cloned().chain(overrides.scale_up_block).collect()),
+            scale_up_blocks: BlockList(
+                group.scale_up_block.iter().cloned().chain(overrides.scale_up_block).collect(),
+            ),
             scale_down_blocks: BlockList(group.scale_down_block.iter().cloned().collect()),
             deletion_waits: BlockList(group.deletion_wait.iter().cloned().collect()),
             stored: NextState { state, why: None },

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::StateNode;
 use crate::model::{
-    Binding, Instance, Node, NodeCause, Operator, Pod, Pvc, Role, SafeToEvict, Snapshot, Storage, Volume, Why,
-    is_zone_or_region,
+    Binding, Instance, Node, NodeCause, Operator, Pod, Pvc, Role, SafeToEvict, Snapshot, Storage,
+    Volume, Why, is_zone_or_region,
 };
 use crate::plan::validation;
 use crate::settings::Settings;
@@ -64,22 +64,28 @@ impl<'a> LocalStorage<'a> {
 
     /// A released volume still has its data.
     fn holds_data(&self, volume: &Volume) -> bool {
-        let is_given_up = volume.safe_to_evict || self.claim_of(volume).is_some_and(|claim| claim.safe_to_evict);
+        let is_given_up =
+            volume.safe_to_evict || self.claim_of(volume).is_some_and(|claim| claim.safe_to_evict);
         self.keeps_data && volume.claim.is_some() && !volume.available && !is_given_up
     }
 
     pub fn hold_on(&self, node: &Node, pods: &[&Pod]) -> Option<Why> {
         if let Some((pod, claim)) = self.provisioning.get(node.name.as_str()) {
-            return Some(NodeCause::VolumeProvisioning { pod: pod.id(), claim: (*claim).to_owned() }.into());
+            return Some(
+                NodeCause::VolumeProvisioning { pod: pod.id(), claim: (*claim).to_owned() }.into(),
+            );
         }
         let volume = self.tied_to(node, pods).or_else(|| self.mounted_by(pods))?;
         let claim = self.storage.volumes[volume].claim.clone().unwrap_or_default();
         Some(NodeCause::LocalVolume { volume: volume.to_owned(), claim }.into())
     }
 
-    /// A volume that may be on this machine, which has lost its Node. Without the Node's name, any orphan may.
+    /// A volume that may be on this machine, which has lost its Node. Without the Node's name, any
+    /// orphan may.
     pub fn orphan_on(&self, instance: &Instance) -> Option<&'a str> {
-        let is_its_node = |node: &str| instance.node_name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(node));
+        let is_its_node = |node: &str| {
+            instance.node_name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(node))
+        };
         self.orphans.iter().find(|(_, node)| is_its_node(node)).map(|(volume, _)| *volume)
     }
 
@@ -93,9 +99,12 @@ impl<'a> LocalStorage<'a> {
                 let volume = &self.storage.volumes[name];
                 let owner = self.claim_of(volume).and_then(|claim| claim.owner.as_ref());
                 // An ephemeral volume ends with its pod.
-                let is_disposable = pods.iter().any(|pod| Some(&pod.uid) == owner && may_lose_data(pod));
+                let is_disposable =
+                    pods.iter().any(|pod| Some(&pod.uid) == owner && may_lose_data(pod));
                 let affinity = volume.node_affinity.as_ref();
-                if !is_disposable && affinity.is_some_and(|affinity| affinity.matches(&node.name, &node.labels)) {
+                if !is_disposable
+                    && affinity.is_some_and(|affinity| affinity.matches(&node.name, &node.labels))
+                {
                     return Some(name);
                 }
             }
@@ -106,9 +115,15 @@ impl<'a> LocalStorage<'a> {
     /// A `hostPath` volume need not say which node it is on.
     fn mounted_by(&self, pods: &[&Pod]) -> Option<&'a str> {
         for pod in pods.iter().filter(|pod| !may_lose_data(pod)) {
-            for claim in pod.claims.iter().filter_map(|name| self.storage.claim(&pod.shape.namespace, name)) {
+            for claim in
+                pod.claims.iter().filter_map(|name| self.storage.claim(&pod.shape.namespace, name))
+            {
                 if let Binding::Bound(name) = &claim.binding
-                    && self.storage.volumes.get(name).is_some_and(|volume| volume.local && self.holds_data(volume))
+                    && self
+                        .storage
+                        .volumes
+                        .get(name)
+                        .is_some_and(|volume| volume.local && self.holds_data(volume))
                 {
                     return Some(name);
                 }
@@ -129,8 +144,10 @@ fn may_lose_data(pod: &Pod) -> bool {
 
 /// The labels that a volume's node affinity asks for, less those that many nodes have or will have.
 pub fn required_labels(volume: &Volume) -> impl Iterator<Item = (&str, &[String])> {
-    const PLACES: [&str; 5] = ["location", "rack", "datacenter", "kubernetes.io/os", "kubernetes.io/arch"];
-    let is_broad = |key: &str| is_zone_or_region(key) || PLACES.iter().any(|ending| key.ends_with(ending));
+    const PLACES: [&str; 5] =
+        ["location", "rack", "datacenter", "kubernetes.io/os", "kubernetes.io/arch"];
+    let is_broad =
+        |key: &str| is_zone_or_region(key) || PLACES.iter().any(|ending| key.ends_with(ending));
     let terms = volume.node_affinity.iter().flat_map(|affinity| &affinity.0);
     let requirements = terms.flat_map(|term| term.labels.0.iter().chain(&term.name));
     let narrow = requirements.filter(move |it| it.operator == Operator::In && !is_broad(&it.key));
@@ -145,8 +162,11 @@ struct LabelKey<'a> {
 
 impl<'a> LabelKey<'a> {
     fn of(key: &str, nodes: &'a [Node]) -> Self {
-        let value_on = |node: &'a Node| if key == NAME_FIELD { Some(&node.name) } else { node.labels.get(key) };
-        let holders: Vec<(&Node, &String)> = nodes.iter().filter_map(|node| Some((node, value_on(node)?))).collect();
+        let value_on = |node: &'a Node| {
+            if key == NAME_FIELD { Some(&node.name) } else { node.labels.get(key) }
+        };
+        let holders: Vec<(&Node, &String)> =
+            nodes.iter().filter_map(|node| Some((node, value_on(node)?))).collect();
         let values: FxHashSet<&str> = holders.iter().map(|(_, value)| value.as_str()).collect();
         let is_per_node = is_named_after_node(key)
             || holders.iter().any(|(node, value)| node.is_called(value))
@@ -155,8 +175,11 @@ impl<'a> LabelKey<'a> {
     }
 }
 
-/// Checks that none of a group's nodes has data. Where the provider picks the victim, it could pick that one.
-pub fn check_peer_storage<'n, 'a: 'n>(peers: impl Iterator<Item = &'n StateNode<'a>>) -> Result<(), Why> {
+/// Checks that none of a group's nodes has data. Where the provider picks the victim, it could pick
+/// that one.
+pub fn check_peer_storage<'n, 'a: 'n>(
+    peers: impl Iterator<Item = &'n StateNode<'a>>,
+) -> Result<(), Why> {
     for peer in peers.filter(|peer| !peer.is_leaving()) {
         if let Some(why) = &peer.storage_hold {
             return Err(validation::protected_peer(peer.name(), why.clone()));
@@ -166,7 +189,17 @@ pub fn check_peer_storage<'n, 'a: 'n>(peers: impl Iterator<Item = &'n StateNode<
 }
 
 pub fn is_named_after_node(key: &str) -> bool {
-    const NAMES: [&str; 9] =
-        ["hostname", "host", "node", "nodename", "node-name", "nodeid", "node-id", "instance", "instance-id"];
-    key == NAME_FIELD || NAMES.contains(&key.rsplit('/').next().unwrap_or_default().to_lowercase().as_str())
+    const NAMES: [&str; 9] = [
+        "hostname",
+        "host",
+        "node",
+        "nodename",
+        "node-name",
+        "nodeid",
+        "node-id",
+        "instance",
+        "instance-id",
+    ];
+    key == NAME_FIELD
+        || NAMES.contains(&key.rsplit('/').next().unwrap_or_default().to_lowercase().as_str())
 }

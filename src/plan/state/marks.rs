@@ -2,8 +2,8 @@
 
 use super::{ClusterState, GroupStatus, StateNode};
 use crate::model::{
-    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Node, NodeCause, Problem, Reason, Snapshot, Span, StateFault, Stored,
-    Target, Timestamp, Why,
+    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Node, NodeCause, Problem, Reason, Snapshot, Span,
+    StateFault, Stored, Target, Timestamp, Why,
 };
 use crate::plan::NodeReadiness;
 
@@ -21,7 +21,8 @@ pub(super) fn resolve(state: &mut ClusterState) {
         } else if let Some(group) = group {
             state.problems.extend(drop_damaged_state(node, now));
             state.problems.extend(resolve_removal(node, group));
-            let is_void = last_confirmed(snapshot, node.node).is_some_and(|time| now - time > settings.max_pass_gap);
+            let is_void = last_confirmed(snapshot, node.node)
+                .is_some_and(|time| now - time > settings.max_pass_gap);
             let watched_since = if is_void { now } else { unbroken_since };
             resolve_timer(node, now, watched_since, settings.node_deletion_candidate_ttl);
         } else if !snapshot.inventory.unreadable.is_empty() {
@@ -64,8 +65,11 @@ fn drop_damaged_state(node: &mut StateNode, now: Timestamp) -> Option<Problem> {
     let fault = match &node.node.state {
         Stored::Garbled(error) => StateFault::Garbled(error.clone()),
         Stored::Valid(state) => {
-            let removal_dates = state.removal.iter().flat_map(|removal| [removal.since, removal.progress_at]);
-            StateFault::FutureDate(removal_dates.chain(state.unneeded_since).find(|date| *date > now + CLOCK_SLACK)?)
+            let removal_dates =
+                state.removal.iter().flat_map(|removal| [removal.since, removal.progress_at]);
+            StateFault::FutureDate(
+                removal_dates.chain(state.unneeded_since).find(|date| *date > now + CLOCK_SLACK)?,
+            )
         }
         _ => return None,
     };
@@ -92,14 +96,18 @@ fn resolve_removal(node: &mut StateNode, group: &GroupStatus) -> Option<Problem>
             node.keep(NodeCause::LeftoverTaint);
             if node.node.cordoned {
                 let name = node.name().to_owned();
-                return Some(Why::from(NodeCause::LeftoverCordon { node: name.clone() }).about(Target::Node(name)));
+                return Some(
+                    Why::from(NodeCause::LeftoverCordon { node: name.clone() })
+                        .about(Target::Node(name)),
+                );
             }
         }
     }
     None
 }
 
-/// A timer says "unneeded in every pass since", which means nothing across a time when no pass judged the node.
+/// A timer says "unneeded in every pass since", which means nothing across a time when no pass
+/// judged the node.
 fn resolve_timer(node: &mut StateNode, now: Timestamp, watched_since: Timestamp, ttl: Span) {
     if node.decision.is_some() || node.is_draining() {
         return;

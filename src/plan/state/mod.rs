@@ -1,4 +1,5 @@
-//! Stage 1: how each node and group stands, before any pod is tried anywhere. Later stages only read it.
+//! Stage 1: how each node and group stands, before any pod is tried anywhere. Later stages only
+//! read it.
 
 mod cluster_snapshot;
 mod group;
@@ -66,7 +67,10 @@ impl<'a> ClusterState<'a> {
         self.node_ids.get(name).copied()
     }
 
-    pub fn members<'s>(&'s self, group: &'s GroupStatus) -> impl Iterator<Item = &'s StateNode<'a>> + Clone {
+    pub fn members<'s>(
+        &'s self,
+        group: &'s GroupStatus,
+    ) -> impl Iterator<Item = &'s StateNode<'a>> + Clone {
         group.members.iter().map(|id| &self.nodes[*id])
     }
 
@@ -84,10 +88,17 @@ impl<'a> ClusterState<'a> {
     }
 
     /// Matches pods to nodes, and nodes to groups.
-    fn join(snapshot: &'a Snapshot, settings: &'a Settings, overrides: &'a Overrides, storage: &LocalStorage) -> Self {
-        let mut nodes: ByNode<StateNode> = snapshot.nodes.iter().map(|node| StateNode::new(node, settings)).collect();
+    fn join(
+        snapshot: &'a Snapshot,
+        settings: &'a Settings,
+        overrides: &'a Overrides,
+        storage: &LocalStorage,
+    ) -> Self {
+        let mut nodes: ByNode<StateNode> =
+            snapshot.nodes.iter().map(|node| StateNode::new(node, settings)).collect();
         nodes.sort_by_key(|node| &node.node.name);
-        let node_ids: FxHashMap<&str, NodeId> = nodes.iter_enumerated().map(|(id, node)| (node.name(), id)).collect();
+        let node_ids: FxHashMap<&str, NodeId> =
+            nodes.iter_enumerated().map(|(id, node)| (node.name(), id)).collect();
         for pod in &snapshot.workloads.pods {
             if let Some(&id) = pod.node().and_then(|name| node_ids.get(name)) {
                 nodes[id].pods.push(pod);
@@ -95,8 +106,9 @@ impl<'a> ClusterState<'a> {
         }
 
         let groups = snapshot.inventory.groups.iter();
-        let mut groups: ByGroup<GroupStatus> =
-            groups.map(|group| GroupStatus::new(group, settings, overrides, snapshot.now)).collect();
+        let mut groups: ByGroup<GroupStatus> = groups
+            .map(|group| GroupStatus::new(group, settings, overrides, snapshot.now))
+            .collect();
         groups.sort_by_key(GroupStatus::id);
         for (g, group) in groups.iter_mut_enumerated() {
             for instance in &group.group.instances {
@@ -118,7 +130,9 @@ impl<'a> ClusterState<'a> {
 
         // Jobs follow each other, so only the newest one's pod needs room.
         let bound = nodes.iter().flat_map(|node| &node.pods).copied();
-        let own_pod = bound.filter(|pod| is_own(pod, &snapshot.workloads, settings)).max_by_key(|pod| pod.created);
+        let own_pod = bound
+            .filter(|pod| is_own(pod, &snapshot.workloads, settings))
+            .max_by_key(|pod| pod.created);
         Self {
             snapshot,
             settings,
@@ -137,15 +151,18 @@ impl<'a> ClusterState<'a> {
 
 fn observed_problems(snapshot: &Snapshot, settings: &Settings) -> Vec<Problem> {
     let inventory = &snapshot.inventory;
-    let mut problems = [&inventory.unreadable[..], &inventory.problems, &snapshot.workloads.gaps].concat();
+    let mut problems =
+        [&inventory.unreadable[..], &inventory.problems, &snapshot.workloads.gaps].concat();
     if !inventory.unreadable.is_empty() {
         return problems;
     }
     // A mistyped pattern would silently leave a group without its minimum or its headroom.
     for (rule, number) in settings.groups.iter().zip(1..) {
         if !inventory.groups.iter().any(|group| rule.applies_to(&group.id)) {
-            let message =
-                format!("entry {number} of the setting groups has no effect: no group matches {}", rule.pattern.0);
+            let message = format!(
+                "entry {number} of the setting groups has no effect: no group matches {}",
+                rule.pattern.0
+            );
             problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
         }
     }

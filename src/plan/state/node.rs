@@ -1,7 +1,9 @@
 //! A node with its pods, its group and what earlier passes left on it.
 
 use super::{GroupId, is_ready};
-use crate::model::{DELETION_TAINT, Instance, Marks, Node, NodeCondition, Pod, StartupGap, Timestamp, Why};
+use crate::model::{
+    DELETION_TAINT, Instance, Marks, Node, NodeCondition, Pod, StartupGap, Timestamp, Why,
+};
 use crate::plan::NodeReadiness;
 use crate::scheduling::Slot;
 use crate::settings::Settings;
@@ -52,7 +54,10 @@ pub enum Decision {
 impl Decision {
     pub fn why(&self) -> &Why {
         match self {
-            Self::LeaveAlone(why) | Self::Keep(why) | Self::Unjudged { why, .. } | Self::Drain { why, .. } => why,
+            Self::LeaveAlone(why)
+            | Self::Keep(why)
+            | Self::Unjudged { why, .. }
+            | Self::Drain { why, .. } => why,
             Self::Unneeded { wait, .. } => wait,
         }
     }
@@ -61,7 +66,9 @@ impl Decision {
     pub fn marks(&self) -> Option<&Marks> {
         match self {
             Self::LeaveAlone(_) | Self::Keep(_) => None,
-            Self::Unjudged { marks, .. } | Self::Unneeded { marks, .. } | Self::Drain { marks, .. } => Some(marks),
+            Self::Unjudged { marks, .. }
+            | Self::Unneeded { marks, .. }
+            | Self::Drain { marks, .. } => Some(marks),
         }
     }
 }
@@ -141,7 +148,11 @@ impl<'a> StateNode<'a> {
     pub(super) fn keep(&mut self, why: impl Into<Why>) {
         let why = why.into();
         self.marks = Marks::default();
-        self.decision = Some(if self.is_left_alone() { Decision::LeaveAlone(why) } else { Decision::Keep(why) });
+        self.decision = Some(if self.is_left_alone() {
+            Decision::LeaveAlone(why)
+        } else {
+            Decision::Keep(why)
+        });
     }
 
     pub(super) fn leave_alone(&mut self, why: impl Into<Why>) {

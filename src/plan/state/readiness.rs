@@ -2,7 +2,8 @@
 
 use super::{ByNode, ClusterState, GroupStatus, StateNode};
 use crate::model::{
-    InstancePhase, Node, NodeCondition, NodeTemplateSpec, Pod, Resources, Role, Span, StartupGap, Timestamp,
+    InstancePhase, Node, NodeCondition, NodeTemplateSpec, Pod, Resources, Role, Span, StartupGap,
+    Timestamp,
 };
 use crate::plan::NodeReadiness;
 use crate::settings::Settings;
@@ -10,18 +11,23 @@ use crate::settings::Settings;
 /// Drivers and controllers add labels and resources for this long after a node has joined.
 pub const EQUIPPED_WITHIN: Span = Span::minutes(5);
 
-const STARTUP_PREFIXES: [&str; 2] =
-    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+const STARTUP_PREFIXES: [&str; 2] = [
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+];
 const BUILT_IN_STARTUP_TAINTS: [&str; 2] =
     ["node.cluster.x-k8s.io/uninitialized", "node.cloudprovider.kubernetes.io/uninitialized"];
 
 /// Ready by its conditions, and without a start-up taint.
 pub fn is_ready(node: &Node, settings: &Settings) -> bool {
-    node.condition == NodeCondition::Ready && !node.taints.iter().any(|taint| is_startup_taint(&taint.key, settings))
+    node.condition == NodeCondition::Ready
+        && !node.taints.iter().any(|taint| is_startup_taint(&taint.key, settings))
 }
 
 pub fn is_startup_taint(key: &str, settings: &Settings) -> bool {
-    let mut prefixes = STARTUP_PREFIXES.into_iter().chain(settings.startup_taint_prefix.iter().map(String::as_str));
+    let mut prefixes = STARTUP_PREFIXES
+        .into_iter()
+        .chain(settings.startup_taint_prefix.iter().map(String::as_str));
     prefixes.any(|prefix| key.starts_with(prefix))
         || BUILT_IN_STARTUP_TAINTS.contains(&key)
         || settings.startup_taint.iter().chain(&settings.ignore_taint).any(|named| named == key)
@@ -31,20 +37,26 @@ pub fn is_idle(pods: &[&Pod]) -> bool {
     pods.iter().all(|pod| pod.shape.role != Role::Workload)
 }
 
-/// Refines the readiness of each group's nodes by their age and by what the provider says of their machines.
+/// Refines the readiness of each group's nodes by their age and by what the provider says of their
+/// machines.
 pub(super) fn classify(state: &mut ClusterState) {
     for group in &state.groups {
         classify_members(group, &mut state.nodes, state.now);
     }
 }
 
-fn classify_members<'a>(group: &GroupStatus<'a>, nodes: &mut ByNode<StateNode<'a>>, now: Timestamp) {
+fn classify_members<'a>(
+    group: &GroupStatus<'a>,
+    nodes: &mut ByNode<StateNode<'a>>,
+    now: Timestamp,
+) {
     let is_young = |node: &Node| now - node.created < group.settings.startup_time;
     let spec = &group.group.template_spec;
     let members = group.members.iter().map(|id| &nodes[*id]);
     let current = members.filter(|node| node.is_ready() && !node.is_outdated());
     let oldest = current.map(|node| node.node).min_by_key(|node| node.created);
-    let remembered = group.stored.state.template_cache.last_node().filter(|seen| spec.has_made(seen));
+    let remembered =
+        group.stored.state.template_cache.last_node().filter(|seen| spec.has_made(seen));
     let offered = [oldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
     let started = StartedNode {
         spec,
@@ -57,7 +69,9 @@ fn classify_members<'a>(group: &GroupStatus<'a>, nodes: &mut ByNode<StateNode<'a
             node.startup_gap = started.startup_gap(node.node, &node.pods);
         }
         node.readiness = match (node.instance.map(|instance| &instance.phase), node.readiness) {
-            (Some(InstancePhase::Deleting), _) | (_, NodeReadiness::Leaving) => NodeReadiness::Leaving,
+            (Some(InstancePhase::Deleting), _) | (_, NodeReadiness::Leaving) => {
+                NodeReadiness::Leaving
+            }
             (Some(InstancePhase::Failed { .. }), _) => NodeReadiness::Unready,
             (_, NodeReadiness::Unready) if is_young(node.node) => NodeReadiness::Starting,
             (_, NodeReadiness::Ready) if node.startup_gap.is_some() => NodeReadiness::Starting,
@@ -84,7 +98,9 @@ impl StartedNode<'_> {
             return Some(StartupGap::Resource(resource.to_owned()));
         }
         // With dynamic resource allocation, the label comes without any resource.
-        let expects_gpu = self.peer.is_none_or(|peer| peer.gpu_type().is_none() || peer.allocatable.gpu().is_some());
+        let expects_gpu = self
+            .peer
+            .is_none_or(|peer| peer.gpu_type().is_none() || peer.allocatable.gpu().is_some());
         if let Some(model) = node.gpu_type()
             && expects_gpu
             && is_idle
@@ -99,13 +115,19 @@ impl StartedNode<'_> {
             return Some(StartupGap::Cordoned);
         }
         let is_lifted_later = |key: &&String| self.peer.is_none_or(|peer| !peer.has_taint(key));
-        let taint = self.spec.startup_taints.iter().filter(is_lifted_later).find(|key| node.has_taint(key))?;
+        let taint = self
+            .spec
+            .startup_taints
+            .iter()
+            .filter(is_lifted_later)
+            .find(|key| node.has_taint(key))?;
         Some(StartupGap::Taint(taint.clone()))
     }
 
     /// A device plug-in advertises its resource minutes after the node turns ready.
     fn missing_resource(&self, node: &Node, is_idle: bool) -> Option<&str> {
-        let mut expected: Vec<&str> = self.spec.capacity.extended.keys().map(String::as_str).collect();
+        let mut expected: Vec<&str> =
+            self.spec.capacity.extended.keys().map(String::as_str).collect();
         for offered in &self.offered {
             expected.extend(offered.gpu().map(|(name, _)| name));
             // Other devices may belong to one node alone.
@@ -119,6 +141,8 @@ impl StartedNode<'_> {
             let mut known = self.offered.iter().copied().chain([&self.spec.capacity]);
             known.any(|resources| resources.gpus().any(|(gpu, _)| gpu == name))
         };
-        expected.into_iter().find(|name| node.allocatable.get(name) == 0 && !(has_gpu && !is_idle && is_gpu(name)))
+        expected
+            .into_iter()
+            .find(|name| node.allocatable.get(name) == 0 && !(has_gpu && !is_idle && is_gpu(name)))
     }
 }

@@ -11,7 +11,11 @@ use super::keys::*;
 
 /// By name: Resource Manager, and the sign-in authority.
 const CLOUDS: [(&[&str], &str, &str); 3] = [
-    (&["AzurePublicCloud", "AzureCloud"], "https://management.azure.com", "https://login.microsoftonline.com"),
+    (
+        &["AzurePublicCloud", "AzureCloud"],
+        "https://management.azure.com",
+        "https://login.microsoftonline.com",
+    ),
     (&["AzureChinaCloud"], "https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
     (
         &["AzureUSGovernmentCloud", "AzureUSGovernment"],
@@ -42,18 +46,28 @@ impl Sources {
     pub fn access(&self) -> Result<Access> {
         self.check_spelling()?;
         if let Some((name, _)) = AKS_INTERNAL.iter().find_map(|names| self.find(names)) {
-            return Err(anyhow!("{name} is for AKS's own autoscaler and is not supported; unset it"));
+            return Err(anyhow!(
+                "{name} is for AKS's own autoscaler and is not supported; unset it"
+            ));
         }
         let cloud = self.text(CLOUD)?.unwrap_or_else(|| CLOUDS[0].0[0].to_owned());
-        let known = CLOUDS.iter().find(|(names, ..)| names.iter().any(|name| name.eq_ignore_ascii_case(&cloud)));
+        let known = CLOUDS
+            .iter()
+            .find(|(names, ..)| names.iter().any(|name| name.eq_ignore_ascii_case(&cloud)));
         let origin = |names: Names, default: Option<&str>| {
             let url = self.url(names)?.or_else(|| default?.parse().ok()).ok_or_else(|| {
                 let known = CLOUDS.map(|(names, ..)| names[0]).join(", ");
-                anyhow!("the cloud {cloud:?} is not one of {known}; correct it, or set {}", names[0])
+                anyhow!(
+                    "the cloud {cloud:?} is not one of {known}; correct it, or set {}",
+                    names[0]
+                )
             })?;
             match url.scheme() {
                 "https" => Ok(url),
-                _ => Err(anyhow!("{} must start with https://, as credentials are sent to it", names[0])),
+                _ => Err(anyhow!(
+                    "{} must start with https://, as credentials are sent to it",
+                    names[0]
+                )),
             }
         };
         Ok(Access {
@@ -65,12 +79,16 @@ impl Sources {
         })
     }
 
-    /// One identity is chosen and no other is tried, so the metadata service is only asked on request.
+    /// One identity is chosen and no other is tried, so the metadata service is only asked on
+    /// request.
     fn identity(&self) -> Result<Identity> {
-        let wants_cli = match self.text(AUTH_METHOD)?.map(|method| method.to_lowercase()).as_deref() {
+        let wants_cli = match self.text(AUTH_METHOD)?.map(|method| method.to_lowercase()).as_deref()
+        {
             None | Some("principal") => false,
             Some("cli") => true,
-            Some(_) => return Err(anyhow!("authMethod in {} must be principal or cli", self.file_name)),
+            Some(_) => {
+                return Err(anyhow!("authMethod in {} must be principal or cli", self.file_name));
+            }
         };
         let (workload, managed) = (self.switch(USE_WORKLOAD)?, self.switch(USE_MANAGED)?);
         if wants_cli {
@@ -85,10 +103,17 @@ impl Sources {
                 client: required(CLIENT)?,
             })
         } else if managed {
-            Ok(Identity::Managed { user_assigned: self.text(MANAGED_ID)?, metadata_host: self.url(METADATA_HOST)? })
+            Ok(Identity::Managed {
+                user_assigned: self.text(MANAGED_ID)?,
+                metadata_host: self.url(METADATA_HOST)?,
+            })
         } else if let Some(secret) = self.text(SECRET)?.or(self.text(SDK_SECRET)?) {
             let required = |names| self.required(names, "a client secret");
-            Ok(Identity::ClientSecret { tenant: required(TENANT)?, client: required(CLIENT)?, secret: secret.into() })
+            Ok(Identity::ClientSecret {
+                tenant: required(TENANT)?,
+                client: required(CLIENT)?,
+                secret: secret.into(),
+            })
         } else if let Some((name, _)) = self.find(CERTIFICATE) {
             Err(anyhow!(
                 "{name}: certificates are not supported; use workload identity, managed identity or a client secret"

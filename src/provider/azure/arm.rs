@@ -1,4 +1,5 @@
-//! Requests to Azure Resource Manager: bound by the pass's deadline and lock, throttled, and never sent to another origin.
+//! Requests to Azure Resource Manager: bound by the pass's deadline and lock, throttled, and never
+//! sent to another origin.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -78,8 +79,12 @@ pub(super) struct Rejection {
 
 impl From<Failure> for Rejection {
     fn from(failure: Failure) -> Self {
-        let code = if failure.kind == FailureKind::OutcomeUnknown { "NoAnswer" } else { &failure.code };
-        Self { error: CloudError { code: code.to_owned(), message: failure.message.clone() }, failure }
+        let code =
+            if failure.kind == FailureKind::OutcomeUnknown { "NoAnswer" } else { &failure.code };
+        Self {
+            error: CloudError { code: code.to_owned(), message: failure.message.clone() },
+            failure,
+        }
     }
 }
 
@@ -105,7 +110,11 @@ impl<'a> Bucket<'a> {
 }
 
 impl Arm {
-    pub fn new(access: &Access, context: Rc<PassContext>, memory: Rc<Memory>) -> anyhow::Result<Self> {
+    pub fn new(
+        access: &Access,
+        context: Rc<PassContext>,
+        memory: Rc<Memory>,
+    ) -> anyhow::Result<Self> {
         let build = |builder: reqwest::ClientBuilder| {
             let mut builder = builder.redirect(reqwest::redirect::Policy::none());
             if let Some(certificate) = &access.extra_authority {
@@ -134,16 +143,21 @@ impl Arm {
         let bucket = Bucket { verb: "sign-in", resource: "*" };
         self.check_throttle("sign in", bucket)?;
         let outcome = self.sign_in.token(&self.context).await.map(drop);
-        if let Some(until) = self.sign_in.retry_after().and_then(|text| retry_after(text, self.context.now())) {
+        if let Some(until) =
+            self.sign_in.retry_after().and_then(|text| retry_after(text, self.context.now()))
+        {
             self.memory.set_throttle(bucket.key(), until, self.context.now());
         }
         outcome
     }
 
     pub async fn get<T: DeserializeOwned>(&self, what: &str, path: &Path) -> Fallible<T> {
-        let reply = self.read(what, path.id(), &path.on(&self.endpoint), TimeoutClass::Short).await?;
+        let reply =
+            self.read(what, path.id(), &path.on(&self.endpoint), TimeoutClass::Short).await?;
         let parsed = serde_json::from_slice(&reply.body).map_err(|error| error.to_string());
-        parsed.and_then(|object| objects::parse(&object)).map_err(|error| self.garbled(what, &error))
+        parsed
+            .and_then(|object| objects::parse(&object))
+            .map_err(|error| self.garbled(what, &error))
     }
 
     /// Follows the link of an accepted write. Nothing if that does not tell.
@@ -154,7 +168,8 @@ impl Arm {
         // The link was stored in the cluster, so it may only name an operation.
         if path.contains("/operations/") && !url.query_pairs().any(|(key, _)| key == "monitor") {
             let reply = self.read(what, "operations", &url, TimeoutClass::Short).await.ok()?;
-            let operation: Operation = objects::parse(&serde_json::from_slice(&reply.body).ok()?).ok()?;
+            let operation: Operation =
+                objects::parse(&serde_json::from_slice(&reply.body).ok()?).ok()?;
             Some(if operation.status.is_busy() {
                 Outcome::Running
             } else if operation.status.is_unfinished() {
@@ -202,8 +217,8 @@ impl Arm {
         let (mut items, mut seen, mut url) = (Vec::new(), BTreeSet::new(), path.on(&self.endpoint));
         while seen.insert(url.clone()) {
             let reply = self.read(what, path.id(), &url, timeout).await?;
-            let page: Page =
-                serde_json::from_slice(&reply.body).map_err(|error| self.garbled(what, &error.to_string()))?;
+            let page: Page = serde_json::from_slice(&reply.body)
+                .map_err(|error| self.garbled(what, &error.to_string()))?;
             items.extend(page.value.into_iter().map(objects::entry));
             match page.next_link.filter(|link| !link.is_empty()) {
                 Some(link) => url = self.own_url(what, &link)?,
@@ -225,7 +240,9 @@ impl Arm {
     }
 
     pub fn throttled_until(&self, bucket: Bucket) -> Option<Timestamp> {
-        let until = [bucket, bucket.widened()].into_iter().filter_map(|bucket| self.memory.throttle(&bucket.key()));
+        let until = [bucket, bucket.widened()]
+            .into_iter()
+            .filter_map(|bucket| self.memory.throttle(&bucket.key()));
         until.max().filter(|until| self.context.now() < *until)
     }
 
@@ -241,21 +258,40 @@ impl Arm {
     }
 
     pub fn words(&self, error: &ErrorDetail) -> CloudError {
-        let or = |text: &str, default: &str| if text.is_empty() { default.to_owned() } else { self.quote(text) };
+        let or = |text: &str, default: &str| {
+            if text.is_empty() { default.to_owned() } else { self.quote(text) }
+        };
         CloudError {
             code: or(&error.code, "ProvisioningFailed"),
             message: or(&error.full_message(), "see Azure's activity log"),
         }
     }
 
-    async fn read(&self, what: &str, resource: &str, url: &Url, timeout: TimeoutClass) -> Fallible<Reply> {
+    async fn read(
+        &self,
+        what: &str,
+        resource: &str,
+        url: &Url,
+        timeout: TimeoutClass,
+    ) -> Fallible<Reply> {
         let attempt = async || {
-            let sent =
-                self.send(what, Bucket { verb: "read", resource }, Call::get(url.clone()), TimeoutClass::Full).await;
+            let sent = self
+                .send(
+                    what,
+                    Bucket { verb: "read", resource },
+                    Call::get(url.clone()),
+                    TimeoutClass::Full,
+                )
+                .await;
             sent.map_err(|rejection| rejection.failure)
         };
         self.context
-            .read_with_retries(what, timeout, |failure| failure.kind == FailureKind::OutcomeUnknown, attempt)
+            .read_with_retries(
+                what,
+                timeout,
+                |failure| failure.kind == FailureKind::OutcomeUnknown,
+                attempt,
+            )
             .await
     }
 
@@ -270,7 +306,13 @@ impl Arm {
         if reply.status.is_success() { Ok(reply) } else { Err(self.refusal(what, bucket, &reply)) }
     }
 
-    async fn exchange(&self, what: &str, bucket: Bucket<'_>, call: Call, timeout: TimeoutClass) -> Fallible<Reply> {
+    async fn exchange(
+        &self,
+        what: &str,
+        bucket: Bucket<'_>,
+        call: Call,
+        timeout: TimeoutClass,
+    ) -> Fallible<Reply> {
         self.check_throttle(what, bucket)?;
         let (method, path) = (call.method.clone(), call.url.path().to_owned());
         let token = self.sign_in.token(&self.context).await?;
@@ -294,9 +336,13 @@ impl Arm {
     }
 
     fn own_url(&self, what: &str, link: &str) -> Fallible<Url> {
-        let is_own = |url: &Url| url.origin() == self.endpoint.origin() && url.username().is_empty();
+        let is_own =
+            |url: &Url| url.origin() == self.endpoint.origin() && url.username().is_empty();
         link.parse().ok().filter(is_own).ok_or_else(|| {
-            let message = format!("cannot {what}: Azure's link leads away from {}, and is not followed", self.endpoint);
+            let message = format!(
+                "cannot {what}: Azure's link leads away from {}, and is not followed",
+                self.endpoint
+            );
             Failure::new(FailureKind::Refused, message)
         })
     }
@@ -305,7 +351,10 @@ impl Arm {
     fn refusal(&self, what: &str, bucket: Bucket, reply: &Reply) -> Rejection {
         let (status, now) = (reply.status, self.context.now());
         let detail = ErrorDetail::of_reply(&reply.body);
-        let mut error = CloudError { code: self.quote(&detail.code), message: self.quote(&detail.full_message()) };
+        let mut error = CloudError {
+            code: self.quote(&detail.code),
+            message: self.quote(&detail.full_message()),
+        };
         if error.code.is_empty() {
             error.code = status.as_u16().to_string();
         }
@@ -323,7 +372,11 @@ impl Arm {
         };
         let mut message = format!("cannot {what}: {}: {}", error.code, error.message);
         if let Some(until) = until {
-            let scope = if !is_busy && detail.covers_the_subscription() { bucket.widened() } else { bucket };
+            let scope = if !is_busy && detail.covers_the_subscription() {
+                bucket.widened()
+            } else {
+                bucket
+            };
             self.memory.set_throttle(scope.key(), until, now);
             message += &format!("; no such request is made until {until}");
         } else if is_busy {
@@ -333,13 +386,15 @@ impl Arm {
         } else if error.code == "LinkedAuthorizationFailed" {
             message += "; grant the identity that action on the linked resource";
         } else if error.code == "AuthorizationFailed" {
-            message += "; grant the identity the roles in jobs/azure/role.json and role-subscription.json";
+            message +=
+                "; grant the identity the roles in jobs/azure/role.json and role-subscription.json";
         }
         let mut failure = Failure::from_status(status.as_u16(), &error.code, message);
         if is_busy {
             failure.kind = FailureKind::Throttled;
         } else if status == StatusCode::CONFLICT {
-            // Azure also says 409 for a spent quota or a lock, which asking again at once does not fix.
+            // Azure also says 409 for a spent quota or a lock, which asking again at once does not
+            // fix.
             failure.kind = FailureKind::Refused;
         }
         Rejection { failure, error }
@@ -347,11 +402,15 @@ impl Arm {
 
     fn unreachable(&self, what: &str, error: reqwest::Error) -> Failure {
         let cause = self.quote(&root_cause(&error.without_url()));
-        Failure::new(FailureKind::OutcomeUnknown, format!("cannot {what}: no answer from {} ({cause})", self.endpoint))
+        Failure::new(
+            FailureKind::OutcomeUnknown,
+            format!("cannot {what}: no answer from {} ({cause})", self.endpoint),
+        )
     }
 
     fn garbled(&self, what: &str, error: &str) -> Failure {
-        let message = format!("cannot {what}: Azure's reply cannot be parsed ({})", self.quote(error));
+        let message =
+            format!("cannot {what}: Azure's reply cannot be parsed ({})", self.quote(error));
         Failure::new(FailureKind::OutcomeUnknown, message)
     }
 }

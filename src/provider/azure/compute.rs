@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use azure_core::auth::{AccessToken, TokenCredential};
 use azure_core::error::{Error, ErrorKind};
 use azure_core::{Body, HttpClient, Request, Response, RetryOptions, TransportOptions, headers};
-use azure_mgmt_compute::models::{Sku, VirtualMachineScaleSetUpdate, VirtualMachineScaleSetVmInstanceRequiredIDs};
+use azure_mgmt_compute::models::{
+    Sku, VirtualMachineScaleSetUpdate, VirtualMachineScaleSetVmInstanceRequiredIDs,
+};
 use azure_mgmt_compute::virtual_machine_scale_sets::Client;
 use reqwest::Url;
 
@@ -37,9 +39,11 @@ impl Composer {
     /// Only the capacity is sent: tags in a PATCH would replace everyone else's.
     pub async fn set_capacity(&self, capacity: u32, etag: Option<&str>) -> Fallible<Call> {
         let sku = Sku { capacity: Some(capacity.into()), ..Sku::new() };
-        let update = VirtualMachineScaleSetUpdate { sku: Some(sku), ..VirtualMachineScaleSetUpdate::new() };
+        let update =
+            VirtualMachineScaleSetUpdate { sku: Some(sku), ..VirtualMachineScaleSetUpdate::new() };
         self.compose(|sets| {
-            let mut request = sets.update(&self.resource_group, &self.name, update, &self.subscription);
+            let mut request =
+                sets.update(&self.resource_group, &self.name, update, &self.subscription);
             if let Some(etag) = etag {
                 request = request.if_match(etag);
             }
@@ -51,7 +55,8 @@ impl Composer {
     pub async fn delete_instances(&self, ids: Vec<String>, is_forced: bool) -> Fallible<Call> {
         let ids = VirtualMachineScaleSetVmInstanceRequiredIDs::new(ids);
         self.compose(|sets| {
-            let request = sets.delete_instances(&self.resource_group, &self.name, ids, &self.subscription);
+            let request =
+                sets.delete_instances(&self.resource_group, &self.name, ids, &self.subscription);
             if is_forced { request.force_deletion(true) } else { request }.send()
         })
         .await
@@ -66,7 +71,8 @@ impl Composer {
             self.endpoint.clone(),
             outbox.clone(),
             Vec::new(),
-            azure_core::ClientOptions::new(TransportOptions::new(outbox.clone())).retry(RetryOptions::none()),
+            azure_core::ClientOptions::new(TransportOptions::new(outbox.clone()))
+                .retry(RetryOptions::none()),
         );
         let error = operation(client.virtual_machine_scale_sets_client()).await.err();
         let call = outbox.0.get().and_then(|request| {
@@ -80,7 +86,10 @@ impl Composer {
         });
         call.ok_or_else(|| {
             let cause = error.map(|error| error.to_string()).unwrap_or_default();
-            Failure::new(FailureKind::Refused, format!("cannot compose the request for {}: {cause}", self.name))
+            Failure::new(
+                FailureKind::Refused,
+                format!("cannot compose the request for {}: {cause}", self.name),
+            )
         })
     }
 }

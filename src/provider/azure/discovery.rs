@@ -54,8 +54,13 @@ impl Backing {
 
     /// The sizes that a new VM may have: several for an instance mix.
     pub fn vm_sizes(&self) -> Vec<&str> {
-        let mix = self.set().map(|set| &set.properties.sku_profile.vm_sizes[..]).unwrap_or_default();
-        if mix.is_empty() { vec![self.vm_size()] } else { mix.iter().map(|size| size.name.as_str()).collect() }
+        let mix =
+            self.set().map(|set| &set.properties.sku_profile.vm_sizes[..]).unwrap_or_default();
+        if mix.is_empty() {
+            vec![self.vm_size()]
+        } else {
+            mix.iter().map(|size| size.name.as_str()).collect()
+        }
     }
 
     /// Sorted. Empty if its VMs are in no zone.
@@ -65,14 +70,16 @@ impl Backing {
         of_set.chain(of_pool).cloned().collect::<BTreeSet<String>>().into_iter().collect()
     }
 
-    /// Its VMs go into a capacity reservation or onto dedicated hosts, which have drawn their quota already.
+    /// Its VMs go into a capacity reservation or onto dedicated hosts, which have drawn their quota
+    /// already.
     pub fn is_reserved(&self) -> bool {
         let of_set = self.set().map(|ScaleSet { properties, .. }| {
             let reservation = &properties.virtual_machine_profile.capacity_reservation;
             [&reservation.capacity_reservation_group.id, &properties.host_group.id]
         });
-        let of_pool =
-            self.pool().map(|pool| [&pool.properties.capacity_reservation_group, &pool.properties.host_group]);
+        let of_pool = self
+            .pool()
+            .map(|pool| [&pool.properties.capacity_reservation_group, &pool.properties.host_group]);
         of_set.into_iter().chain(of_pool).flatten().any(|id| !id.is_empty())
     }
 
@@ -113,11 +120,15 @@ impl Found {
     /// They would share one record, and a write meant for one could reach the other.
     fn drop_duplicate_names(&mut self) {
         let ids: Vec<String> = self.sources.iter().map(|source| source.id.to_lowercase()).collect();
-        let is_shared = |source: &mut Source| ids.iter().filter(|id| **id == source.id.to_lowercase()).count() > 1;
-        let shared: BTreeSet<String> = self.sources.extract_if(.., is_shared).map(|source| source.id).collect();
-        let message =
-            "Azure lists two groups of this name; select one with --nodes, and name a pool by its scale set's name";
-        self.unreadable.extend(shared.iter().map(|id| Problem::group(id, Reason::InvalidConfiguration, message)));
+        let is_shared = |source: &mut Source| {
+            ids.iter().filter(|id| **id == source.id.to_lowercase()).count() > 1
+        };
+        let shared: BTreeSet<String> =
+            self.sources.extract_if(.., is_shared).map(|source| source.id).collect();
+        let message = "Azure lists two groups of this name; select one with --nodes, and name a pool by its scale set's name";
+        self.unreadable.extend(
+            shared.iter().map(|id| Problem::group(id, Reason::InvalidConfiguration, message)),
+        );
     }
 }
 
@@ -133,20 +144,28 @@ pub(super) fn find(listing: &Listing, selection: &Selection, place: &Place) -> F
     let sets = listing.sets.as_deref().unwrap_or_default();
     let pools = listing.pools.as_deref().unwrap_or_default();
     let of_pools = pools.iter().flat_map(|pool| pool_candidates(pool, listing, selection, place));
-    let is_of_a_pool = |set: &&Entry<ScaleSet>| pools.iter().any(|pool| is_set_of(set, pool_identity(pool).0));
-    let of_sets = sets.iter().filter(|set| !is_of_a_pool(set)).map(|set| set_candidate(set, listing, selection, place));
+    let is_of_a_pool =
+        |set: &&Entry<ScaleSet>| pools.iter().any(|pool| is_set_of(set, pool_identity(pool).0));
+    let of_sets = sets
+        .iter()
+        .filter(|set| !is_of_a_pool(set))
+        .map(|set| set_candidate(set, listing, selection, place));
 
     let (mut found, mut unmatched) = (Found::default(), selection.named.iter().collect::<Vec<_>>());
     for Candidate { names, discovered, backing } in of_pools.chain(of_sets) {
-        let claims: Vec<_> =
-            unmatched.extract_if(.., |named| names.iter().any(|name| name.eq_ignore_ascii_case(&named.name))).collect();
+        let claims: Vec<_> = unmatched
+            .extract_if(.., |named| names.iter().any(|name| name.eq_ignore_ascii_case(&named.name)))
+            .collect();
         let (id, bounds) = match (&claims[..], discovered) {
             ([], None) => continue,
             ([], Some(bounds)) => (names[0].clone(), bounds),
             ([named], _) => (named.name.clone(), Ok(named.bounds)),
             ([named, other, ..], _) => (
                 named.name.clone(),
-                Err(format!("--nodes also names the group as {}; remove one of the two flags", other.name)),
+                Err(format!(
+                    "--nodes also names the group as {}; remove one of the two flags",
+                    other.name
+                )),
             ),
         };
         let bounds = bounds.map_err(|message| Why::new(Reason::InvalidConfiguration, message));
@@ -167,26 +186,40 @@ pub(super) fn find(listing: &Listing, selection: &Selection, place: &Place) -> F
         found.unreadable.push(why.about(Target::Group("*".into())));
     } else if found.sources.is_empty() && found.unreadable.is_empty() && !pools.is_empty() {
         let names = listed(pools.iter().map(|pool| pool_identity(pool).0));
-        let message = format!("none of the agent pools {names} is selected; tag one with min and max, or pass --nodes");
+        let message = format!(
+            "none of the agent pools {names} is selected; tag one with min and max, or pass --nodes"
+        );
         found.problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
     }
     found
 }
 
 pub(super) fn unreadable(failure: &Failure) -> Why {
-    let reason = if failure.kind == FailureKind::Throttled { Reason::Throttled } else { Reason::GroupUnreadable };
+    let reason = if failure.kind == FailureKind::Throttled {
+        Reason::Throttled
+    } else {
+        Reason::GroupUnreadable
+    };
     Why::new(reason, &failure.message)
 }
 
 fn absent(name: &str, pools: &[Entry<AgentPool>], place: &Place) -> Why {
     let pool_name = name.split('/').next().unwrap_or_default();
-    let message = match pools.iter().flatten().find(|pool| pool.has_own_vms() && pool.name == pool_name) {
+    let message = match pools
+        .iter()
+        .flatten()
+        .find(|pool| pool.has_own_vms() && pool.name == pool_name)
+    {
         Some(pool) => {
-            let sizes = listed(pool.sizes().iter().map(|scale| format!("{}/{}", pool.name, scale.size.0)));
+            let sizes =
+                listed(pool.sizes().iter().map(|scale| format!("{}/{}", pool.name, scale.size.0)));
             format!("a VirtualMachines pool is named with one of its sizes: {sizes}")
         }
         None if place.cluster.is_some() => {
-            format!("there is no such agent pool, nor such a scale set in resource group {}", place.resource_group)
+            format!(
+                "there is no such agent pool, nor such a scale set in resource group {}",
+                place.resource_group
+            )
         }
         None => format!(
             "there is no such scale set in resource group {}; for an AKS agent pool, set clusterName and clusterResourceGroup",
@@ -206,7 +239,9 @@ fn with_plain_names(backing: Backing) -> Result<Backing, Why> {
 
 /// Names are escaped in paths, but a gateway may decode them again, and they stand in commands too.
 fn check_name(name: &str) -> Result<(), Why> {
-    if name.contains(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+    if name.contains(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    {
         Ok(())
     } else {
         Err(Why::new(Reason::GroupUnreadable, format!("{name:?} is not a name that Azure allows")))
@@ -214,26 +249,36 @@ fn check_name(name: &str) -> Result<(), Why> {
 }
 
 fn unparsable(kind: &str, malformed: &Malformed) -> Why {
-    Why::new(Reason::GroupUnreadable, format!("the {kind} {} cannot be parsed: {}", malformed.name, malformed.error))
+    Why::new(
+        Reason::GroupUnreadable,
+        format!("the {kind} {} cannot be parsed: {}", malformed.name, malformed.error),
+    )
 }
 
 fn set_identity(entry: &Entry<ScaleSet>) -> (&str, &Tags) {
-    entry
-        .as_ref()
-        .map_or_else(|malformed| (malformed.name.as_str(), &malformed.tags), |set| (set.name.as_str(), &set.tags))
+    entry.as_ref().map_or_else(
+        |malformed| (malformed.name.as_str(), &malformed.tags),
+        |set| (set.name.as_str(), &set.tags),
+    )
 }
 
 fn pool_identity(entry: &Entry<AgentPool>) -> (&str, &Tags) {
-    entry
-        .as_ref()
-        .map_or_else(|malformed| (malformed.name.as_str(), &malformed.tags), |pool| (&pool.name, &pool.properties.tags))
+    entry.as_ref().map_or_else(
+        |malformed| (malformed.name.as_str(), &malformed.tags),
+        |pool| (&pool.name, &pool.properties.tags),
+    )
 }
 
 fn is_set_of(set: &Entry<ScaleSet>, pool: &str) -> bool {
     set_identity(set).1.pool().is_some_and(|owner| owner.eq_ignore_ascii_case(pool))
 }
 
-fn set_candidate(entry: &Entry<ScaleSet>, listing: &Listing, selection: &Selection, place: &Place) -> Candidate {
+fn set_candidate(
+    entry: &Entry<ScaleSet>,
+    listing: &Listing,
+    selection: &Selection,
+    place: &Place,
+) -> Candidate {
     let (name, tags) = set_identity(entry);
     let backing = match (entry, tags.pool().zip(place.cluster.as_ref()), &listing.pools) {
         (Err(malformed), ..) => Err(unparsable("scale set", malformed)),
@@ -258,7 +303,8 @@ fn pool_candidates(
     place: &Place,
 ) -> Vec<Candidate> {
     let (name, own_tags) = pool_identity(entry);
-    let sets: Vec<&Entry<ScaleSet>> = listing.sets.iter().flatten().filter(|set| is_set_of(set, name)).collect();
+    let sets: Vec<&Entry<ScaleSet>> =
+        listing.sets.iter().flatten().filter(|set| is_set_of(set, name)).collect();
     let tags = sets.iter().fold(own_tags.clone(), |tags, set| tags.over(set_identity(set).1));
     let mut discovered = selection.discover_pool(&tags);
     let mut names = vec![name.to_owned()];
@@ -277,7 +323,9 @@ fn pool_candidates(
     };
     names.extend(sets.iter().map(|set| set_identity(set).0.to_owned()));
     // Shown, so that the report says who has it.
-    if let Some(pool) = entry.as_ref().ok().filter(|pool| pool.is_autoscaled() && selection.is_open()) {
+    if let Some(pool) =
+        entry.as_ref().ok().filter(|pool| pool.is_autoscaled() && selection.is_open())
+    {
         discovered.get_or_insert(Ok(Bounds::of_aks(pool, &pool.properties.vm_size)));
     }
     vec![Candidate { names, discovered, backing }]
@@ -300,11 +348,20 @@ fn size_candidates(
         return pool.autoscaled_sizes().iter().map(|scale| shown(&scale.size.0)).collect();
     }
     if pool.is_autoscaled() || pool.sizes().is_empty() {
-        let why = if pool.is_autoscaled() { owned_by_aks(pool, place) } else { lacks_profile(pool, place) };
+        let why = if pool.is_autoscaled() {
+            owned_by_aks(pool, place)
+        } else {
+            lacks_profile(pool, place)
+        };
         let prefix = format!("{name}/");
-        let sized = selection.named.iter().map(|named| named.name.clone()).filter(|named| named.starts_with(&prefix));
+        let sized = selection
+            .named
+            .iter()
+            .map(|named| named.name.clone())
+            .filter(|named| named.starts_with(&prefix));
         let backing = check_name(name).and(Err(why));
-        let mut candidates = vec![Candidate { names: vec![name.clone()], discovered, backing: backing.clone() }];
+        let mut candidates =
+            vec![Candidate { names: vec![name.clone()], discovered, backing: backing.clone() }];
         candidates.extend(sized.map(|named| Candidate {
             names: vec![named],
             discovered: None,
@@ -313,9 +370,15 @@ fn size_candidates(
         return candidates;
     }
     let is_mixed = pool.sizes().len() > 1;
-    let too_vague = || Err("the pool has several sizes; give each its bounds with --nodes=MIN:MAX:POOL/SIZE".into());
+    let too_vague = || {
+        Err("the pool has several sizes; give each its bounds with --nodes=MIN:MAX:POOL/SIZE"
+            .into())
+    };
     let candidate = |size: &String| Candidate {
-        names: [format!("{name}/{size}")].into_iter().chain((!is_mixed).then(|| name.clone())).collect(),
+        names: [format!("{name}/{size}")]
+            .into_iter()
+            .chain((!is_mixed).then(|| name.clone()))
+            .collect(),
         discovered: discovered.clone().map(|bounds| if is_mixed { too_vague() } else { bounds }),
         backing: Ok(Backing::VmPool(pool.clone(), size.clone())),
     };
@@ -323,8 +386,12 @@ fn size_candidates(
 }
 
 pub(super) fn owned_by_aks(pool: &AgentPool, place: &Place) -> Why {
-    let command = AzureName::of_pool(place, &pool.name).az(&["update", "--disable-cluster-autoscaler"]);
-    Why::new(Reason::OtherOwner, format!("AKS's own autoscaler owns the pool; to hand it over, run {command}"))
+    let command =
+        AzureName::of_pool(place, &pool.name).az(&["update", "--disable-cluster-autoscaler"]);
+    Why::new(
+        Reason::OtherOwner,
+        format!("AKS's own autoscaler owns the pool; to hand it over, run {command}"),
+    )
 }
 
 fn lacks_profile(pool: &AgentPool, place: &Place) -> Why {
@@ -336,7 +403,8 @@ fn lacks_profile(pool: &AgentPool, place: &Place) -> Why {
         "--node-count",
         "COUNT",
     ]);
-    let message =
-        format!("the pool has no manual scale profile, so there is no count to set; to add one, run {command}");
+    let message = format!(
+        "the pool has no manual scale profile, so there is no count to set; to add one, run {command}"
+    );
     Why::new(Reason::InvalidConfiguration, message)
 }

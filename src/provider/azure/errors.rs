@@ -1,4 +1,5 @@
-//! Reads Azure's errors. One code can mean several things, so some are told apart by Azure's own sentence.
+//! Reads Azure's errors. One code can mean several things, so some are told apart by Azure's own
+//! sentence.
 
 use http::StatusCode;
 use serde_json::Value;
@@ -48,7 +49,9 @@ impl ErrorDetail {
         let message = self.message.to_lowercase();
         let is_vague = ["OperationNotAllowed", "Conflict"].contains(&self.code.as_str());
         BUSY_CODES.contains(&self.code.as_str())
-            || (is_vague && !message.contains("quota") && BUSY_PHRASES.iter().any(|phrase| message.contains(phrase)))
+            || (is_vague
+                && !message.contains("quota")
+                && BUSY_PHRASES.iter().any(|phrase| message.contains(phrase)))
     }
 
     /// Of a 429: the limit is not one resource's alone.

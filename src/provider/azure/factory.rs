@@ -18,9 +18,14 @@ impl Factory for AzureFactory {
             || Sources::are_for_azure(setup.cloud_config().unwrap_or_default(), setup.variables)
     }
 
-    async fn connect(&self, setup: &Setup, workload: &Api) -> Result<Box<dyn Provider>, SetupError> {
+    async fn connect(
+        &self,
+        setup: &Setup,
+        workload: &Api,
+    ) -> Result<Box<dyn Provider>, SetupError> {
         let file_name = setup.settings.cloud_config.as_deref().map(input::name_of);
-        let sources = Sources::new(file_name.as_deref().zip(setup.cloud_config()?), setup.variables)?;
+        let sources =
+            Sources::new(file_name.as_deref().zip(setup.cloud_config()?), setup.variables)?;
         Ok(Box::new(Azure::new(&sources, setup.settings, workload).await?))
     }
 

@@ -8,7 +8,9 @@ use super::size_rules::ScaleUpProgress;
 use super::sizes::Size;
 use super::wait::Wait;
 use super::{hints, node_template, tags, write};
-use crate::model::{CloudError, Instance, Labels, NodeGroup, Reason, RemovalMethod, Timestamp, Why, listed};
+use crate::model::{
+    CloudError, Instance, Labels, NodeGroup, Reason, RemovalMethod, Timestamp, Why, listed,
+};
 
 /// What bears on a group besides its own reading.
 pub(super) struct Context<'a> {
@@ -72,7 +74,10 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
         assembled.hold_and_report(Why::new(Reason::OtherOwner, message));
     }
     if let Some(until) = context.writes_throttled_until {
-        let why = Why::new(Reason::Throttled, format!("Azure is throttling writes to the group until {until}"));
+        let why = Why::new(
+            Reason::Throttled,
+            format!("Azure is throttling writes to the group until {until}"),
+        );
         assembled.pause_writes(&why);
         assembled.faults.push(why);
     }
@@ -88,16 +93,19 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
 
     let Assembled { group, faults, .. } = &mut assembled;
     if !group.knows_node_size() && group.instances.iter().all(|instance| instance.node.is_none()) {
-        let message = format!("the group cannot scale up from zero: {}", group.template_spec.remedy);
+        let message =
+            format!("the group cannot scale up from zero: {}", group.template_spec.remedy);
         faults.push(Why::new(Reason::NoNodeShape, message));
     }
-    faults.extend(template.faults.iter().map(|fault| Why::new(Reason::InvalidConfiguration, fault)));
+    faults
+        .extend(template.faults.iter().map(|fault| Why::new(Reason::InvalidConfiguration, fault)));
     assembled
 }
 
 fn instance(vm: &Vm, reading: &Reading, context: &Context) -> Instance {
     let mut instance = context.nodes.instance(vm, reading, context.now);
-    // Only a VM without a Node is ever named in a command, and snapshots stay smaller without the others.
+    // Only a VM without a Node is ever named in a command, and snapshots stay smaller without the
+    // others.
     if instance.node.is_none()
         && let Ok(handle) = write::handle(reading, &vm.name)
     {
@@ -109,8 +117,8 @@ fn instance(vm: &Vm, reading: &Reading, context: &Context) -> Instance {
         (_, Ok(least)) => Some(least.name.as_str()),
         (_, Err(_)) => None,
     };
-    instance.outdated =
-        planned.is_some_and(|planned| !vm.size().is_empty() && !vm.size().eq_ignore_ascii_case(planned));
+    instance.outdated = planned
+        .is_some_and(|planned| !vm.size().is_empty() && !vm.size().eq_ignore_ascii_case(planned));
     instance
 }
 
@@ -123,7 +131,10 @@ fn note_failures(group: &mut NodeGroup, reading: &Reading, faults: &mut Vec<Why>
         group.removal_failure = Some(failure.error.clone());
     } else {
         let (names, CloudError { code, message }) = (listed(&failure.vms), &failure.error);
-        faults.push(Why::new(Reason::RemovalStuck, format!("the request to delete {names} failed: {code}: {message}")));
+        faults.push(Why::new(
+            Reason::RemovalStuck,
+            format!("the request to delete {names} failed: {code}: {message}"),
+        ));
     }
 }
 

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::config::{ManagedCluster, Place};
 use super::discovery::Backing;
-use crate::model::{Alias, CommandHint, GroupHints, Instance, Inventory, NodeGroup, Program, command_line, is_default};
+use crate::model::{
+    Alias, CommandHint, GroupHints, Instance, Inventory, NodeGroup, Program, command_line,
+    is_default,
+};
 
 /// In a snapshot: a group's [`AzureName`].
 const NAME_KEY: &str = "azureName";
@@ -28,14 +31,23 @@ pub(super) struct AzureName {
 impl AzureName {
     /// Pools are only ever read where the cluster is named.
     pub fn of_pool(place: &Place, name: &str) -> Self {
-        let ManagedCluster { resource_group, name: cluster } = place.cluster.clone().unwrap_or_default();
+        let ManagedCluster { resource_group, name: cluster } =
+            place.cluster.clone().unwrap_or_default();
         let subscription = place.subscription.clone();
-        Self { subscription, resource_group, cluster: Some(cluster), name: name.to_owned(), is_flexible: false }
+        Self {
+            subscription,
+            resource_group,
+            cluster: Some(cluster),
+            name: name.to_owned(),
+            is_flexible: false,
+        }
     }
 
     fn of(place: &Place, backing: &Backing) -> Self {
         match backing {
-            Backing::SetPool(pool, _) | Backing::VmPool(pool, _) => Self::of_pool(place, &pool.name),
+            Backing::SetPool(pool, _) | Backing::VmPool(pool, _) => {
+                Self::of_pool(place, &pool.name)
+            }
             Backing::Set(set) => Self {
                 subscription: place.subscription.clone(),
                 resource_group: place.resource_group.clone(),
@@ -53,7 +65,14 @@ impl AzureName {
 
     fn hint(&self, words: &[&str]) -> CommandHint {
         let mut subject = vec!["vmss"];
-        let mut target = vec!["--subscription", &self.subscription, "-g", &self.resource_group, "-n", &self.name];
+        let mut target = vec![
+            "--subscription",
+            &self.subscription,
+            "-g",
+            &self.resource_group,
+            "-n",
+            &self.name,
+        ];
         if let Some(cluster) = &self.cluster {
             subject = vec!["aks", "nodepool"];
             target.extend(["--cluster-name", cluster]);
@@ -75,9 +94,15 @@ pub(super) fn of(inventory: &Inventory, id: &str) -> Option<GroupHints> {
     let name: AzureName = group.provider_data.get(NAME_KEY)?;
     let is_pool = name.cluster.is_some();
     let describe = if is_pool || name.is_flexible { "show" } else { "get-instance-view" };
-    let delete = if is_pool { ["delete-machines", "--machine-names"] } else { ["delete-instances", "--instance-ids"] };
-    let handle = |instance: &Instance| Some((instance.id.clone(), instance.provider_data.get(HANDLE_KEY)?));
-    // Cluster Autoscaler knows an AKS pool by its scale set: `aks-POOL-HASH-vmss`, or `aksPOOL` on Windows.
+    let delete = if is_pool {
+        ["delete-machines", "--machine-names"]
+    } else {
+        ["delete-instances", "--instance-ids"]
+    };
+    let handle =
+        |instance: &Instance| Some((instance.id.clone(), instance.provider_data.get(HANDLE_KEY)?));
+    // Cluster Autoscaler knows an AKS pool by its scale set: `aks-POOL-HASH-vmss`, or `aksPOOL` on
+    // Windows.
     let pool = id.to_lowercase();
     Some(GroupHints {
         aliases: vec![Alias::Prefix(format!("aks-{pool}-")), Alias::Exact(format!("aks{pool}"))],

@@ -22,7 +22,9 @@ impl Assembled {
 
     /// Delays both scale-up and scale-down.
     pub(super) fn wait_for(&mut self, wait: Wait) {
-        self.group.deletion_wait.get_or_insert_with(|| Why::new(Reason::Settling, wait.to_string()));
+        self.group
+            .deletion_wait
+            .get_or_insert_with(|| Why::new(Reason::Settling, wait.to_string()));
         self.delay_scale_up(wait);
     }
 
@@ -58,7 +60,10 @@ impl Assembled {
                 self.faults.push(why.clone());
             }
             self.group.hold = Some(why);
-        } else if properties.power_state.code.is("Stopped") || state.is("Stopping") || state.is("Starting") {
+        } else if properties.power_state.code.is("Stopped")
+            || state.is("Stopping")
+            || state.is("Starting")
+        {
             self.group.hold = Some(Why::new(Reason::Paused, "the agent pool is stopped"));
         } else if properties.scale_down_mode.is("Deallocate") {
             let command = name.az(&["update", "--scale-down-mode", "Delete"]);
@@ -70,9 +75,13 @@ impl Assembled {
             // AKS runs one operation on a pool at a time.
             self.wait_for(Wait::PoolBusy(state.0.clone()));
         } else if state.is_busy() {
-            self.hold_for_rollout(Why::new(Reason::Rollout, Wait::PoolBusy(state.0.clone()).to_string()));
+            self.hold_for_rollout(Why::new(
+                Reason::Rollout,
+                Wait::PoolBusy(state.0.clone()).to_string(),
+            ));
         } else if let Some(sign) = upgrade::sign_of_stopped_upgrade(pool, reading, context.nodes) {
-            let cause = context.pool_error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+            let cause =
+                context.pool_error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
             let command = name.az(&["update"]);
             let message = format!(
                 "an upgrade or update of the agent pool stopped half-way ({sign}){cause}; this command resumes it, and drains and reimages the nodes that are behind: {command}"
@@ -85,18 +94,24 @@ impl Assembled {
         }
         if context.is_cluster_upgrading {
             // AKS would refuse the deletion, after the drain.
-            self.group.deletion_wait.get_or_insert(Why::new(Reason::Rollout, "AKS is upgrading the cluster"));
+            self.group
+                .deletion_wait
+                .get_or_insert(Why::new(Reason::Rollout, "AKS is upgrading the cluster"));
         }
     }
 
     fn compare_counts(&mut self, reading: &Reading, context: &Context) {
         let mismatch = |count: u32, actual: u32, consequence: &str| {
             let actual = counted(actual, "VM");
-            let message = format!("AKS records a count of {count} but the pool has {actual}{consequence}");
+            let message =
+                format!("AKS records a count of {count} but the pool has {actual}{consequence}");
             Why::new(Reason::SizeMismatch, message)
         };
         if let Some(size) = reading.size_lacking_vms() {
-            let remedy = format!(" of size {}; check that all its VMs have the tag aks-managed-poolName", size.size);
+            let remedy = format!(
+                " of size {}; check that all its VMs have the tag aks-managed-poolName",
+                size.size
+            );
             let why = mismatch(size.count, size.listed(), &remedy);
             self.group.scale_up_block.get_or_insert_with(|| why.clone());
             self.faults.push(why);
@@ -104,11 +119,15 @@ impl Assembled {
         }
         let Some(count) = reading.pool_count() else { return };
         let actual = reading.shown_target();
-        // What a failed scale-up leaves needs nobody's attention: the next scale-up sets the count again.
-        let is_too_low = count < actual.saturating_sub(context.nodes.failed_unregistered_count(reading));
-        let is_too_high = count > actual && !reading.has_failed() && !reading.has_unfilled_capacity();
+        // What a failed scale-up leaves needs nobody's attention: the next scale-up sets the count
+        // again.
+        let is_too_low =
+            count < actual.saturating_sub(context.nodes.failed_unregistered_count(reading));
+        let is_too_high =
+            count > actual && !reading.has_failed() && !reading.has_unfilled_capacity();
         if is_too_low || is_too_high {
-            let consequence = "; AKS may resize the pool to that count until the next scale-up corrects it";
+            let consequence =
+                "; AKS may resize the pool to that count until the next scale-up corrects it";
             self.faults.push(mismatch(count, actual, consequence));
         }
     }
@@ -117,7 +136,8 @@ impl Assembled {
         let deleting: Vec<String> =
             reading.vms.iter().filter(|vm| vm.is_deleting()).map(|vm| vm.name.clone()).collect();
         let state = reading.source.backing.state();
-        let is_scaling_up = self.group.state.valid().is_some_and(|state| state.provisioning.request().is_some());
+        let is_scaling_up =
+            self.group.state.valid().is_some_and(|state| state.provisioning.request().is_some());
         if state.is("Deleting") {
             self.group.hold.get_or_insert(Why::new(Reason::Paused, "Azure is deleting the group"));
         } else if let ScaleUpProgress::Unseen { to, doubt } = &reading.progress {
@@ -125,7 +145,10 @@ impl Assembled {
             self.wait_for(Wait::ScaleUpUnseen { to: *to, answer: doubt.clone() });
         } else if self.group.surplus() > 0 {
             // Azure is about to pick VMs to delete, or these are not all members.
-            let wait = Wait::MoreVmsThanCapacity { vms: self.group.live_count(), capacity: self.group.target_size };
+            let wait = Wait::MoreVmsThanCapacity {
+                vms: self.group.live_count(),
+                capacity: self.group.target_size,
+            };
             if !state.is_busy() {
                 self.faults.push(Why::new(Reason::SizeMismatch, wait.to_string()));
             }
@@ -140,13 +163,20 @@ impl Assembled {
         } else if reading.relies_on_the_list() {
             let unlisted = context.nodes.unlisted(reading, context.place, context.now);
             if !unlisted.is_empty() {
-                self.delay_scale_up(Wait::UnlistedNodes(unlisted.iter().map(|node| node.name.clone()).collect()));
+                self.delay_scale_up(Wait::UnlistedNodes(
+                    unlisted.iter().map(|node| node.name.clone()).collect(),
+                ));
             }
         }
     }
 
     /// Stops scale-down on faults that could cost a node that is in use.
-    pub(super) fn guard_nodes(&mut self, reading: &Reading, template: &tags::Template, context: &Context) {
+    pub(super) fn guard_nodes(
+        &mut self,
+        reading: &Reading,
+        template: &tags::Template,
+        context: &Context,
+    ) {
         // A mistyped option might have been meant to protect nodes.
         let mut faults = template.option_faults.clone();
         for vm in &reading.vms {
@@ -157,8 +187,10 @@ impl Assembled {
             }
         }
         for fault in faults {
-            let why =
-                Why::new(Reason::InvalidConfiguration, format!("{fault}; no node is removed until that is fixed"));
+            let why = Why::new(
+                Reason::InvalidConfiguration,
+                format!("{fault}; no node is removed until that is fixed"),
+            );
             self.group.scale_down_block.get_or_insert_with(|| why.clone());
             self.faults.push(why);
         }
@@ -169,13 +201,17 @@ impl Assembled {
         let group = &self.group;
         let is_established = reading.vms.iter().zip(&group.instances).any(|(vm, instance)| {
             let is_evicted = group.is_spot && instance.phase != InstancePhase::Live;
-            let may_be_a_node = vm.is_running() || (instance.joined != Joined::Never && !is_evicted);
-            let is_old = instance.created.is_none_or(|created| context.now - created >= ESTABLISHED);
+            let may_be_a_node =
+                vm.is_running() || (instance.joined != Joined::Never && !is_evicted);
+            let is_old =
+                instance.created.is_none_or(|created| context.now - created >= ESTABLISHED);
             may_be_a_node && is_old && !vm.is_deleting()
         });
         // A node resource group belongs to one AKS cluster.
-        let is_of_this_cluster = reading.source.backing.pool().is_some() && context.nodes.has_node_in(context.place);
-        let has_nodes = is_of_this_cluster || group.instances.iter().any(|instance| instance.node.is_some());
+        let is_of_this_cluster =
+            reading.source.backing.pool().is_some() && context.nodes.has_node_in(context.place);
+        let has_nodes =
+            is_of_this_cluster || group.instances.iter().any(|instance| instance.node.is_some());
         if is_established && !has_nodes && group.state == Stored::Absent && group.hold.is_none() {
             let names = listed(group.live().map(|vm| &vm.id));
             let message = format!(

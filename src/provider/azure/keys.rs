@@ -10,7 +10,8 @@ pub(super) const LOCATION: Names = &["location", "LOCATION"];
 pub(super) const SUBSCRIPTION: Names = &["subscriptionId", "ARM_SUBSCRIPTION_ID"];
 pub(super) const RESOURCE_GROUP: Names = &["resourceGroup", "ARM_RESOURCE_GROUP"];
 pub(super) const CLUSTER: Names = &["clusterName", "CLUSTER_NAME"];
-pub(super) const CLUSTER_RESOURCE_GROUP: Names = &["clusterResourceGroup", "ARM_CLUSTER_RESOURCE_GROUP"];
+pub(super) const CLUSTER_RESOURCE_GROUP: Names =
+    &["clusterResourceGroup", "ARM_CLUSTER_RESOURCE_GROUP"];
 pub(super) const VM_TYPE: Names = &["vmType", "ARM_VM_TYPE"];
 pub(super) const FORCE_DELETE: Names = &["enableForceDelete", "AZURE_ENABLE_FORCE_DELETE"];
 pub(super) const AUTH_METHOD: Names = &["authMethod"];
@@ -19,7 +20,8 @@ pub(super) const CLIENT: Names = &["aadClientId", "ARM_CLIENT_ID", "AZURE_CLIENT
 pub(super) const SECRET: Names = &["aadClientSecret", "ARM_CLIENT_SECRET"];
 pub(super) const SDK_SECRET: Names = &["AZURE_CLIENT_SECRET"];
 pub(super) const CERTIFICATE: Names = &["aadClientCertPath", "ARM_CLIENT_CERT_PATH"];
-pub(super) const USE_MANAGED: Names = &["useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION"];
+pub(super) const USE_MANAGED: Names =
+    &["useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION"];
 pub(super) const MANAGED_ID: Names = &["userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID"];
 pub(super) const USE_WORKLOAD: Names = &[
     "useFederatedWorkloadIdentityExtension",
@@ -36,7 +38,8 @@ pub(super) const AKS_INTERNAL: [Names; 3] = [
 ];
 
 /// All that may be taken from the cluster.
-pub(super) const PLACE: [Names; 6] = [SUBSCRIPTION, RESOURCE_GROUP, LOCATION, CLUSTER, CLUSTER_RESOURCE_GROUP, VM_TYPE];
+pub(super) const PLACE: [Names; 6] =
+    [SUBSCRIPTION, RESOURCE_GROUP, LOCATION, CLUSTER, CLUSTER_RESOURCE_GROUP, VM_TYPE];
 pub(super) const ACCESS: [Names; 12] = [
     CLOUD,
     ENDPOINT,

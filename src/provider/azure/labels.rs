@@ -48,7 +48,10 @@ impl Reserved {
 pub(super) fn of_cluster(nodes: &[Node], node_resource_group: &str) -> Labels {
     let mut labels = Labels::new();
     for key in CLUSTER_WIDE.map(|name| format!("{PREFIX}{name}")) {
-        let newest = nodes.iter().filter(|node| node.labels.contains_key(&key)).max_by_key(|node| node.created);
+        let newest = nodes
+            .iter()
+            .filter(|node| node.labels.contains_key(&key))
+            .max_by_key(|node| node.created);
         if let Some(node) = newest {
             labels.insert(key.clone(), node.labels[&key].clone());
         }
@@ -81,7 +84,8 @@ pub(super) fn of_pool(pool: &AgentPool) -> Labels {
     labels.add("mode", &mode.to_lowercase());
     labels.add("nodepool-type", &properties.kind.0);
     labels.add("node-image-version", &properties.node_image_version);
-    labels.add("os-sku-effective", &os_of_image(&properties.node_image_version).unwrap_or_default());
+    labels
+        .add("os-sku-effective", &os_of_image(&properties.node_image_version).unwrap_or_default());
     if let Some(sku) = &properties.os_sku {
         labels.add("os-sku", sku);
         labels.add("os-sku-requested", sku);
@@ -95,14 +99,19 @@ pub(super) fn of_pool(pool: &AgentPool) -> Labels {
     labels.0
 }
 
-/// `Ubuntu2204` for `AKSUbuntu-2204gen2containerd-202502.09.0`, and `AzureLinux3` for `AKSAzureLinux-V3gen2-202502.09.0`.
+/// `Ubuntu2204` for `AKSUbuntu-2204gen2containerd-202502.09.0`, and `AzureLinux3` for
+/// `AKSAzureLinux-V3gen2-202502.09.0`.
 fn os_of_image(image: &str) -> Option<String> {
     let (system, suffix) = image.strip_prefix("AKS")?.split_once('-')?;
-    let release: String = suffix.trim_start_matches('V').chars().take_while(char::is_ascii_digit).collect();
+    let release: String =
+        suffix.trim_start_matches('V').chars().take_while(char::is_ascii_digit).collect();
     Some(format!("{system}{release}"))
 }
 
 /// The name that follows this resource type in an id, or nothing.
 fn name_in<'a>(id: &'a str, kind: &str) -> &'a str {
-    id.split('/').skip_while(|segment| !segment.eq_ignore_ascii_case(kind)).nth(1).unwrap_or_default()
+    id.split('/')
+        .skip_while(|segment| !segment.eq_ignore_ascii_case(kind))
+        .nth(1)
+        .unwrap_or_default()
 }

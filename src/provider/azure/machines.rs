@@ -7,10 +7,12 @@ use super::discovery::Backing;
 use super::labels;
 use super::objects::{ScaleSet, Vm};
 use super::read::Reading;
-use crate::model::{CloudError, Instance, InstancePhase, Joined, Node, NodeCondition, Span, Timestamp};
+use crate::model::{
+    CloudError, Instance, InstancePhase, Joined, Node, NodeCondition, Span, Timestamp,
+};
 
-/// Only a VM younger than this can be known never to have joined. An older one may have been a node for months,
-/// of this cluster or another, while Azure still shows the failure from its first hour.
+/// Only a VM younger than this can be known never to have joined. An older one may have been a node
+/// for months, of this cluster or another, while Azure still shows the failure from its first hour.
 const CREATION: Span = Span::minutes(60);
 /// The node controller adds this taint when a kubelet stops reporting.
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
@@ -75,8 +77,11 @@ impl<'a> NodeIndex<'a> {
     }
 
     pub fn has_node_in(&self, place: &Place) -> bool {
-        let prefix =
-            format!("subscriptions/{}/resourcegroups/{}/", place.subscription, place.resource_group).to_lowercase();
+        let prefix = format!(
+            "subscriptions/{}/resourcegroups/{}/",
+            place.subscription, place.resource_group
+        )
+        .to_lowercase();
         self.by_vm.keys().any(|id| id.starts_with(&prefix))
     }
 
@@ -84,7 +89,8 @@ impl<'a> NodeIndex<'a> {
         self.node(vm).is_some_and(|node| node.condition == NodeCondition::Ready)
     }
 
-    /// The group's Nodes whose VMs the list lacks, apart from those that we had deleted and those that are stale.
+    /// The group's Nodes whose VMs the list lacks, apart from those that we had deleted and those
+    /// that are stale.
     pub fn unlisted(&self, reading: &Reading, place: &Place, now: Timestamp) -> Vec<&'a Node> {
         let Place { subscription, resource_group, .. } = place;
         let compute = id_key(&format!(
@@ -100,11 +106,14 @@ impl<'a> NodeIndex<'a> {
             Backing::Set(_) | Backing::SetPool(..) => true,
         };
         let sizes = reading.sizes.iter().flat_map(|size| &size.ids).cloned();
-        let listed: FxHashSet<String> = reading.vms.iter().map(|vm| id_key(&vm.id)).chain(sizes).collect();
+        let listed: FxHashSet<String> =
+            reading.vms.iter().map(|vm| id_key(&vm.id)).chain(sizes).collect();
         let is_flexible = reading.source.backing.set().is_some_and(ScaleSet::is_flexible);
-        // A Flexible set names its VMs SET_SUFFIX, so `gpu_big_1a2b` belongs to `gpu_big` and not to `gpu`.
-        let has_own_name =
-            |id: &str| id.strip_prefix(&prefix).is_some_and(|suffix| !(is_flexible && suffix.contains('_')));
+        // A Flexible set names its VMs SET_SUFFIX, so `gpu_big_1a2b` belongs to `gpu_big` and not
+        // to `gpu`.
+        let has_own_name = |id: &str| {
+            id.strip_prefix(&prefix).is_some_and(|suffix| !(is_flexible && suffix.contains('_')))
+        };
         let claims = self.by_vm.iter().filter(|(id, _)| has_own_name(id) && !listed.contains(*id));
         let mut nodes: Vec<&Node> = claims.flat_map(|(_, nodes)| nodes).copied().collect();
         nodes.retain(|node| is_member(node) && !node.is_handed_over() && !is_stale(node, now));
@@ -135,14 +144,19 @@ impl<'a> NodeIndex<'a> {
             InstancePhase::Failed { .. } if failed_when_new => Joined::Never,
             // It has run, so its disks may hold a node's data.
             InstancePhase::Failed { .. } => Joined::Yes,
-            _ if vm.properties.provisioning_state.is("Creating") && (is_new || created.is_none()) => Joined::Never,
+            _ if vm.properties.provisioning_state.is("Creating")
+                && (is_new || created.is_none()) =>
+            {
+                Joined::Never
+            }
             _ => Joined::Unknown,
         };
         let may_still_join = node.is_none() && phase == InstancePhase::Live;
         let computer_name = &vm.properties.os_profile.computer_name;
         Instance {
             id: vm.name.clone(),
-            node_name: (node.is_none() && !computer_name.is_empty()).then(|| computer_name.to_lowercase()),
+            node_name: (node.is_none() && !computer_name.is_empty())
+                .then(|| computer_name.to_lowercase()),
             node: node.map(|node| node.name.clone()),
             created,
             phase,
@@ -153,8 +167,14 @@ impl<'a> NodeIndex<'a> {
     }
 }
 
-/// `Failed` describes only the last operation, so the power state decides, unless the VM was never set up.
-fn phase(vm: &Vm, error: Option<&CloudError>, has_ready_node: bool, never_served: bool) -> InstancePhase {
+/// `Failed` describes only the last operation, so the power state decides, unless the VM was never
+/// set up.
+fn phase(
+    vm: &Vm,
+    error: Option<&CloudError>,
+    has_ready_node: bool,
+    never_served: bool,
+) -> InstancePhase {
     let state = &vm.properties.provisioning_state;
     if vm.is_deleting() {
         return InstancePhase::Deleting;

@@ -10,7 +10,9 @@ use super::discovery::Source;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
 use super::wait::Wait;
-use crate::model::{CloudError, Format, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default};
+use crate::model::{
+    CloudError, Format, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default,
+};
 use crate::runtime::failure::Fallible;
 
 const MAP_NAME: &str = "autoscale-azure";
@@ -110,7 +112,9 @@ impl DeletionRecord {
     fn is_current(&self, now: Timestamp) -> bool {
         match self.stage {
             DeletionStage::Accepted { .. } => now - self.at < KEEP_RUNNING_DELETION,
-            DeletionStage::Unanswered { .. } | DeletionStage::Failed { .. } => now - self.at < KEEP_OPERATION,
+            DeletionStage::Unanswered { .. } | DeletionStage::Failed { .. } => {
+                now - self.at < KEEP_OPERATION
+            }
         }
     }
 }
@@ -130,16 +134,22 @@ pub(super) struct Memory {
     records: RefCell<Records>,
     /// The ConfigMap's revision and content, once read.
     stored: RefCell<Option<(String, Stored<Records>)>>,
-    /// By kind of request: Azure is busy with another operation. Not stored, so the next pass asks again.
+    /// By kind of request: Azure is busy with another operation. Not stored, so the next pass asks
+    /// again.
     busy: RefCell<BTreeMap<String, CloudError>>,
 }
 
 impl Memory {
     /// Reads the records once. Without them a request might break a `Retry-After`.
-    pub async fn load(&self, store: &Store, now: impl Fn() -> Timestamp) -> Fallible<Option<Problem>> {
+    pub async fn load(
+        &self,
+        store: &Store,
+        now: impl Fn() -> Timestamp,
+    ) -> Fallible<Option<Problem>> {
         if self.stored.borrow().is_none() {
             let map = store.read(MAP_NAME).await?.unwrap_or_default();
-            let stored = Stored::<Records>::decode(map.data.get(Records::ANNOTATION).map(String::as_str));
+            let stored =
+                Stored::<Records>::decode(map.data.get(Records::ANNOTATION).map(String::as_str));
             let (mut records, now) = (stored.valid().cloned().unwrap_or_default(), now());
             for until in records.throttles.values_mut() {
                 *until = (*until).min(now + LONGEST_THROTTLE);
@@ -152,12 +162,15 @@ impl Memory {
         }
         let name = format!("the ConfigMap {}/{MAP_NAME}", store.namespace);
         Ok(match &*self.stored.borrow() {
-            Some((_, Stored::Garbled(error))) => {
-                Some(Problem::cluster(Reason::StateDamaged, format!("{name} is unreadable ({error}), and is rebuilt")))
-            }
+            Some((_, Stored::Garbled(error))) => Some(Problem::cluster(
+                Reason::StateDamaged,
+                format!("{name} is unreadable ({error}), and is rebuilt"),
+            )),
             Some((_, Stored::Newer(version))) => Some(Problem::cluster(
                 Reason::StateTooNew,
-                format!("{name} has format version {version}, and is left untouched; upgrade autoscale"),
+                format!(
+                    "{name} has format version {version}, and is left untouched; upgrade autoscale"
+                ),
             )),
             _ => None,
         })
@@ -179,7 +192,13 @@ impl Memory {
             Stored::Newer(_) => false,
         };
         if is_due {
-            store.write(MAP_NAME, &revision, json!({ "data": { Records::ANNOTATION: records.encode() } })).await?;
+            store
+                .write(
+                    MAP_NAME,
+                    &revision,
+                    json!({ "data": { Records::ANNOTATION: records.encode() } }),
+                )
+                .await?;
         }
         Ok(())
     }
@@ -223,7 +242,9 @@ impl Memory {
                 _ => now,
             };
             if now - since >= LONGEST_WAIT {
-                let message = format!("the group has been stuck since {since}: {wait}; see Azure's activity log");
+                let message = format!(
+                    "the group has been stuck since {since}: {wait}; see Azure's activity log"
+                );
                 problems.push(Problem::group(group, Reason::Settling, message));
             }
             records.insert(group.clone(), WaitRecord { key, message: wait.to_string(), since });
@@ -240,7 +261,10 @@ impl Memory {
     }
 
     pub fn forget_doubt(&self, group: &str) {
-        self.records.borrow_mut().operations.retain(|id, operation| id != group || operation.doubt.is_none());
+        self.records
+            .borrow_mut()
+            .operations
+            .retain(|id, operation| id != group || operation.doubt.is_none());
     }
 
     pub fn deletion(&self, group: &str) -> Option<DeletionRecord> {

@@ -49,8 +49,8 @@ pub use selection::Selection;
 use super::{Provider, SetupError};
 use crate::kube::api::Api;
 use crate::model::{
-    Change, GroupState, Inventory, Labels, Node, NodeGroup, Problem, Quota, REGION_LABEL, Reason, ScaleUpRequest,
-    Target, Timestamp, Why,
+    Change, GroupState, Inventory, Labels, Node, NodeGroup, Problem, Quota, REGION_LABEL, Reason,
+    ScaleUpRequest, Target, Timestamp, Why,
 };
 use crate::runtime::clock::Clock;
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
@@ -88,7 +88,11 @@ pub struct Azure {
 
 impl Azure {
     /// Sends nothing to Azure yet.
-    pub async fn new(sources: &Sources, settings: &Settings, api: &Api) -> Result<Self, SetupError> {
+    pub async fn new(
+        sources: &Sources,
+        settings: &Settings,
+        api: &Api,
+    ) -> Result<Self, SetupError> {
         let selection = Selection::new(&settings.nodes, &settings.node_group_auto_discovery)?;
         let (access, memory) = (sources.access()?, Rc::<Memory>::default());
         let store = Store { api: api.clone(), namespace: settings.namespace.0.clone() };
@@ -119,7 +123,8 @@ impl Azure {
 
     /// Spelt as in labels. An agent pool states none, but a cluster lies in one region.
     fn location(&self, source: &Source, nodes: &[Node]) -> String {
-        let of_set = source.backing.set().map(|set| &set.location).filter(|location| !location.is_empty());
+        let of_set =
+            source.backing.set().map(|set| &set.location).filter(|location| !location.is_empty());
         let of_nodes = || nodes.iter().find_map(|node| node.labels.get(REGION_LABEL));
         let location = of_set.or(self.place.location.as_ref()).or_else(of_nodes);
         location.map(|location| location.to_lowercase().replace(' ', "")).unwrap_or_default()
@@ -128,7 +133,8 @@ impl Azure {
     fn assemble(&self, reading: &Reading, nodes: &NodeIndex) -> Assembled {
         let backing = &reading.source.backing;
         let (resource, cluster_labels) = (self.resource(backing), self.cluster_labels.borrow());
-        let pool_error = backing.pool().and_then(|pool| pool.properties.status.provisioning_error.as_ref());
+        let pool_error =
+            backing.pool().and_then(|pool| pool.properties.status.provisioning_error.as_ref());
         let context = groups::Context {
             place: &self.place,
             nodes,
@@ -160,11 +166,17 @@ impl Provider for Azure {
         let found = discovery::find(&self.list().await, &self.selection, &self.place);
 
         let (index, shared) = (NodeIndex::new(nodes), SharedVms::new());
-        let sizes: Vec<(String, &Backing)> =
-            found.sources.iter().map(|source| (self.location(source, nodes), &source.backing)).collect();
+        let sizes: Vec<(String, &Backing)> = found
+            .sources
+            .iter()
+            .map(|source| (self.location(source, nodes), &source.backing))
+            .collect();
         let readings = stream::iter(&found.sources)
             .map(async |source| {
-                (&source.id, self.read(source.clone(), self.location(source, nodes), &index, &shared).await)
+                (
+                    &source.id,
+                    self.read(source.clone(), self.location(source, nodes), &index, &shared).await,
+                )
             })
             .buffer_unordered(CONCURRENT_READS)
             .collect::<BTreeMap<_, _>>();
@@ -173,8 +185,11 @@ impl Provider for Azure {
         // Not before now, as a removal may be under way beside this read.
         self.readings.borrow_mut().retain(|id, _| readings.get(id).is_some_and(Result::is_ok));
 
-        let mut inventory =
-            Inventory { unreadable: found.unreadable, problems: found.problems, ..Inventory::default() };
+        let mut inventory = Inventory {
+            unreadable: found.unreadable,
+            problems: found.problems,
+            ..Inventory::default()
+        };
         inventory.problems.extend(damage);
         inventory.problems.extend(self.auto_provisioning_conflict());
         let mut waits = Vec::new();
@@ -188,7 +203,9 @@ impl Provider for Azure {
                     inventory.groups.push(group);
                     inventory.problems.extend(faults.into_iter().map(about_it));
                 }
-                Err(failure) => inventory.unreadable.push(about_it(discovery::unreadable(&failure))),
+                Err(failure) => {
+                    inventory.unreadable.push(about_it(discovery::unreadable(&failure)))
+                }
             }
         }
         inventory.problems.extend(self.memory.time_waits(&waits, self.now()));
@@ -202,14 +219,20 @@ impl Provider for Azure {
         let index = NodeIndex::new(nodes);
         let reading = self.read_again(id, &index).await?;
         if let ScaleUpProgress::Unseen { to, doubt: Some(_) } = reading.progress {
-            let message =
-                format!("the size of {id} is not known until its scale-up to {to} shows at Azure or times out");
+            let message = format!(
+                "the size of {id} is not known until its scale-up to {to} shows at Azure or times out"
+            );
             return Err(Failure::new(FailureKind::OutcomeUnknown, message));
         }
         Ok(self.assemble(&reading, &index).group)
     }
 
-    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(
+        &self,
+        group: &NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Fallible<String> {
         self.carry_out(group, change, state).await
     }
 
@@ -219,6 +242,9 @@ impl Provider for Azure {
 
     async fn finish(&self) -> Vec<Problem> {
         let failure = self.memory.save(&self.store, self.now()).await.err();
-        failure.map(|failure| Problem::cluster(Reason::ActionFailed, failure.message)).into_iter().collect()
+        failure
+            .map(|failure| Problem::cluster(Reason::ActionFailed, failure.message))
+            .into_iter()
+            .collect()
     }
 }

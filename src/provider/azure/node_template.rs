@@ -8,8 +8,8 @@ use super::read::Reading;
 use super::sizes::Size;
 use super::tags::Template;
 use crate::model::{
-    ARCH_LABEL, DEFAULT_POD_LIMIT, EPHEMERAL_STORAGE, Effect, INSTANCE_TYPE_LABEL, Labels, NodeTemplateSpec, OS_LABEL,
-    REGION_LABEL, Resources, Taint, ZONE_LABEL, digest,
+    ARCH_LABEL, DEFAULT_POD_LIMIT, EPHEMERAL_STORAGE, Effect, INSTANCE_TYPE_LABEL, Labels,
+    NodeTemplateSpec, OS_LABEL, REGION_LABEL, Resources, Taint, ZONE_LABEL, digest,
 };
 
 const MIB: i64 = 1 << 20;
@@ -50,7 +50,8 @@ impl Profile {
             let vm = &set.properties.virtual_machine_profile;
             let disk = &vm.storage_profile.os_disk;
             profile.pool_name = set.tags.pool().map(str::to_owned);
-            profile.is_windows = vm.os_profile.windows_configuration.is_some() || disk.os_type.is("Windows");
+            profile.is_windows =
+                vm.os_profile.windows_configuration.is_some() || disk.os_type.is("Windows");
             profile.disk_gib = disk.size;
             profile.has_ephemeral_disk = disk.diff_disk_settings.is_some();
         }
@@ -58,7 +59,8 @@ impl Profile {
             let properties = &pool.properties;
             profile.pool_name = Some(pool.name.clone());
             profile.is_windows |= properties.os_type.is("Windows");
-            profile.disk_gib = properties.os_disk_size.filter(|size| *size > 0).or(profile.disk_gib);
+            profile.disk_gib =
+                properties.os_disk_size.filter(|size| *size > 0).or(profile.disk_gib);
             profile.has_ephemeral_disk |= properties.os_disk_type.is("Ephemeral");
             profile.max_pods = properties.max_pods;
             profile.uses_temporary_disk = properties.kubelet_disk_type.is("Temporary");
@@ -74,15 +76,21 @@ impl Profile {
             (None, true) => 127,
             (None, false) => 30,
         });
-        let mut capacity =
-            Resources { pods: self.max_pods.unwrap_or(DEFAULT_POD_LIMIT).into(), ..Resources::default() };
+        let mut capacity = Resources {
+            pods: self.max_pods.unwrap_or(DEFAULT_POD_LIMIT).into(),
+            ..Resources::default()
+        };
         capacity.set(EPHEMERAL_STORAGE, i64::from(disk_gib) * (GIB / 100 * 96));
         if let Some(size) = size {
             capacity.milli_cpu = i64::from(size.cpus) * 1000;
             capacity.memory = (i64::from(size.memory_mib) * 98 / 100 - 128).max(1) * MIB;
-            capacity.set(accelerator(&self.vm_size), i64::from(size.gpus) * i64::from(self.gpu_instances));
+            capacity.set(
+                accelerator(&self.vm_size),
+                i64::from(size.gpus) * i64::from(self.gpu_instances),
+            );
             if self.uses_temporary_disk && size.temporary_disk_mib > 0 {
-                capacity.set(EPHEMERAL_STORAGE, i64::from(size.temporary_disk_mib) * (MIB / 100 * 96));
+                capacity
+                    .set(EPHEMERAL_STORAGE, i64::from(size.temporary_disk_mib) * (MIB / 100 * 96));
             }
         }
         capacity
@@ -90,8 +98,11 @@ impl Profile {
 
     /// The kubelet's default eviction thresholds, and on AKS its published reservations.
     fn reserved(&self, capacity: &Resources) -> Resources {
-        let mut reserved =
-            Resources { memory: 100 * MIB, ephemeral_storage: capacity.ephemeral_storage / 10, ..Resources::default() };
+        let mut reserved = Resources {
+            memory: 100 * MIB,
+            ephemeral_storage: capacity.ephemeral_storage / 10,
+            ..Resources::default()
+        };
         if self.pool_name.is_some() {
             reserved.milli_cpu = match capacity.milli_cpu / 1000 {
                 ..=1 => 60,
@@ -99,7 +110,8 @@ impl Profile {
                 cores => 140 + (cores - 4) * 10,
             };
             let for_pods = capacity.pods.saturating_mul(20 * MIB).saturating_add(50 * MIB);
-            reserved.memory += for_pods.min(capacity.memory / 4) + if self.is_windows { 2 * GIB } else { 0 };
+            reserved.memory +=
+                for_pods.min(capacity.memory / 4) + if self.is_windows { 2 * GIB } else { 0 };
         }
         reserved
     }
@@ -118,7 +130,8 @@ pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> N
         reserved.set(name, 0);
     }
 
-    let zones: Vec<String> = profile.zones.iter().map(|zone| format!("{location}-{zone}")).collect();
+    let zones: Vec<String> =
+        profile.zones.iter().map(|zone| format!("{location}-{zone}")).collect();
     let (labels, taints) = stated(backing, &profile, template, &zones);
     let mut guessed_labels = guessed(backing, &profile, size.as_ref().ok(), context.cluster_labels);
     guessed_labels.extend([
@@ -126,10 +139,18 @@ pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> N
         (ZONE_LABEL.to_owned(), zones.first().map_or("0", String::as_str).to_owned()),
         (DISK_ZONE_LABEL.to_owned(), zones.first().cloned().unwrap_or_default()),
     ]);
-    // Stored with the last node's shape. It leaves out the SKU data, which may be missing for a pass.
+    // Stored with the last node's shape. It leaves out the SKU data, which may be missing for a
+    // pass.
     let Profile { vm_size, is_windows, disk_gib, max_pods, .. } = &profile;
-    let facts =
-        serde_json::json!([vm_size.to_lowercase(), is_windows, zones, disk_gib, max_pods, template.resources, labels]);
+    let facts = serde_json::json!([
+        vm_size.to_lowercase(),
+        is_windows,
+        zones,
+        disk_gib,
+        max_pods,
+        template.resources,
+        labels
+    ]);
     let remedy = size.as_ref().err().map(|cause| {
         format!("{cause}; set the tags k8s.io_cluster-autoscaler_node-template_resources_cpu and _memory")
     });
@@ -142,13 +163,21 @@ pub(super) fn of(reading: &Reading, template: &Template, context: &Context) -> N
         // Only an agent pool lists all its taints. A kubelet may add some that no tag mentions.
         taints: (backing.pool().is_some() || !taints.is_empty()).then_some(taints),
         zones: if zones.len() > 1 { zones } else { Vec::new() },
-        volume_limits: size.iter().filter_map(|size| Some((DISK_DRIVER.to_owned(), size.data_disks?))).collect(),
+        volume_limits: size
+            .iter()
+            .filter_map(|size| Some((DISK_DRIVER.to_owned(), size.data_disks?)))
+            .collect(),
         remedy: remedy.unwrap_or_default(),
         ..NodeTemplateSpec::default()
     }
 }
 
-fn stated(backing: &Backing, profile: &Profile, template: &Template, zones: &[String]) -> (Labels, Vec<Taint>) {
+fn stated(
+    backing: &Backing,
+    profile: &Profile,
+    template: &Template,
+    zones: &[String],
+) -> (Labels, Vec<Taint>) {
     let (mut labels, mut taints) = (Labels::new(), Vec::new());
     if let [zone] = zones {
         labels.extend([ZONE_LABEL, DISK_ZONE_LABEL].map(|key| (key.to_owned(), zone.clone())));
@@ -166,8 +195,14 @@ fn stated(backing: &Backing, profile: &Profile, template: &Template, zones: &[St
     (labels, taints)
 }
 
-fn guessed(backing: &Backing, profile: &Profile, size: Option<&Size>, cluster_labels: &Labels) -> Labels {
-    let mut labels = if backing.pool().is_none() { backing.tags().as_labels() } else { Labels::new() };
+fn guessed(
+    backing: &Backing,
+    profile: &Profile,
+    size: Option<&Size>,
+    cluster_labels: &Labels,
+) -> Labels {
+    let mut labels =
+        if backing.pool().is_none() { backing.tags().as_labels() } else { Labels::new() };
     let mut add = |key: &str, value: &str| drop(labels.insert(key.to_owned(), value.to_owned()));
     add(OS_LABEL, if profile.is_windows { "windows" } else { "linux" });
     add(ARCH_LABEL, if size.is_some_and(|size| size.is_arm) { "arm64" } else { "amd64" });
@@ -177,15 +212,18 @@ fn guessed(backing: &Backing, profile: &Profile, size: Option<&Size>, cluster_la
     }
     let Some(pool_name) = &profile.pool_name else { return labels };
 
-    let disk = backing.set().map(|set| &set.properties.virtual_machine_profile.storage_profile.os_disk);
-    let has_nvidia = size.is_some_and(|size| size.gpus > 0) && accelerator(&profile.vm_size) == NVIDIA_GPU;
+    let disk =
+        backing.set().map(|set| &set.properties.virtual_machine_profile.storage_profile.os_disk);
+    let has_nvidia =
+        size.is_some_and(|size| size.gpus > 0) && accelerator(&profile.vm_size) == NVIDIA_GPU;
     let with_legacy_twin = [
         ("agentpool", Some(pool_name.as_str())),
         ("storageprofile", Some(if profile.has_ephemeral_disk { "ephemeral" } else { "managed" })),
         ("storagetier", disk.and_then(|disk| disk.managed_disk.storage_account_type.as_deref())),
         ("accelerator", has_nvidia.then_some("nvidia")),
     ];
-    for (key, value) in with_legacy_twin.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+    for (key, value) in with_legacy_twin.into_iter().filter_map(|(key, value)| Some((key, value?)))
+    {
         add(key, value);
         add(&format!("kubernetes.azure.com/{key}"), value);
     }
@@ -200,7 +238,8 @@ fn guessed(backing: &Backing, profile: &Profile, size: Option<&Size>, cluster_la
     labels
 }
 
-/// Under the device plug-in's single strategy, each instance of a multi-instance GPU is one `nvidia.com/gpu`.
+/// Under the device plug-in's single strategy, each instance of a multi-instance GPU is one
+/// `nvidia.com/gpu`.
 fn gpu_instances(profile: &Word) -> u32 {
     let counts = [("MIG1g", 7), ("MIG2g", 3), ("MIG3g", 2)];
     counts.into_iter().find(|(name, _)| profile.is(name)).map_or(1, |(_, count)| count)

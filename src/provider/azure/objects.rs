@@ -33,7 +33,8 @@ pub(super) fn entry<T: DeserializeOwned>(item: &RawValue) -> Entry<T> {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    serde_json::from_value(without_nulls(value, NullItems::Dropped)).map_err(|error| error.to_string())
+    serde_json::from_value(without_nulls(value, NullItems::Dropped))
+        .map_err(|error| error.to_string())
 }
 
 /// A name or state, which Azure spells in any case.
@@ -177,7 +178,11 @@ impl<'de> Deserialize<'de> for AgentPool {
             properties: Value,
         }
         let Whole { name, properties: all_properties } = Whole::deserialize(deserializer)?;
-        Ok(Self { name, properties: parse(&all_properties).map_err(de::Error::custom)?, all_properties })
+        Ok(Self {
+            name,
+            properties: parse(&all_properties).map_err(de::Error::custom)?,
+            all_properties,
+        })
     }
 }
 
@@ -250,7 +255,8 @@ impl Vm {
     }
 
     pub fn is_running(&self) -> bool {
-        let power = self.properties.instance_view.as_ref().and_then(|view| view.status("PowerState"));
+        let power =
+            self.properties.instance_view.as_ref().and_then(|view| view.status("PowerState"));
         power.is_some_and(|(power, _)| power.eq_ignore_ascii_case("running"))
     }
 

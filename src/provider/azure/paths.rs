@@ -41,12 +41,16 @@ impl Path {
 
 impl Place {
     fn path(&self, version: &str, names: &[&str]) -> Path {
-        let root = Path { id: "/subscriptions".into(), query: Vec::new() }.child(&self.subscription);
+        let root =
+            Path { id: "/subscriptions".into(), query: Vec::new() }.child(&self.subscription);
         names.iter().fold(root, |path, name| path.child(name)).with("api-version", version)
     }
 
     fn compute(&self, kind: &str) -> Path {
-        self.path(COMPUTE_VERSION, &["resourceGroups", &self.resource_group, "providers", "Microsoft.Compute", kind])
+        self.path(
+            COMPUTE_VERSION,
+            &["resourceGroups", &self.resource_group, "providers", "Microsoft.Compute", kind],
+        )
     }
 
     pub(super) fn scale_sets(&self) -> Path {
@@ -73,14 +77,20 @@ impl Place {
     }
 
     pub(super) fn usages(&self, location: &str) -> Path {
-        self.path(COMPUTE_VERSION, &["providers", "Microsoft.Compute", "locations", location, "usages"])
+        self.path(
+            COMPUTE_VERSION,
+            &["providers", "Microsoft.Compute", "locations", location, "usages"],
+        )
     }
 
     pub(super) fn agent_pools(&self, cluster: &ManagedCluster) -> Path {
         self.managed_cluster(cluster).child("agentPools")
     }
 
-    pub(super) fn managed_cluster(&self, ManagedCluster { resource_group, name }: &ManagedCluster) -> Path {
+    pub(super) fn managed_cluster(
+        &self,
+        ManagedCluster { resource_group, name }: &ManagedCluster,
+    ) -> Path {
         let provider = self.path(AKS_VERSION, &["resourceGroups", resource_group, "providers"]);
         provider.child("Microsoft.ContainerService").child("managedClusters").child(name)
     }

@@ -50,13 +50,16 @@ async fn subscription_of_a_node_in(place: &Place, store: &Store) -> Fallible<Opt
         #[serde(default, rename = "providerID")]
         provider_id: String,
     }
-    let subscription = |node: &Node| match id_key(&node.spec.provider_id).split('/').collect::<Vec<_>>()[..] {
-        ["subscriptions", subscription, "resourcegroups", group, ..] => {
-            let is_named = place.subscription.is_empty() || place.subscription.eq_ignore_ascii_case(subscription);
-            (is_named && place.resource_group.to_lowercase() == group).then(|| subscription.to_owned())
-        }
-        _ => None,
-    };
+    let subscription =
+        |node: &Node| match id_key(&node.spec.provider_id).split('/').collect::<Vec<_>>()[..] {
+            ["subscriptions", subscription, "resourcegroups", group, ..] => {
+                let is_named = place.subscription.is_empty()
+                    || place.subscription.eq_ignore_ascii_case(subscription);
+                (is_named && place.resource_group.to_lowercase() == group)
+                    .then(|| subscription.to_owned())
+            }
+            _ => None,
+        };
     // The first few nodes nearly always tell, and the whole list is slow to read.
     let path = Path::new("v1", "nodes");
     let first: Page = store.api.get(&path.clone().query("limit", "10")).await?;

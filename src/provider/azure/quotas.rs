@@ -10,13 +10,17 @@ use crate::runtime::failure::Fallible;
 
 impl Azure {
     pub(super) async fn read_quotas(&self) -> Fallible<Vec<Quota>> {
-        // By location and the quota's name: each group, what a VM of it uses, and its VMs yet to be made.
+        // By location and the quota's name: each group, what a VM of it uses, and its VMs yet to be
+        // made.
         let mut draws = BTreeMap::<String, BTreeMap<String, Vec<(String, i64, i64)>>>::new();
         for reading in self.readings.borrow().values() {
             let backing = &reading.source.backing;
             let Ok(size) = self.size(&reading.location, backing) else { continue };
-            // Azure alone knows how much of a reservation is left, and which VMs of a priority mix will be spot.
-            if backing.is_reserved() || backing.set().is_some_and(|set| set.properties.priority_mix_policy.is_some()) {
+            // Azure alone knows how much of a reservation is left, and which VMs of a priority mix
+            // will be spot.
+            if backing.is_reserved()
+                || backing.set().is_some_and(|set| set.properties.priority_mix_policy.is_some())
+            {
                 continue;
             }
             let cores = i64::from(size.quota_cores);
@@ -27,16 +31,26 @@ impl Azure {
             };
             let unmade = reading.target().saturating_sub(reading.filled_capacity());
             for (name, cost) in quotas {
-                let groups = draws.entry(reading.location.clone()).or_default().entry(name.to_owned()).or_default();
+                let groups = draws
+                    .entry(reading.location.clone())
+                    .or_default()
+                    .entry(name.to_owned())
+                    .or_default();
                 groups.push((reading.source.id.clone(), cost, unmade.into()));
             }
         }
         let mut quotas = Vec::new();
         for (location, draws) in draws {
             let what = format!("read the quotas of {location}");
-            let usages = self.arm.list::<Usage>(&what, &self.place.usages(&location), TimeoutClass::Short).await?;
+            let usages = self
+                .arm
+                .list::<Usage>(&what, &self.place.usages(&location), TimeoutClass::Short)
+                .await?;
             for (name, groups) in draws {
-                let Some(usage) = usages.iter().flatten().find(|usage| usage.name.value.is(&name)) else { continue };
+                let Some(usage) = usages.iter().flatten().find(|usage| usage.name.value.is(&name))
+                else {
+                    continue;
+                };
                 let promised: i64 = groups.iter().map(|(_, cost, unmade)| cost * unmade).sum();
                 let (used, limit) = (usage.current_value, usage.limit);
                 quotas.push(Quota {

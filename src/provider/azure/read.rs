@@ -51,9 +51,16 @@ impl Azure {
             let Some(cluster) = &self.place.cluster else { return Ok(Vec::new()) };
             let what = format!("list the agent pools of {}", cluster.name);
             let path = self.place.agent_pools(cluster);
-            Ok(futures::try_join!(self.check_owner(cluster), self.arm.list(&what, &path, TimeoutClass::Short))?.1)
+            Ok(futures::try_join!(
+                self.check_owner(cluster),
+                self.arm.list(&what, &path, TimeoutClass::Short)
+            )?
+            .1)
         };
-        let (what, path) = (format!("list the scale sets of {}", self.place.resource_group), self.place.scale_sets());
+        let (what, path) = (
+            format!("list the scale sets of {}", self.place.resource_group),
+            self.place.scale_sets(),
+        );
         let (sets, pools) = futures::join!(self.arm.list(&what, &path, TimeoutClass::Short), pools);
         Listing { sets, pools }
     }
@@ -61,8 +68,10 @@ impl Azure {
     /// Pools are matched to VMs by name alone, and another cluster's pools have the same names.
     async fn check_owner(&self, cluster: &ManagedCluster) -> Fallible<()> {
         let (name, given) = (&cluster.name, &self.place.resource_group);
-        let read: Cluster =
-            self.arm.get(&format!("read the cluster {name}"), &self.place.managed_cluster(cluster)).await?;
+        let read: Cluster = self
+            .arm
+            .get(&format!("read the cluster {name}"), &self.place.managed_cluster(cluster))
+            .await?;
         let own = &read.properties.node_resource_group;
         if own.to_lowercase() != given.to_lowercase() {
             return Err(refused(format!(
@@ -83,7 +92,11 @@ impl Azure {
 
     /// The last reading of a group.
     pub(super) fn known(&self, id: &str) -> Fallible<Reading> {
-        self.readings.borrow().get(id).cloned().ok_or_else(|| refused(format!("{id} was not read in this pass")))
+        self.readings
+            .borrow()
+            .get(id)
+            .cloned()
+            .ok_or_else(|| refused(format!("{id} was not read in this pass")))
     }
 
     /// A group that was read before, with nothing taken from then but its names.
@@ -91,15 +104,25 @@ impl Azure {
         let Reading { source: Source { backing, .. }, location, .. } = self.known(id)?;
         let set = async {
             let Some(ScaleSet { name, .. }) = backing.set() else { return Ok(Vec::new()) };
-            let set = self.arm.get(&format!("read scale set {name}"), &self.place.scale_sets().child(name)).await?;
+            let set = self
+                .arm
+                .get(&format!("read scale set {name}"), &self.place.scale_sets().child(name))
+                .await?;
             Ok(vec![Ok(set)])
         };
         let pool = async {
             let Some(AgentPool { name, .. }) = backing.pool() else { return Ok(Vec::new()) };
-            Ok(vec![Ok(self.arm.get(&format!("read agent pool {name}"), &self.resource(&backing)).await?)])
+            Ok(vec![Ok(self
+                .arm
+                .get(&format!("read agent pool {name}"), &self.resource(&backing))
+                .await?)])
         };
         let (sets, pools) = futures::try_join!(set, pool)?;
-        let found = discovery::find(&Listing { sets: Ok(sets), pools: Ok(pools) }, &self.selection, &self.place);
+        let found = discovery::find(
+            &Listing { sets: Ok(sets), pools: Ok(pools) },
+            &self.selection,
+            &self.place,
+        );
         let source = found.sources.into_iter().find(|source| source.id == id);
         let source = source.ok_or_else(|| refused(format!("{id} is no longer a node group")))?;
         self.read(source, location, nodes, &SharedVms::new()).await
@@ -161,11 +184,21 @@ impl Azure {
 
     async fn vms_of_set(&self, set: &ScaleSet) -> Fallible<Vec<Vm>> {
         if set.sku.capacity.is_none() {
-            return Err(refused(format!("the scale set {} states no capacity, so its size is unknown", set.name)));
+            return Err(refused(format!(
+                "the scale set {} states no capacity, so its size is unknown",
+                set.name
+            )));
         }
-        let path = if set.is_flexible() { self.place.flexible_vms(&set.id) } else { self.place.uniform_vms(&set.name) };
-        let mut vms =
-            all_parsed(self.arm.list(&format!("list the VMs of {}", set.name), &path, TimeoutClass::Short).await?)?;
+        let path = if set.is_flexible() {
+            self.place.flexible_vms(&set.id)
+        } else {
+            self.place.uniform_vms(&set.name)
+        };
+        let mut vms = all_parsed(
+            self.arm
+                .list(&format!("list the VMs of {}", set.name), &path, TimeoutClass::Short)
+                .await?,
+        )?;
         // They are listed with the set, but are no part of its capacity.
         vms.retain(|vm| !vm.is_in_standby_pool());
         Ok(vms)
@@ -179,15 +212,21 @@ impl Azure {
         nodes: &NodeIndex<'_>,
         shared: &SharedVms,
     ) -> Fallible<(Vec<Vm>, Vec<SizeCount>)> {
-        let (what, path) = (format!("list the VMs of {}", self.place.resource_group), self.place.vms());
+        let (what, path) =
+            (format!("list the VMs of {}", self.place.resource_group), self.place.vms());
         let all = shared.get_or_init(|| self.arm.list(&what, &path, TimeoutClass::Short)).await;
         let is_member = |entry: &&Entry<Vm>| {
             let tags = entry.as_ref().map_or_else(|malformed| &malformed.tags, |vm| &vm.tags);
             tags.pool().is_some_and(|owner| owner.eq_ignore_ascii_case(&pool.name))
         };
-        let members = all_parsed(all.as_ref().map_err(Clone::clone)?.iter().filter(is_member).cloned())?;
+        let members =
+            all_parsed(all.as_ref().map_err(Clone::clone)?.iter().filter(is_member).cloned())?;
         let of_size = |size: &str| -> Vec<Vm> {
-            members.iter().filter(|vm| vm.properties.hardware_profile.vm_size.is(size)).cloned().collect()
+            members
+                .iter()
+                .filter(|vm| vm.properties.hardware_profile.vm_size.is(size))
+                .cloned()
+                .collect()
         };
         let count = |ManualScale { size, count }: &ManualScale| SizeCount {
             size: size.0.clone(),
@@ -201,7 +240,8 @@ impl Azure {
             let state = &vm.properties.provisioning_state;
             if state.is("Failed") || (!nodes.is_ready(&vm) && !state.is_busy()) {
                 let path = self.place.vms().child(&vm.name).child("instanceView");
-                vm.properties.instance_view = optional(self.arm.get(&format!("read VM {}", vm.name), &path).await)?;
+                vm.properties.instance_view =
+                    optional(self.arm.get(&format!("read VM {}", vm.name), &path).await)?;
             }
             Ok(vm)
         });
@@ -215,7 +255,10 @@ fn all_parsed(entries: impl IntoIterator<Item = Entry<Vm>>) -> Fallible<Vec<Vm>>
     let (mut vms, mut seen) = (Vec::new(), BTreeSet::new());
     for entry in entries {
         let vm = entry.map_err(|malformed| {
-            refused(format!("the group's VM {} cannot be parsed: {}", malformed.name, malformed.error))
+            refused(format!(
+                "the group's VM {} cannot be parsed: {}",
+                malformed.name, malformed.error
+            ))
         })?;
         if vm.id.is_empty() || vm.name.is_empty() {
             return Err(refused("one of the group's VMs has no id or no name".into()));

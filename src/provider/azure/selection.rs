@@ -1,4 +1,5 @@
-//! `--nodes` and `--node-group-auto-discovery=label:...`: which groups to manage, within which bounds.
+//! `--nodes` and `--node-group-auto-discovery=label:...`: which groups to manage, within which
+//! bounds.
 
 use std::str::FromStr;
 
@@ -47,11 +48,18 @@ impl FromStr for Named {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        let invalid = || anyhow!("--nodes: {text:?} is not like MIN:MAX:NAME, such as 1:10:workers");
-        let [min, max, name] = text.split(':').map(str::trim).collect::<Vec<_>>()[..] else { return Err(invalid()) };
+        let invalid =
+            || anyhow!("--nodes: {text:?} is not like MIN:MAX:NAME, such as 1:10:workers");
+        let [min, max, name] = text.split(':').map(str::trim).collect::<Vec<_>>()[..] else {
+            return Err(invalid());
+        };
         match (min.parse(), max.parse()) {
-            (Ok(min), Ok(max)) if min > max => Err(anyhow!("--nodes: {text:?} has a minimum above its maximum")),
-            (Ok(min), Ok(max)) if !name.is_empty() => Ok(Self { name: name.to_owned(), bounds: Bounds { min, max } }),
+            (Ok(min), Ok(max)) if min > max => {
+                Err(anyhow!("--nodes: {text:?} has a minimum above its maximum"))
+            }
+            (Ok(min), Ok(max)) if !name.is_empty() => {
+                Ok(Self { name: name.to_owned(), bounds: Bounds { min, max } })
+            }
             _ => Err(invalid()),
         }
     }
@@ -59,7 +67,11 @@ impl FromStr for Named {
 
 impl Discovery {
     fn add(&mut self, text: &str) -> anyhow::Result<()> {
-        let invalid = || anyhow!("--node-group-auto-discovery: {text:?} is not like label:TAG=VALUE[,min=N,max=N]");
+        let invalid = || {
+            anyhow!(
+                "--node-group-auto-discovery: {text:?} is not like label:TAG=VALUE[,min=N,max=N]"
+            )
+        };
         let tags_before = self.tags.len();
         for part in text.strip_prefix("label:").ok_or_else(invalid)?.split(',') {
             let (key, value) = part.split_once('=').ok_or_else(invalid)?;
@@ -76,15 +88,16 @@ impl Discovery {
 
     fn bounds(&self, tags: &Tags) -> Result<Bounds, String> {
         let bound = |name: &str, default: Option<u32>| match tags.get(name) {
-            Some(text) => {
-                text.trim().parse().map_err(|_| format!("the group's tag {name} is {text:?}; set it to a whole number"))
-            }
-            None => default.ok_or_else(|| format!("the group has no tag {name}; set the tags min and max")),
+            Some(text) => text.trim().parse().map_err(|_| {
+                format!("the group's tag {name} is {text:?}; set it to a whole number")
+            }),
+            None => default
+                .ok_or_else(|| format!("the group has no tag {name}; set the tags min and max")),
         };
         match (bound("min", self.min)?, bound("max", self.max)?) {
-            (min, max) if min > max => {
-                Err(format!("the group's minimum of {min} is above its maximum of {max}; correct its tags"))
-            }
+            (min, max) if min > max => Err(format!(
+                "the group's minimum of {min} is above its maximum of {max}; correct its tags"
+            )),
             (min, max) => Ok(Bounds { min, max }),
         }
     }
@@ -118,7 +131,11 @@ impl Selection {
     /// The bounds of a resource with these tags, if the discovery flags select it.
     pub(super) fn discover(&self, tags: &Tags) -> Option<Result<Bounds, String>> {
         let discovery = self.discovery.as_ref()?;
-        discovery.tags.iter().all(|(name, value)| tags.get(name) == Some(value)).then(|| discovery.bounds(tags))
+        discovery
+            .tags
+            .iter()
+            .all(|(name, value)| tags.get(name) == Some(value))
+            .then(|| discovery.bounds(tags))
     }
 
     /// Naming the cluster is enough to select its pools that state their bounds.

@@ -1,4 +1,5 @@
-//! How far Azure's numbers can be taken for a group's size. No I/O, so the seeded histories run these very rules.
+//! How far Azure's numbers can be taken for a group's size. No I/O, so the seeded histories run
+//! these very rules.
 
 use crate::model::{CLOCK_SLACK, CloudError, GroupState, ScaleUpRequest, Span, Timestamp};
 
@@ -54,7 +55,9 @@ impl Evidence {
         };
         match self.outcome {
             // A newer operation has taken the scale-up over.
-            Some(Outcome::Failed(error)) if self.has_shown && error.code.ends_with("OperationPreempted") => {
+            Some(Outcome::Failed(error))
+                if self.has_shown && error.code.ends_with("OperationPreempted") =>
+            {
                 ScaleUpProgress::AsShown
             }
             Some(Outcome::Failed(error)) => ScaleUpProgress::Failed(Some(error)),
@@ -69,19 +72,23 @@ impl Evidence {
     }
 }
 
-/// The scale-up to follow. The planner may close its record, or lose it, while the request is still on its way, so
-/// `unanswered` is the provider's own record of the last one that Azure is not known to have answered.
+/// The scale-up to follow. The planner may close its record, or lose it, while the request is still
+/// on its way, so `unanswered` is the provider's own record of the last one that Azure is not known
+/// to have answered.
 pub fn request_to_follow(
     state: &GroupState,
     unanswered: Option<ScaleUpRequest>,
     now: Timestamp,
 ) -> Option<ScaleUpRequest> {
-    let may_land = |request: &ScaleUpRequest| request.at <= now + CLOCK_SLACK && now - request.at < LANDS_WITHIN;
+    let may_land = |request: &ScaleUpRequest| {
+        request.at <= now + CLOCK_SLACK && now - request.at < LANDS_WITHIN
+    };
     unanswered.filter(may_land).or(state.provisioning.request())
 }
 
-/// How much of an idle scale set's capacity Azure will make no VM for by itself: all of `gap`, or none. An operation
-/// that succeeds clears the `Failed` state and may leave that capacity, so the last result must be `remembered`.
+/// How much of an idle scale set's capacity Azure will make no VM for by itself: all of `gap`, or
+/// none. An operation that succeeds clears the `Failed` state and may leave that capacity, so the
+/// last result must be `remembered`.
 pub fn unfilled_capacity(gap: u32, has_failed: bool, remembered: u32, state: &GroupState) -> u32 {
     let is_overdue = state.provisioning.request().is_none()
         && state.provisioning.timed_out_placeholders().is_some_and(|known| known.count >= gap);

@@ -47,8 +47,12 @@ pub(super) struct Restriction {
 
 impl Size {
     pub fn of(sku: &Sku) -> Option<Self> {
-        let text = |name: &str| sku.capabilities.iter().find(|entry| entry.name.is(name)).map(|entry| &entry.value);
-        let number = |name: &str| text(name)?.parse::<f64>().ok().filter(|number| (0.0..1e9).contains(number));
+        let text = |name: &str| {
+            sku.capabilities.iter().find(|entry| entry.name.is(name)).map(|entry| &entry.value)
+        };
+        let number = |name: &str| {
+            text(name)?.parse::<f64>().ok().filter(|number| (0.0..1e9).contains(number))
+        };
         let quota_cores = number("vCPUs")?;
         Some(Self {
             name: sku.name.clone(),
@@ -58,13 +62,15 @@ impl Size {
             memory_mib: (number("MemoryGB")? * 1024.0) as u32,
             gpus: number("GPUs").unwrap_or(0.0).ceil() as u32,
             data_disks: number("MaxDataDiskCount").map(|count| count as u32),
-            is_arm: text("CpuArchitectureType").is_some_and(|kind| kind.eq_ignore_ascii_case("Arm64")),
+            is_arm: text("CpuArchitectureType")
+                .is_some_and(|kind| kind.eq_ignore_ascii_case("Arm64")),
             temporary_disk_mib: number("MaxResourceVolumeMB").unwrap_or(0.0) as u32,
             restrictions: sku.restrictions.iter().filter_map(Restriction::of).collect(),
         })
     }
 
-    /// Azure's code for why no VM of this size can be made in any of these zones, or without a zone.
+    /// Azure's code for why no VM of this size can be made in any of these zones, or without a
+    /// zone.
     pub fn restriction_in(&self, zones: &[String]) -> Option<&str> {
         let applies = |restriction: &&Restriction| match &restriction.zones {
             Some(closed) => !zones.is_empty() && zones.iter().all(|zone| closed.contains(zone)),
@@ -73,7 +79,8 @@ impl Size {
         self.restrictions.iter().find(applies).map(|restriction| restriction.code.as_str())
     }
 
-    /// What a VM has at least, if it is of this size or the other. It has a name only if one of the two is that small.
+    /// What a VM has at least, if it is of this size or the other. It has a name only if one of the
+    /// two is that small.
     fn or(self, other: Self) -> Self {
         let amounts = |size: &Self| (size.cpus, size.memory_mib, size.gpus);
         let mut least = Self {
@@ -87,7 +94,9 @@ impl Size {
             temporary_disk_mib: self.temporary_disk_mib.min(other.temporary_disk_mib),
             ..Self::default()
         };
-        if let Some(smallest) = [self, other].into_iter().find(|size| amounts(size) == amounts(&least)) {
+        if let Some(smallest) =
+            [self, other].into_iter().find(|size| amounts(size) == amounts(&least))
+        {
             least.name = smallest.name;
         }
         least
@@ -126,30 +135,42 @@ impl Azure {
         record.size.ok_or(record.fault)
     }
 
-    /// Downloads a location's list only if a size of one of these groups, each with its location, is due.
+    /// Downloads a location's list only if a size of one of these groups, each with its location,
+    /// is due.
     pub(super) async fn learn_sizes(&self, groups: &[(String, &Backing)]) {
         let now = self.now();
         let is_due = |(location, backing): &&(String, &Backing)| {
-            let mut records = backing.vm_sizes().into_iter().map(|name| self.memory.size(&key(location, name)));
+            let mut records =
+                backing.vm_sizes().into_iter().map(|name| self.memory.size(&key(location, name)));
             records.any(|record| record.is_none_or(|record| record.until <= now))
         };
-        let locations: BTreeSet<&String> = groups.iter().filter(is_due).map(|(location, _)| location).collect();
+        let locations: BTreeSet<&String> =
+            groups.iter().filter(is_due).map(|(location, _)| location).collect();
         for location in locations {
             let what = format!("list the VM sizes of {location}");
-            let skus = self.arm.list::<Sku>(&what, &self.place.skus(location), TimeoutClass::Long).await;
+            let skus =
+                self.arm.list::<Sku>(&what, &self.place.skus(location), TimeoutClass::Long).await;
             if skus.as_ref().is_err_and(|failure| failure.kind == FailureKind::NotSent) {
                 return;
             }
-            let here: Vec<&Backing> = groups.iter().filter(|(own, _)| own == location).map(|(_, it)| *it).collect();
-            let names: BTreeSet<&str> = here.iter().flat_map(|backing| backing.vm_sizes()).collect();
+            let here: Vec<&Backing> =
+                groups.iter().filter(|(own, _)| own == location).map(|(_, it)| *it).collect();
+            let names: BTreeSet<&str> =
+                here.iter().flat_map(|backing| backing.vm_sizes()).collect();
             for name in names {
                 let found = find(skus.as_deref().unwrap_or_default(), name);
-                let users = here.iter().filter(|it| it.vm_sizes().iter().any(|own| own.eq_ignore_ascii_case(name)));
-                let is_restricted = |size: &Size| users.clone().any(|it| size.restriction_in(&it.zones()).is_some());
+                let users = here
+                    .iter()
+                    .filter(|it| it.vm_sizes().iter().any(|own| own.eq_ignore_ascii_case(name)));
+                let is_restricted = |size: &Size| {
+                    users.clone().any(|it| size.restriction_in(&it.zones()).is_some())
+                };
                 let (keep, fault) = match (&found, &skus) {
                     (Some(size), _) if is_restricted(size) => (KEEP_UNKNOWN, String::new()),
                     (Some(_), _) => (KEEP_KNOWN, String::new()),
-                    (None, Ok(_)) => (KEEP_UNKNOWN, format!("Azure lists no VM size {name} in {location}")),
+                    (None, Ok(_)) => {
+                        (KEEP_UNKNOWN, format!("Azure lists no VM size {name} in {location}"))
+                    }
                     // Azure's own retry time is the whole wait.
                     (None, Err(failure)) if failure.kind == FailureKind::Throttled => {
                         (Span::ZERO, failure.message.clone())
@@ -157,7 +178,8 @@ impl Azure {
                     (None, Err(failure)) => (KEEP_FAILED, failure.message.clone()),
                 };
                 let size = found.or_else(|| self.size_named(location, name).ok());
-                self.memory.set_size(key(location, name), SizeRecord { size, fault, until: now + keep });
+                self.memory
+                    .set_size(key(location, name), SizeRecord { size, fault, until: now + keep });
             }
         }
     }

@@ -1,4 +1,5 @@
-//! The ConfigMaps that hold what Azure has no safe place for. Each has versioned annotations or one such key.
+//! The ConfigMaps that hold what Azure has no safe place for. Each has versioned annotations or one
+//! such key.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -40,7 +41,8 @@ fn encode_unfilled(count: u32) -> Option<String> {
     (count > 0).then(|| Unfilled { count }.encode())
 }
 
-/// The group's last request to Azure, if that was a scale-up. It is kept apart from the state, which the planner rewrites.
+/// The group's last request to Azure, if that was a scale-up. It is kept apart from the state,
+/// which the planner rewrites.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sent {
     request: ScaleUpRequest,
@@ -60,8 +62,10 @@ impl Record {
 /// Readable, and by the digest unique. A stored format: it must never change.
 pub(super) fn map_name(place: &Place, id: &str) -> String {
     let id = id.to_lowercase();
-    let slug: String = id.chars().take(36).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-    let unique = digest(&format!("{}/{}/{id}", place.subscription, place.resource_group).to_lowercase());
+    let slug: String =
+        id.chars().take(36).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    let unique =
+        digest(&format!("{}/{}/{id}", place.subscription, place.resource_group).to_lowercase());
     format!("autoscale-group-{slug}-{:08x}", unique as u32)
 }
 
@@ -73,7 +77,9 @@ impl Store {
     pub async fn read_group(&self, name: &str) -> Fallible<Record> {
         let record = |ConfigMap { metadata, .. }| Record {
             text: metadata.annotation(GroupState::ANNOTATION).map(str::to_owned),
-            sent: Stored::<Sent>::decode(metadata.annotation(Sent::ANNOTATION)).valid().map(|sent| sent.request),
+            sent: Stored::<Sent>::decode(metadata.annotation(Sent::ANNOTATION))
+                .valid()
+                .map(|sent| sent.request),
             unfilled: Stored::<Unfilled>::decode(metadata.annotation(Unfilled::ANNOTATION))
                 .valid()
                 .map_or(0, |it| it.count),
@@ -83,9 +89,14 @@ impl Store {
     }
 
     /// Leaves the record of the last request as it is.
-    pub async fn write_state(&self, name: &str, revision: &str, state: &GroupState, unfilled: u32) -> Fallible<String> {
-        let annotations =
-            json!({ GroupState::ANNOTATION: state.encode(), Unfilled::ANNOTATION: encode_unfilled(unfilled) });
+    pub async fn write_state(
+        &self,
+        name: &str,
+        revision: &str,
+        state: &GroupState,
+        unfilled: u32,
+    ) -> Fallible<String> {
+        let annotations = json!({ GroupState::ANNOTATION: state.encode(), Unfilled::ANNOTATION: encode_unfilled(unfilled) });
         self.write(name, revision, json!({ "metadata": { "annotations": annotations } })).await
     }
 
@@ -97,7 +108,8 @@ impl Store {
             Sent::ANNOTATION: sent,
             Unfilled::ANNOTATION: encode_unfilled(record.unfilled),
         });
-        self.write(name, &record.revision, json!({ "metadata": { "annotations": annotations } })).await
+        self.write(name, &record.revision, json!({ "metadata": { "annotations": annotations } }))
+            .await
     }
 
     /// Merges `content` in, provided the ConfigMap is still at `revision`. Returns the new one.
@@ -115,7 +127,9 @@ impl Store {
             self.api.patch(&maps.named(name), &content).await
         };
         written.map(|map| map.metadata.resource_version).map_err(|failure| match failure.kind {
-            FailureKind::NotFound if !revision.is_empty() => Failure { kind: FailureKind::Conflict, ..failure },
+            FailureKind::NotFound if !revision.is_empty() => {
+                Failure { kind: FailureKind::Conflict, ..failure }
+            }
             _ => failure,
         })
     }

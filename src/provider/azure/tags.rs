@@ -37,7 +37,10 @@ pub(super) struct Template {
 
 impl Tags {
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 
     /// These, and those of `weaker` that have other names.
@@ -58,17 +61,22 @@ impl Tags {
 
     /// The Cluster API cluster that made the resource, unless its size has been handed over to us.
     pub fn cluster_api_owner(&self) -> Option<&str> {
-        let is_ours = self.get(HANDOVER).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+        let is_ours =
+            self.get(HANDOVER).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
         let mut owned = self.0.iter().filter(|(_, value)| !is_ours && *value == "owned");
         owned.find_map(|(name, _)| after(name, "sigs.k8s.io_cluster-api-provider-azure_cluster_"))
     }
 
     /// The tags that could be node labels as they stand. Cluster Autoscaler presumes that they are.
     pub fn as_labels(&self) -> Labels {
-        let is_label =
-            |text: &str| text.len() <= 63 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let is_label = |text: &str| {
+            text.len() <= 63 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
         let plain = self.0.iter().filter(|(name, _)| after(name, TEMPLATE_PREFIX).is_none());
-        plain.filter(|(name, value)| is_label(name) && is_label(value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+        plain
+            .filter(|(name, value)| is_label(name) && is_label(value))
+            .map(|(k, v)| (k.clone(), v.clone()))
+            .collect()
     }
 
     pub fn template(&self) -> Template {
@@ -78,9 +86,9 @@ impl Tags {
             let blame = |error| format!("the tag {name}: {error}");
             match after(suffix, "autoscaling-options_") {
                 Some(_) if value.trim().is_empty() => {}
-                Some(option) => {
-                    template.option_faults.extend(template.options.set(&option.to_lowercase(), value).err().map(blame))
-                }
+                Some(option) => template
+                    .option_faults
+                    .extend(template.options.set(&option.to_lowercase(), value).err().map(blame)),
                 None => {
                     let fault = template.describe(suffix, value.trim()).err();
                     template.faults.extend(fault.map(blame));
@@ -93,16 +101,22 @@ impl Tags {
 
 impl Template {
     fn describe(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let key = |kind| after(name, kind).filter(|key| !key.is_empty()).map(|key| key.replace('_', "/"));
+        let key =
+            |kind| after(name, kind).filter(|key| !key.is_empty()).map(|key| key.replace('_', "/"));
         let unescape = |key: String| key.replace("~2", "_");
         if let Some(key) = key("label_") {
             self.labels.insert(unescape(key), value.to_owned());
         } else if let Some(key) = key("taint_") {
-            let (value, effect) = value.rsplit_once(':').ok_or("write its value like VALUE:NoSchedule")?;
+            let (value, effect) =
+                value.rsplit_once(':').ok_or("write its value like VALUE:NoSchedule")?;
             self.taints.push(Taint::new(unescape(key), value, effect.parse()?));
         } else if let Some(key) = key("resources_") {
             // Cluster Autoscaler also reads `~2` as the slash here, and a name has only one.
-            let key = if key.contains('/') { unescape(key) } else { unescape(key.replacen("~2", "/", 1)) };
+            let key = if key.contains('/') {
+                unescape(key)
+            } else {
+                unescape(key.replacen("~2", "/", 1))
+            };
             let mut parsed = Resources::default();
             parsed.set_quantity(&key, value)?;
             self.resources.insert(key.clone(), parsed.get(&key));

@@ -27,12 +27,17 @@ use crate::runtime::context::PassContext;
 const TEMPLATE: &str = "k8s.io_cluster-autoscaler_node-template_";
 
 fn sources(file: Value, variables: &[(&str, &str)]) -> Sources {
-    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let variables =
+        variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     Sources::new(Some(("azure.json", &file.to_string())), &variables).unwrap()
 }
 
 fn tags(pairs: &[(&str, &str)]) -> Tags {
-    pairs.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<BTreeMap<_, _>>().into()
+    pairs
+        .iter()
+        .map(|(name, value)| (name.to_string(), json!(value)))
+        .collect::<BTreeMap<_, _>>()
+        .into()
 }
 
 fn place(resource_group: &str) -> Place {
@@ -42,34 +47,51 @@ fn place(resource_group: &str) -> Place {
 #[test]
 fn variables_outrank_the_file_unless_blank_and_keys_ignore_case() {
     let file = json!({ "SubscriptionID": "file", "resourcegroup": "nodes", "routeTableName": 7, "vmType": "VMSS" });
-    let variables = [("ARM_SUBSCRIPTION_ID", "sub\n"), ("ARM_RESOURCE_GROUP", " "), ("CLUSTER_NAME", "alone")];
+    let variables =
+        [("ARM_SUBSCRIPTION_ID", "sub\n"), ("ARM_RESOURCE_GROUP", " "), ("CLUSTER_NAME", "alone")];
     assert_eq!(sources(file, &variables).place().unwrap(), Some(place("nodes")));
 }
 
 #[test]
 fn azure_is_detected_by_its_file_or_its_variable_but_not_beside_a_kubeconfig() {
-    let (none, set) = (BTreeMap::new(), BTreeMap::from([("ARM_RESOURCE_GROUP".into(), "nodes".into())]));
+    let (none, set) =
+        (BTreeMap::new(), BTreeMap::from([("ARM_RESOURCE_GROUP".into(), "nodes".into())]));
     assert!(Sources::are_for_azure(Some(r#"{"ResourceGroup": "cut sho"#), &none));
-    assert!(Sources::are_for_azure(None, &set) && Sources::are_for_azure(Some(r#"{"cloud": "AzureCloud"}"#), &set));
-    assert!(!Sources::are_for_azure(None, &none) && !Sources::are_for_azure(Some("kind: Config\nclusters: []"), &set));
+    assert!(
+        Sources::are_for_azure(None, &set)
+            && Sources::are_for_azure(Some(r#"{"cloud": "AzureCloud"}"#), &set)
+    );
+    assert!(
+        !Sources::are_for_azure(None, &none)
+            && !Sources::are_for_azure(Some("kind: Config\nclusters: []"), &set)
+    );
 }
 
 #[test]
 fn each_cloud_has_its_own_endpoint_and_authority() {
     let hosts = |file: Value, variables| {
-        sources(file, variables).access().map(|access| format!("{} {}", access.endpoint, access.authority))
+        sources(file, variables)
+            .access()
+            .map(|access| format!("{} {}", access.endpoint, access.authority))
     };
-    assert_eq!(hosts(json!({}), &[]).unwrap(), "https://management.azure.com/ https://login.microsoftonline.com/");
+    assert_eq!(
+        hosts(json!({}), &[]).unwrap(),
+        "https://management.azure.com/ https://login.microsoftonline.com/"
+    );
     assert_eq!(
         hosts(json!({ "cloud": "AZURECHINACLOUD" }), &[]).unwrap(),
         "https://management.chinacloudapi.cn/ https://login.chinacloudapi.cn/"
     );
     assert_eq!(
-        hosts(json!({ "cloud": "AzureChinaCloud" }), &[("ARM_CLOUD", "AzureUSGovernmentCloud")]).unwrap(),
+        hosts(json!({ "cloud": "AzureChinaCloud" }), &[("ARM_CLOUD", "AzureUSGovernmentCloud")])
+            .unwrap(),
         "https://management.usgovcloudapi.net/ https://login.microsoftonline.us/"
     );
-    let own = json!({ "cloud": "Own", "resourceManagerEndpoint": "https://user:word@arm.invalid/path" });
-    assert!(hosts(own.clone(), &[]).unwrap_err().to_string().ends_with("or set AZURE_AUTHORITY_HOST"));
+    let own =
+        json!({ "cloud": "Own", "resourceManagerEndpoint": "https://user:word@arm.invalid/path" });
+    assert!(
+        hosts(own.clone(), &[]).unwrap_err().to_string().ends_with("or set AZURE_AUTHORITY_HOST")
+    );
     let with_authority = hosts(own, &[("AZURE_AUTHORITY_HOST", "https://login.invalid/")]);
     assert_eq!(with_authority.unwrap(), "https://arm.invalid/ https://login.invalid/");
 }
@@ -77,10 +99,20 @@ fn each_cloud_has_its_own_endpoint_and_authority() {
 #[test]
 fn managed_identity_is_used_only_when_asked_for() {
     let identity = |file: Value, variables| sources(file, variables).access().unwrap().identity;
-    assert_eq!(identity(json!({ "userAssignedIdentityID": "id" }), &[]), Identity::Cli { tenant: None });
+    assert_eq!(
+        identity(json!({ "userAssignedIdentityID": "id" }), &[]),
+        Identity::Cli { tenant: None }
+    );
     let of_an_aks_node = json!({ "aadClientId": "msi", "aadClientSecret": "msi", "useManagedIdentityExtension": true });
-    assert_eq!(identity(of_an_aks_node.clone(), &[]), Identity::Managed { user_assigned: None, metadata_host: None });
-    let injected = [("AZURE_FEDERATED_TOKEN_FILE", "/token"), ("AZURE_TENANT_ID", "t"), ("AZURE_CLIENT_ID", "c")];
+    assert_eq!(
+        identity(of_an_aks_node.clone(), &[]),
+        Identity::Managed { user_assigned: None, metadata_host: None }
+    );
+    let injected = [
+        ("AZURE_FEDERATED_TOKEN_FILE", "/token"),
+        ("AZURE_TENANT_ID", "t"),
+        ("AZURE_CLIENT_ID", "c"),
+    ];
     assert_eq!(
         identity(of_an_aks_node, &injected),
         Identity::Workload { tenant: "t".into(), client: "c".into(), token_file: "/token".into() }
@@ -102,7 +134,8 @@ impl HttpClient for Recorder {
 #[tokio::test]
 async fn the_metadata_host_variable_takes_every_managed_identity_request() {
     let variables = [("AZURE_POD_IDENTITY_AUTHORITY_HOST", "http://127.0.0.1:1")];
-    let access = sources(json!({ "useManagedIdentityExtension": true }), &variables).access().unwrap();
+    let access =
+        sources(json!({ "useManagedIdentityExtension": true }), &variables).access().unwrap();
     let recorder = Arc::<Recorder>::default();
     let sign_in = SignIn::new(&access, Transport::new(recorder.clone())).unwrap();
     assert!(sign_in.token(&PassContext::new(Span::minutes(1))).await.is_err());
@@ -117,7 +150,10 @@ fn discovery_flags_must_all_match_and_tags_outrank_their_bounds() {
     assert_eq!(discover(&[("a", "1")]), None);
     assert_eq!(discover(&[("a", "1"), ("b", "X")]), None);
     assert_eq!(discover(&[("A", "1"), ("b", "x")]), Some(Ok(Bounds { min: 2, max: 5 })));
-    assert_eq!(discover(&[("a", "1"), ("b", "x"), ("Max", "20")]), Some(Ok(Bounds { min: 2, max: 20 })));
+    assert_eq!(
+        discover(&[("a", "1"), ("b", "x"), ("Max", "20")]),
+        Some(Ok(Bounds { min: 2, max: 20 }))
+    );
     assert!(discover(&[("a", "1"), ("b", "x"), ("max", "1")]).unwrap().is_err());
 }
 
@@ -136,7 +172,10 @@ fn template_tags_are_unescaped_and_bad_ones_are_named() {
     let template = tags(&pairs.each_ref().map(|(name, value)| (name.as_str(), *value))).template();
     assert_eq!(json!(template.labels), json!({ "example.com/team_name": "web" }));
     assert_eq!(template.taints, ["dedicated:NoExecute".parse().unwrap()]);
-    assert_eq!(json!(template.resources), json!({ "cpu": 1500, "example.com/big_disk": 1024, "nvidia.com/gpu": 2 }));
+    assert_eq!(
+        json!(template.resources),
+        json!({ "cpu": 1500, "example.com/big_disk": 1024, "nvidia.com/gpu": 2 })
+    );
     assert_eq!(template.options.scale_down_unneeded_time, Some(Span::minutes(60)));
     assert!(matches!(&template.faults[..], [fault] if fault.contains("resources_memory")));
 }
@@ -145,7 +184,10 @@ fn template_tags_are_unescaped_and_bad_ones_are_named() {
 fn retry_after_is_seconds_or_a_date() {
     let now = Timestamp::from_unix(1000);
     assert_eq!(arm::retry_after("1200", now), Some(Timestamp::from_unix(2201)));
-    assert_eq!(arm::retry_after("Thu, 01 Jan 1970 01:00:00 GMT", now), Some(Timestamp::from_unix(3601)));
+    assert_eq!(
+        arm::retry_after("Thu, 01 Jan 1970 01:00:00 GMT", now),
+        Some(Timestamp::from_unix(3601))
+    );
     assert_eq!(arm::retry_after("soon", now), None);
 }
 
@@ -154,7 +196,10 @@ fn version_1_of_the_stored_formats_stays_readable() {
     fn check<T: Format>(name: &str) {
         let text = std::fs::read_to_string(format!("tests/fixtures/formats/{name}.json")).unwrap();
         let as_json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-        assert_eq!(as_json(&Stored::<T>::decode(Some(&text)).valid().unwrap().encode()), as_json(&text));
+        assert_eq!(
+            as_json(&Stored::<T>::decode(Some(&text)).valid().unwrap().encode()),
+            as_json(&text)
+        );
     }
     check::<Records>("azure-records-v1");
     check::<Records>("azure-records-v1-later-fields");
@@ -162,7 +207,10 @@ fn version_1_of_the_stored_formats_stays_readable() {
     check::<Records>("azure-records-v1-wait-key");
     check::<store::Sent>("azure-request-v1");
     check::<store::Unfilled>("azure-unfilled-v1");
-    assert_eq!(store::map_name(&place("Nodes"), "Pool/Standard_D4"), "autoscale-group-pool-standard-d4-04fbbafb");
+    assert_eq!(
+        store::map_name(&place("Nodes"), "Pool/Standard_D4"),
+        "autoscale-group-pool-standard-d4-04fbbafb"
+    );
 }
 
 #[test]
@@ -180,8 +228,12 @@ fn a_wait_is_reported_after_half_an_hour_of_the_same_cause() {
 fn any_json() -> impl Strategy<Value = Value> {
     let key = "name|id|tags|sku|capacity|properties|count|capabilities|value|instanceView|statuses|code|timeCreated|resourceGroup|vmType|cloud|resourceManagerEndpoint|useManagedIdentityExtension|authMethod";
     let word = "vCPUs|MemoryGB|Failed|NaN|-1|1e400|https://|\\PC{0,8}".prop_map(Value::from);
-    let leaf =
-        prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), any::<i64>().prop_map(Value::from), word];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        word
+    ];
     leaf.prop_recursive(4, 48, 6, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),

@@ -29,7 +29,8 @@ pub(super) enum Wait {
 }
 
 impl Wait {
-    /// Equal in two passes if the group waits for the same thing in both. It is a digest, as the lists can be long.
+    /// Equal in two passes if the group waits for the same thing in both. It is a digest, as the
+    /// lists can be long.
     pub fn key(&self) -> String {
         format!("{:016x}", digest(&json!(self).to_string()))
     }
@@ -41,7 +42,10 @@ impl fmt::Display for Wait {
             Self::PoolBusy(state) => write!(f, "AKS is busy with the agent pool ({state})"),
             Self::WriteRefused(error) => write!(f, "Azure is busy with the group: {error}"),
             Self::ScaleUpUnseen { to, answer } => {
-                write!(f, "Azure does not show the scale-up to {to} yet, but may still carry it out")?;
+                write!(
+                    f,
+                    "Azure does not show the scale-up to {to} yet, but may still carry it out"
+                )?;
                 match answer {
                     Some(error) => write!(f, " ({error})"),
                     None => Ok(()),
@@ -52,7 +56,9 @@ impl fmt::Display for Wait {
             }
             Self::DeletingVms(names) => write!(f, "Azure is deleting {}", listed(names)),
             Self::DeletionRunning => f.write_str("Azure is still working on the last deletion"),
-            Self::CapacityAheadOfVms => f.write_str("the group's capacity does not match its VMs yet"),
+            Self::CapacityAheadOfVms => {
+                f.write_str("the group's capacity does not match its VMs yet")
+            }
             Self::UnlistedNodes(names) => write!(
                 f,
                 "Azure lists no VM for {}, so a size that is based on Azure's list could delete those nodes",

@@ -5,12 +5,23 @@ use serde::{Deserialize, Deserializer};
 use crate::kube::wire::or_default;
 use crate::model::CloudError;
 
-/// The conditions that mirror a provider's own, and the one that says why a MachineSet makes no Machine.
-const PROVISIONING: [&str; 4] = ["InfrastructureReady", "BootstrapConfigReady", "BootstrapReady", "MachinesCreated"];
+/// The conditions that mirror a provider's own, and the one that says why a MachineSet makes no
+/// Machine.
+const PROVISIONING: [&str; 4] =
+    ["InfrastructureReady", "BootstrapConfigReady", "BootstrapReady", "MachinesCreated"];
 
 /// v1beta2 conditions have no severity, so the reason must tell.
-const ERROR_WORDS: [&str; 9] =
-    ["fail", "error", "invalid", "missing", "denied", "unauthorized", "doesnotexist", "terminated", "stopped"];
+const ERROR_WORDS: [&str; 9] = [
+    "fail",
+    "error",
+    "invalid",
+    "missing",
+    "denied",
+    "unauthorized",
+    "doesnotexist",
+    "terminated",
+    "stopped",
+];
 
 /// As [`squeezed`] spells them. Providers pass the cloud's words on.
 const SHORTAGE_WORDS: [&str; 24] = [
@@ -62,7 +73,9 @@ pub(super) struct Condition {
 }
 
 /// Only these tell of trouble, and most conditions of most Machines are true.
-pub(super) fn not_true<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
+pub(super) fn not_true<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<Condition>, D::Error> {
     let mut conditions: Vec<Condition> = or_default(deserializer)?;
     conditions.retain(|condition| condition.status != "True");
     conditions.shrink_to_fit();
@@ -77,13 +90,19 @@ pub(super) struct ProviderError {
 }
 
 /// The error that Cluster API mirrors on a Machine, MachinePool or MachineSet.
-pub(super) fn mirrored_error<'c>(conditions: impl Iterator<Item = &'c Condition>) -> Option<ProviderError> {
+pub(super) fn mirrored_error<'c>(
+    conditions: impl Iterator<Item = &'c Condition>,
+) -> Option<ProviderError> {
     error_among(conditions.filter(|condition| PROVISIONING.contains(&condition.r#type.as_str())))
 }
 
 /// The most telling error: a shortage, else one that names a cause, else the first.
-pub(super) fn error_among<'c>(conditions: impl Iterator<Item = &'c Condition>) -> Option<ProviderError> {
-    conditions.filter_map(Condition::error).min_by_key(|found| (!found.is_shortage, !names_a_cause(&found.error)))
+pub(super) fn error_among<'c>(
+    conditions: impl Iterator<Item = &'c Condition>,
+) -> Option<ProviderError> {
+    conditions
+        .filter_map(Condition::error)
+        .min_by_key(|found| (!found.is_shortage, !names_a_cause(&found.error)))
 }
 
 /// The AWS provider sums a machine up as `0 of 2 completed`, and keeps the cause on its own object.
@@ -105,7 +124,8 @@ impl Condition {
         let code = self.reason.split(" @ ").next().unwrap_or_default();
         let reason = squeezed(code);
         let is_shortage = tells_of_shortage(&format!("{code} {}", self.message));
-        let is_error = self.severity == "Error" || ERROR_WORDS.iter().any(|word| reason.contains(word));
+        let is_error =
+            self.severity == "Error" || ERROR_WORDS.iter().any(|word| reason.contains(word));
         if !is_shortage && !is_error {
             return None;
         }
@@ -126,7 +146,10 @@ fn tells_of_shortage(text: &str) -> bool {
 
 /// Lower-case letters only, so that a code and its sentence read alike.
 fn squeezed(text: &str) -> String {
-    text.chars().filter(char::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase()).collect()
+    text.chars()
+        .filter(char::is_ascii_alphabetic)
+        .map(|letter| letter.to_ascii_lowercase())
+        .collect()
 }
 
 fn one_line(text: &str) -> String {
@@ -140,17 +163,27 @@ mod tests {
     /// Whether it is a shortage, if it is an error at all.
     fn is_shortage(reason: &str, message: &str) -> Option<bool> {
         let (reason, message) = (reason.to_owned(), message.to_owned());
-        let condition = Condition { status: "False".into(), reason, message, ..Condition::default() };
+        let condition =
+            Condition { status: "False".into(), reason, message, ..Condition::default() };
         condition.error().map(|found| found.is_shortage)
     }
 
     #[test]
     fn each_clouds_words_for_capacity_and_quota_are_a_shortage() {
         for (reason, message) in [
-            ("InstanceProvisionFailed", "failed to run instance: api error InsufficientInstanceCapacity"),
+            (
+                "InstanceProvisionFailed",
+                "failed to run instance: api error InsufficientInstanceCapacity",
+            ),
             ("InstanceProvisionFailed", "api error VcpuLimitExceeded"),
-            ("Failed", "virtualmachine failed to create or update. err: ERROR CODE: ZonalAllocationFailed"),
-            ("Failed", "OperationNotAllowed: it results in exceeding approved Total Regional Cores quota"),
+            (
+                "Failed",
+                "virtualmachine failed to create or update. err: ERROR CODE: ZonalAllocationFailed",
+            ),
+            (
+                "Failed",
+                "OperationNotAllowed: it results in exceeding approved Total Regional Cores quota",
+            ),
             ("NotReady", "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"),
             ("NotReady", "Quota 'CPUS' exceeded. Limit: 24.0"),
             ("InstanceStateError", "Server entered ERROR state: No valid host was found"),

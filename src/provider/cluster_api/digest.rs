@@ -1,6 +1,7 @@
 //! The digest that ties a remembered node to the node template spec that made it.
 //!
-//! The infrastructure template's status is left out, so that a failed read of it does not void the node.
+//! The infrastructure template's status is left out, so that a failed read of it does not void the
+//! node.
 
 use super::node_template::{PREFIX, capacity_annotations, machine_labels, template_spec};
 use super::objects::{InfrastructureStatus, Kind, Scalable};
@@ -21,7 +22,8 @@ pub(super) fn of(object: &Scalable) -> String {
     hexadecimal(&parts)
 }
 
-/// Gives today's digest to what was stored under the first form of it, which lacks the bootstrap source.
+/// Gives today's digest to what was stored under the first form of it, which lacks the bootstrap
+/// source.
 pub(super) fn upgrade(state: &mut GroupState, object: &Scalable, kind: Kind, sets: &[&Scalable]) {
     let first = first_form(object);
     if let Some(node) = state.template_cache.last_node()
@@ -31,25 +33,39 @@ pub(super) fn upgrade(state: &mut GroupState, object: &Scalable, kind: Kind, set
     {
         state.template_cache.migrate_digest(of(object));
     }
-    let current = || template_spec(object, kind, true, &InfrastructureStatus::default(), "").0.digest_with_taints();
+    let current = || {
+        template_spec(object, kind, true, &InfrastructureStatus::default(), "")
+            .0
+            .digest_with_taints()
+    };
     state.anti_flapping.migrate_digest(&first.digest_with_taints(), current);
 }
 
 /// The digest and the taints as stored state of that form has them. This must never change.
 fn first_form(object: &Scalable) -> NodeTemplateSpec {
     let (metadata, spec) = (&object.metadata, &object.spec.template.spec);
-    let items =
-        |name: &str| metadata.annotation(&format!("{PREFIX}{name}")).unwrap_or_default().split(',').map(str::trim);
+    let items = |name: &str| {
+        metadata
+            .annotation(&format!("{PREFIX}{name}"))
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim)
+    };
     let mut labels = machine_labels(object);
-    labels
-        .extend(items("labels").filter_map(|item| item.split_once('=')).map(|(key, value)| (key.into(), value.into())));
-    let mut taints: Vec<Taint> = spec.taints.iter().map(|taint| taint.taint.clone().into_model()).collect();
+    labels.extend(
+        items("labels")
+            .filter_map(|item| item.split_once('='))
+            .map(|(key, value)| (key.into(), value.into())),
+    );
+    let mut taints: Vec<Taint> =
+        spec.taints.iter().map(|taint| taint.taint.clone().into_model()).collect();
     for taint in items("taints").filter_map(|item| item.parse::<Taint>().ok()) {
         taints.retain(|other| (&other.key, other.effect) != (&taint.key, taint.effect));
         taints.push(taint);
     }
 
-    let mut parts = vec![spec.infrastructure_ref.name.clone(), spec.failure_domain.clone().unwrap_or_default()];
+    let mut parts =
+        vec![spec.infrastructure_ref.name.clone(), spec.failure_domain.clone().unwrap_or_default()];
     for key in metadata.annotations.keys() {
         if let Some((name, text)) = key.strip_prefix(PREFIX).zip(metadata.annotation(key)) {
             parts.push(format!("{name}={}", text.trim()));
@@ -57,7 +73,11 @@ fn first_form(object: &Scalable) -> NodeTemplateSpec {
     }
     parts.extend(labels.iter().map(|(key, value)| format!("{key}={value}")));
     parts.extend(taints.iter().map(ToString::to_string));
-    NodeTemplateSpec { digest: hexadecimal(&parts), taints: Some(taints), ..NodeTemplateSpec::default() }
+    NodeTemplateSpec {
+        digest: hexadecimal(&parts),
+        taints: Some(taints),
+        ..NodeTemplateSpec::default()
+    }
 }
 
 fn hexadecimal(parts: &[String]) -> String {

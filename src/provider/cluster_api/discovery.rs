@@ -35,8 +35,12 @@ impl FromStr for Filter {
         {
             match part.split_once('=').ok_or_else(invalid)? {
                 ("", _) => return Err(invalid()),
-                ("namespace", name) => filter.namespace = Some(name.to_owned()).filter(|name| !name.is_empty()),
-                ("clusterName", name) => filter.cluster = Some(name.to_owned()).filter(|name| !name.is_empty()),
+                ("namespace", name) => {
+                    filter.namespace = Some(name.to_owned()).filter(|name| !name.is_empty())
+                }
+                ("clusterName", name) => {
+                    filter.cluster = Some(name.to_owned()).filter(|name| !name.is_empty())
+                }
                 (key, value) => filter.labels.0.push(Requirement::equals(key, value)),
             }
         }
@@ -47,7 +51,10 @@ impl FromStr for Filter {
 pub(super) fn is_selected(filters: &[Filter], object: &Scalable) -> bool {
     filters.is_empty()
         || filters.iter().any(|filter| {
-            filter.namespace.as_ref().is_none_or(|namespace| *namespace == object.metadata.namespace)
+            filter
+                .namespace
+                .as_ref()
+                .is_none_or(|namespace| *namespace == object.metadata.namespace)
                 && filter.cluster.as_deref().is_none_or(|cluster| cluster == object.cluster_name())
                 && filter.labels.matches(&object.metadata.labels)
         })
@@ -55,6 +62,7 @@ pub(super) fn is_selected(filters: &[Filter], object: &Scalable) -> bool {
 
 /// The namespaces to list, so that namespaced permissions are enough. `None` is all of them.
 pub(super) fn scopes(filters: &[Filter]) -> Vec<Option<&str>> {
-    let named: BTreeSet<Option<&str>> = filters.iter().map(|filter| filter.namespace.as_deref()).collect();
+    let named: BTreeSet<Option<&str>> =
+        filters.iter().map(|filter| filter.namespace.as_deref()).collect();
     if named.is_empty() || named.contains(&None) { vec![None] } else { named.into_iter().collect() }
 }

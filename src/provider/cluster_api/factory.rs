@@ -17,11 +17,18 @@ impl Factory for ClusterApiFactory {
         setup.discovers("clusterapi:")
     }
 
-    async fn connect(&self, setup: &Setup, workload: &Api) -> Result<Box<dyn Provider>, SetupError> {
+    async fn connect(
+        &self,
+        setup: &Setup,
+        workload: &Api,
+    ) -> Result<Box<dyn Provider>, SetupError> {
         let options = Options::new(setup.settings, setup.variables)?;
         let kubeconfig = setup.settings.cloud_config.as_deref();
         let is_in_cluster = setup.settings.clusterapi_cloud_config_authoritative;
-        Ok(Box::new(ClusterApi::new(connect::management(kubeconfig, is_in_cluster, workload).await?, options)))
+        Ok(Box::new(ClusterApi::new(
+            connect::management(kubeconfig, is_in_cluster, workload).await?,
+            options,
+        )))
     }
 
     fn hints(&self, inventory: &Inventory, group: &str) -> Option<GroupHints> {

@@ -11,8 +11,8 @@ use super::read::{Entry, Scope};
 use super::{Options, causes, digest, discovery, hints, revisions};
 use crate::kube::wire::Metadata;
 use crate::model::{
-    Fact, Format, GroupOptions, GroupState, Instance, Inventory, Node, NodeGroup, Problem, Reason, Selector, Stored,
-    Target, Why,
+    Fact, Format, GroupOptions, GroupState, Instance, Inventory, Node, NodeGroup, Problem, Reason,
+    Selector, Stored, Target, Why,
 };
 use crate::runtime::failure::{Failure, Fallible};
 
@@ -53,7 +53,8 @@ pub(super) fn assemble<'a>(scopes: &'a [Scope], nodes: &[Node], options: &Option
             let entries = match scope.scalables(kind) {
                 Ok(entries) => entries,
                 Err(failure) => {
-                    let all = format!("{}/{}/*", kind.name(), scope.namespace.as_deref().unwrap_or("*"));
+                    let all =
+                        format!("{}/{}/*", kind.name(), scope.namespace.as_deref().unwrap_or("*"));
                     found.unreadable.push(list_failed(failure).about(Target::Group(all)));
                     continue;
                 }
@@ -91,11 +92,16 @@ fn list_failed(failure: &Failure) -> Why {
 
 impl<'a, 'n> Assembler<'a, 'n> {
     fn new(scope: &'a Scope, options: &'n Options, nodes: &'n NodeIndex<'n>) -> Self {
-        let mut assembler = Self { scope, options, nodes, owned: FxHashMap::default(), ownerless: Vec::new() };
+        let mut assembler =
+            Self { scope, options, nodes, owned: FxHashMap::default(), ownerless: Vec::new() };
         for entry in scope.machines.iter().flatten() {
             let metadata = metadata_of(entry, |machine| &machine.metadata);
             for owner in &metadata.owner_references {
-                assembler.owned.entry((&metadata.namespace, &owner.kind, &owner.name)).or_default().push(entry);
+                assembler
+                    .owned
+                    .entry((&metadata.namespace, &owner.kind, &owner.name))
+                    .or_default()
+                    .push(entry);
             }
             if metadata.owner_references.iter().all(|owner| owner.kind == "Cluster") {
                 assembler.ownerless.push(entry);
@@ -106,15 +112,21 @@ impl<'a, 'n> Assembler<'a, 'n> {
 
     fn add(&self, kind: Kind, entry: &'a Entry<Scalable>, found: &mut Found<'a>) {
         let metadata = metadata_of(entry, |object| &object.metadata);
-        let has_bounds = [MIN_SIZE, MAX_SIZE].iter().any(|key| stated(metadata, &self.options.key(key)).is_some());
+        let has_bounds = [MIN_SIZE, MAX_SIZE]
+            .iter()
+            .any(|key| stated(metadata, &self.options.key(key)).is_some());
         // A MachineDeployment copies its annotations to its MachineSets.
         let is_owned = kind == Kind::Set && metadata.owner(Kind::Deployment.name()).is_some();
         if !has_bounds || is_owned || metadata.deletion_timestamp.is_some() {
             return;
         }
-        let id = GroupKey { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone() }.to_string();
+        let id =
+            GroupKey { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone() }
+                .to_string();
         let built = match entry {
-            Err(malformed) => Err(unreadable(format!("the group's object cannot be parsed: {}", malformed.error))),
+            Err(malformed) => {
+                Err(unreadable(format!("the group's object cannot be parsed: {}", malformed.error)))
+            }
             Ok(object) if !discovery::is_selected(&self.options.filters, object) => return,
             Ok(object) => self.build(kind, &id, object, &mut found.problems),
         };
@@ -132,8 +144,9 @@ impl<'a, 'n> Assembler<'a, 'n> {
         object: &'a Scalable,
         problems: &mut Vec<Problem>,
     ) -> Result<Option<(NodeGroup, Source<'a>)>, Why> {
-        let (min, max) =
-            self.bounds(&object.metadata).map_err(|message| Why::new(Reason::InvalidConfiguration, message))?;
+        let (min, max) = self
+            .bounds(&object.metadata)
+            .map_err(|message| Why::new(Reason::InvalidConfiguration, message))?;
         if max == 0 {
             return Ok(None);
         }
@@ -146,7 +159,8 @@ impl<'a, 'n> Assembler<'a, 'n> {
         let machines = self.machines_of(kind, object, &sets)?;
 
         let mut faults = Vec::new();
-        let mut instances: Vec<Instance> = machines.iter().map(|machine| self.instance(machine, &mut faults)).collect();
+        let mut instances: Vec<Instance> =
+            machines.iter().map(|machine| self.instance(machine, &mut faults)).collect();
         if kind == Kind::Pool {
             self.match_pool_list(object, &machines, &mut instances, &mut faults);
             if !self.options.obeys_marks(&object.spec.template.spec.infrastructure_ref.kind) {
@@ -166,8 +180,14 @@ impl<'a, 'n> Assembler<'a, 'n> {
         }
         let hold = self.hold(kind, object);
         let reported_hold = hold.iter().filter(|why| why.reason == Reason::OtherOwner);
-        problems.extend(faults.iter().chain(reported_hold).map(|why| why.clone().about(Target::Group(id.to_owned()))));
-        let mut state = Stored::<GroupState>::decode(object.metadata.annotation(GroupState::ANNOTATION));
+        problems.extend(
+            faults
+                .iter()
+                .chain(reported_hold)
+                .map(|why| why.clone().about(Target::Group(id.to_owned()))),
+        );
+        let mut state =
+            Stored::<GroupState>::decode(object.metadata.annotation(GroupState::ANNOTATION));
         if let Stored::Valid(state) = &mut state {
             digest::upgrade(state, object, kind, &sets);
         }
@@ -181,7 +201,8 @@ impl<'a, 'n> Assembler<'a, 'n> {
             options,
             hold,
             scale_down_block: self.rollout(&sets).or(faults.into_iter().next()),
-            // A MachineSet counts it, and a pool's provider hears of a deletion only after the drain.
+            // A MachineSet counts it, and a pool's provider hears of a deletion only after the
+            // drain.
             deleting_holds_replica: true,
             deleting_outlasts_size: kind != Kind::Pool,
             state,
@@ -195,8 +216,9 @@ impl<'a, 'n> Assembler<'a, 'n> {
         let read = |name: &str| {
             let key = self.options.key(name);
             let text = stated(metadata, &key).unwrap_or("0");
-            text.parse::<u32>()
-                .map_err(|_| format!("the annotation {key} is {text:?}; set it to a whole number of 0 or more"))
+            text.parse::<u32>().map_err(|_| {
+                format!("the annotation {key} is {text:?}; set it to a whole number of 0 or more")
+            })
         };
         match (read(MIN_SIZE)?, read(MAX_SIZE)?) {
             (min, max) if min > max => Err(format!(
@@ -209,9 +231,12 @@ impl<'a, 'n> Assembler<'a, 'n> {
 
     /// A mistyped option might have been meant to protect nodes, so it stops scale-down.
     fn group_options(&self, metadata: &Metadata, faults: &mut Vec<Why>) -> GroupOptions {
-        let (prefix, mut options) = (self.options.key("autoscaling-options-"), GroupOptions::default());
+        let (prefix, mut options) =
+            (self.options.key("autoscaling-options-"), GroupOptions::default());
         for key in metadata.annotations.keys() {
-            let Some((name, text)) = key.strip_prefix(&prefix).zip(stated(metadata, key)) else { continue };
+            let Some((name, text)) = key.strip_prefix(&prefix).zip(stated(metadata, key)) else {
+                continue;
+            };
             if let Err(error) = options.set(name, text) {
                 faults.push(Why::new(
                     Reason::InvalidConfiguration,
@@ -229,7 +254,8 @@ impl<'a, 'n> Assembler<'a, 'n> {
         let (name, label) = (object.metadata.name.as_str(), self.options.key("deployment-name"));
         let is_own = |set: &Metadata| {
             set.namespace == object.metadata.namespace
-                && set.owner(kind.name()).or(set.labels.get(&label).map(String::as_str)) == Some(name)
+                && set.owner(kind.name()).or(set.labels.get(&label).map(String::as_str))
+                    == Some(name)
         };
         let entries = self
             .scope
@@ -241,23 +267,36 @@ impl<'a, 'n> Assembler<'a, 'n> {
         entries
             .map(|entry| {
                 entry.as_ref().map_err(|set| {
-                    unreadable(format!("the group's MachineSet {} cannot be parsed: {}", set.metadata.name, set.error))
+                    unreadable(format!(
+                        "the group's MachineSet {} cannot be parsed: {}",
+                        set.metadata.name, set.error
+                    ))
                 })
             })
             .collect()
     }
 
-    fn machines_of(&self, kind: Kind, object: &Scalable, sets: &[&Scalable]) -> Result<Vec<&'a Machine>, Why> {
+    fn machines_of(
+        &self,
+        kind: Kind,
+        object: &Scalable,
+        sets: &[&Scalable],
+    ) -> Result<Vec<&'a Machine>, Why> {
         (*self.scope.machines).as_ref().map_err(list_failed)?;
         let namespace = object.metadata.namespace.as_str();
         let owners = sets
             .iter()
             .map(|set| (Kind::Set, set.metadata.name.as_str()))
             .chain([(kind, object.metadata.name.as_str())]);
-        let owned = owners.filter_map(|(kind, name)| self.owned.get(&(namespace, kind.name(), name))).flatten();
+        let owned = owners
+            .filter_map(|(kind, name)| self.owned.get(&(namespace, kind.name(), name)))
+            .flatten();
         // Controllers adopt the ownerless Machines that their selector matches.
         let selector = match kind {
-            Kind::Pool => Some(Selector::from_labels([(self.options.key("pool-name"), object.metadata.name.clone())])),
+            Kind::Pool => Some(Selector::from_labels([(
+                self.options.key("pool-name"),
+                object.metadata.name.clone(),
+            )])),
             _ => object
                 .spec
                 .selector

@@ -18,29 +18,39 @@ pub(super) fn provider_data(options: &Options) -> ProviderData {
 
 pub(super) fn of(inventory: &Inventory, id: &str) -> Option<GroupHints> {
     let key: GroupKey = id.parse().ok()?;
-    let grant_permissions =
-        CommandHint::new(Program::ManagementKubectl, &["apply", "-f", "jobs/cluster-api-rbac.yaml"]);
-    let mut hints = GroupHints { grant_permissions: Some(grant_permissions), ..GroupHints::default() };
+    let grant_permissions = CommandHint::new(
+        Program::ManagementKubectl,
+        &["apply", "-f", "jobs/cluster-api-rbac.yaml"],
+    );
+    let mut hints =
+        GroupHints { grant_permissions: Some(grant_permissions), ..GroupHints::default() };
     // This id stands for a whole list that could not be read.
     if key.name == "*" {
         return Some(hints);
     }
-    let api_group = inventory.provider_data.get(API_GROUP_KEY).unwrap_or_else(|| DEFAULT_API_GROUP.to_owned());
+    let api_group =
+        inventory.provider_data.get(API_GROUP_KEY).unwrap_or_else(|| DEFAULT_API_GROUP.to_owned());
     let unmark = format!("{api_group}/delete-machine-");
     hints.describe = Some(on_group(&key, "describe", &[]));
     hints.show = Some(on_group(&key, "get", &["-o", "yaml"]));
     hints.edit = Some(on_group(&key, "edit", &[]));
     hints.set_size = Some(on_group(&key, "scale", &["--replicas=NUMBER_OF_MACHINES"]));
     hints.delete_instances = Some(in_namespace(&key, &["delete", "machine"]));
-    hints.remove_deletion_mark = Some(in_namespace(&key, &["annotate", "machine"]).followed_by(&[&unmark]));
+    hints.remove_deletion_mark =
+        Some(in_namespace(&key, &["annotate", "machine"]).followed_by(&[&unmark]));
 
     if let Some(group) = inventory.groups.iter().find(|group| group.id == id) {
-        let set_bound =
-            |name: &str, size: u32| on_group(&key, "annotate", &["--overwrite", &format!("{api_group}/{name}={size}")]);
+        let set_bound = |name: &str, size: u32| {
+            on_group(&key, "annotate", &["--overwrite", &format!("{api_group}/{name}={size}")])
+        };
         hints.raise_maximum = group.max.checked_add(1).map(|size| set_bound(MAX_SIZE, size));
         hints.lower_minimum = group.min.checked_sub(1).map(|size| set_bound(MIN_SIZE, size));
         hints.unpause = unpause(&key, group);
-        hints.instance_names = group.instances.iter().map(|machine| (machine.id.clone(), machine.id.clone())).collect();
+        hints.instance_names = group
+            .instances
+            .iter()
+            .map(|machine| (machine.id.clone(), machine.id.clone()))
+            .collect();
     }
     Some(hints)
 }
@@ -54,7 +64,10 @@ fn unpause(key: &GroupKey, group: &NodeGroup) -> Option<CommandHint> {
     };
     Some(match annotation {
         Some(annotation) => in_namespace(key, &["annotate", kind, name, &format!("{annotation}-")]),
-        None => in_namespace(key, &["patch", kind, name, "--type=merge", "-p", r#"{"spec":{"paused":false}}"#]),
+        None => in_namespace(
+            key,
+            &["patch", kind, name, "--type=merge", "-p", r#"{"spec":{"paused":false}}"#],
+        ),
     })
 }
 

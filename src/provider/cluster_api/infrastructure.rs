@@ -27,7 +27,11 @@ struct ApiResource {
 }
 
 impl ClusterApi {
-    pub(super) async fn read_infrastructure(&self, namespace: &str, reference: &Reference) -> Fallible<Infrastructure> {
+    pub(super) async fn read_infrastructure(
+        &self,
+        namespace: &str,
+        reference: &Reference,
+    ) -> Fallible<Infrastructure> {
         let kind = Reference { name: String::new(), ..reference.clone() };
         let known = self.infrastructure.borrow_mut().entry(kind.clone()).or_default().clone();
         let collection = known.get_or_init(|| self.find_collection(&kind)).await.clone()?;
@@ -49,11 +53,15 @@ impl ClusterApi {
         if group.is_empty() {
             return Err(missing());
         }
-        let served: ApiGroup = optional(self.api.get(&Path::discovery(group)).await)?.ok_or_else(missing)?;
+        let served: ApiGroup =
+            optional(self.api.get(&Path::discovery(group)).await)?.ok_or_else(missing)?;
         for version in served.versions {
-            let listed: ApiResources = self.api.get(&Path::discovery(&version.group_version)).await?;
-            if let Some(resource) =
-                listed.resources.iter().find(|resource| resource.kind == kind.kind && !resource.name.contains('/'))
+            let listed: ApiResources =
+                self.api.get(&Path::discovery(&version.group_version)).await?;
+            if let Some(resource) = listed
+                .resources
+                .iter()
+                .find(|resource| resource.kind == kind.kind && !resource.name.contains('/'))
             {
                 return Ok(Path::new(&version.group_version, &resource.name));
             }

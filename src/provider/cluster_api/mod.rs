@@ -1,4 +1,5 @@
-//! Cluster API: MachineDeployments, MachinePools and MachineSets of their own, in v1beta1 or v1beta2.
+//! Cluster API: MachineDeployments, MachinePools and MachineSets of their own, in v1beta1 or
+//! v1beta2.
 
 mod causes;
 mod conditions;
@@ -38,8 +39,10 @@ use shared_read::SharedRead;
 
 const DEFAULT_API_GROUP: &str = "cluster.x-k8s.io";
 
-/// The infrastructure pools whose source removes a marked Machine first. The contract does not ask it of them.
-const POOLS_THAT_OBEY_MARKS: [&str; 3] = ["AzureMachinePool", "DockerMachinePool", "DevMachinePool"];
+/// The infrastructure pools whose source removes a marked Machine first. The contract does not ask
+/// it of them.
+const POOLS_THAT_OBEY_MARKS: [&str; 3] =
+    ["AzureMachinePool", "DockerMachinePool", "DevMachinePool"];
 
 /// What can be checked before there is a cluster to ask.
 pub struct Options {
@@ -66,8 +69,13 @@ impl Options {
             delete_machine_kinds: settings.clusterapi_delete_machine_kinds.0.clone(),
             api_group: variable("CAPI_GROUP").unwrap_or_else(|| DEFAULT_API_GROUP.into()),
             version: variable("CAPI_VERSION"),
-            default_arch: variable("CAPI_SCALE_ZERO_DEFAULT_ARCH").unwrap_or_else(|| "amd64".into()),
-            filters: settings.node_group_auto_discovery.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
+            default_arch: variable("CAPI_SCALE_ZERO_DEFAULT_ARCH")
+                .unwrap_or_else(|| "amd64".into()),
+            filters: settings
+                .node_group_auto_discovery
+                .iter()
+                .map(|text| text.parse())
+                .collect::<Result<_, _>>()?,
         })
     }
 
@@ -126,16 +134,27 @@ impl Provider for ClusterApi {
         let mut found = groups::assemble(&objects, nodes, &self.options);
         self.add_causes(&mut found).await;
         let inventory = found.into_inventory(&self.options);
-        let fault = inventory.unreadable.into_iter().find(|problem| problem.target == Target::Group(id.to_owned()));
+        let fault = inventory
+            .unreadable
+            .into_iter()
+            .find(|problem| problem.target == Target::Group(id.to_owned()));
         inventory.groups.into_iter().find(|group| group.id == id).ok_or_else(|| {
             Failure::new(
                 FailureKind::Refused,
-                fault.map_or_else(|| format!("{id} is no longer a node group"), |problem| problem.why.message()),
+                fault.map_or_else(
+                    || format!("{id} is no longer a node group"),
+                    |problem| problem.why.message(),
+                ),
             )
         })
     }
 
-    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(
+        &self,
+        group: &NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Fallible<String> {
         self.carry_out(&group.id.parse()?, group, change, state).await
     }
 }

@@ -8,8 +8,8 @@ use super::read::concurrently;
 use super::{ClusterApi, digest};
 use crate::kube::wire;
 use crate::model::{
-    ARCH_LABEL, CPU, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec, OS_LABEL, PODS, Problem, Reason,
-    Resources, Taint, ZONE_LABEL,
+    ARCH_LABEL, CPU, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec, OS_LABEL, PODS,
+    Problem, Reason, Resources, Taint, ZONE_LABEL,
 };
 
 pub(super) const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
@@ -19,10 +19,16 @@ const RESOURCES: [(&str, &str); 4] =
 impl ClusterApi {
     pub(super) async fn add_node_templates(&self, found: &mut Found<'_>) {
         let key = |object: &Scalable| -> (String, Reference) {
-            (object.metadata.namespace.clone(), object.spec.template.spec.infrastructure_ref.clone())
+            (
+                object.metadata.namespace.clone(),
+                object.spec.template.spec.infrastructure_ref.clone(),
+            )
         };
-        let wanted: BTreeSet<_> = found.groups.iter().map(|(_, source)| key(source.object)).collect();
-        let reads = wanted.iter().map(|(namespace, reference)| self.read_infrastructure(namespace, reference));
+        let wanted: BTreeSet<_> =
+            found.groups.iter().map(|(_, source)| key(source.object)).collect();
+        let reads = wanted
+            .iter()
+            .map(|(namespace, reference)| self.read_infrastructure(namespace, reference));
         let templates: BTreeMap<_, _> = wanted.iter().zip(concurrently(reads).await).collect();
         for (group, source) in &mut found.groups {
             let template = &templates[&key(source.object)];
@@ -30,8 +36,13 @@ impl ClusterApi {
             let has_machines = source.kind != Kind::Pool
                 || !source.machines.is_empty()
                 || !status.infrastructure_machine_kind.is_empty();
-            let (spec, faults) =
-                template_spec(source.object, source.kind, has_machines, &status, &self.options.default_arch);
+            let (spec, faults) = template_spec(
+                source.object,
+                source.kind,
+                has_machines,
+                &status,
+                &self.options.default_arch,
+            );
             group.template_spec = spec;
             if let Err(failure) = template {
                 group.template_spec.remedy += &format!(" ({failure})");
@@ -41,9 +52,11 @@ impl ClusterApi {
                 group.template_spec.capacity = Default::default();
                 group.template_spec.remedy = faults.join("; ");
             }
-            found
-                .problems
-                .extend(faults.into_iter().map(|fault| Problem::group(&group.id, Reason::InvalidConfiguration, fault)));
+            found.problems.extend(
+                faults
+                    .into_iter()
+                    .map(|fault| Problem::group(&group.id, Reason::InvalidConfiguration, fault)),
+            );
             if group.target_size == 0 && !group.knows_node_size() {
                 let message = format!(
                     "the group cannot scale up from zero, as its node size is unknown; {}",
@@ -70,17 +83,20 @@ pub(super) fn template_spec(
         digest: digest::of(object),
         capacity: wire::resources(&infrastructure.capacity, 0),
         labels: if has_machines { machine_labels(object) } else { Labels::new() },
-        taints: (!taints.is_empty()).then(|| taints.iter().map(|taint| taint.taint.clone().into_model()).collect()),
+        taints: (!taints.is_empty())
+            .then(|| taints.iter().map(|taint| taint.taint.clone().into_model()).collect()),
         remedy: format!(
             "annotate the group with {PREFIX}cpu and {PREFIX}memory, or give its infrastructure template a status.capacity"
         ),
         ..NodeTemplateSpec::default()
     };
     let info = &infrastructure.node_info;
-    for (label, stated, usual) in
-        [(ARCH_LABEL, &info.architecture, default_arch), (OS_LABEL, &info.operating_system, "linux")]
-    {
-        spec.guessed_labels.insert(label.to_owned(), if stated.is_empty() { usual } else { stated }.to_owned());
+    for (label, stated, usual) in [
+        (ARCH_LABEL, &info.architecture, default_arch),
+        (OS_LABEL, &info.operating_system, "linux"),
+    ] {
+        spec.guessed_labels
+            .insert(label.to_owned(), if stated.is_empty() { usual } else { stated }.to_owned());
     }
     // Most providers name their failure domains after zones, so this is a fair guess.
     if let Some(zone) = &template.spec.failure_domain
@@ -101,20 +117,38 @@ pub(super) fn template_spec(
 
 /// Each by its name after the prefix.
 pub(super) fn capacity_annotations(object: &Scalable) -> impl Iterator<Item = (&str, &str)> {
-    object.metadata.annotations.keys().filter_map(|key| key.strip_prefix(PREFIX).zip(stated(&object.metadata, key)))
+    object
+        .metadata
+        .annotations
+        .keys()
+        .filter_map(|key| key.strip_prefix(PREFIX).zip(stated(&object.metadata, key)))
 }
 
 pub(super) fn machine_labels(object: &Scalable) -> Labels {
-    object.spec.template.metadata.labels.clone().into_iter().filter(|(key, _)| reaches_the_node(key)).collect()
+    object
+        .spec
+        .template
+        .metadata
+        .labels
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| reaches_the_node(key))
+        .collect()
 }
 
 fn set_startup_taints_apart(spec: &mut NodeTemplateSpec, template: &[MachineTaint]) {
     let Some(mut lasting) = spec.taints.take() else { return };
-    let initial: Vec<Taint> =
-        template.iter().filter(|taint| taint.is_initial()).map(|taint| taint.taint.clone().into_model()).collect();
-    lasting.retain(|taint| !initial.iter().any(|other| (&other.key, other.effect) == (&taint.key, taint.effect)));
+    let initial: Vec<Taint> = template
+        .iter()
+        .filter(|taint| taint.is_initial())
+        .map(|taint| taint.taint.clone().into_model())
+        .collect();
+    lasting.retain(|taint| {
+        !initial.iter().any(|other| (&other.key, other.effect) == (&taint.key, taint.effect))
+    });
     for taint in initial {
-        // Start-up taints go by key, and a node must not count as starting for one that stays or repels nothing.
+        // Start-up taints go by key, and a node must not count as starting for one that stays or
+        // repels nothing.
         let shares_key = lasting.iter().any(|other| other.key == taint.key);
         if !shares_key && taint.effect != Effect::PreferNoSchedule {
             spec.startup_taints.push(taint.key);
@@ -123,7 +157,12 @@ fn set_startup_taints_apart(spec: &mut NodeTemplateSpec, template: &[MachineTain
     spec.taints = (!lasting.is_empty()).then_some(lasting);
 }
 
-fn annotate(spec: &mut NodeTemplateSpec, name: &str, text: &str, object: &Scalable) -> Result<(), String> {
+fn annotate(
+    spec: &mut NodeTemplateSpec,
+    name: &str,
+    text: &str,
+    object: &Scalable,
+) -> Result<(), String> {
     let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty());
     let pair = |item: &str| {
         item.split_once('=')
@@ -149,8 +188,10 @@ fn annotate(spec: &mut NodeTemplateSpec, name: &str, text: &str, object: &Scalab
         "csi-driver" => {
             for item in items() {
                 let (driver, limit) = pair(item)?;
-                spec.volume_limits
-                    .insert(driver, limit.parse().map_err(|_| format!("{item:?} is not like driver=16"))?);
+                spec.volume_limits.insert(
+                    driver,
+                    limit.parse().map_err(|_| format!("{item:?} is not like driver=16"))?,
+                );
             }
         }
         // Upstream adds to these keys from time to time, so an unknown one is no fault.
@@ -172,7 +213,8 @@ fn annotate(spec: &mut NodeTemplateSpec, name: &str, text: &str, object: &Scalab
 fn reaches_the_node(key: &str) -> bool {
     let domain = key.split('/').next().unwrap_or_default();
     let is_within = |parent: &str| {
-        domain == parent || domain.strip_suffix(parent).is_some_and(|subdomain| subdomain.ends_with('.'))
+        domain == parent
+            || domain.strip_suffix(parent).is_some_and(|subdomain| subdomain.ends_with('.'))
     };
     domain == "node-role.kubernetes.io"
         || is_within("node-restriction.kubernetes.io")

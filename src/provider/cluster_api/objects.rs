@@ -62,8 +62,12 @@ impl FromStr for GroupKey {
             let kind = Kind::ALL.into_iter().find(|known| known.name() == kind)?;
             Some(Self { kind, namespace: namespace.to_owned(), name: name.to_owned() })
         };
-        parse()
-            .ok_or_else(|| Failure::new(FailureKind::Refused, format!("{id:?} is not the id of a Cluster API group")))
+        parse().ok_or_else(|| {
+            Failure::new(
+                FailureKind::Refused,
+                format!("{id:?} is not the id of a Cluster API group"),
+            )
+        })
     }
 }
 
@@ -144,7 +148,10 @@ pub(super) struct ScalableStatus {
 
 impl ScalableStatus {
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.conditions.iter().chain(&self.v1beta2.conditions).chain(&self.deprecated.v1beta1.conditions)
+        self.conditions
+            .iter()
+            .chain(&self.v1beta2.conditions)
+            .chain(&self.deprecated.v1beta1.conditions)
     }
 }
 
@@ -194,7 +201,8 @@ pub(super) struct Bootstrap {
 }
 
 impl Bootstrap {
-    /// What configures the kubelet. Beside a reference, the Secret's name is only a controller's output.
+    /// What configures the kubelet. Beside a reference, the Secret's name is only a controller's
+    /// output.
     pub fn source(&self) -> String {
         match &self.config_ref {
             Some(reference) => format!("{}/{}", reference.kind, reference.name),
@@ -257,13 +265,23 @@ impl MachineStatus {
     /// The code and message of a failure that the provider calls final.
     pub fn failure(&self) -> Option<(String, String)> {
         let old = &self.deprecated.v1beta1;
-        let places = [(&self.failure_reason, &self.failure_message), (&old.failure_reason, &old.failure_message)];
-        let (reason, message) = places.into_iter().find(|(reason, message)| reason.is_some() || message.is_some())?;
-        Some((reason.clone().unwrap_or_else(|| "Failed".into()), message.clone().unwrap_or_default()))
+        let places = [
+            (&self.failure_reason, &self.failure_message),
+            (&old.failure_reason, &old.failure_message),
+        ];
+        let (reason, message) =
+            places.into_iter().find(|(reason, message)| reason.is_some() || message.is_some())?;
+        Some((
+            reason.clone().unwrap_or_else(|| "Failed".into()),
+            message.clone().unwrap_or_default(),
+        ))
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.conditions.iter().chain(&self.v1beta2.conditions).chain(&self.deprecated.v1beta1.conditions)
+        self.conditions
+            .iter()
+            .chain(&self.v1beta2.conditions)
+            .chain(&self.deprecated.v1beta1.conditions)
     }
 }
 

@@ -11,19 +11,23 @@ use super::read::Scope;
 use crate::model::{Node, Problem, Reason};
 
 impl Found<'_> {
-    /// A management cluster holds the Machines of many clusters. Seen from this one, the others' would
-    /// all look unregistered, and be deleted.
+    /// A management cluster holds the Machines of many clusters. Seen from this one, the others'
+    /// would all look unregistered, and be deleted.
     pub fn exclude_other_clusters(&mut self, scopes: &[Scope], nodes: &[Node]) {
         type ClusterId<'a> = (&'a str, &'a str);
         let index = NodeIndex::new(nodes);
-        let (mut ours, mut joined_somewhere): (BTreeSet<ClusterId>, BTreeSet<ClusterId>) = Default::default();
+        let (mut ours, mut joined_somewhere): (BTreeSet<ClusterId>, BTreeSet<ClusterId>) =
+            Default::default();
         for scope in scopes {
             for machine in readable(&scope.machines) {
-                let cluster = (machine.metadata.namespace.as_str(), machine.spec.cluster_name.as_str());
+                let cluster =
+                    (machine.metadata.namespace.as_str(), machine.spec.cluster_name.as_str());
                 if !ours.contains(&cluster) && !index.of_machine(machine).is_empty() {
                     ours.insert(cluster);
                 }
-                if machine.status.node_ref.is_some() && machine.metadata.deletion_timestamp.is_none() {
+                if machine.status.node_ref.is_some()
+                    && machine.metadata.deletion_timestamp.is_none()
+                {
                     joined_somewhere.insert(cluster);
                 }
             }
@@ -37,19 +41,26 @@ impl Found<'_> {
                 }
             }
         }
-        let cluster_of = |object: &'_ Scalable| (object.metadata.namespace.clone(), object.cluster_name().to_owned());
-        let candidates: BTreeSet<_> = self.groups.iter().map(|(_, source)| cluster_of(source.object)).collect();
+        let cluster_of = |object: &'_ Scalable| {
+            (object.metadata.namespace.clone(), object.cluster_name().to_owned())
+        };
+        let candidates: BTreeSet<_> =
+            self.groups.iter().map(|(_, source)| cluster_of(source.object)).collect();
         let is_ours = |(namespace, name): &(String, String)| {
             let cluster = (namespace.as_str(), name.as_str());
             // With no node to go by, the name decides, or else being the only one.
-            let is_likely =
-                candidates.iter().all(|(_, other)| other == name) || ours.iter().any(|(_, other)| other == name);
+            let is_likely = candidates.iter().all(|(_, other)| other == name)
+                || ours.iter().any(|(_, other)| other == name);
             ours.contains(&cluster)
-                || (!joined_somewhere.contains(&cluster) && is_likely && (candidates.len() == 1 || !ours.is_empty()))
+                || (!joined_somewhere.contains(&cluster)
+                    && is_likely
+                    && (candidates.len() == 1 || !ours.is_empty()))
         };
         let verdicts: BTreeMap<_, bool> =
             candidates.iter().map(|cluster| (cluster.clone(), is_ours(cluster))).collect();
-        for (group, source) in self.groups.extract_if(.., |(_, source)| !verdicts[&cluster_of(source.object)]) {
+        for (group, source) in
+            self.groups.extract_if(.., |(_, source)| !verdicts[&cluster_of(source.object)])
+        {
             let (namespace, name) = cluster_of(source.object);
             let message = format!(
                 "no node of this cluster belongs to the group's Cluster {namespace}/{name}, so the group is left alone; check --kubeconfig, or select this cluster's groups with --node-group-auto-discovery=clusterapi:namespace=NAME,clusterName=NAME"
@@ -66,13 +77,21 @@ impl Found<'_> {
             .flat_map(|(group, _)| &group.instances)
             .filter_map(|instance| instance.node.as_deref())
             .collect();
-        for node in nodes.iter().filter(|node| !members.contains(node.name.as_str()) && !node.is_handed_over()) {
-            let Some((namespace, name)) = node.machine.as_deref().and_then(|machine| machine.split_once('/')) else {
+        for node in nodes
+            .iter()
+            .filter(|node| !members.contains(node.name.as_str()) && !node.is_handed_over())
+        {
+            let Some((namespace, name)) =
+                node.machine.as_deref().and_then(|machine| machine.split_once('/'))
+            else {
                 continue;
             };
-            let scope = scopes.iter().find(|scope| scope.namespace.as_deref().is_none_or(|scope| scope == namespace));
+            let scope = scopes
+                .iter()
+                .find(|scope| scope.namespace.as_deref().is_none_or(|scope| scope == namespace));
             let Some(Ok(machines)) = scope.map(|scope| &*scope.machines) else { continue };
-            let mut metadata = machines.iter().map(|entry| metadata_of(entry, |machine| &machine.metadata));
+            let mut metadata =
+                machines.iter().map(|entry| metadata_of(entry, |machine| &machine.metadata));
             if !metadata.any(|machine| machine.name == name && machine.namespace == namespace) {
                 let message = format!(
                     "the node's Machine {namespace}/{name} does not exist, so autoscale cannot remove the node; if the machine is gone, run: kubectl delete node {}",

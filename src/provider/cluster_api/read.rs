@@ -100,8 +100,10 @@ impl ClusterApi {
                 self.list_if_installed(Kind::Deployment.plural(), namespace),
                 self.list_if_installed(Kind::Pool.plural(), namespace)
             );
-            self.complete(namespace, deployments, pools, async { Rc::new(self.list("machines", namespace).await) })
-                .await
+            self.complete(namespace, deployments, pools, async {
+                Rc::new(self.list("machines", namespace).await)
+            })
+            .await
         };
         Ok(concurrently(discovery::scopes(&self.options.filters).into_iter().map(read)).await)
     }
@@ -112,8 +114,10 @@ impl ClusterApi {
             if kind != key.kind {
                 return Ok(Vec::new());
             }
-            let raw: Box<RawValue> =
-                self.api.get(&self.collection(kind.plural(), namespace).await?.named(&key.name)).await?;
+            let raw: Box<RawValue> = self
+                .api
+                .get(&self.collection(kind.plural(), namespace).await?.named(&key.name))
+                .await?;
             Ok(vec![parse(&raw)])
         };
         let (deployments, pools) = (only(Kind::Deployment).await?, only(Kind::Pool).await?);
@@ -131,13 +135,27 @@ impl ClusterApi {
         pools: Fallible<Vec<Entry<Scalable>>>,
         machines: impl Future<Output = Rc<Machines>>,
     ) -> Scope {
-        let (sets, clusters) =
-            join!(self.list_if_installed(Kind::Set.plural(), namespace), self.list_if_installed("clusters", namespace));
-        Scope { namespace: namespace.map(str::to_owned), deployments, pools, sets, machines: machines.await, clusters }
+        let (sets, clusters) = join!(
+            self.list_if_installed(Kind::Set.plural(), namespace),
+            self.list_if_installed("clusters", namespace)
+        );
+        Scope {
+            namespace: namespace.map(str::to_owned),
+            deployments,
+            pools,
+            sets,
+            machines: machines.await,
+            clusters,
+        }
     }
 
-    async fn list<T: DeserializeOwned>(&self, plural: &str, namespace: Option<&str>) -> Fallible<Vec<Entry<T>>> {
-        let items: Vec<Box<RawValue>> = self.api.list_json(&self.collection(plural, namespace).await?).await?;
+    async fn list<T: DeserializeOwned>(
+        &self,
+        plural: &str,
+        namespace: Option<&str>,
+    ) -> Fallible<Vec<Entry<T>>> {
+        let items: Vec<Box<RawValue>> =
+            self.api.list_json(&self.collection(plural, namespace).await?).await?;
         Ok(items.iter().map(|raw| parse(raw)).collect())
     }
 
@@ -151,6 +169,8 @@ impl ClusterApi {
 }
 
 /// The results in the order of the reads.
-pub(super) async fn concurrently<T>(reads: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+pub(super) async fn concurrently<T>(
+    reads: impl Iterator<Item = impl Future<Output = T>>,
+) -> Vec<T> {
     stream::iter(reads).buffered(CONCURRENT_READS).collect().await
 }

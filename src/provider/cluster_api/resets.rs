@@ -31,10 +31,12 @@ impl Found<'_> {
 fn other_resizer(group: &NodeGroup, object: &Scalable) -> Option<String> {
     let managers = &object.size_managers;
     if managers.is_empty() {
-        // We lower the size under an open scale-up only while other machines of it are still to come.
+        // We lower the size under an open scale-up only while other machines of it are still to
+        // come.
         let request = group.state.valid()?.provisioning.request()?;
         let awaits_machines = group.live().any(|instance| instance.node.is_none());
-        return (group.target_size <= request.from && !awaits_machines).then(|| "something".to_owned());
+        return (group.target_size <= request.from && !awaits_machines)
+            .then(|| "something".to_owned());
     }
     let is_ours = managers.iter().any(|entry| entry.manager == OUR_MANAGER);
     (!is_ours).then(|| listed(managers.iter().map(|entry| &entry.manager)))
@@ -48,10 +50,16 @@ fn overturned(group: &NodeGroup, object: &Scalable, now: Timestamp) -> Option<St
     {
         return Some(format!("the scale-up from {} to {}", request.from, request.to));
     }
-    let staying = group.live().filter(|instance| !state.deletion.requested().contains_key(&instance.id)).count();
+    let staying = group
+        .live()
+        .filter(|instance| !state.deletion.requested().contains_key(&instance.id))
+        .count();
     // Where the provider picks the victim, a wrong pick leaves the same counts.
     let provider_picks = group.live().any(|instance| instance.anonymous);
-    if !state.deletion.requested().is_empty() && !provider_picks && group.target_size as usize > staying {
+    if !state.deletion.requested().is_empty()
+        && !provider_picks
+        && group.target_size as usize > staying
+    {
         return Some(format!("the removal of {}", listed(state.deletion.requested().keys())));
     }
     // A person's one resize is no fight. A manifest that states the size will be applied again.

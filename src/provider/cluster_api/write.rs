@@ -27,31 +27,43 @@ impl ClusterApi {
         let machines = self.collection("machines", Some(&key.namespace)).await?;
         let set_mark = async |machine: &Instance, value: Value| {
             let patch = json!({ "metadata": { "resourceVersion": machine.revision, "annotations": { self.options.key("delete-machine"): value } } });
-            self.api.patch::<IgnoredAny>(&machines.clone().named(&machine.id), &patch).await.map(drop)
+            self.api
+                .patch::<IgnoredAny>(&machines.clone().named(&machine.id), &patch)
+                .await
+                .map(drop)
         };
         // A pool that is not known to obey the mark gets it all the same, in case it does.
         let has_machine = |instance: &&Instance| !instance.revision.is_empty();
-        let named = || change.instances().iter().filter_map(|id| group.instance(id)).filter(has_machine);
+        let named =
+            || change.instances().iter().filter_map(|id| group.instance(id)).filter(has_machine);
         match change {
             Change::Remember => self.store(key, group, None, state).await,
             Change::Increase { to } => self.store(key, group, Some(*to), state).await,
             Change::Decrease { to, .. } => {
                 let mark = json!(format!("{MARK_PREFIX}{}", self.api.context().now()));
                 // Our own marks are renewed, so that a request to lift one cannot land afterwards.
-                let ours_to_mark = named().filter(|machine| machine.mark != Some(DeletionMark::Foreign));
+                let ours_to_mark =
+                    named().filter(|machine| machine.mark != Some(DeletionMark::Foreign));
                 each(ours_to_mark.map(|machine| set_mark(machine, mark.clone()))).await?;
                 self.store(key, group, Some(*to), state).await
             }
             Change::Unmark { .. } => {
                 let marked = named().filter(|machine| machine.mark == Some(DeletionMark::Ours));
-                each(marked.map(async |machine| optional(set_mark(machine, Value::Null).await).map(drop))).await?;
+                each(
+                    marked.map(async |machine| {
+                        optional(set_mark(machine, Value::Null).await).map(drop)
+                    }),
+                )
+                .await?;
                 Ok(group.revision.clone())
             }
             Change::Replace { .. } => {
                 let revision = self.store(key, group, None, state).await?;
                 let delete = async |machine: &Instance| {
-                    let options = json!({ "preconditions": { "resourceVersion": machine.revision } });
-                    optional(self.api.delete(&machines.clone().named(&machine.id), &options).await).map(drop)
+                    let options =
+                        json!({ "preconditions": { "resourceVersion": machine.revision } });
+                    optional(self.api.delete(&machines.clone().named(&machine.id), &options).await)
+                        .map(drop)
                 };
                 each(named().map(delete)).await?;
                 Ok(revision)
@@ -75,7 +87,10 @@ impl ClusterApi {
             patch["spec"] = json!({ "replicas": size });
         }
         let path = self.collection(key.kind.plural(), Some(&key.namespace)).await?.named(&key.name);
-        self.api.patch(&path, &patch).await.map(|written: Written| written.metadata.resource_version)
+        self.api
+            .patch(&path, &patch)
+            .await
+            .map(|written: Written| written.metadata.resource_version)
     }
 }
 

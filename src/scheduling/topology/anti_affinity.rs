@@ -23,7 +23,13 @@ impl AntiAffinityCounts {
         self.0.get(domain as usize).and_then(|rules| rules.get(&rule)).copied().unwrap_or_default()
     }
 
-    pub fn adjust(&mut self, domain: Domain, rule: CounterId, count: fn(&mut Presence) -> &mut u32, sign: i32) {
+    pub fn adjust(
+        &mut self,
+        domain: Domain,
+        rule: CounterId,
+        count: fn(&mut Presence) -> &mut u32,
+        sign: i32,
+    ) {
         self.0.resize_with(self.0.len().max(domain as usize + 1), FxHashMap::default);
         let rules = &mut self.0[domain as usize];
         let presence = rules.entry(rule).or_default();

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    AffinityTerm, Labels, Node, NodeAffinity, Operator, Pod, PodMatcher, PodShape, Rules, Selector, Spread, Toleration,
-    Workloads,
+    AffinityTerm, Labels, Node, NodeAffinity, Operator, Pod, PodMatcher, PodShape, Rules, Selector,
+    Spread, Toleration, Workloads,
 };
 use crate::scheduling::node_rules;
 
@@ -53,7 +53,12 @@ pub(super) struct Scope<'a> {
 }
 
 /// What makes two scopes the same.
-type ScopeKey<'a> = (KeyId, Vec<&'a str>, Option<(&'a Selector, &'a Option<NodeAffinity>)>, Option<&'a [Toleration]>);
+type ScopeKey<'a> = (
+    KeyId,
+    Vec<&'a str>,
+    Option<(&'a Selector, &'a Option<NodeAffinity>)>,
+    Option<&'a [Toleration]>,
+);
 
 /// What shapes have in common that have the same rules, and that other pods' rules treat alike.
 #[derive(Default)]
@@ -77,38 +82,50 @@ impl Scope<'_> {
     pub fn includes(&self, node: &Node) -> bool {
         self.rules.spread.iter().all(|rule| node.labels.contains_key(&rule.topology_key))
             && (!self.rule.honours_affinity || node_rules::check_affinity(node, self.rules).is_ok())
-            && (!self.rule.honours_taints || node_rules::repelling_taint(node, self.rules).is_none())
+            && (!self.rule.honours_taints
+                || node_rules::repelling_taint(node, self.rules).is_none())
     }
 }
 
 impl<'a> TopologyGroups<'a> {
-    /// Replicas are listed together, so comparing each shape with the one before finds nearly all that
-    /// can be shared, even where every pod has a label of its own.
+    /// Replicas are listed together, so comparing each shape with the one before finds nearly all
+    /// that can be shared, even where every pod has a label of its own.
     pub fn new(workloads: &'a Workloads, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
-        let mut builder = Builder { is_lax: workloads.has_lax_namespace_selectors, ..Builder::default() };
+        let mut builder =
+            Builder { is_lax: workloads.has_lax_namespace_selectors, ..Builder::default() };
         let (no_rules, mut seen) = (Rules::default(), FxHashSet::<*const PodShape>::default());
         let blank = Profile::default();
-        let mut runs: Vec<(&Rules, Rc<OwnRules>, Vec<&PodShape>)> = vec![(&no_rules, blank.own.clone(), Vec::new())];
+        let mut runs: Vec<(&Rules, Rc<OwnRules>, Vec<&PodShape>)> =
+            vec![(&no_rules, blank.own.clone(), Vec::new())];
         for shape in pods.into_iter().map(|pod| &*pod.shape).filter(|shape| seen.insert(*shape)) {
             match runs.last_mut() {
-                Some((rules, _, shapes)) if std::ptr::eq(*rules, &*shape.rules) || **rules == *shape.rules => {
+                Some((rules, _, shapes))
+                    if std::ptr::eq(*rules, &*shape.rules) || **rules == *shape.rules =>
+                {
                     shapes.push(shape)
                 }
-                _ => runs.push((&shape.rules, Rc::new(builder.register(&shape.rules)), vec![shape])),
+                _ => {
+                    runs.push((&shape.rules, Rc::new(builder.register(&shape.rules)), vec![shape]))
+                }
             }
         }
 
         let Self { keys, scopes, counters, mut profile_ids, .. } = builder.groups;
-        let (index, mut profiles, mut matched_by) = (Index::new(&counters), vec![blank], Vec::new());
+        let (index, mut profiles, mut matched_by) =
+            (Index::new(&counters), vec![blank], Vec::new());
         for (_, own, shapes) in runs {
             for shape in shapes {
                 matched_by.clear();
                 if !counters.is_empty() {
                     matched_by.extend(
-                        index.candidates(shape).filter(|id| counters[*id].counts(shape, &workloads.namespaces)),
+                        index
+                            .candidates(shape)
+                            .filter(|id| counters[*id].counts(shape, &workloads.namespaces)),
                     );
                 }
-                if !profiles.last().is_some_and(|last| Rc::ptr_eq(&last.own, &own) && last.matched_by == matched_by) {
+                if !profiles.last().is_some_and(|last| {
+                    Rc::ptr_eq(&last.own, &own) && last.matched_by == matched_by
+                }) {
                     profiles.push(Profile { own: own.clone(), matched_by: matched_by.clone() });
                 }
                 if profiles.len() > 1 {
@@ -131,7 +148,8 @@ impl Counter<'_> {
             let in_namespace = matcher.namespaces.contains(&shape.namespace)
                 || matcher.namespace_selector.as_ref().is_some_and(|selector| {
                     (self.is_lax && matcher.selects_namespaces_by_absence())
-                        || selector.matches(namespaces.get(&shape.namespace).unwrap_or(&Labels::new()))
+                        || selector
+                            .matches(namespaces.get(&shape.namespace).unwrap_or(&Labels::new()))
                 });
             // To the scheduler an empty selector means every pod for affinity, but none for spread.
             let selects = |selector: &Selector| {
@@ -158,16 +176,34 @@ impl<'a> Builder<'a> {
         for term in &rules.affinity {
             // The scheduler wants one and the same pod to satisfy all of a pod's affinity terms.
             let matchers = rules.affinity.iter().map(|term| &term.pods).collect();
-            own.affinity.push((term, self.counter(matchers, &term.topology_key, Purpose::Affinity, self.is_lax)));
+            own.affinity.push((
+                term,
+                self.counter(matchers, &term.topology_key, Purpose::Affinity, self.is_lax),
+            ));
         }
         for term in &rules.anti_affinity {
-            own.anti_affinity
-                .push((term, self.counter(vec![&term.pods], &term.topology_key, Purpose::AntiAffinity, self.is_lax)));
-            own.repels.push(self.counter(vec![&term.pods], &term.topology_key, Purpose::AntiAffinity, false));
+            own.anti_affinity.push((
+                term,
+                self.counter(
+                    vec![&term.pods],
+                    &term.topology_key,
+                    Purpose::AntiAffinity,
+                    self.is_lax,
+                ),
+            ));
+            own.repels.push(self.counter(
+                vec![&term.pods],
+                &term.topology_key,
+                Purpose::AntiAffinity,
+                false,
+            ));
         }
         for rule in &rules.spread {
             let scope = self.scope(rules, rule);
-            own.spread.push((rule, self.counter(vec![&rule.pods], &rule.topology_key, Purpose::Spread(scope), false)));
+            own.spread.push((
+                rule,
+                self.counter(vec![&rule.pods], &rule.topology_key, Purpose::Spread(scope), false),
+            ));
         }
         own
     }
@@ -176,7 +212,13 @@ impl<'a> Builder<'a> {
         intern(&mut self.keys, &mut self.groups.keys, key, |key| *key)
     }
 
-    fn counter(&mut self, matchers: Vec<&'a PodMatcher>, key: &'a str, purpose: Purpose, is_lax: bool) -> CounterId {
+    fn counter(
+        &mut self,
+        matchers: Vec<&'a PodMatcher>,
+        key: &'a str,
+        purpose: Purpose,
+        is_lax: bool,
+    ) -> CounterId {
         let counter = Counter { matchers, key: self.key(key), purpose, is_lax };
         intern(&mut self.counters, &mut self.groups.counters, counter, Counter::clone)
     }
@@ -222,7 +264,9 @@ impl<'a> Index<'a> {
                 .filter_map(|matcher| matcher.selector.as_ref())
                 .flat_map(|selector| &selector.0);
             let labels = requirements
-                .filter(|requirement| requirement.operator == Operator::In && requirement.values.len() == 1)
+                .filter(|requirement| {
+                    requirement.operator == Operator::In && requirement.values.len() == 1
+                })
                 .map(|requirement| (requirement.key.as_str(), requirement.values[0].as_str()));
             // The least shared label keeps the buckets short when many charts use the same ones.
             match labels.min_by_key(|label| index.by_label.get(label).map_or(0, Vec::len)) {
@@ -234,7 +278,10 @@ impl<'a> Index<'a> {
     }
 
     fn candidates(&self, shape: &'a PodShape) -> impl Iterator<Item = CounterId> {
-        let indexed = shape.labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
+        let indexed = shape
+            .labels
+            .iter()
+            .filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
         indexed.flatten().chain(&self.unindexed).copied()
     }
 }

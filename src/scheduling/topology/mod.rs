@@ -69,9 +69,12 @@ impl<'a> Topology<'a> {
             by_slot.resize(by_slot.len().max(slot + 1), None);
             by_slot[slot] = domain;
         };
-        for ((key, by_slot), ids) in self.groups.keys.iter().zip(&mut self.domains).zip(&mut self.domain_ids) {
+        for ((key, by_slot), ids) in
+            self.groups.keys.iter().zip(&mut self.domains).zip(&mut self.domain_ids)
+        {
             let next = ids.len() as Domain;
-            let domain = node.labels.get(*key).map(|value| *ids.entry(value.clone()).or_insert(next));
+            let domain =
+                node.labels.get(*key).map(|value| *ids.entry(value.clone()).or_insert(next));
             store(by_slot, domain);
         }
         for (id, scope) in self.groups.scopes.iter().enumerate() {
@@ -107,9 +110,8 @@ impl<'a> Topology<'a> {
             };
             match (domain, counter.purpose) {
                 (None, _) => {}
-                (Some(domain), Purpose::AntiAffinity) => {
-                    self.anti_affinity_counts[counter.key].adjust(domain, id, |pods| &mut pods.avoided, sign)
-                }
+                (Some(domain), Purpose::AntiAffinity) => self.anti_affinity_counts[counter.key]
+                    .adjust(domain, id, |pods| &mut pods.avoided, sign),
                 (Some(domain), _) => self.matching[id].adjust(domain, sign),
             }
         }
@@ -133,14 +135,16 @@ impl<'a> Topology<'a> {
     }
 
     pub fn attracts(&self, one: &PodShape, other: &PodShape) -> bool {
-        let [one, other] = [one, other].map(|shape| &self.groups.profiles[self.groups.profile_id(shape)]);
+        let [one, other] =
+            [one, other].map(|shape| &self.groups.profiles[self.groups.profile_id(shape)]);
         other.own.affinity.iter().any(|(_, id)| one.matched_by.contains(id))
     }
 
     /// Whether the shape has no rule about other pods, or was among those that this was built for.
     pub fn knows(&self, shape: &PodShape) -> bool {
         let rules = &shape.rules;
-        let has_no_rules = rules.affinity.is_empty() && rules.anti_affinity.is_empty() && rules.spread.is_empty();
+        let has_no_rules =
+            rules.affinity.is_empty() && rules.anti_affinity.is_empty() && rules.spread.is_empty();
         has_no_rules || self.groups.profile_id(shape) != ProfileId::default()
     }
 
@@ -160,7 +164,8 @@ impl<'a> Topology<'a> {
             counts_itself: profile.matched_by.contains(counter)
                 || rule.pods.selector.as_ref().is_some_and(|selector| selector.0.is_empty()),
         });
-        let is_first = |id: &CounterId| self.matching[*id].domains() == 0 && profile.matched_by.contains(id);
+        let is_first =
+            |id: &CounterId| self.matching[*id].domains() == 0 && profile.matched_by.contains(id);
         let is_first_of_its_kind = profile.own.affinity.iter().all(|(_, id)| is_first(id));
         Neighbours { profile: id, is_first_of_its_kind, spread: spread.collect() }
     }
@@ -171,10 +176,14 @@ impl<'a> Topology<'a> {
         let found = |id: CounterId| domain(id).map_or(0, |domain| self.matching[id].get(domain));
         let anti_affinity_counts = |id: CounterId| {
             domain(id)
-                .map(|domain| self.anti_affinity_counts[self.groups.counters[id].key].get(domain, id))
+                .map(|domain| {
+                    self.anti_affinity_counts[self.groups.counters[id].key].get(domain, id)
+                })
                 .unwrap_or_default()
         };
-        for (&(rule, id), &SpreadNow { fewest, counts_itself }) in profile.own.spread.iter().zip(&neighbours.spread) {
+        for (&(rule, id), &SpreadNow { fewest, counts_itself }) in
+            profile.own.spread.iter().zip(&neighbours.spread)
+        {
             domain(id).ok_or(FilterFailure::NoSpreadLabel(rule))?;
             let here = found(id) + u32::from(counts_itself);
             if here.saturating_sub(fewest) > rule.max_skew {
@@ -204,7 +213,8 @@ impl<'a> Topology<'a> {
 
     /// Whether placing the one could turn a fit of the other into a refusal.
     pub fn could_repel(&self, one: &PodShape, other: &PodShape) -> bool {
-        let [one, other] = [one, other].map(|shape| &self.groups.profiles[self.groups.profile_id(shape)]);
+        let [one, other] =
+            [one, other].map(|shape| &self.groups.profiles[self.groups.profile_id(shape)]);
         let terms = other.own.affinity.iter().chain(&other.own.anti_affinity).map(|(_, id)| id);
         terms.chain(other.own.spread.iter().map(|(_, id)| id)).any(|id| one.matched_by.contains(id))
             || one.own.repels.iter().any(|id| other.matched_by.contains(id))
@@ -212,9 +222,9 @@ impl<'a> Topology<'a> {
 
     pub fn is_spread_unevenly(&self, shape: &PodShape) -> bool {
         let rules = self.groups.profiles[self.groups.profile_id(shape)].own.spread.iter();
-        rules
-            .filter(|(rule, _)| rule.is_wider_than_a_host())
-            .any(|(rule, id)| self.matching[*id].most() - self.fewest(*id, rule.min_domains) > rule.max_skew)
+        rules.filter(|(rule, _)| rule.is_wider_than_a_host()).any(|(rule, id)| {
+            self.matching[*id].most() - self.fewest(*id, rule.min_domains) > rule.max_skew
+        })
     }
 
     /// The matching pods in the emptiest domain.

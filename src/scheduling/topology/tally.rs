@@ -10,7 +10,8 @@ const FEW: usize = 4;
 
 #[derive(Default, Clone)]
 pub(super) struct Tally {
-    /// By domain, for the first of its key: zones are counted without hashing or a second cache miss.
+    /// By domain, for the first of its key: zones are counted without hashing or a second cache
+    /// miss.
     first: [u32; FEW],
     /// A domain at zero has no entry.
     others: FxHashMap<Domain, u32>,
@@ -44,6 +45,12 @@ impl Tally {
 
     /// The lowest count above zero, if there is one.
     pub fn least(&self) -> u32 {
-        self.first.iter().filter(|count| **count > 0).chain(self.others.values()).copied().min().unwrap_or(0)
+        self.first
+            .iter()
+            .filter(|count| **count > 0)
+            .chain(self.others.values())
+            .copied()
+            .min()
+            .unwrap_or(0)
     }
 }

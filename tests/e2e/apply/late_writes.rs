@@ -35,14 +35,21 @@ fn run_holding_back(cluster: &TestCluster, path: String) -> Value {
 
 fn leave_a_mark(cluster: &TestCluster) {
     let leftover = json!({ "metadata": { "annotations": { DELETE_MACHINE: "autoscale 2026-01-05T08:00:00Z" } } });
-    cluster.kube.patch(&cluster.capi.collection("Machine"), &cluster.capi.machine("web-2"), leftover).unwrap();
+    cluster
+        .kube
+        .patch(&cluster.capi.collection("Machine"), &cluster.capi.machine("web-2"), leftover)
+        .unwrap();
 }
 
 /// The server's answer to a patch of the group that arrives only now.
 fn deliver(cluster: &TestCluster, patch: &Value) -> u16 {
     cluster
         .kube
-        .request("PATCH", &format!("{}/web", cluster.capi.collection("MachineDeployment")), Some(patch))
+        .request(
+            "PATCH",
+            &format!("{}/web", cluster.capi.collection("MachineDeployment")),
+            Some(patch),
+        )
         .unwrap()
         .0
 }
@@ -55,8 +62,14 @@ fn a_late_request_to_lift_a_mark_cannot_change_the_victim() {
     leave_a_mark(&cluster);
 
     let lift = run_holding_back(&cluster, format!("/machines/{machine}"));
-    assert_eq!((&lift["metadata"]["annotations"][DELETE_MACHINE], cluster.capi.size("web")), (&Value::Null, 1));
-    assert_eq!(cluster.kube.request("PATCH", &format!("{machines}/{machine}"), Some(&lift)).unwrap().0, 409);
+    assert_eq!(
+        (&lift["metadata"]["annotations"][DELETE_MACHINE], cluster.capi.size("web")),
+        (&Value::Null, 1)
+    );
+    assert_eq!(
+        cluster.kube.request("PATCH", &format!("{machines}/{machine}"), Some(&lift)).unwrap().0,
+        409
+    );
     cluster.capi.reconcile();
     assert_eq!(cluster.capi.ledger().deleted, ["web-2"]);
 }
@@ -86,7 +99,10 @@ fn a_lowering_that_is_still_on_its_way_cannot_land_once_its_mark_is_lifted() {
     cluster.run("").exits(0);
     assert_eq!(cluster.capi.marked_machines(), [""; 0]);
     assert_eq!(
-        deliver(&cluster, &json!({ "metadata": { "resourceVersion": revision }, "spec": { "replicas": 1 } })),
+        deliver(
+            &cluster,
+            &json!({ "metadata": { "resourceVersion": revision }, "spec": { "replicas": 1 } })
+        ),
         409
     );
 }
@@ -102,7 +118,10 @@ fn an_undo_that_was_given_up_on_cannot_land_even_if_nothing_else_has_changed() {
     cluster.await_pods(1, 0);
 
     let lowering = run_holding_back(&cluster, "/machinedeployments/web".into());
-    assert_eq!((&lowering["spec"]["replicas"], cluster.capi.marked_machines().len()), (&json!(1), 0));
+    assert_eq!(
+        (&lowering["spec"]["replicas"], cluster.capi.marked_machines().len()),
+        (&json!(1), 0)
+    );
     assert_eq!(deliver(&cluster, &lowering), 409);
 }
 

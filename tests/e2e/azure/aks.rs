@@ -9,7 +9,8 @@ use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::http::Response;
 use crate::support::merged;
 
-const THROUGH_AKS: [&str; 2] = ["PUT web", r#"POST web/deleteMachines {"machineNames":["web-000000","web-000001"]}"#];
+const THROUGH_AKS: [&str; 2] =
+    ["PUT web", r#"POST web/deleteMachines {"machineNames":["web-000000","web-000001"]}"#];
 
 #[test]
 fn a_scale_set_pool_is_never_written_to_directly() {
@@ -24,15 +25,18 @@ fn a_virtual_machines_pool_scales_up_and_down() {
 
 #[test]
 fn a_scale_up_changes_the_count_and_nothing_else_of_the_pool() {
-    let mut cluster =
-        AzureCluster::with([Group { pool: json!({ "settingOfTomorrow": { "on": true } }), ..pool("web", 1) }]);
+    let mut cluster = AzureCluster::with([Group {
+        pool: json!({ "settingOfTomorrow": { "on": true } }),
+        ..pool("web", 1)
+    }]);
     cluster.selection = "";
     let before = cluster.cloud.world().pools["web"].properties.clone();
     cluster.deploy("shop", 2, "3", json!({}));
     cluster.await_pods(1, 1);
 
     assert_eq!(cluster.run("").cleanly().actions(), ["scale-up web 1->2 done"]);
-    let put = cluster.cloud.take_requests().into_iter().find(|request| request.method == "PUT").unwrap();
+    let put =
+        cluster.cloud.take_requests().into_iter().find(|request| request.method == "PUT").unwrap();
     assert_eq!(put.header("if-match"), Some("tag-1"));
     assert_eq!(put.json()["properties"], merged(before, json!({ "count": 2 })));
     cluster.settle(2, 0);
@@ -42,7 +46,10 @@ fn a_scale_up_changes_the_count_and_nothing_else_of_the_pool() {
 #[test]
 fn each_size_of_a_mixed_pool_is_a_group_of_its_own() {
     let of_size = |name, vm_size| Group { kind: Kind::VmPool("mixed"), vm_size, ..group(name, 1) };
-    let mut cluster = AzureCluster::with([of_size("small", "Standard_D4s_v5"), of_size("big", "Standard_D8s_v5")]);
+    let mut cluster = AzureCluster::with([
+        of_size("small", "Standard_D4s_v5"),
+        of_size("big", "Standard_D8s_v5"),
+    ]);
     assert_says(&cluster.run("").exits(1), "--nodes=MIN:MAX:POOL/SIZE");
 
     cluster.selection = "--nodes=1:5:mixed/Standard_D4s_v5 --nodes=1:5:mixed/standard_d8s_v5";
@@ -63,7 +70,11 @@ fn a_pool_whose_scale_set_does_not_exist_is_reported_in_every_pass_while_the_oth
     let run = cluster.run(AT_ONCE).exits(0);
     assert_eq!(
         run.actions(),
-        ["scale-up grows 0->1 done", "drain-node shrinks-000000 done", "remove-nodes shrinks 1->0 done"]
+        [
+            "scale-up grows 0->1 done",
+            "drain-node shrinks-000000 done",
+            "remove-nodes shrinks 1->0 done"
+        ]
     );
     cluster.settle(1, 0);
     for run in [run, cluster.run(""), cluster.run("")] {
@@ -104,7 +115,9 @@ fn the_empty_surge_nodes_of_an_upgrading_pool_stay() {
 #[test]
 fn an_upgrade_that_begins_during_the_drain_saves_the_node() {
     let cluster = AzureCluster::with([pool("web", 1)]);
-    cluster.cloud.before("GET", "/agentPools/web", |world| world.pools.get_mut("web").unwrap().state = "Upgrading");
+    cluster.cloud.before("GET", "/agentPools/web", |world| {
+        world.pools.get_mut("web").unwrap().state = "Upgrading"
+    });
 
     cluster.run(AT_ONCE).exits(0);
     cluster.run(AT_ONCE).exits(0);
@@ -126,7 +139,11 @@ fn a_machine_is_deleted_by_its_name_in_lower_case_even_if_its_vm_states_none() {
         assert_eq!(vms[0]["properties"]["osProfile"]["computerName"], "web-00001A");
         if !states_name {
             vms[0]["properties"]["osProfile"].take();
-            cluster.cloud.reply("GET", "vmss/virtualMachines", Response::json(200, &json!({ "value": vms })));
+            cluster.cloud.reply(
+                "GET",
+                "vmss/virtualMachines",
+                Response::json(200, &json!({ "value": vms })),
+            );
         }
         cluster.run(AT_ONCE).cleanly();
         assert_eq!(
@@ -142,14 +159,16 @@ fn a_virtual_machines_pool_with_no_count_of_its_own_is_reported_and_gets_no_writ
         let pool = json!({ "virtualMachinesProfile": { "scale": merged(json!({}), scale) } });
         Group { kind: Kind::VmPool(name), pool, tags, ..group(name, 0) }
     };
-    let autoscale = json!({ "autoscale": [{ "size": "standard_d4s_v5", "minCount": 0, "maxCount": 3 }] });
+    let autoscale =
+        json!({ "autoscale": [{ "size": "standard_d4s_v5", "minCount": 0, "maxCount": 3 }] });
     let mut cluster = AzureCluster::with([
         with_scale("bare", json!({}), json!({})),
         with_scale("both", autoscale.clone(), json!({})),
         with_scale("theirs", autoscale, json!({ "min": null, "max": null })),
     ]);
     for name in ["bare", "theirs"] {
-        cluster.cloud.world().pool(name).properties["virtualMachinesProfile"]["scale"]["manual"].take();
+        cluster.cloud.world().pool(name).properties["virtualMachinesProfile"]["scale"]["manual"]
+            .take();
     }
     cluster.selection = "";
     cluster.deploy("shop", 1, "3", json!({}));
@@ -176,15 +195,22 @@ fn node_auto_provisioning_is_warned_of() {
 
 #[test]
 fn a_pool_that_deallocates_is_held_and_the_advice_says_what_it_deletes() {
-    let cluster = AzureCluster::with([Group { pool: json!({ "scaleDownMode": "Deallocate" }), ..pool("web", 1) }]);
+    let cluster = AzureCluster::with([Group {
+        pool: json!({ "scaleDownMode": "Deallocate" }),
+        ..pool("web", 1)
+    }]);
     let run = cluster.run(AT_ONCE);
-    assert_says(&run, "deletes every deallocated node with its disks: az aks nodepool update --scale-down-mode Delete");
+    assert_says(
+        &run,
+        "deletes every deallocated node with its disks: az aks nodepool update --scale-down-mode Delete",
+    );
     assert_eq!((cluster.cloud.take_writes().len(), cluster.marks("web-000000").len()), (0, 0));
 }
 
 #[test]
 fn a_system_pool_keeps_its_last_node() {
-    let cluster = AzureCluster::with([Group { pool: json!({ "mode": "System" }), ..pool("system", 1) }]);
+    let cluster =
+        AzureCluster::with([Group { pool: json!({ "mode": "System" }), ..pool("system", 1) }]);
     assert_eq!(cluster.run(AT_ONCE).cleanly().node_reason("system-000000"), "at-minimum");
 }
 
@@ -218,7 +244,10 @@ fn a_count_that_differs_from_the_scale_set_is_reported_and_a_scale_up_starts_fro
     assert_says(&cluster.run("").exits(0), "AKS records a count of 1 but the pool has 3 VMs");
     cluster.settle(4, 0);
     cluster.run("").cleanly();
-    assert_eq!((cluster.cloud.take_writes(), cluster.ledger().deleted), (vec!["PUT web".to_owned()], vec![]));
+    assert_eq!(
+        (cluster.cloud.take_writes(), cluster.ledger().deleted),
+        (vec!["PUT web".to_owned()], vec![])
+    );
 }
 
 #[test]
@@ -229,7 +258,11 @@ fn a_pool_whose_vms_are_not_all_listed_does_not_scale_up() {
         cluster.deploy("shop", 4, "3", json!({}));
         cluster.await_pods(3, 1);
         let vms = cluster.cloud.world().fleet("web").as_vms(false);
-        cluster.cloud.reply("GET", "Compute/virtualMachines?", Response::json(200, &json!({ "value": vms[..1] })));
+        cluster.cloud.reply(
+            "GET",
+            "Compute/virtualMachines?",
+            Response::json(200, &json!({ "value": vms[..1] })),
+        );
 
         assert_says(&cluster.run("").exits(0), "AKS records a count of 3 but the pool has 1 VM");
         assert_eq!(cluster.cloud.take_writes(), [""; 0]);
@@ -242,7 +275,10 @@ fn the_pools_of_a_cluster_that_does_not_own_the_resource_group_get_no_write() {
     let other = json!({ "properties": { "nodeResourceGroup": "MC_Staging" } });
     cluster.cloud.reply("GET", "managedClusters/shop?", Response::json(200, &other));
 
-    assert_says(&cluster.run(AT_ONCE).exits(1), "keeps its nodes in resource group MC_Staging, not MC_Shop_Nodes");
+    assert_says(
+        &cluster.run(AT_ONCE).exits(1),
+        "keeps its nodes in resource group MC_Staging, not MC_Shop_Nodes",
+    );
     assert_eq!((cluster.cloud.take_writes().len(), cluster.marks("web-000000").len()), (0, 0));
 }
 
@@ -287,13 +323,20 @@ fn a_deallocated_vm_of_a_virtual_machines_pool_is_seen() {
     cluster.kube.delete(crate::support::kube::NODES, "web-000000");
 
     cluster.run("--scale-down-enabled=false").exits(0);
-    assert_eq!(cluster.cloud.take_writes(), [r#"POST web/deleteMachines {"machineNames":["web-000000"]}"#]);
+    assert_eq!(
+        cluster.cloud.take_writes(),
+        [r#"POST web/deleteMachines {"machineNames":["web-000000"]}"#]
+    );
 }
 
 #[test]
 fn while_the_pools_cannot_be_listed_their_scale_sets_get_no_write() {
     let cluster = AzureCluster::with([pool("pooled", 1), group("plain", 1)]);
-    cluster.cloud.reply("GET", "/agentPools", super::stand_in::error(403, "AuthorizationFailed", "No."));
+    cluster.cloud.reply(
+        "GET",
+        "/agentPools",
+        super::stand_in::error(403, "AuthorizationFailed", "No."),
+    );
 
     assert_says(&cluster.run(AT_ONCE).exits(0), "jobs/azure/role.json");
     assert_eq!(cluster.cloud.take_writes(), [r#"POST plain/delete {"instanceIds":["0"]}"#]);

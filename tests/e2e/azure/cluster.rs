@@ -11,7 +11,8 @@ use tempfile::TempDir;
 
 use super::stand_in::entra::{ASSERTION, CLIENT, SECRET_MARK, TENANT};
 use super::stand_in::{
-    self, CLUSTER, CLUSTER_RESOURCE_GROUP, Cloud, Group, LOCATION, RESOURCE_GROUP, SUBSCRIPTION, World,
+    self, CLUSTER, CLUSTER_RESOURCE_GROUP, Cloud, Group, LOCATION, RESOURCE_GROUP, SUBSCRIPTION,
+    World,
 };
 use crate::support::capi::{GROUP_STATE, Ledger};
 use crate::support::cluster::TestCluster;
@@ -59,11 +60,19 @@ impl AzureCluster {
             "tenantId": TENANT, "aadClientId": CLIENT,
         });
         if !world.pools.is_empty() {
-            config = merged(config, json!({ "clusterName": CLUSTER, "clusterResourceGroup": CLUSTER_RESOURCE_GROUP }));
+            config = merged(
+                config,
+                json!({ "clusterName": CLUSTER, "clusterResourceGroup": CLUSTER_RESOURCE_GROUP }),
+            );
         }
         let (cloud, files) = (Cloud::start(world), tempfile::tempdir().unwrap());
-        let mut cluster =
-            Self { cloud, config, selection: "--node-group-auto-discovery=label:autoscale=on", files, base };
+        let mut cluster = Self {
+            cloud,
+            config,
+            selection: "--node-group-auto-discovery=label:autoscale=on",
+            files,
+            base,
+        };
         cluster.config["aadFederatedTokenFile"] = json!(cluster.file("token", ASSERTION));
         cluster
     }
@@ -78,9 +87,13 @@ impl AzureCluster {
         path
     }
 
-    /// The binary, with every address that it could turn to pointed at the stand-in, and no real `az` in reach.
+    /// The binary, with every address that it could turn to pointed at the stand-in, and no real
+    /// `az` in reach.
     pub fn command(&self, flags: &str) -> Command {
-        let config = merged(self.config.clone(), json!({ "resourceManagerEndpoint": self.cloud.endpoint() }));
+        let config = merged(
+            self.config.clone(),
+            json!({ "resourceManagerEndpoint": self.cloud.endpoint() }),
+        );
         let mut command = self.base.command(&format!("{} {flags}", self.selection));
         command.env("AUTOSCALE_CLOUD_CONFIG", self.file("azure.json", config.to_string()));
         command.env("AZURE_AUTHORITY_HOST", self.cloud.authority());
@@ -97,7 +110,8 @@ impl AzureCluster {
     /// Every run of every test is searched for secrets.
     pub fn run_command(&self, command: &mut Command) -> Run {
         let run = self.finish(Running::start(command));
-        let sent = run.requests.iter().map(|request| String::from_utf8_lossy(&request.body).into_owned());
+        let sent =
+            run.requests.iter().map(|request| String::from_utf8_lossy(&request.body).into_owned());
         for text in [run.stdout.clone(), run.stderr.clone()].into_iter().chain(sent) {
             assert!(!text.contains(SECRET_MARK), "a secret got out: {text}");
         }
@@ -123,10 +137,18 @@ impl AzureCluster {
         let status = status.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(status.contains(text), "{text:?} is not in {status}");
         let groups = self.run("--dry-run").report["groups"].take();
-        let explain = |group: &Value| self.run(&format!("explain group/{}", group["name"].as_str().unwrap())).stdout;
-        assert!(items(&groups).iter().any(|group| explain(group).contains(text)), "explain lacks {text:?}");
+        let explain = |group: &Value| {
+            self.run(&format!("explain group/{}", group["name"].as_str().unwrap())).stdout
+        };
+        assert!(
+            items(&groups).iter().any(|group| explain(group).contains(text)),
+            "explain lacks {text:?}"
+        );
         let events = self.events(event);
-        assert!(events.iter().any(|message| message.contains(text)), "{text:?} is not in {events:?}");
+        assert!(
+            events.iter().any(|message| message.contains(text)),
+            "{text:?} is not in {events:?}"
+        );
     }
 
     pub fn capacity(&self, group: &str) -> u64 {
@@ -144,7 +166,9 @@ impl AzureCluster {
 
     pub fn state(&self, group: &str) -> Value {
         let map = self.map_of(group).unwrap_or_default();
-        map["metadata"]["annotations"][GROUP_STATE].as_str().map_or(Value::Null, |text| text.parse().unwrap())
+        map["metadata"]["annotations"][GROUP_STATE]
+            .as_str()
+            .map_or(Value::Null, |text| text.parse().unwrap())
     }
 }
 
@@ -157,7 +181,13 @@ pub fn finding<'r>(run: &'r Run, group: &str) -> &'r Value {
 /// Some error, on either output, holds this text.
 #[track_caller]
 pub fn assert_says(run: &Run, text: &str) {
-    let is_reported =
-        items(&run.report["errors"]).iter().any(|error| error["message"].as_str().unwrap().contains(text));
-    assert!(is_reported || run.stderr.contains(text), "{text:?} is not in {}\n{}", run.stdout, run.stderr);
+    let is_reported = items(&run.report["errors"])
+        .iter()
+        .any(|error| error["message"].as_str().unwrap().contains(text));
+    assert!(
+        is_reported || run.stderr.contains(text),
+        "{text:?} is not in {}\n{}",
+        run.stdout,
+        run.stderr
+    );
 }

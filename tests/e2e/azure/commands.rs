@@ -9,7 +9,8 @@ use crate::support::cluster::{AT_ONCE, only_in};
 use crate::support::items;
 use crate::support::run::{Running, binary};
 
-/// `grows` has two pending pods and quota for one, `shrinks` has an empty node, and `broken` no scale set.
+/// `grows` has two pending pods and quota for one, `shrinks` has an empty node, and `broken` no
+/// scale set.
 fn work_to_do() -> AzureCluster {
     let cluster = AzureCluster::with([pool("broken", 0), pool("grows", 0), group("shrinks", 1)]);
     cluster.cloud.world().fleet("broken").is_gone = true;
@@ -19,7 +20,8 @@ fn work_to_do() -> AzureCluster {
     cluster
 }
 
-const THE_WORK: [&str; 3] = ["scale-up grows 0->1", "drain-node shrinks-000000", "remove-nodes shrinks 1->0"];
+const THE_WORK: [&str; 3] =
+    ["scale-up grows 0->1", "drain-node shrinks-000000", "remove-nodes shrinks 1->0"];
 
 #[test]
 fn a_snapshot_names_no_credential_and_replays_without_azure() {
@@ -45,7 +47,10 @@ fn a_saved_plan_is_carried_out_once() {
     let plan = cluster.run(&format!("--dry-run {AT_ONCE}")).exits(0);
     let apply = format!("apply {}", cluster.file("plan.json", plan.stdout).display());
 
-    assert_eq!(cluster.run(&apply).exits(0).actions(), THE_WORK.map(|action| format!("{action} done")));
+    assert_eq!(
+        cluster.run(&apply).exits(0).actions(),
+        THE_WORK.map(|action| format!("{action} done"))
+    );
     assert_eq!(cluster.cloud.take_writes().len(), 2);
     cluster.run(&apply).exits(1);
     assert_eq!(cluster.cloud.take_writes(), [""; 0]);
@@ -72,7 +77,10 @@ fn status_and_explain_name_the_broken_pool_and_give_no_cluster_api_command() {
         ("explain node/shrinks-000000", "unneeded"),
     ] {
         let text = cluster.run(&format!("{words} --output=text")).exits(0).stdout;
-        assert!(text.contains(fact) && !text.contains("machine") && !text.contains("x-k8s.io"), "{text}");
+        assert!(
+            text.contains(fact) && !text.contains("machine") && !text.contains("x-k8s.io"),
+            "{text}"
+        );
     }
     assert_eq!(cluster.cloud.take_writes(), [""; 0]);
 }
@@ -85,9 +93,15 @@ fn unstick_takes_back_stuck_vms_and_only_reports_a_pool_that_cannot_be_read() {
 
     let run = cluster.run("unstick --yes").exits(0);
     let about = |name: &str| -> &Value {
-        items(&run.report["findings"]).iter().find(|finding| finding["target"]["name"] == name).unwrap()
+        items(&run.report["findings"])
+            .iter()
+            .find(|finding| finding["target"]["name"] == name)
+            .unwrap()
     };
-    assert_eq!((&about("b")["reason"], &about("b")["repair"]), (&json!("group-unreadable"), &Value::Null));
+    assert_eq!(
+        (&about("b")["reason"], &about("b")["repair"]),
+        (&json!("group-unreadable"), &Value::Null)
+    );
     assert_eq!(
         cluster.cloud.take_writes(),
         [r#"POST a/deleteMachines {"machineNames":["a-000002","a-000003","a-000004"]}"#]
@@ -121,9 +135,10 @@ fn a_vm_that_unstick_may_not_delete_gets_its_az_command() {
     }
 
     let run = cluster.run("unstick --dry-run --scale-down-unready-enabled=false").exits(0);
-    for command in
-        ["az vmss delete-instances --instance-ids 0 --subscription", "az aks nodepool delete-machines --machine-names "]
-    {
+    for command in [
+        "az vmss delete-instances --instance-ids 0 --subscription",
+        "az aks nodepool delete-machines --machine-names ",
+    ] {
         assert!(run.stdout.contains(command), "{command} is not in {}", run.stdout);
     }
 }

@@ -10,14 +10,21 @@ use super::stand_in::{Group, Kind, group, trusted_certificate};
 use crate::provider::conformance::Connection;
 
 fn check_kind(kind: Kind) {
-    let mut cluster =
-        AzureCluster::with([Group { kind, ..group("web", 3) }, Group { min: 5, max: 1, ..group("broken", 0) }]);
+    let mut cluster = AzureCluster::with([
+        Group { kind, ..group("web", 3) },
+        Group { min: 5, max: 1, ..group("broken", 0) },
+    ]);
     cluster.configure(json!({ "resourceManagerEndpoint": cluster.cloud.endpoint() }));
-    let variables = BTreeMap::from([("AZURE_AUTHORITY_HOST".to_owned(), cluster.cloud.authority())]);
-    let sources = Sources::new(Some(("azure.json", &cluster.config.to_string())), &variables).unwrap();
+    let variables =
+        BTreeMap::from([("AZURE_AUTHORITY_HOST".to_owned(), cluster.cloud.authority())]);
+    let sources =
+        Sources::new(Some(("azure.json", &cluster.config.to_string())), &variables).unwrap();
     let sources = sources.trusting(trusted_certificate()).unwrap();
     let connection = Connection::new(&cluster, "label:autoscale=on");
-    let provider = connection.runtime.block_on(Azure::new(&sources, &connection.settings, &connection.api)).unwrap();
+    let provider = connection
+        .runtime
+        .block_on(Azure::new(&sources, &connection.settings, &connection.api))
+        .unwrap();
     connection.check(&provider, &|| cluster.cloud.reconcile());
 }
 

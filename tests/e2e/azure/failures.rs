@@ -98,21 +98,28 @@ fn a_new_vm_that_runs_but_was_never_set_up_is_a_failed_creation() {
         (pool("a", 0), "VMExtensionProvisioningError"),
         (vm_pool, "VMExtensionProvisioningTimeout"),
     ] {
-        let cluster = AzureCluster::with([Group { supply: Supply::Broken(code), ..a }, group("b", 0)]);
+        let cluster =
+            AzureCluster::with([Group { supply: Supply::Broken(code), ..a }, group("b", 0)]);
         cluster.deploy("shop", 1, "3", json!({}));
         cluster.await_pods(0, 1);
         cluster.run("").cleanly();
         cluster.cloud.reconcile();
 
         let actions = cluster.run("").exits(0).actions();
-        assert!(actions[0].starts_with("undo-scale-up") && actions[1] == "scale-up b 0->1 done", "{actions:?}");
+        assert!(
+            actions[0].starts_with("undo-scale-up") && actions[1] == "scale-up b 0->1 done",
+            "{actions:?}"
+        );
         cluster.assert_reported("ScaleUpFailed", &format!("{code}: {ERROR_MESSAGE}"));
     }
 }
 
 #[test]
 fn a_new_vm_that_failed_otherwise_is_waited_for_and_its_error_is_shown() {
-    let cluster = asked_for_five(Group { supply: Supply::Broken("InternalOperationError"), ..group("a", 0) }, 0);
+    let cluster = asked_for_five(
+        Group { supply: Supply::Broken("InternalOperationError"), ..group("a", 0) },
+        0,
+    );
     assert_eq!(cluster.run("").exits(0).actions(), [""; 0]);
     let status = cluster.run("status").stdout;
     assert!(status.contains(&format!("InternalOperationError: {ERROR_MESSAGE}")), "{status}");
@@ -152,7 +159,10 @@ fn a_deletion_that_fails_is_reported_in_azures_words_and_tried_again() {
             cluster.cloud.world().fleet("web").deletion_error = None;
 
             assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["removal-stuck web"], "{links:?}");
-            cluster.assert_reported("ScaleDownFailed", &format!("failed: DiskDetachFailed: {ERROR_MESSAGE}"));
+            cluster.assert_reported(
+                "ScaleDownFailed",
+                &format!("failed: DiskDetachFailed: {ERROR_MESSAGE}"),
+            );
             let_passes_run(&cluster, AT_ONCE);
             assert_eq!((cluster.ledger().deleted.len(), cluster.capacity("web")), (1, 0));
             cluster.run("").cleanly();
@@ -190,7 +200,11 @@ fn a_running_vm_marked_failed_stays() {
     }
     cluster.scale("shop", 2);
     cluster.await_pods(1, 1);
-    assert_eq!(cluster.run("").cleanly().actions(), ["scale-up web 1->2 done"], "nor does a failed set stop growing");
+    assert_eq!(
+        cluster.run("").cleanly().actions(),
+        ["scale-up web 1->2 done"],
+        "nor does a failed set stop growing"
+    );
 }
 
 /// Runs passes a few minutes apart, with Azure finishing its work in between.
@@ -214,13 +228,22 @@ fn a_spot_group_gets_its_minimum_back_after_evictions_that_delete() {
 #[test]
 fn a_spot_group_gets_its_minimum_back_after_evictions_that_deallocate() {
     for (max, keeps_nodes) in [(10, true), (2, true), (2, false)] {
-        let cluster = AzureCluster::with([Group { min: 2, max, is_spot: true, ..group("spot", 2) }]);
+        let cluster =
+            AzureCluster::with([Group { min: 2, max, is_spot: true, ..group("spot", 2) }]);
         for (number, node) in [(0, "spot-000000"), (1, "spot-000001")] {
             cluster.cloud.world().fleet("spot").vm(number).power = Some("deallocated");
-            if keeps_nodes { set_ready(&cluster.kube, node, false) } else { drop(power_off(&cluster.kube, node)) }
+            if keeps_nodes {
+                set_ready(&cluster.kube, node, false)
+            } else {
+                drop(power_off(&cluster.kube, node))
+            }
         }
         let_passes_run(&cluster, "");
-        assert_eq!(cluster.node_names(), ["spot-000002", "spot-000003"], "maximum {max}, nodes kept: {keeps_nodes}");
+        assert_eq!(
+            cluster.node_names(),
+            ["spot-000002", "spot-000003"],
+            "maximum {max}, nodes kept: {keeps_nodes}"
+        );
         assert_eq!(cluster.capacity("spot"), 2);
     }
 }
@@ -240,7 +263,9 @@ fn the_pods_of_an_evicted_vm_go_to_another_group() {
 #[test]
 fn a_stopped_vm_is_kept_with_or_without_its_node_when_unready_nodes_are() {
     let cluster = AzureCluster::with([Group { min: 3, ..group("web", 3) }]);
-    (0..2).for_each(|number| cluster.cloud.world().fleet("web").vm(number).power = Some("deallocated"));
+    (0..2).for_each(|number| {
+        cluster.cloud.world().fleet("web").vm(number).power = Some("deallocated")
+    });
     set_ready(&cluster.kube, "web-000000", false);
     cluster.kube.delete(NODES, "web-000001");
     for _ in 0..3 {
@@ -261,12 +286,17 @@ fn a_vm_whose_node_was_deleted_is_named_and_removed_after_the_timeout() {
 
     assert_says(&cluster.run("").exits(0), "web_1");
     let_passes_run(&cluster, "");
-    assert_eq!(cluster.node_names(), ["web-000000", "web-000002", "web-000003"], "and the minimum is restored");
+    assert_eq!(
+        cluster.node_names(),
+        ["web-000000", "web-000002", "web-000003"],
+        "and the minimum is restored"
+    );
 }
 
 #[test]
 fn a_vm_that_never_joins_a_group_at_its_minimum_is_replaced_after_a_backoff() {
-    let cluster = AzureCluster::with([Group { min: 3, supply: Supply::Joining(2), ..group("web", 2) }]);
+    let cluster =
+        AzureCluster::with([Group { min: 3, supply: Supply::Joining(2), ..group("web", 2) }]);
     cluster.run("--enforce-node-group-min-size").cleanly();
     cluster.cloud.reconcile();
     cluster.advance(16);
@@ -286,7 +316,11 @@ fn the_nodes_that_deleted_vms_leave_behind_count_for_nothing() {
     cluster.deploy("shop", 3, "3", json!({}));
     cluster.await_pods(0, 3);
     let run = cluster.run("").cleanly();
-    assert_eq!(finding(&run, "web")["scaleUpBlocked"]["reason"], "settling", "growth would preempt the deletion");
+    assert_eq!(
+        finding(&run, "web")["scaleUpBlocked"]["reason"],
+        "settling",
+        "growth would preempt the deletion"
+    );
 
     (0..3).for_each(|number| cluster.cloud.world().vanish("web", number));
     cluster.cloud.reconcile();
@@ -334,13 +368,19 @@ fn an_old_vm_with_a_failure_from_its_first_hour_is_given_time_to_register_again(
 
 #[test]
 fn a_node_stays_drained_while_the_operation_that_deletes_it_is_running() {
-    for (web, has_link) in [(group("web", 1), true), (group("web", 1), false), (pool("web", 1), true)] {
+    for (web, has_link) in
+        [(group("web", 1), true), (group("web", 1), false), (pool("web", 1), true)]
+    {
         let cluster = AzureCluster::with([web]);
         cluster.run(AT_ONCE).cleanly();
         cluster.cloud.world().fleet("web").vm(0).state = "Succeeded";
         cluster.cloud.take_requests();
         if !has_link {
-            cluster.cloud.reply("GET", "/operations/", error(404, "NotFound", "The operation has lapsed."));
+            cluster.cloud.reply(
+                "GET",
+                "/operations/",
+                error(404, "NotFound", "The operation has lapsed."),
+            );
         }
         cluster.advance(5);
 
@@ -354,17 +394,23 @@ fn a_node_stays_drained_while_the_operation_that_deletes_it_is_running() {
 #[test]
 fn a_vm_that_states_no_reason_gets_that_of_the_scale_up_which_created_it() {
     for (a, has_link) in [(group("a", 0), true), (pool("a", 0), false)] {
-        let cluster = AzureCluster::with([Group { supply: Supply::Broken("InternalOperationError"), ..a }]);
+        let cluster =
+            AzureCluster::with([Group { supply: Supply::Broken("InternalOperationError"), ..a }]);
         cluster.deploy("shop", 1, "3", json!({}));
         cluster.await_pods(0, 1);
         cluster.run("").cleanly();
         cluster.cloud.reconcile();
         if !has_link {
-            cluster.cloud.reply("GET", "/operations/", error(404, "NotFound", "The operation has lapsed."));
+            cluster.cloud.reply(
+                "GET",
+                "/operations/",
+                error(404, "NotFound", "The operation has lapsed."),
+            );
         }
-        for (state, power, reported) in
-            [("Succeeded", Some("running"), "provisioning-error a"), ("Failed", None, "instances-failed a")]
-        {
+        for (state, power, reported) in [
+            ("Succeeded", Some("running"), "provisioning-error a"),
+            ("Failed", None, "instances-failed a"),
+        ] {
             let mut world = cluster.cloud.world();
             let vm = world.fleet("a").vm(0);
             vm.state = state;

@@ -1,4 +1,5 @@
-//! Real replies of Azure's, from the folder that `AZURE_RECORDINGS` names. Without it these tests are skipped.
+//! Real replies of Azure's, from the folder that `AZURE_RECORDINGS` names. Without it these tests
+//! are skipped.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +19,10 @@ fn recordings() -> Option<impl Fn(&str) -> Value> {
     };
     Some(move |name: &str| {
         let path = Path::new(&folder).join(format!("{name}.json"));
-        std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display())).parse().unwrap()
+        std::fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+            .parse()
+            .unwrap()
     })
 }
 
@@ -40,7 +44,11 @@ fn with_recorded_set(recorded: &impl Fn(&str) -> Value, to_a_write: Response) ->
     cluster.selection = "--nodes=0:5:testResource";
     let (sets, vms) = (recorded("vmss-list"), recorded("vmss-vm-list-with-instance-view"));
     let provider_id = format!("azure://{}", vms["value"][0]["id"].as_str().unwrap());
-    kubelet::register(&cluster.kube, "vmss000000", json!({ "spec": { "providerID": provider_id } }));
+    kubelet::register(
+        &cluster.kube,
+        "vmss000000",
+        json!({ "spec": { "providerID": provider_id } }),
+    );
     let replies = vec![
         ("GET", "/skus", ok(&recorded("skus-excerpt"))),
         ("GET", "/usages", ok(&recorded("usages-excerpt"))),
@@ -65,9 +73,11 @@ fn a_recorded_scale_set_scales_down_by_id() {
 #[test]
 fn a_recorded_scale_set_scales_up_and_neither_recorded_refusal_is_taken_for_a_scale_up() {
     let Some(recorded) = recordings() else { return };
-    let throttled = with_header(Response::json(429, &recorded("compute-429")), "retry-after", "1200");
+    let throttled =
+        with_header(Response::json(429, &recorded("compute-429")), "retry-after", "1200");
     let conflict = Response::json(412, &recorded("vmss-412"));
-    for (reply, is_accepted) in [(ok(&recorded("vmss-list")["value"][0]), true), (conflict, false), (throttled, false)]
+    for (reply, is_accepted) in
+        [(ok(&recorded("vmss-list")["value"][0]), true), (conflict, false), (throttled, false)]
     {
         let cluster = with_recorded_set(&recorded, reply);
         cluster.deploy("shop", 2, "3", json!({}));
@@ -80,8 +90,16 @@ fn a_recorded_scale_set_scales_up_and_neither_recorded_refusal_is_taken_for_a_sc
             "{}",
             run.stdout
         );
-        let write = cluster.cloud.take_requests().into_iter().find(|request| request.method == "PATCH").unwrap();
-        assert_eq!((write.header("if-match"), write.json()), (Some("\"1\""), json!({ "sku": { "capacity": 2 } })));
+        let write = cluster
+            .cloud
+            .take_requests()
+            .into_iter()
+            .find(|request| request.method == "PATCH")
+            .unwrap();
+        assert_eq!(
+            (write.header("if-match"), write.json()),
+            (Some("\"1\""), json!({ "sku": { "capacity": 2 } }))
+        );
     }
 }
 
@@ -89,7 +107,8 @@ fn a_recorded_scale_set_scales_up_and_neither_recorded_refusal_is_taken_for_a_sc
 fn the_recorded_throttle_stops_every_read() {
     let Some(recorded) = recordings() else { return };
     let cluster = AzureCluster::with([group("a", 0), group("b", 0)]);
-    let throttled = with_header(Response::json(429, &recorded("compute-429")), "retry-after", "1200");
+    let throttled =
+        with_header(Response::json(429, &recorded("compute-429")), "retry-after", "1200");
     cluster.cloud.reply("GET", "/a/virtualMachines", throttled);
     cluster.run("");
     cluster.cloud.take_requests();
@@ -109,13 +128,20 @@ fn recorded_sizes_give_their_cpus_gpus_and_restrictions() {
         Group { set: json!({ "zones": ["1"] }), ..of_size("zoned", "Standard_NC6s_v3") },
     ]);
     cluster.cloud.reply("GET", "/skus", ok(&recorded("skus-excerpt")));
-    let new_node = |name: &str| cluster.run(&format!("explain group/{name}")).report["group"]["newNode"].take();
+    let new_node = |name: &str| {
+        cluster.run(&format!("explain group/{name}")).report["group"]["newNode"].take()
+    };
     assert_eq!(new_node("constrained")["allocatable"]["cpu"], "4");
     assert_eq!(new_node("gpu")["allocatable"]["nvidia.com/gpu"], "1");
 
     let run = cluster.run("--dry-run").cleanly();
-    let is_skipped = |name| finding(&run, name)["scaleUpBlocked"].to_string().contains("NotAvailableForSubscription");
-    assert_eq!(["constrained", "gpu", "promo", "zoned"].map(is_skipped), [false, false, true, true]);
+    let is_skipped = |name| {
+        finding(&run, name)["scaleUpBlocked"].to_string().contains("NotAvailableForSubscription")
+    };
+    assert_eq!(
+        ["constrained", "gpu", "promo", "zoned"].map(is_skipped),
+        [false, false, true, true]
+    );
 }
 
 #[test]
@@ -123,10 +149,14 @@ fn a_recorded_pool_is_sent_back_whole_and_a_recorded_autoscaled_one_is_left_to_a
     let Some(recorded) = recordings() else { return };
     let mut cluster = AzureCluster::with([pool("nodepool1", 3)]);
     cluster.selection = "--nodes=1:5:nodepool1 --nodes=0:5:vmspool";
-    let (mut page, mut managed_cluster) = (recorded("aks-pool-list-page1"), recorded("aks-cluster"));
+    let (mut page, mut managed_cluster) =
+        (recorded("aks-pool-list-page1"), recorded("aks-cluster"));
     // Only what names the recording's own endpoint and resource group is changed.
-    page["nextLink"] =
-        page["nextLink"].as_str().unwrap().replace("https://management.azure.com", &cluster.cloud.endpoint()).into();
+    page["nextLink"] = page["nextLink"]
+        .as_str()
+        .unwrap()
+        .replace("https://management.azure.com", &cluster.cloud.endpoint())
+        .into();
     managed_cluster["properties"]["nodeResourceGroup"] = RESOURCE_GROUP.into();
     let pool = page["value"][0].clone();
     page["value"].as_array_mut().unwrap().push(recorded("aks-vms-pool-autoscaled"));
@@ -146,10 +176,12 @@ fn a_recorded_pool_is_sent_back_whole_and_a_recorded_autoscaled_one_is_left_to_a
     assert_eq!(run.errors(), ["other-owner vmspool"]);
     let mut expected = pool["properties"].as_object().unwrap().clone();
     expected.retain(|key, _| {
-        !["provisioningState", "currentOrchestratorVersion", "nodeImageVersion"].contains(&key.as_str())
+        !["provisioningState", "currentOrchestratorVersion", "nodeImageVersion"]
+            .contains(&key.as_str())
     });
     expected["count"] = 4.into();
-    let put = cluster.cloud.take_requests().into_iter().find(|request| request.method == "PUT").unwrap();
+    let put =
+        cluster.cloud.take_requests().into_iter().find(|request| request.method == "PUT").unwrap();
     assert_eq!(put.json(), json!({ "properties": expected }));
 }
 
@@ -165,7 +197,9 @@ fn note_types(value: &Value, path: &str, types: &mut BTreeMap<String, &'static s
             "list"
         }
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| note_types(field, &format!("{path}/{key}"), types));
+            fields
+                .iter()
+                .for_each(|(key, field)| note_types(field, &format!("{path}/{key}"), types));
             "object"
         }
     };
@@ -186,13 +220,16 @@ const UNRECORDED: [&str; 7] = [
 #[test]
 fn every_field_that_the_stand_in_sends_has_the_place_and_type_of_a_recorded_one() {
     let Some(recorded) = recordings() else { return };
-    let cluster = AzureCluster::with([pool("a", 1), Group { kind: Kind::VmPool("b"), ..group("b", 0) }]);
+    let cluster =
+        AzureCluster::with([pool("a", 1), Group { kind: Kind::VmPool("b"), ..group("b", 0) }]);
     cluster.cloud.world().page_size = 100;
     cluster.deploy("shop", 2, "3", json!({}));
     cluster.await_pods(1, 1);
     cluster.run("--dry-run").cleanly();
     let requests = cluster.cloud.take_requests();
-    let resources = |body: Value| if body["value"].is_array() { items(&body["value"]).to_vec() } else { vec![body] };
+    let resources = |body: Value| {
+        if body["value"].is_array() { items(&body["value"]).to_vec() } else { vec![body] }
+    };
 
     for (path_part, names) in [
         ("ScaleSets?", &["vmss-list"][..]),
@@ -204,8 +241,13 @@ fn every_field_that_the_stand_in_sends_has_the_place_and_type_of_a_recorded_one(
     ] {
         let request = requests.iter().find(|request| request.is("GET", path_part)).unwrap();
         let (mut real, mut ours) = (BTreeMap::new(), BTreeMap::new());
-        names.iter().flat_map(|name| resources(recorded(name))).for_each(|it| note_types(&it, "", &mut real));
-        resources(cluster.cloud.read(&request.path)).iter().for_each(|it| note_types(it, "", &mut ours));
+        names
+            .iter()
+            .flat_map(|name| resources(recorded(name)))
+            .for_each(|it| note_types(&it, "", &mut real));
+        resources(cluster.cloud.read(&request.path))
+            .iter()
+            .for_each(|it| note_types(it, "", &mut ours));
         ours.retain(|path, _| !UNRECORDED.iter().any(|start| path.starts_with(start)));
         assert!(ours.len() > 3, "{path_part}");
         for (path, kind) in &ours {
@@ -213,5 +255,9 @@ fn every_field_that_the_stand_in_sends_has_the_place_and_type_of_a_recorded_one(
         }
     }
     let mut pools = requests.iter().filter(|request| request.is("GET", "/agentPools?"));
-    assert_eq!(cluster.cloud.read(&pools.next_back().unwrap().path), json!({ "value": [] }), "as in the recording");
+    assert_eq!(
+        cluster.cloud.read(&pools.next_back().unwrap().path),
+        json!({ "value": [] }),
+        "as in the recording"
+    );
 }

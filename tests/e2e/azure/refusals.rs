@@ -11,7 +11,8 @@ use crate::support::proxy::Fault;
 
 /// `a` and `b` can each serve the pending pods, and `a` is the first choice.
 fn two_candidates(pods: usize) -> AzureCluster {
-    let cluster = AzureCluster::with([group("a", 0), Group { vm_size: "Standard_D4ps_v5", ..group("b", 0) }]);
+    let cluster =
+        AzureCluster::with([group("a", 0), Group { vm_size: "Standard_D4ps_v5", ..group("b", 0) }]);
     cluster.deploy("shop", pods as u32, "3", json!({}));
     cluster.await_pods(0, pods);
     cluster
@@ -42,18 +43,26 @@ fn spot_vms_draw_on_their_own_quota_and_a_spent_one_is_named() {
 
     let run = cluster.run("").exits(0);
     assert_eq!(run.actions(), ["scale-up b 0->2 done"]);
-    assert!(run.stdout.contains("the quota cores in westeurope (100 of 100 used)"), "{}", run.stdout);
+    assert!(
+        run.stdout.contains("the quota cores in westeurope (100 of 100 used)"),
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]
 fn a_reservation_or_a_dedicated_host_needs_no_more_quota() {
     let id = json!({ "id": "/subscriptions/s/reserved" });
-    let set = |name, properties| Group { set: json!({ "properties": properties }), ..group(name, 0) };
+    let set =
+        |name, properties| Group { set: json!({ "properties": properties }), ..group(name, 0) };
     let groups = [
         Group { pool: json!({ "capacityReservationGroupID": id["id"] }), ..pool("a", 0) },
         Group { pool: json!({ "hostGroupID": id["id"] }), ..pool("b", 0) },
         set("c", json!({ "hostGroup": id })),
-        set("d", json!({ "virtualMachineProfile": { "capacityReservation": { "capacityReservationGroup": id } } })),
+        set(
+            "d",
+            json!({ "virtualMachineProfile": { "capacityReservation": { "capacityReservationGroup": id } } }),
+        ),
         group("e", 0),
     ];
     let cluster = AzureCluster::with(groups.clone());
@@ -69,8 +78,17 @@ fn a_reservation_or_a_dedicated_host_needs_no_more_quota() {
 
 #[test]
 fn a_size_that_the_subscription_may_not_have_is_skipped_until_it_may() {
-    let zoned = |name, zones| Group { vm_size: "Standard_D8s_v5", set: json!({ "zones": zones }), ..group(name, 0) };
-    let groups = [group("a", 0), zoned("b", json!(["1"])), zoned("c", json!(["1", "2"])), zoned("d", json!([]))];
+    let zoned = |name, zones| Group {
+        vm_size: "Standard_D8s_v5",
+        set: json!({ "zones": zones }),
+        ..group(name, 0)
+    };
+    let groups = [
+        group("a", 0),
+        zoned("b", json!(["1"])),
+        zoned("c", json!(["1", "2"])),
+        zoned("d", json!([])),
+    ];
     let cluster = AzureCluster::with(groups.clone());
     let restriction = |kind, zones| json!({ "type": kind, "restrictionInfo": { "zones": zones }, "reasonCode": "NotAvailableForSubscription" });
     cluster.cloud.world().restrictions.extend([
@@ -82,11 +100,18 @@ fn a_size_that_the_subscription_may_not_have_is_skipped_until_it_may() {
 
     let run = cluster.run("").exits(0);
     assert_eq!(run.actions(), ["scale-up c 0->1 done", "scale-up d 0->1 done"]);
-    assert!(finding(&run, "a")["scaleUpBlocked"]["message"].to_string().contains("NotAvailableForSubscription"));
+    assert!(
+        finding(&run, "a")["scaleUpBlocked"]["message"]
+            .to_string()
+            .contains("NotAvailableForSubscription")
+    );
     cluster.settle(2, 2);
     cluster.cloud.world().restrictions.clear();
     cluster.advance(61);
-    assert_eq!(cluster.run("").cleanly().actions(), ["scale-up a 0->1 done", "scale-up b 0->1 done"]);
+    assert_eq!(
+        cluster.run("").cleanly().actions(),
+        ["scale-up a 0->1 done", "scale-up b 0->1 done"]
+    );
 }
 
 #[test]
@@ -119,10 +144,15 @@ fn a_quota_refusal_that_could_not_be_foreseen_backs_off_and_falls_back() {
 fn a_group_whose_reads_are_throttled_gets_no_write_and_no_read_until_the_stated_time() {
     let cluster = two_candidates(1);
     cluster.cloud.reply("GET", "/a/virtualMachines", throttled("OperationNotAllowed", 1200));
-    let asked_of_a = || cluster.cloud.take_requests().iter().filter(|it| it.path.contains("ScaleSets/a")).count();
+    let asked_of_a = || {
+        cluster.cloud.take_requests().iter().filter(|it| it.path.contains("ScaleSets/a")).count()
+    };
 
     let run = cluster.run("").exits(0);
-    assert_eq!((run.actions(), run.errors()), (vec!["scale-up b 0->1 done".into()], vec!["throttled a".into()]));
+    assert_eq!(
+        (run.actions(), run.errors()),
+        (vec!["scale-up b 0->1 done".into()], vec!["throttled a".into()])
+    );
     assert_eq!(asked_of_a(), 1);
     cluster.settle(1, 0);
     cluster.cloud.stop_intercepting();
@@ -150,8 +180,15 @@ fn a_throttled_write_binds_later_passes() {
 
 #[test]
 fn a_limit_on_the_whole_subscription_stops_every_read() {
-    let of_compute = error(429, "OperationNotAllowed", "Too many requests have been received for this subscription.");
-    for reply in [throttled("SubscriptionRequestsThrottled", 300), with_header(of_compute, "retry-after", "300")] {
+    let of_compute = error(
+        429,
+        "OperationNotAllowed",
+        "Too many requests have been received for this subscription.",
+    );
+    for reply in [
+        throttled("SubscriptionRequestsThrottled", 300),
+        with_header(of_compute, "retry-after", "300"),
+    ] {
         let cluster = two_candidates(1);
         cluster.cloud.reply("GET", "/a/virtualMachines", reply);
         cluster.run("");
@@ -167,8 +204,16 @@ fn a_busy_group_is_not_backed_off_and_is_asked_again_as_soon_as_azure_allows() {
     let busy = |status, code, message| (error(status, code, message), 0);
     let cluster = AzureCluster::with([pool("web", 0)]);
     for (pods, (reply, minutes)) in (1..).zip([
-        busy(409, "OperationNotAllowed", "Operation is not allowed: Another operation is in progress."),
-        busy(400, "OperationNotAllowed", "Operation is not allowed because there's an in-progress update."),
+        busy(
+            409,
+            "OperationNotAllowed",
+            "Operation is not allowed: Another operation is in progress.",
+        ),
+        busy(
+            400,
+            "OperationNotAllowed",
+            "Operation is not allowed because there's an in-progress update.",
+        ),
         busy(409, "EtagMismatch", "Try again."),
         (throttled("TooManyRequests", 5), 1),
     ]) {
@@ -194,14 +239,16 @@ fn a_refusal_is_reported_with_the_cause_that_its_details_hold() {
     let body = json!({ "error": { "code": "BadRequest", "message": "See the details.", "details": details } });
     cluster.cloud.reply("PATCH", "/a", Response::json(400, &body));
     cluster.run("").exits(0);
-    cluster.assert_reported("FailedToScaleUpGroup", "SubnetIsFull: The subnet has no address left.");
+    cluster
+        .assert_reported("FailedToScaleUpGroup", "SubnetIsFull: The subnet has no address left.");
 }
 
 #[test]
 fn a_list_that_breaks_off_removes_nothing_from_its_group() {
     let cluster = AzureCluster::with([group("long", 3), group("short", 1)]);
     cluster.cloud.intercept(|request, _| {
-        let is_later_page = request.is("GET", "/long/virtualMachines") && request.path.contains("skiptoken");
+        let is_later_page =
+            request.is("GET", "/long/virtualMachines") && request.path.contains("skiptoken");
         is_later_page.then_some(Interception::Network(Fault::Refuse(500)))
     });
 
@@ -212,18 +259,23 @@ fn a_list_that_breaks_off_removes_nothing_from_its_group() {
 #[test]
 fn a_group_that_hangs_stops_no_other() {
     let cluster = two_candidates(1);
-    cluster
-        .cloud
-        .intercept(|request, _| request.is("GET", "/a/virtualMachines").then_some(Interception::Network(Fault::Hang)));
+    cluster.cloud.intercept(|request, _| {
+        request.is("GET", "/a/virtualMachines").then_some(Interception::Network(Fault::Hang))
+    });
 
     let run = cluster.run("--timeout=25s").exits(0);
-    assert_eq!((run.actions(), run.errors()), (vec!["scale-up b 0->1 done".into()], vec!["group-unreadable a".into()]));
+    assert_eq!(
+        (run.actions(), run.errors()),
+        (vec!["scale-up b 0->1 done".into()], vec!["group-unreadable a".into()])
+    );
 }
 
 #[test]
 fn a_write_whose_reply_is_lost_is_sent_once_and_adds_nothing_elsewhere() {
     let cluster = two_candidates(2);
-    cluster.cloud.intercept(|request, _| request.is("PATCH", "/a").then_some(Interception::Network(Fault::LoseReply)));
+    cluster.cloud.intercept(|request, _| {
+        request.is("PATCH", "/a").then_some(Interception::Network(Fault::LoseReply))
+    });
 
     assert_eq!(cluster.run("").cleanly().actions(), ["scale-up a 0->2 done"]);
     assert_eq!(cluster.cloud.take_writes().len(), 1);
@@ -238,7 +290,9 @@ fn the_token_follows_no_link_and_no_redirect_to_another_origin() {
         cluster.cloud.reply("GET", "/a/virtualMachines", reply);
         assert_eq!(cluster.run("--dry-run").exits(0).errors(), ["group-unreadable a"]);
     }
-    assert!(cluster.cloud.world().entra_requests.iter().all(|request| request.path.ends_with("/token")));
+    assert!(
+        cluster.cloud.world().entra_requests.iter().all(|request| request.path.ends_with("/token"))
+    );
 }
 
 #[test]
@@ -252,11 +306,26 @@ fn names_from_azure_steer_no_request_and_forge_no_output() {
     cluster.cloud.world().page_size = 100;
 
     let run = cluster.run("--enforce-node-group-min-size --output=text").exits(0);
-    assert_eq!(run.stderr.matches("is not a name that Azure allows").count(), names.len(), "{}", run.stderr);
+    assert_eq!(
+        run.stderr.matches("is not a name that Azure allows").count(),
+        names.len(),
+        "{}",
+        run.stderr
+    );
     assert!(!(run.stdout + &run.stderr).contains(['\u{1b}']));
     for request in cluster.cloud.take_requests() {
-        let below = request.path.split('?').next().unwrap().split_once("ScaleSets/").map_or("a", |(_, rest)| rest);
-        assert!(["a", "a/virtualMachines", "b/virtualMachines"].contains(&below), "{}", request.path);
+        let below = request
+            .path
+            .split('?')
+            .next()
+            .unwrap()
+            .split_once("ScaleSets/")
+            .map_or("a", |(_, rest)| rest);
+        assert!(
+            ["a", "a/virtualMachines", "b/virtualMachines"].contains(&below),
+            "{}",
+            request.path
+        );
     }
 }
 
@@ -265,11 +334,13 @@ fn an_instance_id_that_means_every_vm_is_not_sent() {
     let cluster = AzureCluster::with([Group { min: 1, ..group("web", 2) }]);
     cluster.cloud.intercept(|request, _| {
         let starred = |response: &mut Response| {
-            let text =
-                String::from_utf8_lossy(&response.body).replace(r#""instanceId":""#, r#""instanceId":"*","was":""#);
+            let text = String::from_utf8_lossy(&response.body)
+                .replace(r#""instanceId":""#, r#""instanceId":"*","was":""#);
             response.body = text.into_bytes();
         };
-        request.is("GET", "/web/virtualMachines").then_some(Interception::Network(Fault::Rewrite(|_| (), starred)))
+        request
+            .is("GET", "/web/virtualMachines")
+            .then_some(Interception::Network(Fault::Rewrite(|_| (), starred)))
     });
 
     assert_says(&cluster.run(AT_ONCE), "Azure lists no id to delete it by");
@@ -285,16 +356,23 @@ fn two_groups_of_one_name_are_both_left_alone() {
 #[test]
 fn damaged_records_are_rebuilt_and_those_of_a_later_release_are_left() {
     let cluster = two_candidates(1);
-    let records = || cluster.kube.get(CONFIG_MAPS, "autoscale-azure").unwrap()["data"]["records.json"].clone();
-    cluster
-        .kube
-        .create(CONFIG_MAPS, json!({ "metadata": { "name": "autoscale-azure" }, "data": { "records.json": "{" } }));
+    let records = || {
+        cluster.kube.get(CONFIG_MAPS, "autoscale-azure").unwrap()["data"]["records.json"].clone()
+    };
+    cluster.kube.create(
+        CONFIG_MAPS,
+        json!({ "metadata": { "name": "autoscale-azure" }, "data": { "records.json": "{" } }),
+    );
     let run = cluster.run("").exits(0);
     assert_eq!((run.errors(), run.actions().len()), (vec!["state-damaged cluster".into()], 1));
     assert_eq!(cluster.run("").cleanly().actions(), [""; 0]);
 
     let newer = r#"{"version":2}"#;
-    cluster.kube.patch(CONFIG_MAPS, "autoscale-azure", json!({ "data": { "records.json": newer } }));
+    cluster.kube.patch(
+        CONFIG_MAPS,
+        "autoscale-azure",
+        json!({ "data": { "records.json": newer } }),
+    );
     assert_eq!(cluster.run("").exits(0).errors(), ["state-too-new cluster"]);
     assert_eq!(records(), newer);
 }

@@ -13,7 +13,10 @@ pub fn round_trip(group: Group) -> Vec<String> {
     cluster.deploy("shop", 3, "3", only_in("web"));
     cluster.await_pods(0, 3);
     let dry_run = cluster.run("--dry-run").cleanly();
-    assert_eq!((dry_run.actions().len(), dry_run.writes().len(), cluster.cloud.take_writes().len()), (1, 0, 0));
+    assert_eq!(
+        (dry_run.actions().len(), dry_run.writes().len(), cluster.cloud.take_writes().len()),
+        (1, 0, 0)
+    );
 
     cluster.run("").cleanly();
     assert_eq!(cluster.run("").cleanly().actions(), [""; 0], "they are on their way");
@@ -27,7 +30,10 @@ pub fn round_trip(group: Group) -> Vec<String> {
     cluster.settle(1, 0);
     assert_eq!(cluster.run(AT_ONCE).cleanly().actions(), [""; 0]);
     let ledger = cluster.ledger();
-    assert_eq!((ledger.created.len(), ledger.killed_pods.len(), cluster.capacity("web")), (3, 0, 1));
+    assert_eq!(
+        (ledger.created.len(), ledger.killed_pods.len(), cluster.capacity("web")),
+        (3, 0, 1)
+    );
     assert_eq!(cluster.node_names(), ["web-000002"]);
     cluster.cloud.take_writes()
 }
@@ -35,7 +41,10 @@ pub fn round_trip(group: Group) -> Vec<String> {
 #[test]
 fn a_uniform_set_scales_up_by_capacity_and_scales_down_by_id_in_one_batch() {
     let writes = round_trip(group("web", 0));
-    assert_eq!(writes, [r#"PATCH web {"sku":{"capacity":3}}"#, r#"POST web/delete {"instanceIds":["0","1"]}"#]);
+    assert_eq!(
+        writes,
+        [r#"PATCH web {"sku":{"capacity":3}}"#, r#"POST web/delete {"instanceIds":["0","1"]}"#]
+    );
 }
 
 #[test]
@@ -43,7 +52,10 @@ fn a_flexible_set_shrinks_by_vm_name() {
     let writes = round_trip(Group { kind: Kind::Flexible, ..group("web", 0) });
     assert_eq!(
         writes,
-        [r#"PATCH web {"sku":{"capacity":3}}"#, r#"POST web/delete {"instanceIds":["web_f0","web_f1"]}"#]
+        [
+            r#"PATCH web {"sku":{"capacity":3}}"#,
+            r#"POST web/delete {"instanceIds":["web_f0","web_f1"]}"#
+        ]
     );
 }
 
@@ -59,16 +71,22 @@ fn the_vms_of_a_standby_pool_are_no_members() {
 #[test]
 fn an_idle_pass_reads_the_list_and_each_set_once() {
     let flexible = Group { kind: Kind::Flexible, ..group("c", 1) };
-    let cluster =
-        AzureCluster::with([group("a", 3), group("b", 0), flexible].map(|group| Group { min: group.size, ..group }));
+    let cluster = AzureCluster::with(
+        [group("a", 3), group("b", 0), flexible].map(|group| Group { min: group.size, ..group }),
+    );
     cluster.cloud.world().page_size = 100;
     let reads_of_a_pass = || {
         let run = cluster.run("").cleanly();
-        let is_routine = |path: &str| path.contains("/leases") || path.contains("cluster-autoscaler-status");
+        let is_routine =
+            |path: &str| path.contains("/leases") || path.contains("cluster-autoscaler-status");
         let stored = run.writes().iter().filter(|request| !is_routine(&request.path)).count();
         let requests = cluster.cloud.take_requests();
         assert!(requests.iter().all(|request| request.method == "GET"));
-        (requests.len(), requests.iter().filter(|request| request.is("GET", "/skus")).count(), stored)
+        (
+            requests.len(),
+            requests.iter().filter(|request| request.is("GET", "/skus")).count(),
+            stored,
+        )
     };
     assert_eq!(reads_of_a_pass().1, 1, "the first pass learns the sizes");
     cluster.advance(1);
@@ -84,7 +102,14 @@ fn a_batch_stops_at_the_minimum() {
     cluster.run(AT_ONCE).cleanly();
     cluster.cloud.reconcile();
     cluster.run(AT_ONCE).cleanly();
-    assert_eq!((cluster.cloud.take_writes().len(), cluster.ledger().deleted.len(), cluster.capacity("web")), (1, 3, 2));
+    assert_eq!(
+        (
+            cluster.cloud.take_writes().len(),
+            cluster.ledger().deleted.len(),
+            cluster.capacity("web")
+        ),
+        (1, 3, 2)
+    );
 }
 
 #[test]
@@ -94,22 +119,35 @@ fn a_threshold_of_zero_removes_only_nodes_with_nothing_but_daemons() {
     cluster.daemon_set("agent", "3");
     cluster.await_pods(3, 0);
 
-    let run =
-        cluster.run(&format!("{AT_ONCE} --scale-down-utilization-threshold=0 --ignore-daemonsets-utilization=true"));
-    assert_eq!(run.cleanly().actions(), ["drain-node web-000000 done", "remove-nodes web 2->1 done"]);
+    let run = cluster.run(&format!(
+        "{AT_ONCE} --scale-down-utilization-threshold=0 --ignore-daemonsets-utilization=true"
+    ));
+    assert_eq!(
+        run.cleanly().actions(),
+        ["drain-node web-000000 done", "remove-nodes web 2->1 done"]
+    );
 }
 
 #[test]
 fn ids_that_differ_only_in_case_are_the_same_vm() {
     let cluster = AzureCluster::with([group("web", 2)]);
-    for (node, respell) in [("web-000000", str::to_lowercase as fn(&str) -> String), ("web-000001", str::to_uppercase)]
+    for (node, respell) in
+        [("web-000000", str::to_lowercase as fn(&str) -> String), ("web-000001", str::to_uppercase)]
     {
-        let id = respell(cluster.kube.get(NODES, node).unwrap()["spec"]["providerID"].as_str().unwrap());
+        let id =
+            respell(cluster.kube.get(NODES, node).unwrap()["spec"]["providerID"].as_str().unwrap());
         cluster.kube.delete(NODES, node);
-        crate::support::kubelet::register(&cluster.kube, node, json!({ "spec": { "providerID": id } }));
+        crate::support::kubelet::register(
+            &cluster.kube,
+            node,
+            json!({ "spec": { "providerID": id } }),
+        );
     }
     for _ in 0..2 {
-        assert_eq!(finding(&cluster.run("--scale-down-enabled=false").cleanly(), "web")["nodes"]["ready"], 2);
+        assert_eq!(
+            finding(&cluster.run("--scale-down-enabled=false").cleanly(), "web")["nodes"]["ready"],
+            2
+        );
         cluster.advance(20);
     }
     assert_eq!(cluster.cloud.take_writes(), [""; 0]);
@@ -155,8 +193,7 @@ fn a_list_that_is_out_of_date_never_turns_a_scale_up_into_a_scale_in() {
 
 #[test]
 fn one_odd_set_in_the_list_hides_no_other() {
-    let unusual =
-        json!({ "location": "West Europe", "zones": null, "properties": { "upgradePolicy": { "mode": "Novel" } } });
+    let unusual = json!({ "location": "West Europe", "zones": null, "properties": { "upgradePolicy": { "mode": "Novel" } } });
     let cluster = AzureCluster::with([Group { set: unusual, ..group("web", 0) }]);
     let ours = json!({ "autoscale": "on", "min": "0", "max": "3" });
     cluster.cloud.world().malformed_sets = vec![
@@ -173,7 +210,11 @@ fn one_odd_set_in_the_list_hides_no_other() {
     assert_eq!(run.actions(), ["scale-up web 0->1 done"]);
     assert_eq!(
         run.errors(),
-        ["group-unreadable garbled", "invalid-configuration unbounded", "group-unreadable sizeless"]
+        [
+            "group-unreadable garbled",
+            "invalid-configuration unbounded",
+            "group-unreadable sizeless"
+        ]
     );
     assert_says(&run, "the group has no tag max");
 }
@@ -188,7 +229,10 @@ fn force_is_used_on_request_and_dropped_where_azure_refuses_it() {
             .then(|| Interception::Reply(error(409, "OperationNotAllowed", "No force.")))
     });
 
-    assert_eq!(cluster.run(AT_ONCE).cleanly().actions(), ["drain-node web-000000 done", "remove-nodes web 1->0 done"]);
+    assert_eq!(
+        cluster.run(AT_ONCE).cleanly().actions(),
+        ["drain-node web-000000 done", "remove-nodes web 1->0 done"]
+    );
     assert_eq!(cluster.cloud.take_writes().len(), 2);
 }
 
@@ -201,7 +245,10 @@ fn a_set_that_cluster_api_owns_is_left_alone_until_it_is_handed_over() {
     assert_eq!((run.errors(), run.actions().len()), (vec!["other-owner web".to_owned()], 0));
     assert_says(&run, "cluster.x-k8s.io/replicas-managed-by");
     cluster.cloud.world().fleet("web").group.tags["autoscale-owns-size"] = "true".into();
-    assert_eq!(cluster.run(AT_ONCE).cleanly().actions(), ["drain-node web-000000 done", "remove-nodes web 1->0 done"]);
+    assert_eq!(
+        cluster.run(AT_ONCE).cleanly().actions(),
+        ["drain-node web-000000 done", "remove-nodes web 1->0 done"]
+    );
 }
 
 #[test]
@@ -226,14 +273,20 @@ fn a_running_vm_of_another_cluster_is_kept_whatever_happened_in_its_first_hour()
         let cluster = AzureCluster::with([Group { is_spot, ..group("web", 1) }]);
         {
             let mut world = cluster.cloud.world();
-            let created = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(age_in_minutes)).to_string();
+            let created = (jiff::Timestamp::now()
+                - jiff::SignedDuration::from_mins(age_in_minutes))
+            .to_string();
             let vm = world.fleet("web").vm(0);
             vm.state = state;
             vm.failure = Some(("VMExtensionProvisioningError", created.clone()));
             vm.created = created;
         }
         cluster.kube.delete_all(NODES);
-        assert_eq!(cluster.run("").errors(), ["other-cluster web"], "{state}, {age_in_minutes} minutes old");
+        assert_eq!(
+            cluster.run("").errors(),
+            ["other-cluster web"],
+            "{state}, {age_in_minutes} minutes old"
+        );
         assert_eq!(cluster.cloud.take_writes(), [""; 0]);
     }
 }

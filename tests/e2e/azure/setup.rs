@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::cluster::{AzureCluster, assert_says};
 use super::stand_in::entra::{CLIENT, CLIENT_SECRET, TENANT, TOKEN};
 use super::stand_in::{
-    self, CLUSTER, CLUSTER_RESOURCE_GROUP, Group, Kind, RESOURCE_GROUP, SUBSCRIPTION, Supply, group, pool,
+    self, CLUSTER, CLUSTER_RESOURCE_GROUP, Group, Kind, RESOURCE_GROUP, SUBSCRIPTION, Supply,
+    group, pool,
 };
 use crate::support::control_plane::AUTOSCALE_TOKEN;
 use crate::support::kube::{CONFIG_MAPS, Kube};
@@ -30,7 +31,11 @@ fn what_the_helm_chart_of_cluster_autoscaler_renders_runs_unchanged() {
         ("AZURE_ENABLE_VMSS_ETAG", "false"),
     ];
     let identities = [
-        vec![("ARM_TENANT_ID", TENANT), ("ARM_CLIENT_ID", CLIENT), ("ARM_CLIENT_SECRET", CLIENT_SECRET)],
+        vec![
+            ("ARM_TENANT_ID", TENANT),
+            ("ARM_CLIENT_ID", CLIENT),
+            ("ARM_CLIENT_SECRET", CLIENT_SECRET),
+        ],
         vec![("ARM_USE_MANAGED_IDENTITY_EXTENSION", "true"), ("ARM_USER_ASSIGNED_IDENTITY_ID", "")],
         // All but the first come from the workload identity webhook.
         vec![
@@ -41,14 +46,20 @@ fn what_the_helm_chart_of_cluster_autoscaler_renders_runs_unchanged() {
         ],
     ];
     let discovery = "--node-group-auto-discovery=label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=shop";
-    for (groups, identity) in
-        ["--nodes=0:10:web", discovery].iter().flat_map(|flag| identities.iter().map(move |id| (flag, id)))
+    for (groups, identity) in ["--nodes=0:10:web", discovery]
+        .iter()
+        .flat_map(|flag| identities.iter().map(move |id| (flag, id)))
     {
         let arguments = format!(
             "--cloud-provider=azure --namespace=kube-system {groups} --logtostderr=true --stderrthreshold=info --v=4"
         );
-        let run = cluster.run_command(cluster.command(&arguments).envs(common).envs(identity.clone())).cleanly();
-        assert_eq!((&run.report["groups"][0]["plannedSize"], cluster.capacity("web")), (&json!(1), 1));
+        let run = cluster
+            .run_command(cluster.command(&arguments).envs(common).envs(identity.clone()))
+            .cleanly();
+        assert_eq!(
+            (&run.report["groups"][0]["plannedSize"], cluster.capacity("web")),
+            (&json!(1), 1)
+        );
     }
 }
 
@@ -57,14 +68,30 @@ fn a_wrong_setting_is_named_before_azure_is_asked_anything() {
     let mut cluster = AzureCluster::with([group("web", 0)]);
     let (config, selection) = (cluster.config.clone(), cluster.selection);
     for (changes, flags, message) in [
-        (json!({ "resourceGroup": null }), selection, "Azure needs resourceGroup; set the variable ARM_RESOURCE_GROUP"),
-        (json!({ "resourceGroup": null, "resourceGruop": "a" }), selection, "did you mean resourceGroup?"),
+        (
+            json!({ "resourceGroup": null }),
+            selection,
+            "Azure needs resourceGroup; set the variable ARM_RESOURCE_GROUP",
+        ),
+        (
+            json!({ "resourceGroup": null, "resourceGruop": "a" }),
+            selection,
+            "did you mean resourceGroup?",
+        ),
         (json!({ "cluster_resource_group": "a" }), selection, "did you mean clusterResourceGroup?"),
         (json!({ "clusterResourceGroup": "a" }), selection, "needs clusterName"),
         (json!({ "subscriptionId": null }), selection, "Azure needs subscriptionId"),
         (json!({ "tenantId": 7 }), selection, "must be text in double quotes"),
-        (json!({ "vmType": "standard" }), selection, "only scale sets (vmss) and AKS agent pools are supported"),
-        (json!({ "aadFederatedTokenFile": "/absent/token" }), selection, "cannot read /absent/token"),
+        (
+            json!({ "vmType": "standard" }),
+            selection,
+            "only scale sets (vmss) and AKS agent pools are supported",
+        ),
+        (
+            json!({ "aadFederatedTokenFile": "/absent/token" }),
+            selection,
+            "cannot read /absent/token",
+        ),
         (
             json!({ "aadFederatedTokenFile": null, "aadClientCertPath": "a" }),
             selection,
@@ -78,7 +105,10 @@ fn a_wrong_setting_is_named_before_azure_is_asked_anything() {
         cluster.configure(changes);
         assert_says(&cluster.run("").exits(2), message);
     }
-    assert_eq!((cluster.cloud.take_requests().len(), cluster.cloud.world().entra_requests.len()), (0, 0));
+    assert_eq!(
+        (cluster.cloud.take_requests().len(), cluster.cloud.world().entra_requests.len()),
+        (0, 0)
+    );
 }
 
 #[test]
@@ -102,7 +132,12 @@ fn azure_json_may_have_comments_and_be_saved_by_powershell_or_notepad() {
         .replace("\n}", ", /* last */\n}")
         .replace('\n', "\r\n");
     for bytes in [text.encode_utf16().flat_map(u16::to_le_bytes).collect(), text.into_bytes()] {
-        cluster.run(&format!("--dry-run --cloud-config={}", cluster.file("saved.json", bytes).display())).cleanly();
+        cluster
+            .run(&format!(
+                "--dry-run --cloud-config={}",
+                cluster.file("saved.json", bytes).display()
+            ))
+            .cleanly();
     }
 }
 
@@ -111,7 +146,8 @@ fn a_damaged_azure_json_is_named_as_such_though_no_flag_names_the_provider() {
     let mut cluster = AzureCluster::with([]);
     cluster.selection = "";
     let cut_short = format!(r#"{{"resourceGroup": "nodes", "aadClientSecret": "{CLIENT_SECRET}"#);
-    let run = cluster.run(&format!("--cloud-config={}", cluster.file("cut.json", cut_short).display()));
+    let run =
+        cluster.run(&format!("--cloud-config={}", cluster.file("cut.json", cut_short).display()));
     assert_says(&run.exits(2), "cut.json is not valid JSON: EOF while parsing a string at line 1");
 }
 
@@ -119,7 +155,10 @@ fn a_damaged_azure_json_is_named_as_such_though_no_flag_names_the_provider() {
 fn install_overlay(cluster: &AzureCluster) -> String {
     let (_, warnings) = cluster.plane.kubectl(&["apply", "--kustomize", "jobs/azure"]);
     assert_eq!(warnings, "");
-    let text = cluster.kube.get(CONFIG_MAPS, "autoscale").unwrap()["data"]["azure.json"].as_str().unwrap().to_owned();
+    let text = cluster.kube.get(CONFIG_MAPS, "autoscale").unwrap()["data"]["azure.json"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let text = text.replace("NODE_RESOURCE_GROUP", RESOURCE_GROUP).replace("CLUSTER_NAME", CLUSTER);
     let text = text.replace("CLUSTER_RESOURCE_GROUP", CLUSTER_RESOURCE_GROUP);
     share(cluster, &text);
@@ -127,7 +166,10 @@ fn install_overlay(cluster: &AzureCluster) -> String {
 }
 
 fn share(cluster: &AzureCluster, azure_json: &str) {
-    cluster.kube.patch(CONFIG_MAPS, "autoscale", json!({ "data": { "azure.json": azure_json } })).unwrap();
+    cluster
+        .kube
+        .patch(CONFIG_MAPS, "autoscale", json!({ "data": { "azure.json": azure_json } }))
+        .unwrap();
 }
 
 #[test]
@@ -139,7 +181,8 @@ fn the_overlay_needs_nothing_but_its_own_variables_and_settings() {
     cluster.deploy("shop", 2, "3", json!({}));
     cluster.await_pods(1, 1);
 
-    let cron_job = cluster.kube.get("/apis/batch/v1/namespaces/kube-system/cronjobs", "autoscale").unwrap();
+    let cron_job =
+        cluster.kube.get("/apis/batch/v1/namespaces/kube-system/cronjobs", "autoscale").unwrap();
     let container = &cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0];
     let mounted = format!("{}/token", container["volumeMounts"][0]["mountPath"].as_str().unwrap());
     let mut command = cluster.command("");
@@ -158,13 +201,17 @@ fn the_overlay_needs_nothing_but_its_own_variables_and_settings() {
 #[test]
 fn variables_complete_the_place_that_the_cluster_names() {
     let mut cluster = AzureCluster::with([pool("web", 1)]);
-    cluster.configure(json!({ "resourceGroup": null, "clusterName": null, "clusterResourceGroup": null }));
+    cluster.configure(
+        json!({ "resourceGroup": null, "clusterName": null, "clusterResourceGroup": null }),
+    );
     install_overlay(&cluster);
     share(&cluster, &json!({ "resourceGroup": RESOURCE_GROUP }).to_string());
 
-    let variables = [("CLUSTER_NAME", CLUSTER), ("ARM_CLUSTER_RESOURCE_GROUP", CLUSTER_RESOURCE_GROUP)];
+    let variables =
+        [("CLUSTER_NAME", CLUSTER), ("ARM_CLUSTER_RESOURCE_GROUP", CLUSTER_RESOURCE_GROUP)];
     assert_eq!(
-        cluster.run_command(cluster.command("--dry-run").envs(variables)).cleanly().report["groups"][0]["name"],
+        cluster.run_command(cluster.command("--dry-run").envs(variables)).cleanly().report["groups"]
+            [0]["name"],
         "web"
     );
 }
@@ -181,7 +228,10 @@ fn the_cluster_can_name_neither_an_endpoint_nor_the_vms_of_others() {
         &cluster,
         &json!({ "resourceGroup": RESOURCE_GROUP, "resourceManagerEndpoint": cluster.cloud.authority() }).to_string(),
     );
-    assert_says(&cluster.run("").exits(2), "sets resourceManagerEndpoint, which is never taken from the cluster");
+    assert_says(
+        &cluster.run("").exits(2),
+        "sets resourceManagerEndpoint, which is never taken from the cluster",
+    );
     assert!(cluster.cloud.world().entra_requests.is_empty());
 }
 
@@ -190,26 +240,37 @@ fn the_overlay_lets_autoscale_write_no_config_map_but_its_own() {
     let cluster = AzureCluster::with([]);
     install_overlay(&cluster);
     let autoscale = Kube::new(&cluster.kube.url, AUTOSCALE_TOKEN);
-    let (path, patch) = (format!("{CONFIG_MAPS}/autoscale?dryRun=All"), json!({ "data": { "a": "b" } }));
-    wait_until("the policy refuses the write", || autoscale.request("PATCH", &path, Some(&patch)).unwrap().0 == 403);
+    let (path, patch) =
+        (format!("{CONFIG_MAPS}/autoscale?dryRun=All"), json!({ "data": { "a": "b" } }));
+    wait_until("the policy refuses the write", || {
+        autoscale.request("PATCH", &path, Some(&patch)).unwrap().0 == 403
+    });
 }
 
 #[test]
 fn the_stand_in_answers_in_the_strict_models_of_the_sdk() {
     let flexible = Group { kind: Kind::Flexible, ..group("flexible", 1) };
-    let cluster = AzureCluster::with([Group { supply: Supply::Allocating(1), ..group("uniform", 2) }, flexible]);
+    let cluster = AzureCluster::with([
+        Group { supply: Supply::Allocating(1), ..group("uniform", 2) },
+        flexible,
+    ]);
     cluster.run("--dry-run --nodes=2:2:flexible --enforce-node-group-min-size").exits(0);
-    let trusted = reqwest::Certificate::from_pem(stand_in::trusted_certificate().as_bytes()).unwrap();
-    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([trusted]).build().unwrap();
+    let trusted =
+        reqwest::Certificate::from_pem(stand_in::trusted_certificate().as_bytes()).unwrap();
+    let client =
+        reqwest::blocking::Client::builder().no_proxy().tls_certs_only([trusted]).build().unwrap();
     fn count<T: serde::de::DeserializeOwned>(page: &Value) -> usize {
         serde_json::from_value::<Vec<T>>(page["value"].clone()).unwrap().len()
     }
     let mut counts = [0; 5];
     for request in cluster.cloud.take_requests() {
-        let reply = client.get(cluster.cloud.endpoint() + &request.path).bearer_auth(TOKEN).send().unwrap();
+        let reply =
+            client.get(cluster.cloud.endpoint() + &request.path).bearer_auth(TOKEN).send().unwrap();
         let page: Value = reply.json().unwrap();
         match request.path.split('?').next().unwrap().split_once("Microsoft.Compute/").unwrap().1 {
-            "virtualMachineScaleSets" => counts[0] += count::<models::VirtualMachineScaleSet>(&page),
+            "virtualMachineScaleSets" => {
+                counts[0] += count::<models::VirtualMachineScaleSet>(&page)
+            }
             "virtualMachines" => counts[1] += count::<models::VirtualMachine>(&page),
             "skus" => counts[2] += count::<models::ResourceSku>(&page),
             "locations/westeurope/usages" => counts[3] += count::<models::Usage>(&page),

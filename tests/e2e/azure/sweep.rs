@@ -32,7 +32,8 @@ impl Scenario for AzureCluster {
 
     fn watch_requests(&self, interrupter: Interrupter) {
         let for_azure = interrupter.clone();
-        self.cloud.intercept(move |request, _| for_azure.inspect(request).map(Interception::Network));
+        self.cloud
+            .intercept(move |request, _| for_azure.inspect(request).map(Interception::Network));
         self.proxy.intercept(move |request| interrupter.inspect(request));
     }
 
@@ -43,8 +44,10 @@ impl Scenario for AzureCluster {
         wait_until("the pods have settled", || {
             kubelet::tick(&self.kube);
             self.kube.list("/api/v1/pods?resourceVersion=0").iter().all(|pod| {
-                let is_refused = pod["status"]["conditions"][0]["reason"] == "Unschedulable" && !can_all_run;
-                pod["metadata"]["deletionTimestamp"].is_null() && (pod["status"]["phase"] == "Running" || is_refused)
+                let is_refused =
+                    pod["status"]["conditions"][0]["reason"] == "Unschedulable" && !can_all_run;
+                pod["metadata"]["deletionTimestamp"].is_null()
+                    && (pod["status"]["phase"] == "Running" || is_refused)
             })
         });
         self.advance(minutes);
@@ -52,7 +55,8 @@ impl Scenario for AzureCluster {
 
     fn ending(&self) -> Ending {
         let on_nodes = self.node_names().into_iter().flat_map(|node| self.marks(&node));
-        let open_requests = ["scaleUp", "removing"].into_iter().filter(|field| !self.state("web")[field].is_null());
+        let open_requests =
+            ["scaleUp", "removing"].into_iter().filter(|field| !self.state("web")[field].is_null());
         // A cut can split a batch, so only the order may differ.
         let mut ledger = self.ledger();
         ledger.deleted.sort();
@@ -79,7 +83,8 @@ fn scenario(web: Group, prepare: impl FnOnce(&AzureCluster)) -> AzureCluster {
 /// No pod is killed and no mark is left.
 fn ending(capacity: u64, created: &[u32], deleted: &[u32], running_pods: usize) -> Ending {
     let names = |numbers: &[u32]| numbers.iter().map(|number| format!("web-{number:06}")).collect();
-    let ledger = Ledger { created: names(created), deleted: names(deleted), killed_pods: Vec::new() };
+    let ledger =
+        Ledger { created: names(created), deleted: names(deleted), killed_pods: Vec::new() };
     Ending { capacity, ledger, marks: Vec::new(), running_pods }
 }
 

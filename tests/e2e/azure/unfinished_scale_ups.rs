@@ -1,9 +1,12 @@
-//! Scale-ups that fail without a VM, or get no clear answer. Where no source says what Azure does, each way is tried.
+//! Scale-ups that fail without a VM, or get no clear answer. Where no source says what Azure does,
+//! each way is tried.
 
 use serde_json::json;
 
 use super::cluster::{AzureCluster, finding};
-use super::stand_in::{ERROR_MESSAGE, Group, Interception, Kind, Leftover, NodesStatus, Supply, error, group, pool};
+use super::stand_in::{
+    ERROR_MESSAGE, Group, Interception, Kind, Leftover, NodesStatus, Supply, error, group, pool,
+};
 use crate::support::capi::GROUP_STATE;
 use crate::support::cluster::AT_ONCE;
 use crate::support::http::{Request, Response};
@@ -16,7 +19,10 @@ const NO_ROOM: &str = "OverconstrainedAllocationRequest";
 
 /// `a` has one full node and is the first choice for two pending pods, which `b` could serve too.
 fn two_pods_pending(a: Group) -> AzureCluster {
-    let cluster = AzureCluster::with([Group { size: 1, ..a }, Group { vm_size: "Standard_E8s_v5", ..group("b", 0) }]);
+    let cluster = AzureCluster::with([
+        Group { size: 1, ..a },
+        Group { vm_size: "Standard_E8s_v5", ..group("b", 0) },
+    ]);
     cluster.deploy("shop", 3, "3", json!({}));
     cluster.await_pods(1, 2);
     cluster
@@ -24,10 +30,18 @@ fn two_pods_pending(a: Group) -> AzureCluster {
 
 /// The numbers that Azure was asked for since the last look, each on condition of an ETag.
 fn asked_for(cluster: &AzureCluster) -> Vec<u64> {
-    let writes = cluster.cloud.take_requests().into_iter().filter(|it| ["PUT", "PATCH"].contains(&it.method.as_str()));
+    let writes = cluster
+        .cloud
+        .take_requests()
+        .into_iter()
+        .filter(|it| ["PUT", "PATCH"].contains(&it.method.as_str()));
     let number = |request: Request| {
         assert!(request.header("if-match").is_some());
-        let places = ["/sku/capacity", "/properties/count", "/properties/virtualMachinesProfile/scale/manual/0/count"];
+        let places = [
+            "/sku/capacity",
+            "/properties/count",
+            "/properties/virtualMachinesProfile/scale/manual/0/count",
+        ];
         places.iter().find_map(|place| request.json().pointer(place)?.as_u64()).unwrap()
     };
     writes.map(number).collect()
@@ -69,13 +83,19 @@ fn a_failure_that_leaves_no_vm_is_asked_for_again_at_the_same_size_with_no_manua
 
 #[test]
 fn a_failure_that_leaves_no_vm_falls_back_at_once_and_is_reported_even_without_its_link() {
-    for (a, has_link) in [(group("a", 0), true), (group("a", 0), false), (pool("a", 0), true), (pool("a", 0), false)] {
+    for (a, has_link) in
+        [(group("a", 0), true), (group("a", 0), false), (pool("a", 0), true), (pool("a", 0), false)]
+    {
         let cluster = two_pods_pending(a);
         cluster.cloud.world().fleet("a").group.supply = Supply::Nothing;
         assert_eq!(cluster.run("").cleanly().actions(), ["scale-up a 1->3 done"]);
         cluster.cloud.reconcile();
         if !has_link {
-            cluster.cloud.reply("GET", "/operations/", error(404, "NotFound", "The operation has lapsed."));
+            cluster.cloud.reply(
+                "GET",
+                "/operations/",
+                error(404, "NotFound", "The operation has lapsed."),
+            );
         }
 
         assert_eq!(cluster.run("").exits(0).actions(), ["scale-up b 0->1 done"]);
@@ -93,7 +113,10 @@ fn capacity_that_outlasts_the_failed_state_is_not_requested_later() {
         world.reconcile();
         world.fleet("a").group.supply = Supply::Plenty;
     }
-    assert_eq!(cluster.run(AT_ONCE).cleanly().actions(), ["drain-node a-000000 done", "remove-nodes a 1->0 done"]);
+    assert_eq!(
+        cluster.run(AT_ONCE).cleanly().actions(),
+        ["drain-node a-000000 done", "remove-nodes a 1->0 done"]
+    );
     cluster.cloud.reconcile();
     assert_eq!(cluster.capacity("a"), 4);
 
@@ -122,7 +145,11 @@ fn a_list_that_lacks_a_registered_node_is_no_ground_for_a_lower_capacity() {
     cluster.await_pods(3, 1);
     cluster.cloud.world().fleet("a").state = "Failed";
     let vms = cluster.cloud.world().fleet("a").as_vms(true);
-    cluster.cloud.reply("GET", "/a/virtualMachines", Response::json(200, &json!({ "value": vms[..1] })));
+    cluster.cloud.reply(
+        "GET",
+        "/a/virtualMachines",
+        Response::json(200, &json!({ "value": vms[..1] })),
+    );
 
     let blocked = finding(&cluster.run("").exits(0), "a")["scaleUpBlocked"]["message"].to_string();
     assert!(blocked.contains("Azure lists no VM for a-000001, a-000002"), "{blocked}");
@@ -173,16 +200,23 @@ fn a_count_that_outlasts_the_failed_state_holds_no_size_of_the_pool() {
         (NodesStatus::RequestedCount, false),
         (NodesStatus::RequestedCount, true),
     ] {
-        let of_size = |name, vm_size, size| Group { kind: Kind::VmPool("mixed"), vm_size, ..group(name, size) };
-        let mut cluster =
-            AzureCluster::with([of_size("small", "Standard_D4s_v5", 1), of_size("big", "Standard_D8s_v5", 0)]);
+        let of_size = |name, vm_size, size| Group {
+            kind: Kind::VmPool("mixed"),
+            vm_size,
+            ..group(name, size)
+        };
+        let mut cluster = AzureCluster::with([
+            of_size("small", "Standard_D4s_v5", 1),
+            of_size("big", "Standard_D8s_v5", 0),
+        ]);
         cluster.selection = "--nodes=0:5:mixed/Standard_D4s_v5 --nodes=0:5:mixed/Standard_D8s_v5";
         cluster.cloud.world().nodes_status = nodes_status;
         cluster.cloud.world().deletion_resets_count = deletion_resets_count;
         {
             let mut world = cluster.cloud.world();
             world.fleet("small").capacity = 3;
-            world.pool("mixed").properties["virtualMachinesProfile"]["scale"]["manual"][0]["count"] = 3.into();
+            world.pool("mixed").properties["virtualMachinesProfile"]["scale"]["manual"][0]["count"] =
+                3.into();
             world.pool("mixed").state = "Failed";
         }
         cluster.run(AT_ONCE).cleanly();
@@ -190,7 +224,11 @@ fn a_count_that_outlasts_the_failed_state_holds_no_size_of_the_pool() {
         cluster.deploy("shop", 1, "7", json!({}));
         cluster.await_pods(0, 1);
 
-        assert_eq!(cluster.run("").cleanly().actions(), ["scale-up Standard_D8s_v5 0->1 done"], "{nodes_status:?}");
+        assert_eq!(
+            cluster.run("").cleanly().actions(),
+            ["scale-up Standard_D8s_v5 0->1 done"],
+            "{nodes_status:?}"
+        );
         cluster.settle(1, 0);
         assert_eq!(cluster.node_names(), ["big-000000"]);
     }
@@ -215,7 +253,8 @@ fn the_failure_of_one_size_neither_holds_another_nor_is_requested_with_it() {
 
 fn time_out_the_scale_up_of_a(cluster: &AzureCluster) {
     cluster.cloud.intercept(|request, _| {
-        (request.method != "GET" && request.path.contains("/a?")).then_some(Interception::GatewayTimeout)
+        (request.method != "GET" && request.path.contains("/a?"))
+            .then_some(Interception::GatewayTimeout)
     });
     assert_eq!(cluster.run("").actions(), ["scale-up a 1->3 failed"]);
     cluster.cloud.stop_intercepting();
@@ -230,12 +269,17 @@ fn a_write_that_lands_after_the_next_pass_is_not_requested_twice() {
 
         let run = cluster.run("").cleanly();
         assert_eq!(run.actions(), [""; 0]);
-        assert!(finding(&run, "a")["scaleUpBlocked"]["message"].to_string().contains("GatewayTimeout"));
+        assert!(
+            finding(&run, "a")["scaleUpBlocked"]["message"].to_string().contains("GatewayTimeout")
+        );
         cluster.cloud.world().land_late_requests();
         cluster.advance(2);
         assert_eq!(cluster.run("").cleanly().actions(), [""; 0]);
         cluster.settle(3, 0);
-        assert_eq!((cluster.ledger().created.len(), cluster.state("a")["backoff"].is_null()), (2, true));
+        assert_eq!(
+            (cluster.ledger().created.len(), cluster.state("a")["backoff"].is_null()),
+            (2, true)
+        );
     }
 }
 
@@ -264,7 +308,10 @@ fn a_write_that_never_lands_falls_back_after_two_minutes() {
         cluster.advance(1);
 
         assert_eq!(cluster.run("").exits(0).actions(), ["scale-up b 0->1 done"]);
-        cluster.assert_reported("ScaleUpFailed", "GatewayTimeout: The resource provider did not answer in time.");
+        cluster.assert_reported(
+            "ScaleUpFailed",
+            "GatewayTimeout: The resource provider did not answer in time.",
+        );
     }
 }
 
@@ -278,7 +325,11 @@ fn any_one_record_keeps_a_doubtful_write_from_being_requested_twice() {
         for lost in annotations.into_iter().filter(|annotation| *annotation != kept) {
             cluster
                 .kube
-                .patch(CONFIG_MAPS, name(&map), json!({ "metadata": { "annotations": { lost: null } } }))
+                .patch(
+                    CONFIG_MAPS,
+                    name(&map),
+                    json!({ "metadata": { "annotations": { lost: null } } }),
+                )
                 .unwrap();
         }
         if kept != "autoscale-azure" {
@@ -298,7 +349,10 @@ fn an_intent_that_was_stored_but_never_sent_is_not_reported_as_done() {
         is_intent.then_some(Fault::LoseReply)
     });
     let actions = cluster.run("").actions();
-    assert!(!actions.is_empty() && !actions.iter().any(|action| action.ends_with("done")), "{actions:?}");
+    assert!(
+        !actions.is_empty() && !actions.iter().any(|action| action.ends_with("done")),
+        "{actions:?}"
+    );
     assert_eq!(cluster.cloud.take_writes(), [""; 0]);
 }
 
@@ -311,7 +365,8 @@ fn a_write_that_was_accepted_and_does_not_show_yet_is_not_requested_twice() {
     };
     cluster.run("").cleanly();
     cluster.cloud.intercept(move |request, world| {
-        let page = |items| Some(Interception::Reply(Response::json(200, &json!({ "value": items }))));
+        let page =
+            |items| Some(Interception::Reply(Response::json(200, &json!({ "value": items }))));
         if request.is("GET", "ScaleSets?") {
             page(json!([set, world.fleet("b").as_scale_set()]))
         } else if request.is("GET", "/a/virtualMachines") {

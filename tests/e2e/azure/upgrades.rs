@@ -10,10 +10,10 @@ use crate::support::kube::NODES;
 /// An empty node, and a pod that only another node could take.
 fn failed_pool() -> AzureCluster {
     let cluster = AzureCluster::with([pool("web", 2)]);
-    let is_new =
-        json!({ "key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["web-000000", "web-000001"] });
+    let is_new = json!({ "key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["web-000000", "web-000001"] });
     let terms = json!({ "nodeSelectorTerms": [{ "matchExpressions": [is_new] }] });
-    let affinity = json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": terms } });
+    let affinity =
+        json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": terms } });
     cluster.deploy("shop", 1, "3", json!({ "spec": { "affinity": affinity } }));
     cluster.await_pods(0, 1);
     cluster.cloud.world().pool("web").state = "Failed";
@@ -38,8 +38,12 @@ fn an_upgrade_that_stopped_half_way_is_neither_shrunk_nor_taken_up_again() {
     let signs: [(&str, Edit); 5] = [
         ("UpgradeFailed", |world| world.pool("web").error = Some("UpgradeFailed")),
         ("the operation was aborted", |world| world.pool("web").state = "Canceled"),
-        ("runs v1.34.1, not 1.35.1", |world| world.pool("web").properties["orchestratorVersion"] = "1.35".into()),
-        ("runs the image", |world| world.pool("web").node_image = "AKSUbuntu-2204gen2containerd-202602.13.0"),
+        ("runs v1.34.1, not 1.35.1", |world| {
+            world.pool("web").properties["orchestratorVersion"] = "1.35".into()
+        }),
+        ("runs the image", |world| {
+            world.pool("web").node_image = "AKSUbuntu-2204gen2containerd-202602.13.0"
+        }),
         ("more VMs than its count", |world| world.pool("web").properties["count"] = 1.into()),
     ];
     for (sign, show) in signs {
@@ -56,7 +60,8 @@ fn an_upgrade_that_stopped_half_way_is_neither_shrunk_nor_taken_up_again() {
 #[test]
 fn a_pool_that_only_failed_to_scale_scales_up_again_even_with_nodes_patched_in_place() {
     let cluster = failed_pool();
-    let patched = json!({ "kubernetes.azure.com/node-image-version": format!("{NODE_IMAGE}-2026.02.03") });
+    let patched =
+        json!({ "kubernetes.azure.com/node-image-version": format!("{NODE_IMAGE}-2026.02.03") });
     cluster.kube.patch(NODES, "web-000001", json!({ "metadata": { "labels": patched } })).unwrap();
     assert_eq!(cluster.run("").cleanly().actions()[0], "scale-up web 2->3 done");
 }

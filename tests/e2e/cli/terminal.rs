@@ -14,8 +14,16 @@ struct Terminal {
 
 impl Terminal {
     fn start(cluster: &TestCluster, command: &str) -> Self {
-        let mut script = shell(cluster, &format!("exec script --quiet --return --command '{command}' /dev/null"));
-        let child = script.env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut script = shell(
+            cluster,
+            &format!("exec script --quiet --return --command '{command}' /dev/null"),
+        );
+        let child = script
+            .env("TERM", "xterm")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         Self { child, screen: String::new() }
     }
 
@@ -70,7 +78,10 @@ fn unstick_asks_and_makes_only_the_repairs_that_it_showed() {
 fn a_terminal_gets_colour_unless_no_color_is_set() {
     let cluster = TestCluster::with_work_to_do(2);
     for command in ["status", "--dry-run", "explain group/grows", "unstick --dry-run"] {
-        assert!(Terminal::start(&cluster, &format!("autoscale {command}")).exits(0).contains("\x1b["), "{command}");
+        assert!(
+            Terminal::start(&cluster, &format!("autoscale {command}")).exits(0).contains("\x1b["),
+            "{command}"
+        );
         let plain = Terminal::start(&cluster, &format!("NO_COLOR=1 autoscale {command}")).exits(0);
         assert!(!plain.contains('\x1b') && plain.contains("grows"), "{plain}");
     }
@@ -92,17 +103,26 @@ fn installed_under_a_kubectl_name_it_is_a_plug_in_and_speaks_as_one() {
     paste(&cluster, &"ln -sf autoscale ~/bin/kubectl-node_scaler".into());
     let help = paste(&cluster, &"kubectl node-scaler explain -h".into()).stdout;
     assert!(
-        help.contains("Usage: kubectl node-scaler explain") && help.contains("  kubectl node-scaler explain node/"),
+        help.contains("Usage: kubectl node-scaler explain")
+            && help.contains("  kubectl node-scaler explain node/"),
         "{help}"
     );
 
     cluster.capi.annotate("grows", crate::support::capi::MAX_SIZE, "1");
-    let status = paste(&cluster, &"kubectl node-scaler status --context test -o json".into()).report;
-    let unserved =
-        crate::support::items(&status["attention"]).iter().find(|it| it["reason"] == "no-group-fits").unwrap();
+    let status =
+        paste(&cluster, &"kubectl node-scaler status --context test -o json".into()).report;
+    let unserved = crate::support::items(&status["attention"])
+        .iter()
+        .find(|it| it["reason"] == "no-group-fits")
+        .unwrap();
     let command = &unserved["command"];
-    assert!(command.as_str().unwrap().starts_with("kubectl node-scaler explain pod/default/shop-"), "{command}");
     assert!(
-        paste(&cluster, command).stdout.contains("kubectl --context=test -n default annotate machinedeployment grows")
+        command.as_str().unwrap().starts_with("kubectl node-scaler explain pod/default/shop-"),
+        "{command}"
+    );
+    assert!(
+        paste(&cluster, command)
+            .stdout
+            .contains("kubectl --context=test -n default annotate machinedeployment grows")
     );
 }

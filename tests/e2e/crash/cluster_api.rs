@@ -39,8 +39,10 @@ impl Scenario for Web {
             kubelet::tick(&self.0.kube);
             let pods = self.0.kube.list("/api/v1/pods?resourceVersion=0");
             pods.iter().all(|pod| {
-                let is_refused = pod["status"]["conditions"][0]["reason"] == "Unschedulable" && !can_all_run;
-                pod["metadata"]["deletionTimestamp"].is_null() && (pod["status"]["phase"] == "Running" || is_refused)
+                let is_refused =
+                    pod["status"]["conditions"][0]["reason"] == "Unschedulable" && !can_all_run;
+                pod["metadata"]["deletionTimestamp"].is_null()
+                    && (pod["status"]["phase"] == "Running" || is_refused)
             })
         });
         self.0.proxy.advance(minutes);
@@ -50,18 +52,32 @@ impl Scenario for Web {
         let (cluster, capi) = (&self.0, &self.0.capi);
         for node in cluster.kube.list(NODES) {
             let has_taint = items(&node["spec"]["taints"]).contains(&foreign_taint());
-            assert!(has_taint && node["metadata"]["annotations"]["owner"] == "ops", "someone's mark is lost: {node}");
+            assert!(
+                has_taint && node["metadata"]["annotations"]["owner"] == "ops",
+                "someone's mark is lost: {node}"
+            );
         }
-        let on_nodes = cluster.node_names().into_iter().flat_map(|node| cluster.marks(&node)).map(str::to_owned);
-        let open_requests = ["scaleUp", "removing"].into_iter().filter(|field| !capi.state("web")[field].is_null());
+        let on_nodes = cluster
+            .node_names()
+            .into_iter()
+            .flat_map(|node| cluster.marks(&node))
+            .map(str::to_owned);
+        let open_requests =
+            ["scaleUp", "removing"].into_iter().filter(|field| !capi.state("web")[field].is_null());
         // A cut may split a batch over two passes.
         let mut ledger = capi.ledger();
         ledger.deleted.sort();
         Ending {
             size: capi.size("web"),
             ledger,
-            marks: on_nodes.chain(capi.marked_machines()).chain(open_requests.map(str::to_owned)).collect(),
-            running_pods: cluster.kube.list("/api/v1/pods?fieldSelector=status.phase=Running").len(),
+            marks: on_nodes
+                .chain(capi.marked_machines())
+                .chain(open_requests.map(str::to_owned))
+                .collect(),
+            running_pods: cluster
+                .kube
+                .list("/api/v1/pods?fieldSelector=status.phase=Running")
+                .len(),
         }
     }
 }
@@ -133,5 +149,8 @@ fn a_batch_removal_takes_its_own_nodes_and_no_other() {
 #[test]
 fn a_pool_without_machines_is_lowered_once() {
     let pool = || Group { kind: Kind::PoolWithoutMachines, ..group("web", 2) };
-    assert_eq!(sweep(|| scenario(pool(), |cluster| occupy(cluster, "web-2"))), ending(1, 2, &["web-1"], 1));
+    assert_eq!(
+        sweep(|| scenario(pool(), |cluster| occupy(cluster, "web-2"))),
+        ending(1, 2, &["web-1"], 1)
+    );
 }

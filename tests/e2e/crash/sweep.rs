@@ -33,7 +33,8 @@ pub trait Scenario {
         self.cluster().proxy.intercept(move |request| interrupter.inspect(request));
     }
 
-    /// Plays the provider until it has nothing left to do, waits for the pods, and lets `minutes` go by.
+    /// Plays the provider until it has nothing left to do, waits for the pods, and lets `minutes`
+    /// go by.
     fn settle(&self, minutes: u64);
 
     fn ending(&self) -> Self::Ending;
@@ -68,7 +69,8 @@ impl Interrupter {
             return Some(Fault::Hang);
         }
         let name = name_of_write(request)?;
-        let write = (name.clone(), progress.writes.iter().filter(|(earlier, _)| *earlier == name).count());
+        let write =
+            (name.clone(), progress.writes.iter().filter(|(earlier, _)| *earlier == name).count());
         progress.writes.push(write.clone());
         let (_, cut) = progress.target.take_if(|(target, _)| *target == write)?;
         progress.is_killing = cut == Cut::KillBefore;
@@ -79,11 +81,14 @@ impl Interrupter {
 /// Pods and Events have random names, which are left out. Signing in is no write.
 fn name_of_write(request: &Request) -> Option<String> {
     let path = request.path.split('?').next().unwrap();
-    let object = ["/eviction", "/events"].into_iter().find(|kind| path.contains(kind)).unwrap_or(path);
-    (request.method != "GET" && !path.ends_with("/token")).then(|| format!("{} {object}", request.method))
+    let object =
+        ["/eviction", "/events"].into_iter().find(|kind| path.contains(kind)).unwrap_or(path);
+    (request.method != "GET" && !path.ends_with("/token"))
+        .then(|| format!("{} {object}", request.method))
 }
 
-/// Returns the clean run's ending, for the caller to judge. `build` must make the same scenario each time.
+/// Returns the clean run's ending, for the caller to judge. `build` must make the same scenario
+/// each time.
 pub fn sweep<S: Scenario>(build: impl Fn() -> S) -> S::Ending {
     let (scenario, interrupter) = (build(), Interrupter::default());
     scenario.watch_requests(interrupter.clone());
@@ -103,12 +108,17 @@ pub fn sweep<S: Scenario>(build: impl Fn() -> S) -> S::Ending {
     writes.retain(|(name, earlier)| !name.ends_with("/events") || *earlier == 0);
     // Writes go side by side, so their order differs between runs.
     writes.sort();
-    let points = writes.iter().flat_map(|write| [(write, Cut::KillBefore), (write, Cut::LoseReply)]);
+    let points =
+        writes.iter().flat_map(|write| [(write, Cut::KillBefore), (write, Cut::LoseReply)]);
     let chosen: Vec<_> = points.step_by(stride()).collect();
     for (write, cut) in &chosen {
         recover_from(&build(), write, *cut, &expected);
     }
-    println!("tried {} of {} crash points in these writes: {writes:#?}", chosen.len(), 2 * writes.len());
+    println!(
+        "tried {} of {} crash points in these writes: {writes:#?}",
+        chosen.len(),
+        2 * writes.len()
+    );
     expected
 }
 
@@ -121,15 +131,21 @@ fn stride() -> usize {
 }
 
 fn recover_from<S: Scenario>(scenario: &S, write: &Write, cut: Cut, expected: &S::Ending) {
-    let interrupter =
-        Interrupter(Arc::new(Mutex::new(Progress { target: Some((write.clone(), cut)), ..Progress::default() })));
+    let interrupter = Interrupter(Arc::new(Mutex::new(Progress {
+        target: Some((write.clone(), cut)),
+        ..Progress::default()
+    })));
     scenario.watch_requests(interrupter.clone());
     let mut history = Vec::new();
     for _ in 0..MOST_PASSES {
         let was_cut = interrupter.0.lock().unwrap().target.is_none();
         let run = pass(scenario, &interrupter);
         history.push((run.code, run.actions(), run.errors()));
-        if was_cut && run.code == Some(0) && run.actions().is_empty() && scenario.ending() == *expected {
+        if was_cut
+            && run.code == Some(0)
+            && run.actions().is_empty()
+            && scenario.ending() == *expected
+        {
             return;
         }
     }

@@ -12,11 +12,17 @@ use crate::support::{items, name};
 fn a_pending_pod_gets_each_groups_verdict_and_the_command_that_serves_it() {
     let cluster = TestCluster::new();
     let tainted = json!({ "metadata": { "annotations": { "capacity.cluster-autoscaler.kubernetes.io/taints": "gpu=yes:NoSchedule" } } });
-    let groups = [Group { object: tainted, ..group("gpu", 0) }, group("small", 0), Group { max: 1, ..group("web", 1) }];
+    let groups = [
+        Group { object: tainted, ..group("gpu", 0) },
+        group("small", 0),
+        Group { max: 1, ..group("web", 1) },
+    ];
     for group in groups {
         cluster.capi.add(group);
     }
-    cluster.capi.set_template_status("small", json!({ "capacity": { "cpu": "2", "memory": "4Gi" } }));
+    cluster
+        .capi
+        .set_template_status("small", json!({ "capacity": { "cpu": "2", "memory": "4Gi" } }));
     cluster.deploy("shop", 2, "3", json!({}));
     cluster.await_pods(1, 1);
     let pending = &cluster.kube.list(&format!("{PODS}?fieldSelector=spec.nodeName="))[0];
@@ -44,12 +50,23 @@ fn a_node_gets_every_blocker_and_goes_once_each_is_lifted() {
     cluster.bare_pod("web-2", "debug", "100m", json!({}));
     cluster.await_pods(3, 0);
     cluster.budget("db", 0);
-    cluster.kube.annotate(NODES, "web-2", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "true");
+    cluster.kube.annotate(
+        NODES,
+        "web-2",
+        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+        "true",
+    );
 
     let blockers = cluster.run("explain node/web-2").exits(0).report["blockers"].take();
     let reasons: Vec<&Value> = items(&blockers).iter().map(|blocker| &blocker["reason"]).collect();
-    assert_eq!(reasons, ["scale-down-disabled", "at-minimum", "no-controller", "disruption-budget"]);
-    assert!(blockers[3]["message"].as_str().unwrap().contains("default/db allows 0 disruptions"), "{blockers}");
+    assert_eq!(
+        reasons,
+        ["scale-down-disabled", "at-minimum", "no-controller", "disruption-budget"]
+    );
+    assert!(
+        blockers[3]["message"].as_str().unwrap().contains("default/db allows 0 disruptions"),
+        "{blockers}"
+    );
 
     for blocker in items(&blockers) {
         paste(&cluster, &blocker["command"]);
@@ -59,31 +76,47 @@ fn a_node_gets_every_blocker_and_goes_once_each_is_lifted() {
     let timed = cluster.run("explain node web-2").exits(0).report;
     assert_eq!(findings(&timed["blockers"]), ["unneeded web-2"]);
     assert!(timed["message"].as_str().unwrap().contains("it may go at"));
-    assert_eq!(cluster.run(&format!("explain node/web-2 {AT_ONCE}")).report["node"]["isGoing"], true);
+    assert_eq!(
+        cluster.run(&format!("explain node/web-2 {AT_ONCE}")).report["node"]["isGoing"],
+        true
+    );
 }
 
 #[test]
 fn a_group_gets_its_providers_error_and_each_setting_with_its_source() {
     let cluster = TestCluster::new();
     cluster.capi.add(Group { stock: 0, ..group("web", 1) });
-    cluster.capi.annotate("web", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime", "3m");
-    let failure = json!({ "failureReason": "CreateError", "failureMessage": "no capacity in zone 2" });
+    cluster.capi.annotate(
+        "web",
+        "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime",
+        "3m",
+    );
+    let failure =
+        json!({ "failureReason": "CreateError", "failureMessage": "no capacity in zone 2" });
     let status = json!({ "status": { "phase": "Failed", "deprecated": { "v1beta1": failure } } });
     cluster.kube.patch(
         &cluster.capi.collection("Machine"),
         &format!("{}/status", cluster.capi.machine("web-1")),
         status,
     );
-    cluster.store_settings("expander: most-pods\ngroups:\n  - {match: other}\n  - {match: web, hourly-price: 0.19}\n");
+    cluster.store_settings(
+        "expander: most-pods\ngroups:\n  - {match: other}\n  - {match: web, hourly-price: 0.19}\n",
+    );
 
     let answer = cluster.run("explain group/web --max-node-provision-time=20m").exits(0).report;
     assert!(answer["message"].as_str().unwrap().contains("no capacity in zone 2"), "{answer}");
     let setting = |name: &str| {
-        let found = items(&answer["group"]["settings"]).iter().find(|setting| setting["name"] == name).unwrap();
+        let found = items(&answer["group"]["settings"])
+            .iter()
+            .find(|setting| setting["name"] == name)
+            .unwrap();
         format!("{} from {}", found["value"].as_str().unwrap(), found["source"].as_str().unwrap())
     };
     assert_eq!(setting("scale-down-unneeded-time"), "3m from the group's annotation or tag");
-    assert_eq!(setting("hourly-price"), "0.19 from entry 2 of groups in ConfigMap kube-system/autoscale");
+    assert_eq!(
+        setting("hourly-price"),
+        "0.19 from entry 2 of groups in ConfigMap kube-system/autoscale"
+    );
     assert_eq!(setting("expander"), "most-pods from ConfigMap kube-system/autoscale");
     assert_eq!(setting("max-node-provision-time"), "20m from command line");
     assert_eq!(setting("scale-down-unready-time"), "20m from default");

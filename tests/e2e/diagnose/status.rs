@@ -39,33 +39,51 @@ fn the_gravest_comes_first_and_a_snapshot_tells_the_same() {
     cluster.hold_lease("cluster-autoscaler");
 
     let live = cluster.run("status").exits(0).report;
-    let expected = ["critical group-unreadable broken", "warning paused shrinks", "note pending-pods grows"];
+    let expected =
+        ["critical group-unreadable broken", "warning paused shrinks", "note pending-pods grows"];
     assert_eq!(
         (findings(&live["attention"]), &live["clusterAutoscaler"]),
         (expected.map(String::from).to_vec(), &json!("someone"))
     );
     let file = save(&cluster, "snapshot.json", &cluster.run("snapshot").stdout);
-    let replayed = offline(&format!("status --from {file} --node-delete-delay-after-taint=0s")).exits(0).report;
-    assert_eq!((&replayed["attention"], &replayed["groups"]), (&live["attention"], &live["groups"]));
+    let replayed = offline(&format!("status --from {file} --node-delete-delay-after-taint=0s"))
+        .exits(0)
+        .report;
+    assert_eq!(
+        (&replayed["attention"], &replayed["groups"]),
+        (&live["attention"], &live["groups"])
+    );
 }
 
 #[test]
 fn the_read_only_rules_are_enough_to_look_and_no_more() {
     let cluster: TestCluster = TestCluster::with_work_to_do(2);
     let rules = std::fs::read_to_string("jobs/read-only-rbac.yaml").unwrap();
-    let rules = save(&cluster, "reader.yaml", &rules.replace("Group, name: autoscale-readers", "User, name: guest"));
+    let rules = save(
+        &cluster,
+        "reader.yaml",
+        &rules.replace("Group, name: autoscale-readers", "User, name: guest"),
+    );
     cluster.plane.kubectl(&["apply", "--filename", &rules]);
-    let reader =
-        format!("--kubeconfig={}", cluster.plane.kubeconfig("guest", &cluster.proxy.url(), GUEST_TOKEN).display());
+    let reader = format!(
+        "--kubeconfig={}",
+        cluster.plane.kubeconfig("guest", &cluster.proxy.url(), GUEST_TOKEN).display()
+    );
     let run = |words: &str| cluster.run(&format!("{words} {reader}"));
     wait_until("the rules are in force", || run("--dry-run").errors().is_empty());
 
-    let looks = ["--dry-run", "status", "explain node/shrinks-1", "snapshot", "unstick --dry-run"].map(run);
+    let looks =
+        ["--dry-run", "status", "explain node/shrinks-1", "snapshot", "unstick --dry-run"].map(run);
     let pass = run("");
     cluster.plane.kubectl(&["delete", "--filename", &rules]);
     wait_until("the rules are gone", || run("--dry-run").code == Some(1));
     for look in looks.map(|look| look.exits(0)) {
-        assert!(!look.stdout.contains("forbidden") && look.stderr.is_empty(), "{}{}", look.stdout, look.stderr);
+        assert!(
+            !look.stdout.contains("forbidden") && look.stderr.is_empty(),
+            "{}{}",
+            look.stdout,
+            look.stderr
+        );
     }
     pass.exits(1);
 }

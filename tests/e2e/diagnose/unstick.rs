@@ -31,7 +31,10 @@ fn it_leaves_removals_timers_and_headroom_to_the_passes_and_is_no_pass_itself() 
     assert_eq!(["grows", "shrinks", "idle"].map(|group| cluster.capi.size(group)), [2, 1, 1]);
     assert_eq!(cluster.marks("idle-1"), [""; 0]);
     let lease = cluster.kube.get(LEASES, "autoscale").unwrap();
-    assert!(lease["metadata"]["annotations"].is_null() && lease["spec"]["holderIdentity"].is_null(), "{lease}");
+    assert!(
+        lease["metadata"]["annotations"].is_null() && lease["spec"]["holderIdentity"].is_null(),
+        "{lease}"
+    );
 }
 
 #[test]
@@ -48,7 +51,9 @@ fn with_a_group_named_only_that_group_changes_and_it_takes_the_pods() {
     let run = cluster.run("unstick --yes --group b").exits(0);
     assert_eq!(findings(&run.report["findings"]), ["critical pending-pods b done"]);
     assert_eq!(["a", "b", "dead"].map(|group| cluster.capi.size(group)), [0, 1, 1]);
-    assert!(cluster.run("unstick --yes --group deed").exits(2).stderr.contains("did you mean dead?"));
+    assert!(
+        cluster.run("unstick --yes --group deed").exits(2).stderr.contains("did you mean dead?")
+    );
 }
 
 #[test]
@@ -56,11 +61,17 @@ fn it_waits_for_a_running_pass_and_never_takes_its_lock() {
     let cluster = TestCluster::with_work_to_do(2);
     cluster.hold_lease("autoscale");
     let run = cluster.run("unstick --yes --timeout=8s").exits(1);
-    assert!(run.stderr.contains("another pass (someone)") && run.writes().is_empty(), "{}", run.stderr);
+    assert!(
+        run.stderr.contains("another pass (someone)") && run.writes().is_empty(),
+        "{}",
+        run.stderr
+    );
 
     let (kube, looks) = (cluster.kube.clone(), std::sync::atomic::AtomicU32::new(0));
     cluster.proxy.intercept(move |request| {
-        if request.is("GET", "/leases/autoscale") && looks.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 3 {
+        if request.is("GET", "/leases/autoscale")
+            && looks.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 3
+        {
             kube.delete(LEASES, "autoscale");
         }
         None
@@ -78,7 +89,10 @@ fn new_pods_are_left_to_a_cluster_autoscaler_that_is_live_or_cannot_be_seen() {
     cluster.proxy.stop_intercepting();
     cluster.hold_lease("cluster-autoscaler");
     let run = cluster.run("unstick --yes").exits(0);
-    assert_eq!((findings(&run.report["findings"]), run.writes().len()), (vec!["note pending-pods grows".into()], 0));
+    assert_eq!(
+        (findings(&run.report["findings"]), run.writes().len()),
+        (vec!["note pending-pods grows".into()], 0)
+    );
     cluster.run("unstick --yes --ignore-cluster-autoscaler").exits(0);
     assert_eq!(cluster.capi.size("grows"), 2);
 }

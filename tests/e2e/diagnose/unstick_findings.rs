@@ -12,14 +12,18 @@ use crate::support::{items, merged};
 const CRON_JOBS: &str = "/apis/batch/v1/namespaces/kube-system/cronjobs";
 const JOBS: &str = "/apis/batch/v1/namespaces/kube-system/jobs";
 
-/// Also checks what holds for every freeze: the dry run foretells the repairs, each leaves an Event,
-/// no pod is evicted, no node goes, and nothing is repaired twice.
+/// Also checks what holds for every freeze: the dry run foretells the repairs, each leaves an
+/// Event, no pod is evicted, no node goes, and nothing is repaired twice.
 #[track_caller]
 fn unstick(cluster: &TestCluster, expected: &[&str]) -> Run {
     cluster.hold_lease("cluster-autoscaler");
     let nodes = cluster.node_names();
     let repairs = |run: &Run| -> Vec<Value> {
-        items(&run.report["findings"]).iter().map(|it| it["repair"].clone()).filter(Value::is_string).collect()
+        items(&run.report["findings"])
+            .iter()
+            .map(|it| it["repair"].clone())
+            .filter(Value::is_string)
+            .collect()
     };
     let dry = cluster.run("unstick --dry-run").exits(0);
     assert_eq!(dry.writes().len(), 0);
@@ -28,7 +32,11 @@ fn unstick(cluster: &TestCluster, expected: &[&str]) -> Run {
     assert_eq!(findings(&run.report["findings"]), expected, "{}", run.stdout);
     assert_eq!(repairs(&run), repairs(&dry));
     assert_eq!(cluster.events("Unstuck").len(), repairs(&run).len());
-    assert!(!run.requests.iter().any(|request| request.method != "GET" && request.path.contains("/pods")));
+    assert!(
+        !run.requests
+            .iter()
+            .any(|request| request.method != "GET" && request.path.contains("/pods"))
+    );
     assert_eq!(repairs(&cluster.run("unstick --dry-run").exits(0)), [""; 0]);
 
     cluster.capi.reconcile();
@@ -49,7 +57,10 @@ fn an_unreadable_group_gets_its_command_and_a_healthy_one_serves_the_pods() {
     cluster.capi.patch("broken", json!({ "spec": { "replicas": null } }));
     cluster.proxy.advance(10);
 
-    let run = unstick(&cluster, &["critical group-unreadable broken", "critical pending-pods grows done"]);
+    let run = unstick(
+        &cluster,
+        &["critical group-unreadable broken", "critical pending-pods grows done"],
+    );
     cluster.await_pods(2, 0);
     let command = run.report["findings"][0]["command"].as_str().unwrap();
     paste(&cluster, &command.replace("NUMBER_OF_MACHINES", "1").into());
@@ -110,7 +121,10 @@ fn a_foreign_scale_up_with_no_machine_to_show_for_it_is_dated_by_its_pods() {
 fn the_printed_command_gives_up_on_machines_that_are_still_in_time() {
     let cluster = foreign_scale_up(Kind::Deployment);
     let waiting = unstick(&cluster, &["note node-on-its-way a"]);
-    paste(&cluster, &format!("{} --yes", waiting.report["findings"][0]["command"].as_str().unwrap()).into());
+    paste(
+        &cluster,
+        &format!("{} --yes", waiting.report["findings"][0]["command"].as_str().unwrap()).into(),
+    );
     assert_eq!((cluster.capi.size("a"), cluster.capi.size("b")), (1, 0));
 }
 
@@ -122,7 +136,8 @@ fn a_machine_that_once_joined_is_left_to_a_person() {
     cluster.run("").cleanly();
     cluster.proxy.advance(60);
 
-    let run = unstick(&cluster, &["warning instances-unregistered web done", "warning unready-kept web"]);
+    let run =
+        unstick(&cluster, &["warning instances-unregistered web done", "warning unready-kept web"]);
     assert_eq!(cluster.capi.ledger().deleted, [""; 0]);
     assert_eq!(
         run.report["findings"][1]["command"],
@@ -143,8 +158,11 @@ fn a_stranded_taint_is_lifted_once_no_drain_can_be_behind_it_and_a_foreign_cordo
     unstick(&cluster, &["note draining web-1", "note draining web-2"]);
     cluster.proxy.advance(13);
 
-    let expected =
-        ["warning leftover-mark web-1 done", "warning leftover-mark web-2 done", "warning leftover-mark web-2"];
+    let expected = [
+        "warning leftover-mark web-1 done",
+        "warning leftover-mark web-2 done",
+        "warning leftover-mark web-2",
+    ];
     let run = unstick(&cluster, &expected);
     assert_eq!((cluster.marks("web-1"), cluster.marks("web-2")), (vec![], vec!["cordon"]));
     paste(&cluster, &run.report["findings"][2]["command"]);
@@ -223,7 +241,8 @@ fn damaged_state_is_rebuilt_and_newer_state_is_left_alone() {
     cluster.kube.annotate(NODES, "web-1", "autoscale/node-state", "[]");
     cluster.kube.annotate(LEASES, "autoscale", "autoscale/last-pass", "?");
 
-    let damaged = ["cluster", "web", "web-1"].map(|name| format!("warning state-damaged {name} done"));
+    let damaged =
+        ["cluster", "web", "web-1"].map(|name| format!("warning state-damaged {name} done"));
     unstick(&cluster, &["critical state-too-new newer", &damaged[0], &damaged[1], &damaged[2]]);
     assert_eq!(cluster.capi.state("newer"), json!({ "version": 99 }));
     assert_eq!(cluster.run("--ignore-cluster-autoscaler").errors(), ["state-too-new newer"]);
@@ -233,29 +252,49 @@ fn damaged_state_is_rebuilt_and_newer_state_is_left_alone() {
 fn a_suspended_and_wedged_cron_job_is_mended_with_the_rights_of_the_unstick_job() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 0));
-    let cron = cluster.kube.patch(CRON_JOBS, "autoscale", json!({ "spec": { "suspend": true } })).unwrap();
-    let owner =
-        json!({ "apiVersion": "batch/v1", "kind": "CronJob", "name": "autoscale", "uid": cron["metadata"]["uid"] });
+    let cron =
+        cluster.kube.patch(CRON_JOBS, "autoscale", json!({ "spec": { "suspend": true } })).unwrap();
+    let owner = json!({ "apiVersion": "batch/v1", "kind": "CronJob", "name": "autoscale", "uid": cron["metadata"]["uid"] });
     let template = merged(pod("job", ""), json!({ "spec": { "restartPolicy": "Never" } }));
     for (name, owners) in [("autoscale-1", json!([owner])), ("stranger", json!([]))] {
         let spec = json!({ "suspend": true, "template": template });
-        cluster.kube.create(JOBS, json!({ "metadata": { "name": name, "ownerReferences": owners }, "spec": spec }));
+        cluster.kube.create(
+            JOBS,
+            json!({ "metadata": { "name": name, "ownerReferences": owners }, "spec": spec }),
+        );
     }
     cluster.proxy.advance(6);
 
     let refused = cluster.run("unstick --yes").exits(1);
     let first = &refused.report["findings"][0];
-    assert_eq!((&first["result"]["status"], cluster.events("UnstickFailed").len()), (&json!("failed"), 2));
-    assert!(first["command"].as_str().unwrap().starts_with("kubectl -n kube-system patch cronjob autoscale"));
+    assert_eq!(
+        (&first["result"]["status"], cluster.events("UnstickFailed").len()),
+        (&json!("failed"), 2)
+    );
+    assert!(
+        first["command"]
+            .as_str()
+            .unwrap()
+            .starts_with("kubectl -n kube-system patch cronjob autoscale")
+    );
 
     cluster.plane.kubectl(&["apply", "--filename", "jobs/unstick/rbac.yaml"]);
     let as_job = "--as=system:serviceaccount:kube-system:autoscale";
-    paste(&cluster, &format!("until kubectl {as_job} -n kube-system auth can-i delete jobs; do :; done").into());
-    unstick(&cluster, &["critical cron-job-wedged cluster done", "note cron-job-suspended cluster"]);
+    paste(
+        &cluster,
+        &format!("until kubectl {as_job} -n kube-system auth can-i delete jobs; do :; done").into(),
+    );
+    unstick(
+        &cluster,
+        &["critical cron-job-wedged cluster done", "note cron-job-suspended cluster"],
+    );
     cluster.kube.delete(LEASES, "cluster-autoscaler");
     let alone = cluster.run("unstick --yes").exits(0);
     assert_eq!(findings(&alone.report["findings"]), ["critical cron-job-suspended cluster done"]);
     cluster.plane.kubectl(&["delete", "--filename", "jobs/unstick/rbac.yaml"]);
     assert_eq!(cluster.kube.get(CRON_JOBS, "autoscale").unwrap()["spec"]["suspend"], false);
-    assert_eq!(cluster.kube.list(JOBS).iter().map(crate::support::name).collect::<Vec<_>>(), ["stranger"]);
+    assert_eq!(
+        cluster.kube.list(JOBS).iter().map(crate::support::name).collect::<Vec<_>>(),
+        ["stranger"]
+    );
 }

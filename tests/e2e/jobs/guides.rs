@@ -14,27 +14,34 @@ const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 /// The page's blocks of this language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(format!("docs/{page}.md")).unwrap();
-    text.split("```").filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
+    text.split("```")
+        .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+        .collect()
 }
 
 #[test]
 fn the_migration_guide_leads_there_and_back() {
     let Installed(cluster) = &Installed::by("true");
     let spec = json!({ "selector": { "matchLabels": { "app": "upstream" } }, "template": pod("upstream", "") });
-    cluster.kube.create(DEPLOYMENTS, json!({ "metadata": { "name": "cluster-autoscaler" }, "spec": spec }));
+    cluster
+        .kube
+        .create(DEPLOYMENTS, json!({ "metadata": { "name": "cluster-autoscaler" }, "spec": spec }));
     cluster.hold_lease("cluster-autoscaler");
     cluster.capi.add(group("web", 1));
     kubelet::register(&cluster.kube, "system", json!({}));
-    let config = save(cluster, "config.yaml", &blocks("differences", "yaml")[0].replace("fleet", "default"));
+    let config =
+        save(cluster, "config.yaml", &blocks("differences", "yaml")[0].replace("fleet", "default"));
     let follow = |block: &String| {
         // No kubelet serves logs here.
         let block = block.replace("-n kube-system logs", "-n kube-system get pods");
-        paste(cluster, &block.replace("config.yaml", &config).replace("NAME", "web-1").into()).stdout
+        paste(cluster, &block.replace("config.yaml", &config).replace("NAME", "web-1").into())
+            .stdout
     };
     let [carry_over, compare, switch, switch_back] = &blocks("differences", "sh")[..] else {
         panic!("the guide has changed")
     };
-    let replicas = || cluster.kube.get(DEPLOYMENTS, "cluster-autoscaler").unwrap()["spec"]["replicas"].take();
+    let replicas =
+        || cluster.kube.get(DEPLOYMENTS, "cluster-autoscaler").unwrap()["spec"]["replicas"].take();
 
     assert!(follow(carry_over).contains("mark-unneeded"));
     assert!(follow(compare).contains("it may go at"));
@@ -42,7 +49,14 @@ fn the_migration_guide_leads_there_and_back() {
 
     cluster.plane.kubectl(&["apply", "--kustomize", "jobs"]);
     assert!(cluster.run("-o text").exits(0).stdout.starts_with("Stood back: Cluster Autoscaler"));
-    cluster.plane.kubectl(&["-n", "kube-system", "create", "job", "a-pass", "--from=cronjob/autoscale"]);
+    cluster.plane.kubectl(&[
+        "-n",
+        "kube-system",
+        "create",
+        "job",
+        "a-pass",
+        "--from=cronjob/autoscale",
+    ]);
     wait_until("the job's pod runs", || {
         kubelet::tick(&cluster.kube);
         !cluster.kube.list("/api/v1/pods?fieldSelector=status.phase=Running").is_empty()
@@ -62,19 +76,27 @@ fn the_runbook_ends_a_freeze_and_its_switches_stop_what_they_say() {
     cluster.capi.add(group("broken", 0));
     cluster.capi.patch("broken", json!({ "spec": { "replicas": null } }));
     cluster.hold_lease("cluster-autoscaler");
-    let [first_steps, afterwards] = &blocks("runbook", "sh")[..] else { panic!("the runbook has changed") };
+    let [first_steps, afterwards] = &blocks("runbook", "sh")[..] else {
+        panic!("the runbook has changed")
+    };
 
     paste(
         &cluster,
         &format!(
             "cd; {}",
-            first_steps.replace("autoscale unstick", "autoscale unstick --yes --ignore-cluster-autoscaler")
+            first_steps.replace(
+                "autoscale unstick",
+                "autoscale unstick --yes --ignore-cluster-autoscaler"
+            )
         )
         .into(),
     );
     assert_eq!(cluster.capi.size("grows"), 2);
     let review = paste(&cluster, &format!("cd; {afterwards}").into()).stdout;
-    assert!(review.contains("0 -> 2") && review.contains("unstick: scale it up from 0 to 2"), "{review}");
+    assert!(
+        review.contains("0 -> 2") && review.contains("unstick: scale it up from 0 to 2"),
+        "{review}"
+    );
 
     cluster.kube.delete(LEASES, "cluster-autoscaler");
     cluster.store_settings("dry-run: true");

@@ -23,7 +23,12 @@ static PLANES: Pool = Pool::new(1, || {
     let mut plane = ControlPlane::start_api();
     plane.start_scheduler();
     plane.start_controllers("cronjob,job,deployment,replicaset");
-    plane.kubectl(&["label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted"]);
+    plane.kubectl(&[
+        "label",
+        "namespace",
+        "kube-system",
+        "pod-security.kubernetes.io/enforce=restricted",
+    ]);
     plane.start_cluster_api();
     plane
 });
@@ -41,8 +46,7 @@ impl Installed {
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        let script =
-            "helm uninstall autoscale -n scaling --ignore-not-found; kubectl delete -k jobs --ignore-not-found";
+        let script = "helm uninstall autoscale -n scaling --ignore-not-found; kubectl delete -k jobs --ignore-not-found";
         shell(&self.0, script).output().unwrap();
     }
 }
@@ -51,15 +55,24 @@ impl Drop for Installed {
 fn rendered(tool: &str, arguments: &[&str]) -> BTreeMap<String, Value> {
     let output = Command::new(program(tool)).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&String::from_utf8(output.stdout).unwrap()).unwrap();
-    objects.into_iter().map(|object| (format!("{}/{}", object["kind"], name(&object)), object)).collect()
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(&String::from_utf8(output.stdout).unwrap()).unwrap();
+    objects
+        .into_iter()
+        .map(|object| (format!("{}/{}", object["kind"], name(&object)), object))
+        .collect()
 }
 
 #[test]
 fn the_chart_and_the_kustomizations_render_the_same_objects() {
     let azure = "provider=azure,azure.tenantId=TENANT_ID,azure.clientId=CLIENT_ID";
-    for (values, folders) in [("unstick.enabled=true", &["jobs", "jobs/unstick"][..]), (azure, &["jobs/azure"])] {
-        let chart = rendered("helm", &["template", "jobs/chart", "--namespace=kube-system", "--set", values]);
+    for (values, folders) in
+        [("unstick.enabled=true", &["jobs", "jobs/unstick"][..]), (azure, &["jobs/azure"])]
+    {
+        let chart = rendered(
+            "helm",
+            &["template", "jobs/chart", "--namespace=kube-system", "--set", values],
+        );
         let plain: BTreeMap<_, _> =
             folders.iter().flat_map(|folder| rendered("kubectl", &["kustomize", folder])).collect();
         assert_eq!(chart.keys().collect::<Vec<_>>(), plain.keys().collect::<Vec<_>>());
@@ -73,17 +86,30 @@ fn the_chart_and_the_kustomizations_render_the_same_objects() {
 #[test]
 fn the_pods_pass_the_restricted_level_and_start_on_a_full_cluster() {
     let Installed(cluster) = &Installed::by("kubectl apply -k jobs");
-    let (status, refusal) = cluster.kube.request("POST", PODS, Some(&bound_pod("", "plain", "", json!({})))).unwrap();
-    assert!(status == 403 && refusal["message"].as_str().unwrap().contains("restricted"), "{refusal}");
+    let (status, refusal) =
+        cluster.kube.request("POST", PODS, Some(&bound_pod("", "plain", "", json!({})))).unwrap();
+    assert!(
+        status == 403 && refusal["message"].as_str().unwrap().contains("restricted"),
+        "{refusal}"
+    );
 
     cluster.bare_pod("only", "hog", "4", json!({}));
     kubelet::register(&cluster.kube, "only", json!({}));
-    cluster.plane.kubectl(&["-n", "kube-system", "create", "job", "by-hand", "--from=cronjob/autoscale"]);
+    cluster.plane.kubectl(&[
+        "-n",
+        "kube-system",
+        "create",
+        "job",
+        "by-hand",
+        "--from=cronjob/autoscale",
+    ]);
     cluster.plane.kubectl(&["apply", "--kustomize", "jobs/unstick"]);
     wait_until("both pods run", || {
         kubelet::tick(&cluster.kube);
         let running = cluster.kube.list(&format!("{PODS}?fieldSelector=status.phase=Running"));
-        ["by-hand", "autoscale-unstick"].iter().all(|job| running.iter().any(|pod| name(pod).starts_with(job)))
+        ["by-hand", "autoscale-unstick"]
+            .iter()
+            .all(|job| running.iter().any(|pod| name(pod).starts_with(job)))
     });
     cluster.plane.kubectl(&["delete", "--kustomize", "jobs/unstick"]);
 }
@@ -94,12 +120,16 @@ fn a_pod_on_a_dead_node_wedges_forbid_for_good_and_not_the_shipped_policy() {
         r#"kubectl kustomize jobs | sed 's/^  schedule:.*/  schedule: 0 0 29 2 */' | kubectl apply -f -"#,
     );
     let patch = |name: &str, patch: Value| cluster.kube.patch(CRON_JOBS, name, patch).unwrap();
-    let shipped = cluster.kube.get(CRON_JOBS, "autoscale").unwrap()["spec"]["concurrencyPolicy"].take();
+    let shipped =
+        cluster.kube.get(CRON_JOBS, "autoscale").unwrap()["spec"]["concurrencyPolicy"].take();
     let ago = |minutes| jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes);
     let mut pokes = 0;
     // Rather than wait for the clock, this makes the controller find a run that it has missed.
     let mut miss_a_run = |minutes_ago, is_done: &dyn Fn() -> bool| {
-        patch("autoscale", json!({ "spec": { "schedule": ago(minutes_ago).strftime("%M * * * *").to_string() } }));
+        patch(
+            "autoscale",
+            json!({ "spec": { "schedule": ago(minutes_ago).strftime("%M * * * *").to_string() } }),
+        );
         wait_until("the controller has dealt with the run", || {
             pokes += 1;
             cluster.kube.annotate(CRON_JOBS, "autoscale", "poke", pokes.to_string());
@@ -110,17 +140,23 @@ fn a_pod_on_a_dead_node_wedges_forbid_for_good_and_not_the_shipped_policy() {
     kubelet::register(&cluster.kube, "dead", json!({}));
     let template = json!({ "spec": { "activeDeadlineSeconds": 3, "template": { "spec": { "nodeName": "dead" } } } });
     let spec = json!({ "concurrencyPolicy": "Forbid", "timeZone": "UTC", "startingDeadlineSeconds": null, "jobTemplate": template });
-    patch("autoscale/status", json!({ "status": { "lastScheduleTime": ago(30).strftime("%FT%TZ").to_string() } }));
+    patch(
+        "autoscale/status",
+        json!({ "status": { "lastScheduleTime": ago(30).strftime("%FT%TZ").to_string() } }),
+    );
     patch("autoscale", json!({ "spec": spec }));
     miss_a_run(20, &|| !cluster.kube.list(JOBS).is_empty());
     wait_until("the Job is past its deadline", || {
         let conditions = cluster.kube.list(JOBS)[0]["status"]["conditions"].take();
         items(&conditions).iter().any(|condition| condition["reason"] == "DeadlineExceeded")
     });
-    let jobs = || cluster.kube.list(JOBS).iter().map(|job| name(job).to_owned()).collect::<Vec<_>>();
+    let jobs =
+        || cluster.kube.list(JOBS).iter().map(|job| name(job).to_owned()).collect::<Vec<_>>();
     let stuck = jobs();
 
-    miss_a_run(10, &|| !cluster.kube.list("/api/v1/events?fieldSelector=reason=JobAlreadyActive").is_empty());
+    miss_a_run(10, &|| {
+        !cluster.kube.list("/api/v1/events?fieldSelector=reason=JobAlreadyActive").is_empty()
+    });
     assert_eq!(jobs(), stuck);
     assert!(cluster.kube.list(PODS)[0]["metadata"]["deletionTimestamp"].is_string());
 
@@ -150,14 +186,22 @@ fn real_helm_installs_the_chart_and_its_account_can_run_a_pass() {
     let account = cluster.plane.kubeconfig("chart", &cluster.plane.url, token(cluster).trim());
     let flags = format!("--namespace=scaling --kubeconfig={}", account.display());
     cluster.hold_lease("cluster-autoscaler");
-    assert_eq!(cluster.run(&flags).exits(0).report["cause"]["reason"], "cluster-autoscaler-running");
+    assert_eq!(
+        cluster.run(&flags).exits(0).report["cause"]["reason"],
+        "cluster-autoscaler-running"
+    );
     cluster.kube.delete(LEASES, "cluster-autoscaler");
     assert_eq!(cluster.run(&flags).cleanly().actions(), ["scale-up web 0->2 done"]);
 
     let on_azure = "--set provider=azure,azure.tenantId=t,azure.clientId=c";
-    paste(cluster, &format!("helm upgrade autoscale jobs/chart -n scaling --reuse-values {on_azure}").into());
-    let typo =
-        cluster.finish(Running::start(&mut shell(cluster, "helm template jobs/chart --set setings.expander=price")));
+    paste(
+        cluster,
+        &format!("helm upgrade autoscale jobs/chart -n scaling --reuse-values {on_azure}").into(),
+    );
+    let typo = cluster.finish(Running::start(&mut shell(
+        cluster,
+        "helm template jobs/chart --set setings.expander=price",
+    )));
     assert!(typo.exits(1).stderr.contains("setings"));
 }
 
@@ -166,7 +210,8 @@ fn in_a_pod_it_signs_in_with_the_mounted_token() {
     const UNSHARE: &str = "unshare --map-root-user --mount";
     if !Command::new("sh").args(["-c", &format!("{UNSHARE} true")]).status().unwrap().success() {
         // Past the test harness, which hides the output of a test that passes.
-        return writeln!(std::io::stderr(), "NOT RUN: the in-cluster test needs `{UNSHARE}`").unwrap();
+        return writeln!(std::io::stderr(), "NOT RUN: the in-cluster test needs `{UNSHARE}`")
+            .unwrap();
     }
     let Installed(cluster) = &chart_with_work();
     save(cluster, "token", &token(cluster));
@@ -176,8 +221,12 @@ fn in_a_pod_it_signs_in_with_the_mounted_token() {
          cp ~/token $to; cp ~/certs/apiserver.crt $to/ca.crt; printf scaling > $to/namespace; exec autoscale -o json'"
     );
     let (host, port) = cluster.plane.url.trim_start_matches("https://").split_once(':').unwrap();
-    let variables =
-        [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port), ("AUTOSCALE_NAMESPACE", "scaling")];
-    let run = cluster.finish(Running::start(shell(cluster, &script).env_remove("KUBECONFIG").envs(variables)));
+    let variables = [
+        ("KUBERNETES_SERVICE_HOST", host),
+        ("KUBERNETES_SERVICE_PORT", port),
+        ("AUTOSCALE_NAMESPACE", "scaling"),
+    ];
+    let run = cluster
+        .finish(Running::start(shell(cluster, &script).env_remove("KUBECONFIG").envs(variables)));
     assert_eq!(run.cleanly().actions(), ["scale-up web 0->2 done"]);
 }

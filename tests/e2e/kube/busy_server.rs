@@ -33,16 +33,24 @@ fn throttle<const SECONDS: u32>() -> Fault {
         request.path = "/version".into();
     };
     Fault::Rewrite(defuse, |reply| {
-        *reply = Response::json(429, &json!({ "reason": "TooManyRequests", "message": "too many requests" }));
+        *reply = Response::json(
+            429,
+            &json!({ "reason": "TooManyRequests", "message": "too many requests" }),
+        );
         reply.headers.push(("retry-after".into(), SECONDS.to_string()));
     })
 }
 
-fn spoil_first(cluster: &TestCluster, method: &'static str, path: &'static str, fault: fn() -> Fault) {
+fn spoil_first(
+    cluster: &TestCluster,
+    method: &'static str,
+    path: &'static str,
+    fault: fn() -> Fault,
+) {
     let seen = AtomicUsize::new(0);
-    cluster
-        .proxy
-        .intercept(move |request| (request.is(method, path) && seen.fetch_add(1, Ordering::SeqCst) == 0).then(fault));
+    cluster.proxy.intercept(move |request| {
+        (request.is(method, path) && seen.fetch_add(1, Ordering::SeqCst) == 0).then(fault)
+    });
 }
 
 #[test]
@@ -58,7 +66,9 @@ fn one_429_or_500_on_a_resize_costs_only_a_repeat() {
 #[test]
 fn a_write_that_lands_in_spite_of_a_server_error_is_done_once() {
     let cluster = two_candidates();
-    spoil_first(&cluster, "PATCH", RESIZE_OF_A, || Fault::Rewrite(|_| {}, |reply| reply.status = 500));
+    spoil_first(&cluster, "PATCH", RESIZE_OF_A, || {
+        Fault::Rewrite(|_| {}, |reply| reply.status = 500)
+    });
     assert_eq!(cluster.run("").cleanly().actions(), ["scale-up a 0->1 done"]);
     assert_eq!(["a", "b"].map(|name| cluster.capi.size(name)), [1, 0]);
 }
@@ -66,7 +76,12 @@ fn a_write_that_lands_in_spite_of_a_server_error_is_done_once() {
 #[test]
 fn retry_after_is_obeyed_on_reads_writes_and_the_lease() {
     static SEEN: Mutex<Vec<(usize, Instant)>> = Mutex::new(Vec::new());
-    let requests = [("POST", "/leases"), ("GET", "/api/v1/nodes"), ("PATCH", RESIZE_OF_A), ("PATCH", "/leases")];
+    let requests = [
+        ("POST", "/leases"),
+        ("GET", "/api/v1/nodes"),
+        ("PATCH", RESIZE_OF_A),
+        ("PATCH", "/leases"),
+    ];
     let cluster = two_candidates();
     cluster.proxy.intercept(move |request| {
         let kind = requests.iter().position(|(method, path)| request.is(method, path))?;
@@ -76,12 +91,19 @@ fn retry_after_is_obeyed_on_reads_writes_and_the_lease() {
         is_first.then(throttle::<1>)
     });
 
-    assert_eq!(cluster.run("--leader-elect-lease-duration=5m").cleanly().actions(), ["scale-up a 0->1 done"]);
+    assert_eq!(
+        cluster.run("--leader-elect-lease-duration=5m").cleanly().actions(),
+        ["scale-up a 0->1 done"]
+    );
     for (kind, request) in requests.iter().enumerate() {
-        let times: Vec<Instant> = SEEN.lock().unwrap().iter().filter(|it| it.0 == kind).map(|it| it.1).collect();
+        let times: Vec<Instant> =
+            SEEN.lock().unwrap().iter().filter(|it| it.0 == kind).map(|it| it.1).collect();
         assert!(times[1] - times[0] >= Duration::from_secs(1), "{request:?}");
     }
-    assert_eq!(cluster.kube.get(LEASES, "autoscale").unwrap()["spec"]["holderIdentity"], Value::Null);
+    assert_eq!(
+        cluster.kube.get(LEASES, "autoscale").unwrap()["spec"]["holderIdentity"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -89,7 +111,10 @@ fn a_resize_that_is_throttled_beyond_the_deadline_is_skipped_aloud_and_backs_not
     let cluster = two_candidates();
     cluster.proxy.intercept(|request| request.is("PATCH", RESIZE_OF_A).then(throttle::<600>));
     let run = cluster.run("").exits(1);
-    assert_eq!((run.actions(), run.errors()), (vec!["scale-up a 0->1 skipped".into()], vec!["throttled a".into()]));
+    assert_eq!(
+        (run.actions(), run.errors()),
+        (vec!["scale-up a 0->1 skipped".into()], vec!["throttled a".into()])
+    );
     assert_eq!(run.requests.iter().filter(|request| request.is("PATCH", RESIZE_OF_A)).count(), 1);
 
     cluster.proxy.stop_intercepting();
@@ -100,8 +125,13 @@ fn a_resize_that_is_throttled_beyond_the_deadline_is_skipped_aloud_and_backs_not
 fn a_throttled_removal_keeps_its_drained_node_for_a_later_pass() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("a", 1));
-    cluster.proxy.intercept(|request| request.json()["spec"]["replicas"].is_number().then(throttle::<600>));
-    assert_eq!(cluster.run(AT_ONCE).exits(1).actions(), ["drain-node a-1 done", "remove-nodes a 1->0 skipped"]);
+    cluster
+        .proxy
+        .intercept(|request| request.json()["spec"]["replicas"].is_number().then(throttle::<600>));
+    assert_eq!(
+        cluster.run(AT_ONCE).exits(1).actions(),
+        ["drain-node a-1 done", "remove-nodes a 1->0 skipped"]
+    );
     assert_eq!(cluster.capi.state("a")["lastFailure"], Value::Null);
 
     cluster.proxy.stop_intercepting();
@@ -117,14 +147,18 @@ fn a_group_whose_resizes_keep_failing_loses_its_pods_to_another_after_two_minute
     for (fault, result) in cases {
         let cluster = two_candidates();
         cluster.proxy.intercept(move |request| {
-            (request.is("PATCH", RESIZE_OF_A) && request.json()["spec"]["replicas"].is_number()).then(fault)
+            (request.is("PATCH", RESIZE_OF_A) && request.json()["spec"]["replicas"].is_number())
+                .then(fault)
         });
         let first_try = format!("scale-up a 0->1 {result}");
         assert_eq!(cluster.run("").actions(), [first_try.as_str()]);
         assert_eq!(cluster.capi.state("a")["backoff"], Value::Null);
 
         cluster.proxy.advance(2);
-        assert_eq!(cluster.run("").exits(0).actions(), [first_try.as_str(), "scale-up b 0->1 done"]);
+        assert_eq!(
+            cluster.run("").exits(0).actions(),
+            [first_try.as_str(), "scale-up b 0->1 done"]
+        );
         assert_eq!(cluster.capi.state("a")["backoff"].is_object(), result == "failed");
     }
 }
@@ -143,7 +177,9 @@ fn a_list_whose_continue_token_has_expired_starts_again() {
     let pages = AtomicUsize::new(0);
     cluster.proxy.intercept(move |request| match request.path.strip_prefix("/api/v1/nodes")? {
         "" => Some(Fault::Rewrite(|request| request.path += "?limit=1", |_| {})),
-        query if query.contains("continue=") && pages.fetch_add(1, Ordering::SeqCst) == 0 => Some(Fault::Refuse(410)),
+        query if query.contains("continue=") && pages.fetch_add(1, Ordering::SeqCst) == 0 => {
+            Some(Fault::Refuse(410))
+        }
         _ => None,
     });
     let run = cluster.run("").cleanly();
@@ -157,14 +193,15 @@ fn one_reply_with_a_wrong_date_runs_no_timer_out() {
     cluster.capi.add(group("web", 1));
     cluster.run("").cleanly();
     let an_hour_ahead: fn(&mut Response) = |reply| {
-        let date = httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(3600));
+        let date =
+            httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(3600));
         reply.headers.push(("date".into(), date));
     };
     let mut reasons = BTreeSet::new();
     for path in ["/configmaps/autoscale", "/leases/autoscale", "/pods", "/machines"] {
-        cluster
-            .proxy
-            .intercept(move |request| request.is("GET", path).then_some(Fault::Rewrite(|_| {}, an_hour_ahead)));
+        cluster.proxy.intercept(move |request| {
+            request.is("GET", path).then_some(Fault::Rewrite(|_| {}, an_hour_ahead))
+        });
         reasons.insert(cluster.run("--max-pass-gap=2h").cleanly().node_reason("web-1").to_owned());
     }
     assert_eq!((reasons, cluster.capi.size("web")), (["unneeded".to_owned()].into(), 1));

@@ -14,7 +14,10 @@ fn gated_delayed_and_nominated_pods_buy_no_node() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 1));
     let create = |name: &str, cpu: &str, overrides| {
-        cluster.kube.create(PODS, merged(merged(pod(name, cpu), json!({ "metadata": { "name": name } })), overrides));
+        cluster.kube.create(
+            PODS,
+            merged(merged(pod(name, cpu), json!({ "metadata": { "name": name } })), overrides),
+        );
     };
     // No scheduler of this name runs, so the nomination stays as it is written.
     create("nominee", "3", json!({ "spec": { "schedulerName": "absent" } }));
@@ -24,9 +27,17 @@ fn gated_delayed_and_nominated_pods_buy_no_node() {
         "nominee/status",
         json!({ "status": { "nominatedNodeName": "web-1", "conditions": [refused] } }),
     );
-    create("gated", "3", json!({ "spec": { "schedulingGates": [{ "name": "example.com/hold" }] } }));
+    create(
+        "gated",
+        "3",
+        json!({ "spec": { "schedulingGates": [{ "name": "example.com/hold" }] } }),
+    );
     let delay = json!({ format!("{PREFIX}/pod-scale-up-delay"): "10m" });
-    create("patient", "3", json!({ "metadata": { "annotations": delay }, "spec": { "schedulerName": "absent" } }));
+    create(
+        "patient",
+        "3",
+        json!({ "metadata": { "annotations": delay }, "spec": { "schedulerName": "absent" } }),
+    );
     cluster.kube.patch(PODS, "patient/status", json!({ "status": { "conditions": [refused] } }));
 
     let run = cluster.run(AT_ONCE).cleanly();
@@ -39,12 +50,19 @@ fn gated_delayed_and_nominated_pods_buy_no_node() {
 fn conditions_and_annotations_decide_what_a_node_is_and_holds() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 7));
-    for (node, condition) in [("web-1", "DiskPressure"), ("web-2", "NetworkUnavailable"), ("web-3", "Suspended")] {
+    for (node, condition) in
+        [("web-1", "DiskPressure"), ("web-2", "NetworkUnavailable"), ("web-3", "Suspended")]
+    {
         let conditions = [condition, "Ready"].map(|kind| json!({ "type": kind, "status": "True" }));
-        cluster.kube.patch(NODES, &format!("{node}/status"), json!({ "status": { "conditions": conditions } }));
+        cluster.kube.patch(
+            NODES,
+            &format!("{node}/status"),
+            json!({ "status": { "conditions": conditions } }),
+        );
     }
     cluster.kube.annotate(NODES, "web-4", &format!("{PREFIX}/scale-down-disabled"), "true");
-    let annotated = |key: &str| json!({ "metadata": { "annotations": { format!("{PREFIX}/{key}"): "true" } } });
+    let annotated =
+        |key: &str| json!({ "metadata": { "annotations": { format!("{PREFIX}/{key}"): "true" } } });
     cluster.bare_pod("web-5", "agent", "100m", annotated("daemonset-pod"));
     cluster.bare_pod("web-6", "finished", "4", json!({ "spec": { "restartPolicy": "Never" } }));
     cluster.kube.patch(PODS, "finished/status", json!({ "status": { "phase": "Succeeded" } }));
@@ -70,11 +88,15 @@ fn the_grace_period_has_its_cap_and_daemon_sets_can_be_spared() {
     cluster.daemon_set("logs", "10m");
     cluster.await_pods(4, 0);
 
-    let flags = format!("{AT_ONCE} --max-graceful-termination-sec=7 --daemonset-eviction-for-occupied-nodes=false");
+    let flags = format!(
+        "{AT_ONCE} --max-graceful-termination-sec=7 --daemonset-eviction-for-occupied-nodes=false"
+    );
     let run = cluster.run(&flags).cleanly();
     let evictions = run.requests.iter().filter(|request| request.is("POST", "/eviction"));
     assert_eq!(
-        evictions.map(|request| request.json()["deleteOptions"]["gracePeriodSeconds"].take()).collect::<Vec<_>>(),
+        evictions
+            .map(|request| request.json()["deleteOptions"]["gracePeriodSeconds"].take())
+            .collect::<Vec<_>>(),
         [7]
     );
     assert_eq!(cluster.capi.size("web"), 1);

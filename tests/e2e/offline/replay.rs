@@ -19,15 +19,20 @@ fn timeless(report: &Value) -> Value {
 #[test]
 fn a_snapshot_replays_to_the_same_report_in_json_and_in_yaml() {
     let cluster = TestCluster::with_work_to_do(2);
-    cluster.store_settings("groups:\n  - {match: grows, hourly-price: 0.25, headroom: {nodes: 1}}\n");
+    cluster
+        .store_settings("groups:\n  - {match: grows, hourly-price: 0.25, headroom: {nodes: 1}}\n");
     let live = cluster.run(&format!("--dry-run {AT_ONCE}")).cleanly();
-    assert_eq!(live.actions(), ["scale-up grows 0->3", "drain-node shrinks-1", "remove-nodes shrinks 1->0"]);
+    assert_eq!(
+        live.actions(),
+        ["scale-up grows 0->3", "drain-node shrinks-1", "remove-nodes shrinks 1->0"]
+    );
     assert_eq!(live.report["cost"]["change"], 0.75);
 
     for format in ["json", "yaml", "text"] {
         let taken = cluster.run(&format!("snapshot {AT_ONCE} -o {format}")).exits(0);
         assert_eq!(taken.writes().len(), 0);
-        let replayed = offline(&format!("--from {}", save(&cluster, "snapshot", &taken.stdout))).cleanly();
+        let replayed =
+            offline(&format!("--from {}", save(&cluster, "snapshot", &taken.stdout))).cleanly();
         assert_eq!(timeless(&replayed.report), timeless(&live.report), "{format}");
     }
 }
@@ -39,12 +44,17 @@ fn a_snapshot_has_what_other_flags_need() {
         cluster.capi.add(group);
     }
     let data = json!({ "priorities": "10:\n  - .*\n50:\n  - spot\n" });
-    cluster
-        .kube
-        .create(CONFIG_MAPS, json!({ "metadata": { "name": "cluster-autoscaler-priority-expander" }, "data": data }));
+    cluster.kube.create(
+        CONFIG_MAPS,
+        json!({ "metadata": { "name": "cluster-autoscaler-priority-expander" }, "data": data }),
+    );
     cluster.deploy("shop", 3, "3", json!({}));
     cluster.await_pods(0, 3);
-    let file = save(&cluster, "snapshot.json", &cluster.run("snapshot --max-nodes-total=1").exits(0).stdout);
+    let file = save(
+        &cluster,
+        "snapshot.json",
+        &cluster.run("snapshot --max-nodes-total=1").exits(0).stdout,
+    );
 
     assert_eq!(offline(&format!("--from {file}")).actions(), ["scale-up a 0->1"]);
     let changed = offline(&format!("--from {file} --max-nodes-total=0 --expander=priority"));
@@ -60,8 +70,7 @@ fn a_snapshot_holds_no_secret_environment_value_or_command() {
         "name": "main", "image": "hush-image", "command": ["hush-command"], "args": ["hush-argument"],
         "env": [{ "name": "PASSWORD", "value": "hush-value" }],
     });
-    let template =
-        json!({ "metadata": { "annotations": { "token": "hush-pod" } }, "spec": { "containers": [container] } });
+    let template = json!({ "metadata": { "annotations": { "token": "hush-pod" } }, "spec": { "containers": [container] } });
     cluster.deploy("shop", 1, "1", template);
     cluster.await_pods(1, 0);
 
@@ -87,13 +96,24 @@ fn kubectl_dumps_give_the_plan_of_the_cluster() {
         let dump = cluster.plane.kubectl(&["get", KINDS, "--all-namespaces", "-o", format]).0;
         let replayed = offline(&format!("--from {}", save(&cluster, "dump", &dump))).cleanly();
         for part in ["actions", "groups", "nodes", "pendingPods"] {
-            assert_eq!(timeless(&replayed.report)[part], timeless(&live.report)[part], "{part} from {format}");
+            assert_eq!(
+                timeless(&replayed.report)[part],
+                timeless(&live.report)[part],
+                "{part} from {format}"
+            );
         }
     }
     let each = KINDS.split(',').map(|kind| {
-        format!("--from {}", save(&cluster, kind, &cluster.plane.kubectl(&["get", kind, "-A", "-o", "yaml"]).0))
+        format!(
+            "--from {}",
+            save(&cluster, kind, &cluster.plane.kubectl(&["get", kind, "-A", "-o", "yaml"]).0)
+        )
     });
-    assert_eq!(offline(&each.collect::<Vec<_>>().join(" ")).actions(), live.actions(), "one file for each kind");
+    assert_eq!(
+        offline(&each.collect::<Vec<_>>().join(" ")).actions(),
+        live.actions(),
+        "one file for each kind"
+    );
 }
 
 #[test]
@@ -115,7 +135,10 @@ spec:
     let file = save(&cluster, "shop.yaml", manifest);
     let imagined = cluster.run(&format!("--with {file}")).cleanly();
     assert_eq!((imagined.writes().len(), &imagined.report["dryRun"]), (0, &json!(true)));
-    assert_eq!(imagined.report["whatIf"]["extraNodes"], json!({ "MachineDeployment/default/web": 2 }));
+    assert_eq!(
+        imagined.report["whatIf"]["extraNodes"],
+        json!({ "MachineDeployment/default/web": 2 })
+    );
 
     cluster.plane.kubectl(&["apply", "--filename", &file]);
     cluster.await_pods(2, 3);

@@ -11,7 +11,10 @@ use crate::support::{items, kubelet};
 
 /// The `apply` command for a plan made now.
 fn saved(cluster: &TestCluster) -> String {
-    format!("apply {}", save(cluster, "plan.json", &cluster.run(&format!("--dry-run {AT_ONCE}")).cleanly().stdout))
+    format!(
+        "apply {}",
+        save(cluster, "plan.json", &cluster.run(&format!("--dry-run {AT_ONCE}")).cleanly().stdout)
+    )
 }
 
 #[track_caller]
@@ -27,7 +30,8 @@ fn a_plan_is_carried_out_under_its_own_settings_and_only_once() {
     let apply = saved(&cluster);
     assert_eq!(cluster.run(&format!("{apply} --dry-run")).cleanly().writes().len(), 0);
 
-    let done = ["scale-up grows 0->2 done", "drain-node shrinks-1 done", "remove-nodes shrinks 1->0 done"];
+    let done =
+        ["scale-up grows 0->2 done", "drain-node shrinks-1 done", "remove-nodes shrinks 1->0 done"];
     assert_eq!(cluster.run(&apply).cleanly().actions(), done);
     assert_refused(&cluster, &apply, "the group's size is now 2");
 }
@@ -43,8 +47,12 @@ fn what_nobody_reviewed_is_left_out() {
     cluster.await_pods(0, 3);
 
     let run = cluster.run(&apply).cleanly();
-    assert_eq!(["grows", "shrinks", "late", "idle"].map(|group| cluster.capi.size(group)), [2, 0, 0, 1]);
-    let planned: Vec<&Value> = items(&run.report["groups"]).iter().map(|group| &group["plannedSize"]).collect();
+    assert_eq!(
+        ["grows", "shrinks", "late", "idle"].map(|group| cluster.capi.size(group)),
+        [2, 0, 0, 1]
+    );
+    let planned: Vec<&Value> =
+        items(&run.report["groups"]).iter().map(|group| &group["plannedSize"]).collect();
     assert_eq!(planned, [2, 1, 0, 0]);
     assert_eq!(cluster.marks("idle-1"), [""; 0]);
 }
@@ -66,7 +74,11 @@ fn a_stale_plan_changes_nothing_and_says_what_moved() {
     let node = cluster.kube.get(NODES, "shrinks-1").unwrap();
     cluster.kube.delete(NODES, "shrinks-1");
     let metadata = json!({ "labels": node["metadata"]["labels"], "annotations": node["metadata"]["annotations"] });
-    kubelet::register(&cluster.kube, "shrinks-1", json!({ "metadata": metadata, "spec": node["spec"] }));
+    kubelet::register(
+        &cluster.kube,
+        "shrinks-1",
+        json!({ "metadata": metadata, "spec": node["spec"] }),
+    );
     assert_refused(&cluster, &apply, "another node has taken the node's name");
 
     let apply = saved(&cluster);
@@ -92,7 +104,11 @@ fn another_cluster_and_a_live_cluster_autoscaler_are_refused() {
     let cluster = TestCluster::with_work_to_do(2);
     let mut plan = cluster.run("--dry-run").report;
     plan["basis"]["clusterUid"] = json!("elsewhere");
-    assert_refused(&cluster, &format!("apply {}", save(&cluster, "other.json", &plan.to_string())), "another cluster");
+    assert_refused(
+        &cluster,
+        &format!("apply {}", save(&cluster, "other.json", &plan.to_string())),
+        "another cluster",
+    );
 
     let apply = saved(&cluster);
     cluster.hold_lease("cluster-autoscaler");
@@ -102,14 +118,20 @@ fn another_cluster_and_a_live_cluster_autoscaler_are_refused() {
 #[test]
 fn the_scripts_of_the_example_pipeline_plan_and_apply() {
     let cluster = TestCluster::with_work_to_do(2);
-    let workflow: Value =
-        serde_saphyr::from_str(&std::fs::read_to_string("jobs/examples/plan-then-apply.yaml").unwrap()).unwrap();
+    let workflow: Value = serde_saphyr::from_str(
+        &std::fs::read_to_string("jobs/examples/plan-then-apply.yaml").unwrap(),
+    )
+    .unwrap();
     let runner = tempfile::tempdir().unwrap();
     let read = |name: &str| std::fs::read_to_string(runner.path().join(name)).unwrap();
     let run_job = |job: &str| {
-        let step = items(&workflow["jobs"][job]["steps"]).iter().find(|step| step["id"] == job).unwrap();
+        let step =
+            items(&workflow["jobs"][job]["steps"]).iter().find(|step| step["id"] == job).unwrap();
         let mut command = shell(&cluster, step["run"].as_str().unwrap());
-        command.env("CREDENTIALS", std::fs::read_to_string(cluster.plane.directory.join("admin.kubeconfig")).unwrap());
+        command.env(
+            "CREDENTIALS",
+            std::fs::read_to_string(cluster.plane.directory.join("admin.kubeconfig")).unwrap(),
+        );
         command.current_dir(&runner).envs([
             ("RUNNER_TEMP", "."),
             ("GITHUB_OUTPUT", "output"),
@@ -141,7 +163,11 @@ fn an_approved_action_that_is_refused_fails_the_command() {
 fn an_undo_that_nobody_reviewed_is_not_left_for_the_next_pass_to_finish() {
     let cluster = TestCluster::new();
     cluster.capi.add(Group { stock: 0, ..group("web", 0) });
-    let plan = save(&cluster, "plan.json", &cluster.run("--dry-run --max-node-provision-time=0s").cleanly().stdout);
+    let plan = save(
+        &cluster,
+        "plan.json",
+        &cluster.run("--dry-run --max-node-provision-time=0s").cleanly().stdout,
+    );
     cluster.capi.patch("web", json!({ "spec": { "replicas": 2 } }));
     cluster.capi.reconcile();
 

@@ -33,7 +33,8 @@ struct Tally {
 #[test]
 fn the_scheduler_gives_the_same_answers() {
     let seeds = seeds("ORACLE_SEEDS", 0..3);
-    let mut tallies: BTreeMap<Rule, Tally> = Rule::ALL.iter().map(|rule| (*rule, Tally::default())).collect();
+    let mut tallies: BTreeMap<Rule, Tally> =
+        Rule::ALL.iter().map(|rule| (*rule, Tally::default())).collect();
     let (mut total, mut disagreements) = (Tally::default(), 0);
     for seed in seeds.clone() {
         let sample = generate(seed);
@@ -44,8 +45,12 @@ fn the_scheduler_gives_the_same_answers() {
             if ours.is_ok() != answers[pod].fits.contains(node) {
                 disagreements += 1;
                 if std::mem::replace(&mut shown, pod.to_owned()) != pod {
-                    let ours = ours.map_or_else(|refusal| refusal.to_string(), |()| "it fits".into());
-                    println!("seed {seed}, {pod} on {node}: we say {ours}; the scheduler: {}", answers[pod].message);
+                    let ours =
+                        ours.map_or_else(|refusal| refusal.to_string(), |()| "it fits".into());
+                    println!(
+                        "seed {seed}, {pod} on {node}: we say {ours}; the scheduler: {}",
+                        answers[pod].message
+                    );
                     println!("  {}\n  {}", sample.object(pod), sample.object(node));
                 }
                 return;
@@ -55,11 +60,15 @@ fn the_scheduler_gives_the_same_answers() {
             } else {
                 total.refusals += 1;
             }
-            let at_play =
-                |rule| [pod, node].iter().any(|name| sample.rules.get(*name).is_some_and(|all| all.contains(rule)));
+            let at_play = |rule| {
+                [pod, node]
+                    .iter()
+                    .any(|name| sample.rules.get(*name).is_some_and(|all| all.contains(rule)))
+            };
             for (rule, tally) in tallies.iter_mut().filter(|(rule, _)| at_play(*rule)) {
                 tally.fits += u32::from(ours.is_ok());
-                tally.refusals += u32::from(ours.as_ref().is_err_and(|refusal| rule.accounts_for(refusal)));
+                tally.refusals +=
+                    u32::from(ours.as_ref().is_err_and(|refusal| rule.accounts_for(refusal)));
             }
         });
     }
@@ -77,7 +86,8 @@ fn the_scheduler_gives_the_same_answers() {
     );
     assert_eq!(disagreements, 0);
     let is_thin = |tally: &Tally| (tally.fits.min(tally.refusals) as usize) < clusters / 4;
-    let thin: Vec<&Rule> = tallies.iter().filter(|(_, tally)| is_thin(tally)).map(|(rule, _)| rule).collect();
+    let thin: Vec<&Rule> =
+        tallies.iter().filter(|(_, tally)| is_thin(tally)).map(|(rule, _)| rule).collect();
     assert!(thin.is_empty(), "too few fits or refusals for {thin:?}");
 }
 
@@ -89,10 +99,18 @@ fn add_workload_objects(sample: &mut Sample) {
         let object = json!({ "metadata": { "name": "web" }, "spec": spec });
         sample.add(&format!("/{group}/namespaces/default/{plural}"), object);
     };
-    add("apis/apps/v1", "replicasets", json!({ "replicas": 3, "selector": selector, "template": template }));
+    add(
+        "apis/apps/v1",
+        "replicasets",
+        json!({ "replicas": 3, "selector": selector, "template": template }),
+    );
     add("apis/apps/v1", "statefulsets", json!({ "selector": selector, "template": template }));
     add("apis/apps/v1", "daemonsets", json!({ "selector": selector, "template": template }));
-    add("api/v1", "replicationcontrollers", json!({ "replicas": 0, "selector": labels, "template": template }));
+    add(
+        "api/v1",
+        "replicationcontrollers",
+        json!({ "replicas": 0, "selector": labels, "template": template }),
+    );
     let policy = "AlwaysAllow";
     add(
         "apis/policy/v1",
@@ -112,11 +130,19 @@ fn json_and_protobuf_give_the_same_snapshot() {
     let from_protobuf = loaded.read(None);
     let (_, workloads) = &from_protobuf;
     assert!(workloads.pods.len() > PROBES && workloads.storage.volumes.len() > 20);
-    assert_eq!((workloads.controllers.len(), workloads.daemon_sets.len(), workloads.budgets.len()), (4, 1, 1));
+    assert_eq!(
+        (workloads.controllers.len(), workloads.daemon_sets.len(), workloads.budgets.len()),
+        (4, 1, 1)
+    );
 
     // Some proxies ask the server for JSON whatever the client wants, and some refuse the client.
     let interceptors: [fn(&_) -> _; 2] = [
-        |_| Some(Fault::Rewrite(|request| request.headers.retain(|(name, _)| name != "accept"), |_| ())),
+        |_| {
+            Some(Fault::Rewrite(
+                |request| request.headers.retain(|(name, _)| name != "accept"),
+                |_| (),
+            ))
+        },
         |request: &crate::support::http::Request| {
             request.header("accept")?.contains("protobuf").then_some(Fault::Refuse(406))
         },

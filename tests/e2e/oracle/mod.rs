@@ -16,6 +16,7 @@ mod storage;
 /// The seeds to run: a few in CI, or the range in this variable, written like `0..50`.
 fn seeds(variable: &str, quick: std::ops::Range<u64>) -> std::ops::Range<u64> {
     let Ok(text) = std::env::var(variable) else { return quick };
-    let range = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    let range =
+        text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
     range.unwrap_or_else(|| panic!("{variable} must be a range like 0..50"))
 }

@@ -62,7 +62,9 @@ pub fn selector(random: &Random) -> Value {
     let expression = || {
         let (key, values) = random.pick(&LABELS);
         match random.pick(&["In", "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) {
-            operator @ ("In" | "NotIn") => json!({ "key": key, "operator": operator, "values": random.some(values) }),
+            operator @ ("In" | "NotIn") => {
+                json!({ "key": key, "operator": operator, "values": random.some(values) })
+            }
             operator @ ("Gt" | "Lt") => {
                 json!({ "key": "generation", "operator": operator, "values": [random.pick(LABELS[3].1)] })
             }
@@ -80,7 +82,9 @@ pub fn toleration(random: &Random) -> Value {
     let (key, effect) = (random.pick(&TAINT_KEYS), random.sometimes(2, random.pick(&EFFECTS)));
     match random.number(0..=6) {
         0 => json!({ "operator": "Exists", "effect": effect }),
-        1 => json!({ "key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": effect }),
+        1 => {
+            json!({ "key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": effect })
+        }
         2 | 3 => json!({ "key": key, "operator": "Exists", "effect": effect }),
         _ => {
             json!({ "key": key, "operator": random.sometimes(2, "Equal"), "value": random.pick(&TAINT_VALUES), "effect": effect })

@@ -35,7 +35,11 @@ fn one_pass_gives(cluster: &TestCluster, pods: u64, sizes: [u64; 3]) {
     settle(cluster, pods);
     cluster.run(ONLY_GROW).cleanly();
     assert_eq!(ZONES.map(|zone| cluster.capi.size(zone)), sizes);
-    assert_eq!(cluster.run(ONLY_GROW).cleanly().actions(), [""; 0], "the nodes on their way are counted");
+    assert_eq!(
+        cluster.run(ONLY_GROW).cleanly().actions(),
+        [""; 0],
+        "the nodes on their way are counted"
+    );
     cluster.capi.reconcile();
     assert_eq!(settle(cluster, pods), 0);
     assert_eq!(cluster.run(ONLY_GROW).cleanly().actions(), [""; 0]);
@@ -52,7 +56,12 @@ fn under_zone_spread() {
 fn under_zone_spread_with_one_pod_to_a_host() {
     let cluster = three_zones();
     for app in ["shop", "search"] {
-        cluster.deploy(app, 9, "500m", merged(over_zones(app), requiring("podAntiAffinity", HOSTNAME_LABEL, app)));
+        cluster.deploy(
+            app,
+            9,
+            "500m",
+            merged(over_zones(app), requiring("podAntiAffinity", HOSTNAME_LABEL, app)),
+        );
     }
     one_pass_gives(&cluster, 18, [3, 3, 3]);
 }

@@ -44,8 +44,11 @@ pub fn add_residents(random: &Random, claims: &Claims, sample: &mut Sample) {
             draft.apply(rule);
         }
         if random.one_in(10) {
-            let term =
-                draft.term(random.pick(&[Rule::PodAntiAffinity, Rule::NamespaceSelectors, Rule::AffinityLabelKeys]));
+            let term = draft.term(random.pick(&[
+                Rule::PodAntiAffinity,
+                Rule::NamespaceSelectors,
+                Rule::AffinityLabelKeys,
+            ]));
             draft.require("podAntiAffinity", term);
             sample.note(node, Rule::AntiAffinityOfOthers);
         }
@@ -122,14 +125,20 @@ impl<'a> Draft<'a> {
             Rule::Sidecars => {
                 for is_sidecar in [random.one_in(2), true, random.one_in(2)] {
                     let policy = json!({ "restartPolicy": is_sidecar.then_some("Always") });
-                    self.add_container("initContainers", merged(self.sized(if is_sidecar { 3 } else { 8 }), policy));
+                    self.add_container(
+                        "initContainers",
+                        merged(self.sized(if is_sidecar { 3 } else { 8 }), policy),
+                    );
                 }
             }
-            Rule::Overhead => self.pod["spec"]["runtimeClassName"] = random.pick(&RUNTIME_CLASSES).0.into(),
+            Rule::Overhead => {
+                self.pod["spec"]["runtimeClassName"] = random.pick(&RUNTIME_CLASSES).0.into()
+            }
             Rule::PodLevelResources => self.size_whole_pod(),
             Rule::InPlaceResize => self.resize(),
             Rule::ExtendedResources => {
-                let (name, amount) = random.pick(&[(GPU, "1"), (GPU, "2"), (GPU, "0"), ("hugepages-2Mi", "4Mi")]);
+                let (name, amount) =
+                    random.pick(&[(GPU, "1"), (GPU, "2"), (GPU, "0"), ("hugepages-2Mi", "4Mi")]);
                 let limits = json!({ name: amount, "cpu": "0" });
                 self.add_container(
                     random.pick(&["containers", "initContainers"]),
@@ -141,8 +150,13 @@ impl<'a> Draft<'a> {
                 self.add_container("containers", json!({ "resources": { "requests": requests } }));
             }
             Rule::NodeSelector => self.pod["spec"]["nodeSelector"] = nodes::labels(random),
-            Rule::NodeAffinity => self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = nodes::selector(random),
-            Rule::Taints => self.pod["spec"]["tolerations"] = random.repeat(1..=2, || nodes::toleration(random)).into(),
+            Rule::NodeAffinity => {
+                self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = nodes::selector(random)
+            }
+            Rule::Taints => {
+                self.pod["spec"]["tolerations"] =
+                    random.repeat(1..=2, || nodes::toleration(random)).into()
+            }
             Rule::HostPorts => self.open_port(),
             Rule::PodAffinity => {
                 for _ in 0..random.number(1..=2) {
@@ -162,10 +176,13 @@ impl<'a> Draft<'a> {
             | Rule::SpreadAffinityPolicy
             | Rule::SpreadTaintsPolicy
             | Rule::SpreadLabelKeys => self.spread(rule),
-            Rule::PodCount | Rule::Cordon | Rule::AntiAffinityOfOthers => unreachable!("{rule:?} is not a pod's"),
+            Rule::PodCount | Rule::Cordon | Rule::AntiAffinityOfOthers => {
+                unreachable!("{rule:?} is not a pod's")
+            }
             _ => {
                 self.pod["metadata"]["namespace"] = "default".into();
-                for (position, source) in self.claims.volumes(random, rule).into_iter().enumerate() {
+                for (position, source) in self.claims.volumes(random, rule).into_iter().enumerate()
+                {
                     let name = format!("{rule:?}-{position}").to_lowercase();
                     push(&mut self.pod["spec"]["volumes"], merged(source, json!({ "name": name })));
                 }
@@ -191,9 +208,16 @@ impl<'a> Draft<'a> {
         let (_, amounts) = resources.as_object().unwrap().iter().next().unwrap();
         for list in ["containers", "initContainers"] {
             for container in self.pod["spec"][list].as_array_mut().into_iter().flatten() {
-                for stated in container["resources"].as_object_mut().into_iter().flat_map(|kinds| kinds.values_mut()) {
+                for stated in container["resources"]
+                    .as_object_mut()
+                    .into_iter()
+                    .flat_map(|kinds| kinds.values_mut())
+                {
                     // A container with huge pages must name a CPU amount, if only zero.
-                    stated.as_object_mut().unwrap().retain(|name, amount| amounts[name].is_null() || amount == "0");
+                    stated
+                        .as_object_mut()
+                        .unwrap()
+                        .retain(|name, amount| amounts[name].is_null() || amount == "0");
                 }
             }
         }
@@ -202,8 +226,7 @@ impl<'a> Draft<'a> {
 
     fn resize(&mut self) {
         let random = self.random;
-        let amounts =
-            || json!({ "cpu": random.mostly(4, random.cpu(0..=5)), "memory": random.mostly(4, random.bytes(0..=5)) });
+        let amounts = || json!({ "cpu": random.mostly(4, random.cpu(0..=5)), "memory": random.mostly(4, random.bytes(0..=5)) });
         let statuses = |list: &str| -> Value {
             let status = |container: &Value| {
                 let resources = random.mostly(4, json!({ "requests": amounts() }));
@@ -211,8 +234,7 @@ impl<'a> Draft<'a> {
             };
             crate::support::items(&self.pod["spec"][list]).iter().map(status).collect()
         };
-        let pending =
-            json!({ "type": "PodResizePending", "status": "True", "reason": random.pick(&["Infeasible", "Deferred"]) });
+        let pending = json!({ "type": "PodResizePending", "status": "True", "reason": random.pick(&["Infeasible", "Deferred"]) });
         self.pod["status"] = json!({
             "phase": "Running",
             "conditions": [random.mostly(3, pending)],
@@ -233,7 +255,10 @@ impl<'a> Draft<'a> {
         self.pod["spec"]["hostNetwork"] = is_on_host_network.into();
         match random.number(0..=5) {
             0 => self.add_container("initContainers", json!({ "ports": [port] })),
-            1 => self.add_container("initContainers", json!({ "ports": [port], "restartPolicy": "Always" })),
+            1 => self.add_container(
+                "initContainers",
+                json!({ "ports": [port], "restartPolicy": "Always" }),
+            ),
             _ => self.add_container("containers", json!({ "ports": [port] })),
         }
     }
@@ -256,9 +281,12 @@ impl<'a> Draft<'a> {
         let mut term = json!({ "topologyKey": random.pick(&TOPOLOGY_KEYS), "labelSelector": self.pod_selector() });
         if rule == Rule::NamespaceSelectors {
             let by_team = json!({ "matchLabels": { "team": random.pick(&NAMESPACES).1 } });
-            let others = json!({ "matchExpressions": [{ "key": "team", "operator": "DoesNotExist" }] });
-            term["namespaceSelector"] = random.mostly(4, random.pick(&[json!({}), by_team, others]));
-            term["namespaces"] = random.sometimes(2, random.some(&["default", NAMESPACES[0].0, "absent"]));
+            let others =
+                json!({ "matchExpressions": [{ "key": "team", "operator": "DoesNotExist" }] });
+            term["namespaceSelector"] =
+                random.mostly(4, random.pick(&[json!({}), by_team, others]));
+            term["namespaces"] =
+                random.sometimes(2, random.some(&["default", NAMESPACES[0].0, "absent"]));
         }
         if rule == Rule::AffinityLabelKeys && !term["labelSelector"].is_null() {
             term[random.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["version"]);
@@ -274,8 +302,9 @@ impl<'a> Draft<'a> {
         let (random, key) = (self.random, self.random.pick(&TOPOLOGY_KEYS));
         let constraints = self.pod["spec"]["topologySpreadConstraints"].as_array_mut();
         // The API allows one constraint for each key, so a second rule goes into the first one's.
-        let earlier =
-            constraints.and_then(|all| Some(all.remove(all.iter().position(|one| one["topologyKey"] == key)?)));
+        let earlier = constraints.and_then(|all| {
+            Some(all.remove(all.iter().position(|one| one["topologyKey"] == key)?))
+        });
         let mut constraint = earlier.unwrap_or_else(|| {
             let mode = if rule == Rule::Spread && random.one_in(6) { "ScheduleAnyway" } else { "DoNotSchedule" };
             json!({ "topologyKey": key, "maxSkew": random.pick(&[1, 1, 2]), "whenUnsatisfiable": mode, "labelSelector": self.pod_selector() })
@@ -286,10 +315,13 @@ impl<'a> Draft<'a> {
                 constraint["minDomains"] = random.number(2..=5).into();
             }
             Rule::SpreadAffinityPolicy => {
-                constraint["nodeAffinityPolicy"] = random.mostly(3, random.pick(&["Honor", "Ignore"]));
-                let (key, value) = random.pick(&[(ZONE_LABEL, "east"), ("disk", "hdd"), ("rack", "r1")]);
+                constraint["nodeAffinityPolicy"] =
+                    random.mostly(3, random.pick(&["Honor", "Ignore"]));
+                let (key, value) =
+                    random.pick(&[(ZONE_LABEL, "east"), ("disk", "hdd"), ("rack", "r1")]);
                 let term = json!({ "matchExpressions": [{ "key": key, "operator": "NotIn", "values": [value] }] });
-                self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] = json!({ "nodeSelectorTerms": [term] });
+                self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] =
+                    json!({ "nodeSelectorTerms": [term] });
             }
             Rule::SpreadTaintsPolicy => {
                 constraint["nodeTaintsPolicy"] = random.pick(&["Honor", "Honor", "Ignore"]).into()

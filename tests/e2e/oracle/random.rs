@@ -56,7 +56,8 @@ impl Random {
         }
     }
 
-    /// Fifths of a GiB, most of which are no whole number of bytes, or about that much in other units.
+    /// Fifths of a GiB, most of which are no whole number of bytes, or about that much in other
+    /// units.
     pub fn bytes(&self, fifths: RangeInclusive<u64>) -> String {
         let fifths = self.number(fifths);
         match self.number(0..=11) {

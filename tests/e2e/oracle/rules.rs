@@ -25,7 +25,10 @@ rules! {
 impl Rule {
     /// These come of what a node is or holds, whatever the pod asks for.
     pub fn is_of_node(self) -> bool {
-        matches!(self, Self::InPlaceResize | Self::PodCount | Self::Cordon | Self::AntiAffinityOfOthers)
+        matches!(
+            self,
+            Self::InPlaceResize | Self::PodCount | Self::Cordon | Self::AntiAffinityOfOthers
+        )
     }
 
     pub fn accounts_for(self, refusal: &FilterFailure) -> bool {
@@ -36,7 +39,9 @@ impl Rule {
             | Self::Sidecars
             | Self::Overhead
             | Self::PodLevelResources
-            | Self::InPlaceResize => matches!(refusal, FilterFailure::Insufficient { resource: CPU | MEMORY, .. }),
+            | Self::InPlaceResize => {
+                matches!(refusal, FilterFailure::Insufficient { resource: CPU | MEMORY, .. })
+            }
             Self::ExtendedResources => {
                 matches!(refusal, FilterFailure::Insufficient { resource, .. } if resource.contains(['/', '2']))
             }
@@ -56,16 +61,25 @@ impl Rule {
                 matches!(refusal, FilterFailure::Affinity(_) | FilterFailure::AntiAffinity { .. })
             }
             Self::Spread => reason == Reason::TopologySpread,
-            Self::SpreadMinDomains | Self::SpreadAffinityPolicy | Self::SpreadTaintsPolicy | Self::SpreadLabelKeys => {
+            Self::SpreadMinDomains
+            | Self::SpreadAffinityPolicy
+            | Self::SpreadTaintsPolicy
+            | Self::SpreadLabelKeys => {
                 matches!(refusal, FilterFailure::Skew { .. })
             }
             Self::VolumeNodeAffinity | Self::AllowedTopologies => {
                 matches!(refusal, FilterFailure::VolumeAffinity { .. })
             }
             Self::VolumeZone => matches!(refusal, FilterFailure::VolumeZone { .. }),
-            Self::StaticVolumes | Self::StorageCapacity => matches!(refusal, FilterFailure::NoVolumeSpace { .. }),
-            Self::ClaimState | Self::ReadWriteOncePod => matches!(refusal, FilterFailure::Claim { .. }),
-            Self::EphemeralVolumes | Self::InlineDisks => matches!(reason, Reason::Volume | Reason::VolumeLimit),
+            Self::StaticVolumes | Self::StorageCapacity => {
+                matches!(refusal, FilterFailure::NoVolumeSpace { .. })
+            }
+            Self::ClaimState | Self::ReadWriteOncePod => {
+                matches!(refusal, FilterFailure::Claim { .. })
+            }
+            Self::EphemeralVolumes | Self::InlineDisks => {
+                matches!(reason, Reason::Volume | Reason::VolumeLimit)
+            }
             Self::AttachLimits => reason == Reason::VolumeLimit,
         }
     }

@@ -25,7 +25,8 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// A `status` is set once the object exists, and a `deletionTimestamp` stands for asking to delete it.
+    /// A `status` is set once the object exists, and a `deletionTimestamp` stands for asking to
+    /// delete it.
     pub fn add(&mut self, collection: &str, object: Value) {
         self.objects.push((collection.to_owned(), without_nulls(object)));
     }
@@ -51,14 +52,22 @@ impl Sample {
             if let [owner] = items(&original["metadata"]["ownerReferences"])
                 && owner["uid"].is_null()
             {
-                object["metadata"]["ownerReferences"][0]["uid"] = uids[owner["name"].as_str().unwrap()].clone();
+                object["metadata"]["ownerReferences"][0]["uid"] =
+                    uids[owner["name"].as_str().unwrap()].clone();
             }
             let (created, name) = (kube.create(collection, object), name(original));
             if original.get("status").is_some() && !collection.ends_with("/nodes") {
-                kube.patch(collection, &format!("{name}/status"), json!({ "status": original["status"] }));
+                kube.patch(
+                    collection,
+                    &format!("{name}/status"),
+                    json!({ "status": original["status"] }),
+                );
             }
             if !original["metadata"]["deletionTimestamp"].is_null() {
-                assert_eq!(kube.request("DELETE", &format!("{collection}/{name}"), None).unwrap().0, 200);
+                assert_eq!(
+                    kube.request("DELETE", &format!("{collection}/{name}"), None).unwrap().0,
+                    200
+                );
             }
             uids.insert(name, created["metadata"]["uid"].clone());
         }
@@ -74,7 +83,9 @@ fn without_nulls(value: Value) -> Value {
             let present = fields.into_iter().filter(|(_, value)| !value.is_null());
             present.map(|(key, value)| (key, without_nulls(value))).collect()
         }
-        Value::Array(values) => values.into_iter().filter(|value| !value.is_null()).map(without_nulls).collect(),
+        Value::Array(values) => {
+            values.into_iter().filter(|value| !value.is_null()).map(without_nulls).collect()
+        }
         value => value,
     }
 }

@@ -1,7 +1,8 @@
 //! Asks the real scheduler, and then our own code, on which nodes each unbound pod could run.
 //!
-//! The scheduler shows an extender the nodes that passed all its filters. Ours refuses each by name,
-//! so nothing is ever bound, every probe meets the same cluster, and the answer lands in its status.
+//! The scheduler shows an extender the nodes that passed all its filters. Ours refuses each by
+//! name, so nothing is ever bound, every probe meets the same cluster, and the answer lands in its
+//! status.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
@@ -14,7 +15,9 @@ use autoscale::scheduling::{ClusterSnapshot, FilterFailure, Origin};
 use autoscale::settings::Settings;
 use serde_json::{Value, json};
 
-use super::sample::{ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, Sample, VOLUMES};
+use super::sample::{
+    ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, Sample, VOLUMES,
+};
 use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane, program};
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::NODES;
@@ -25,7 +28,8 @@ use crate::support::{etcd, items, name, wait_until};
 /// Each with its `team` label.
 pub const NAMESPACES: [(&str, &str); 2] = [("blue", "sea"), ("green", "land")];
 /// Each with its overhead of CPU and of memory.
-pub const RUNTIME_CLASSES: [(&str, &str, &str); 2] = [("light", "250m", "0.2Gi"), ("heavy", "2", "1.8Gi")];
+pub const RUNTIME_CLASSES: [(&str, &str, &str); 2] =
+    [("light", "250m", "0.2Gi"), ("heavy", "2", "1.8Gi")];
 /// Each collection, and its name in etcd.
 const KINDS: [(&str, &str); 9] = [
     ("/api/v1/pods", "pods"),
@@ -43,7 +47,10 @@ const KINDS: [(&str, &str); 9] = [
 static PLANES: Pool = Pool::new(1, || {
     let plane = ControlPlane::start_api();
     for (name, team) in NAMESPACES {
-        plane.admin.create("/api/v1/namespaces", json!({ "metadata": { "name": name, "labels": { "team": team } } }));
+        plane.admin.create(
+            "/api/v1/namespaces",
+            json!({ "metadata": { "name": name, "labels": { "team": team } } }),
+        );
     }
     for (name, cpu, memory) in RUNTIME_CLASSES {
         let overhead = json!({ "podFixed": { "cpu": cpu, "memory": memory } });
@@ -78,7 +85,8 @@ impl LoadedSample {
         Self(plane)
     }
 
-    /// By pod. A scheduler is started for each sample, since one that runs cannot say when it has caught up.
+    /// By pod. A scheduler is started for each sample, since one that runs cannot say when it has
+    /// caught up.
     pub fn scheduler_answers(&self) -> BTreeMap<String, SchedulerAnswer> {
         let (plane, extender) = (&self.0, Server::start(|stream| stream, refuse_by_name));
         let config = json!({
@@ -91,13 +99,21 @@ impl LoadedSample {
         });
         let path = plane.directory.join("judge.json");
         std::fs::write(&path, config.to_string()).unwrap();
-        let _scheduler =
-            Running::start(Command::new(program("kube-scheduler")).arg("--secure-port=0").arg("--config").arg(path));
+        let _scheduler = Running::start(
+            Command::new(program("kube-scheduler"))
+                .arg("--secure-port=0")
+                .arg("--config")
+                .arg(path),
+        );
         let mut answers = None;
         wait_until("the scheduler has judged every probe", || {
             std::thread::sleep(std::time::Duration::from_millis(400));
-            let probes = plane.admin.list("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=");
-            answers = probes.iter().map(|pod| Some((name(pod).to_owned(), answer_in_status(pod)?))).collect();
+            let probes =
+                plane.admin.list("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=");
+            answers = probes
+                .iter()
+                .map(|pod| Some((name(pod).to_owned(), answer_in_status(pod)?)))
+                .collect();
             answers.is_some()
         });
         answers.unwrap()
@@ -106,19 +122,26 @@ impl LoadedSample {
     /// The cluster as a pass reads it from `server`, or else straight from the API server.
     pub fn read(&self, server: Option<&str>) -> (Vec<Node>, Workloads) {
         let kubeconfig = self.0.kubeconfig("reader", server.unwrap_or(&self.0.url), ADMIN_TOKEN);
-        let address = connect::Address { kubeconfig: Some(&kubeconfig), ..connect::Address::default() };
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let api =
-                connect::workload(address, &Rc::new(PassContext::new(Settings::default().timeout))).await.unwrap();
-            let cluster = LiveCluster { api: &api, priorities_namespace: None, own_pod: None };
-            let (mut nodes, (workloads, mut limits)) =
-                futures::try_join!(cluster.nodes(), cluster.workloads()).unwrap();
-            assert_eq!(workloads.gaps, []);
-            for node in &mut nodes {
-                node.volume_limits = limits.remove(&node.name).unwrap_or_default();
-            }
-            (nodes, workloads)
-        })
+        let address =
+            connect::Address { kubeconfig: Some(&kubeconfig), ..connect::Address::default() };
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
+            async {
+                let api = connect::workload(
+                    address,
+                    &Rc::new(PassContext::new(Settings::default().timeout)),
+                )
+                .await
+                .unwrap();
+                let cluster = LiveCluster { api: &api, priorities_namespace: None, own_pod: None };
+                let (mut nodes, (workloads, mut limits)) =
+                    futures::try_join!(cluster.nodes(), cluster.workloads()).unwrap();
+                assert_eq!(workloads.gaps, []);
+                for node in &mut nodes {
+                    node.volume_limits = limits.remove(&node.name).unwrap_or_default();
+                }
+                (nodes, workloads)
+            },
+        )
     }
 
     pub fn plane(&self) -> &ControlPlane {
@@ -139,7 +162,8 @@ impl LoadedSample {
         for (turn, pod) in workloads.pods.iter().filter(|pod| pod.node().is_none()).enumerate() {
             // The planner only ever asks a simulated that has been through trials.
             let (before, slot) = (simulated.checkpoint(), turn % nodes.len());
-            let spare = simulated.add_node(std::borrow::Cow::Borrowed(&nodes[slot]), Origin::Template);
+            let spare =
+                simulated.add_node(std::borrow::Cow::Borrowed(&nodes[slot]), Origin::Template);
             for pod in simulated.clear(slot).into_iter().chain([pod]) {
                 simulated.place(pod, spare);
             }
@@ -160,12 +184,21 @@ fn refuse_by_name(request: Request) -> Answer {
     let passed = request.json();
     let names = items(&passed["NodeNames"]).iter().filter_map(Value::as_str);
     let refused: Value = names.map(|node| (node, format!("<{node}>"))).collect();
-    Answer::Respond(Response::json(200, &json!({ "NodeNames": [], "FailedAndUnresolvableNodes": refused })))
+    Answer::Respond(Response::json(
+        200,
+        &json!({ "NodeNames": [], "FailedAndUnresolvableNodes": refused }),
+    ))
 }
 
 fn answer_in_status(pod: &Value) -> Option<SchedulerAnswer> {
-    let scheduled = items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "PodScheduled")?;
+    let scheduled = items(&pod["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == "PodScheduled")?;
     let message = scheduled["message"].as_str()?.to_owned();
-    let fits = message.split('<').skip(1).filter_map(|rest| Some(rest.split_once('>')?.0.to_owned())).collect();
+    let fits = message
+        .split('<')
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once('>')?.0.to_owned()))
+        .collect();
     Some(SchedulerAnswer { fits, message })
 }

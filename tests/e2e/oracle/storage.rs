@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::nodes::{self, ZONES};
 use super::random::Random;
 use super::rules::Rule;
-use super::sample::{ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, DELETED, Sample, VOLUMES};
+use super::sample::{
+    ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, DELETED, Sample, VOLUMES,
+};
 use crate::support::merged;
 
 pub const LIMITED: &str = "limited.example.com";
@@ -16,7 +18,8 @@ pub const AZURE: &str = "disk.csi.azure.com";
 pub const UNLIMITED: &str = "unlimited.example.com";
 pub const BY_HAND: &str = "kubernetes.io/no-provisioner";
 const TRACKED: &str = "tracked.example.com";
-const MIGRATED: &str = "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/cinder,kubernetes.io/gce-pd";
+const MIGRATED: &str =
+    "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/cinder,kubernetes.io/gce-pd";
 
 /// Adds what the claim of this name needs and returns it, or null if it is to be missing.
 type MakeClaim = fn(&Random, &str, &mut Sample) -> Value;
@@ -110,7 +113,8 @@ pub fn add(random: &Random, sample: &mut Sample) -> Claims {
         (Rule::ReadWriteOncePod, 4, for_one_pod),
     ];
     for (rule, count, make) in kinds {
-        let names: Vec<String> = (0..count).map(|serial| format!("{rule:?}-{serial}").to_lowercase()).collect();
+        let names: Vec<String> =
+            (0..count).map(|serial| format!("{rule:?}-{serial}").to_lowercase()).collect();
         for name in &names {
             let claim = make(random, name, sample);
             (!claim.is_null()).then(|| sample.add(CLAIMS, claim));
@@ -120,7 +124,8 @@ pub fn add(random: &Random, sample: &mut Sample) -> Claims {
     Claims(claims)
 }
 
-/// Plays the controller that makes a claim for a pod's ephemeral volume, which may lag or meet a namesake.
+/// Plays the controller that makes a claim for a pod's ephemeral volume, which may lag or meet a
+/// namesake.
 pub fn add_ephemeral_claim(random: &Random, pod: &str, sample: &mut Sample) {
     let name = format!("{pod}-ephemeralvolumes-0");
     let owner = json!({ "apiVersion": "v1", "kind": "Pod", "name": pod, "controller": true, "uid": random.sometimes(8, "another") });
@@ -134,17 +139,29 @@ fn add_drivers(random: &Random, sample: &mut Sample) {
     sample.add(CLASSES, class("limited", LIMITED));
     sample.add(CLASSES, class("in-tree", "kubernetes.io/azure-disk"));
     sample.add(CLASSES, class("by-hand", BY_HAND));
-    sample.add(CLASSES, merged(class("at-once", UNLIMITED), json!({ "volumeBindingMode": "Immediate" })));
+    sample.add(
+        CLASSES,
+        merged(class("at-once", UNLIMITED), json!({ "volumeBindingMode": "Immediate" })),
+    );
     sample
         .add(CSI_DRIVERS, json!({ "metadata": { "name": TRACKED }, "spec": { "storageCapacity": !random.one_in(8) } }));
     for node in nodes::NAMES {
         if random.one_in(8) {
             continue;
         }
-        let drivers = [LIMITED, AZURE, "ebs.csi.aws.com", "pd.csi.storage.gke.io", "cinder.csi.openstack.org"];
+        let drivers = [
+            LIMITED,
+            AZURE,
+            "ebs.csi.aws.com",
+            "pd.csi.storage.gke.io",
+            "cinder.csi.openstack.org",
+        ];
         sample.add(
             CSI_NODES,
-            csi_node(node, &drivers.map(|driver| (driver, (!random.one_in(6)).then(|| random.number(0..=2))))),
+            csi_node(
+                node,
+                &drivers.map(|driver| (driver, (!random.one_in(6)).then(|| random.number(0..=2)))),
+            ),
         );
     }
 }
@@ -156,10 +173,13 @@ fn with_node_affinity(random: &Random, name: &str, sample: &mut Sample) -> Value
 }
 
 fn with_zone(random: &Random, name: &str, sample: &mut Sample) -> Value {
-    let zones = if random.one_in(8) { "east____west".into() } else { random.some(&ZONES).join("__") };
-    let labels =
-        json!({ random.pick(&[ZONE_LABEL, LEGACY_ZONE_LABEL]): zones, REGION_LABEL: random.sometimes(4, "earth") });
-    sample.add(VOLUMES, merged(volume(name, csi(UNLIMITED, name)), json!({ "metadata": { "labels": labels } })));
+    let zones =
+        if random.one_in(8) { "east____west".into() } else { random.some(&ZONES).join("__") };
+    let labels = json!({ random.pick(&[ZONE_LABEL, LEGACY_ZONE_LABEL]): zones, REGION_LABEL: random.sometimes(4, "earth") });
+    sample.add(
+        VOLUMES,
+        merged(volume(name, csi(UNLIMITED, name)), json!({ "metadata": { "labels": labels } })),
+    );
     bound_claim(name)
 }
 
@@ -183,16 +203,17 @@ fn with_static_volumes(random: &Random, name: &str, sample: &mut Sample) -> Valu
     for serial in 0..2 {
         let name_here = format!("{name}-{serial}");
         // Sizes differ, as the scheduler's choice between equals is not fixed.
-        let mut made = merged(volume(&name_here, csi(UNLIMITED, &name_here)), json!({ "spec": traits() }));
-        made["spec"]["capacity"]["storage"] = format!("{}Ki", random.number(1 << 20..=5 << 20)).into();
+        let mut made =
+            merged(volume(&name_here, csi(UNLIMITED, &name_here)), json!({ "spec": traits() }));
+        made["spec"]["capacity"]["storage"] =
+            format!("{}Ki", random.number(1 << 20..=5 << 20)).into();
         let nodes = json!({ "key": "kubernetes.io/hostname", "operator": "In", "values": random.some(&nodes::NAMES) });
         let required = if random.one_in(3) {
             nodes::selector(random)
         } else {
             json!({ "nodeSelectorTerms": [{ "matchExpressions": [nodes] }] })
         };
-        let reservation =
-            json!({ "namespace": "default", "name": name, "uid": random.sometimes(2, "an-earlier-claim") });
+        let reservation = json!({ "namespace": "default", "name": name, "uid": random.sometimes(2, "an-earlier-claim") });
         let details = json!({
             "metadata": { "labels": { "tier": random.pick(&["gold", "tin"]) }, "deletionTimestamp": random.sometimes(10, DELETED) },
             "spec": { "storageClassName": "by-hand", "nodeAffinity": { "required": required }, "claimRef": (serial == 0 && random.one_in(3)).then_some(reservation) },
@@ -201,7 +222,8 @@ fn with_static_volumes(random: &Random, name: &str, sample: &mut Sample) -> Valu
         sample.add(VOLUMES, merged(made, details));
     }
     let mut wants = traits();
-    wants["resources"] = json!({ "requests": { "storage": format!("{}Mi", random.number(500..=3000)) } });
+    wants["resources"] =
+        json!({ "requests": { "storage": format!("{}Mi", random.number(500..=3000)) } });
     wants["selector"] = random.sometimes(5, json!({ "matchLabels": { "tier": "gold" } }));
     merged(claim(name, "by-hand"), json!({ "spec": wants }))
 }
@@ -209,8 +231,11 @@ fn with_static_volumes(random: &Random, name: &str, sample: &mut Sample) -> Valu
 fn with_capacity(random: &Random, name: &str, sample: &mut Sample) -> Value {
     sample.add(CLASSES, class(name, TRACKED));
     for serial in 0..random.number(1..=3) {
-        let nodes =
-            if random.one_in(8) { json!({}) } else { json!({ "matchLabels": { ZONE_LABEL: random.pick(&ZONES) } }) };
+        let nodes = if random.one_in(8) {
+            json!({})
+        } else {
+            json!({ "matchLabels": { ZONE_LABEL: random.pick(&ZONES) } })
+        };
         let record = json!({
             "metadata": { "name": format!("{name}-{serial}") },
             "storageClassName": name,
@@ -234,7 +259,9 @@ fn in_odd_state(random: &Random, name: &str, sample: &mut Sample) -> Value {
         2 => merged(bound_claim(name), json!({ "metadata": { "deletionTimestamp": DELETED } })),
         3 => merged(bound_claim(name), json!({ "status": { "phase": "Lost" } })),
         4 => merged(claim(name, "plain"), json!({ "spec": { "volumeName": name } })),
-        5 | 6 => annotated("plain", "volume.kubernetes.io/selected-node", random.pick(&nodes::NAMES)),
+        5 | 6 => {
+            annotated("plain", "volume.kubernetes.io/selected-node", random.pick(&nodes::NAMES))
+        }
         7 => merged(
             annotated("", "volume.beta.kubernetes.io/storage-class", "plain"),
             json!({ "spec": { "storageClassName": null } }),
@@ -251,7 +278,9 @@ fn attachable(random: &Random, name: &str, sample: &mut Sample) -> Value {
         _ => (LIMITED, csi(LIMITED, name)),
     };
     sample.add(VOLUMES, volume(name, source));
-    random.one_in(2).then(|| sample.add(ATTACHMENTS, attachment(name, driver, random.pick(&nodes::NAMES))));
+    random
+        .one_in(2)
+        .then(|| sample.add(ATTACHMENTS, attachment(name, driver, random.pick(&nodes::NAMES))));
     bound_claim(name)
 }
 

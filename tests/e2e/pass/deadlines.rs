@@ -31,7 +31,10 @@ fn hang(cluster: &TestCluster, method: &'static str, path: &'static str) -> Arc<
 }
 
 fn failed_pass_in_status(cluster: &TestCluster) -> Option<Value> {
-    items(&cluster.run("status").report["attention"]).iter().find(|it| it["reason"] == "pass-failed").cloned()
+    items(&cluster.run("status").report["attention"])
+        .iter()
+        .find(|it| it["reason"] == "pass-failed")
+        .cloned()
 }
 
 #[test]
@@ -41,11 +44,17 @@ fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
     let metrics = folder.path().join("autoscale.prom");
     for (method, path) in [("PATCH", "/grows"), ("GET", "/pods")] {
         let has_come = hang(&cluster, method, path);
-        let running = Running::start(&mut cluster.command(&format!("{PATIENT} --metrics-file={}", metrics.display())));
+        let running = Running::start(
+            &mut cluster.command(&format!("{PATIENT} --metrics-file={}", metrics.display())),
+        );
         wait_until("the request has come", || has_come.load(Ordering::SeqCst));
         signal(running.id(), "TERM");
         assert_eq!(cluster.finish(running).exits(1).report["status"], "failed");
-        assert!(std::fs::read_to_string(&metrics).unwrap().contains("\nautoscale_last_pass_succeeded 0\n"));
+        assert!(
+            std::fs::read_to_string(&metrics)
+                .unwrap()
+                .contains("\nautoscale_last_pass_succeeded 0\n")
+        );
 
         cluster.proxy.stop_intercepting();
         let finding = failed_pass_in_status(&cluster).unwrap();
@@ -109,9 +118,18 @@ fn a_sign_in_plug_in_that_hangs_fails_the_pass_in_its_report_and_metrics() {
     std::fs::write(folder.path().join("config"), kubeconfig.to_string()).unwrap();
 
     let mut command = binary();
-    command.current_dir(&folder).args(["--kubeconfig=config", "--metrics-file=page", "--timeout=1s", "--output=json"]);
+    command.current_dir(&folder).args([
+        "--kubeconfig=config",
+        "--metrics-file=page",
+        "--timeout=1s",
+        "--output=json",
+    ]);
     let run = Running::start(&mut command).finish(|| {}).exits(1);
-    assert!(run.report["cause"]["message"].as_str().unwrap().starts_with("cannot sign in"), "{}", run.stdout);
+    assert!(
+        run.report["cause"]["message"].as_str().unwrap().starts_with("cannot sign in"),
+        "{}",
+        run.stdout
+    );
     let page = std::fs::read_to_string(folder.path().join("page")).unwrap();
     assert!(page.contains("\nautoscale_last_pass_succeeded 0\n"));
 }

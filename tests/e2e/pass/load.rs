@@ -18,14 +18,16 @@ fn requests(run: &Run) -> Vec<String> {
     all
 }
 
-/// How many such requests come at once. The first is held until the bound is reached, and the rest behind it.
+/// How many such requests come at once. The first is held until the bound is reached, and the rest
+/// behind it.
 fn count_first_wave(
     cluster: &TestCluster,
     method: &'static str,
     path: &'static str,
     bound: usize,
 ) -> Arc<Mutex<Option<usize>>> {
-    let (arrivals, first_wave) = (Arc::new((Mutex::new(0), Condvar::new())), Arc::new(Mutex::new(None)));
+    let (arrivals, first_wave) =
+        (Arc::new((Mutex::new(0), Condvar::new())), Arc::new(Mutex::new(None)));
     let wave = first_wave.clone();
     cluster.proxy.intercept(move |request| {
         let (count, arrived) = &*arrivals;
@@ -33,7 +35,9 @@ fn count_first_wave(
         *count.lock().unwrap() += 1;
         arrived.notify_all();
         wave.lock().unwrap().get_or_insert_with(|| {
-            let wait_for = |count, wanted, time| arrived.wait_timeout_while(count, time, |n| *n < wanted).unwrap().0;
+            let wait_for = |count, wanted, time| {
+                arrived.wait_timeout_while(count, time, |n| *n < wanted).unwrap().0
+            };
             let full = wait_for(count.lock().unwrap(), bound, Duration::from_secs(30));
             *wait_for(full, bound + 1, Duration::from_millis(300))
         });
@@ -53,7 +57,8 @@ fn an_idle_pass_writes_only_the_lease_and_the_status_and_asks_the_same_of_a_larg
         cluster.run("").cleanly()
     };
     let small = idle_pass(3);
-    let mut written: Vec<&str> = small.writes().iter().map(|write| write.path.rsplit('/').next().unwrap()).collect();
+    let mut written: Vec<&str> =
+        small.writes().iter().map(|write| write.path.rsplit('/').next().unwrap()).collect();
     written.sort_unstable();
     written.dedup();
     assert_eq!(written, ["autoscale", "cluster-autoscaler-status"]);

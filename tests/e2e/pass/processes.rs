@@ -21,7 +21,8 @@ fn holder(cluster: &TestCluster) -> Value {
 
 fn hand_lease_to(cluster: &TestCluster, holder: &str, renewed: SystemTime) {
     let renewed = humantime::format_rfc3339_micros(renewed).to_string();
-    let spec = json!({ "holderIdentity": holder, "leaseDurationSeconds": 600, "renewTime": renewed });
+    let spec =
+        json!({ "holderIdentity": holder, "leaseDurationSeconds": 600, "renewTime": renewed });
     cluster.kube.patch(LEASES, "autoscale", json!({ "spec": spec })).unwrap();
 }
 
@@ -35,7 +36,10 @@ fn eight_passes_at_once_act_as_one() {
     cluster.await_pods(0, 2);
 
     // First with no Lease, then with one that was released.
-    for expected in [vec!["scale-up web 0->2 done", "drain-node pool-1 done", "remove-nodes pool 2->1 done"], vec![]] {
+    for expected in [
+        vec!["scale-up web 0->2 done", "drain-node pool-1 done", "remove-nodes pool 2->1 done"],
+        vec![],
+    ] {
         // None may try for the Lease until all have seen it free.
         let arrived = AtomicUsize::new(0);
         cluster.proxy.intercept(move |request| {
@@ -46,13 +50,21 @@ fn eight_passes_at_once_act_as_one() {
             None
         });
         let flags = format!("{AT_ONCE} --timeout=5m --leader-elect-lease-duration=5m");
-        let all: Vec<Running> = (0..PASSES).map(|_| Running::start(&mut cluster.command(&flags))).collect();
-        let runs: Vec<Run> = all.into_iter().map(|running| cluster.finish(running).cleanly()).collect();
+        let all: Vec<Running> =
+            (0..PASSES).map(|_| Running::start(&mut cluster.command(&flags))).collect();
+        let runs: Vec<Run> =
+            all.into_iter().map(|running| cluster.finish(running).cleanly()).collect();
 
         assert_eq!(runs.iter().filter(|run| run.report["status"] == "ran").count(), 1);
-        assert_eq!(runs.iter().filter(|run| run.report["cause"]["reason"] == "locked").count(), PASSES - 1);
+        assert_eq!(
+            runs.iter().filter(|run| run.report["cause"]["reason"] == "locked").count(),
+            PASSES - 1
+        );
         assert_eq!(runs.iter().flat_map(Run::actions).collect::<Vec<_>>(), expected);
-        assert_eq!((cluster.capi.size("web"), cluster.capi.size("pool"), holder(&cluster)), (2, 1, Value::Null));
+        assert_eq!(
+            (cluster.capi.size("web"), cluster.capi.size("pool"), holder(&cluster)),
+            (2, 1, Value::Null)
+        );
     }
 }
 
@@ -67,8 +79,10 @@ fn a_holder_that_wakes_after_its_lease_changes_nothing() {
             has_arrived.send(()).unwrap();
             leave.recv().unwrap();
         });
-        let running =
-            Running::start(&mut cluster.command(&format!("{AT_ONCE} --timeout=5m --leader-elect-lease-duration=2s")));
+        let running = Running::start(
+            &mut cluster
+                .command(&format!("{AT_ONCE} --timeout=5m --leader-elect-lease-duration=2s")),
+        );
         arrival.recv().unwrap();
         signal(running.id(), "STOP");
         // The process goes by its own clocks here, so this wait has to be real.
@@ -94,11 +108,22 @@ fn sigterm_in_a_drain_frees_the_lock_and_the_next_pass_finishes() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 2));
     cluster.bare_pod("web-1", "anchor", "3", json!({}));
-    cluster.deploy_on("web-2", "shop", "500m", json!({ "metadata": { "labels": { kubelet::SLOW_TO_STOP: "yes" } } }));
+    cluster.deploy_on(
+        "web-2",
+        "shop",
+        "500m",
+        json!({ "metadata": { "labels": { kubelet::SLOW_TO_STOP: "yes" } } }),
+    );
     cluster.await_pods(2, 0);
 
     let running = Running::start(&mut cluster.command(AT_ONCE));
-    let stopping = || cluster.kube.list(PODS).into_iter().find(|pod| !pod["metadata"]["deletionTimestamp"].is_null());
+    let stopping = || {
+        cluster
+            .kube
+            .list(PODS)
+            .into_iter()
+            .find(|pod| !pod["metadata"]["deletionTimestamp"].is_null())
+    };
     wait_until("the pod is evicted", || stopping().is_some());
     signal(running.id(), "TERM");
     let run = cluster.finish(running).exits(0);
@@ -110,7 +135,10 @@ fn sigterm_in_a_drain_frees_the_lock_and_the_next_pass_finishes() {
     cluster.await_pods(2, 0);
     cluster.run(AT_ONCE).cleanly();
     cluster.capi.reconcile();
-    assert_eq!((cluster.capi.ledger().deleted, cluster.capi.ledger().killed_pods), (vec!["web-2".to_owned()], vec![]));
+    assert_eq!(
+        (cluster.capi.ledger().deleted, cluster.capi.ledger().killed_pods),
+        (vec!["web-2".to_owned()], vec![])
+    );
 }
 
 #[test]
@@ -120,14 +148,21 @@ fn sigterm_ends_a_pass_that_waits_for_a_server() {
     let waiting = Arc::new(AtomicUsize::new(0));
     let count = waiting.clone();
     cluster.proxy.intercept(move |request| {
-        request.is("GET", "/pods").then(|| count.fetch_add(1, Ordering::SeqCst)).map(|_| Fault::Hang)
+        request
+            .is("GET", "/pods")
+            .then(|| count.fetch_add(1, Ordering::SeqCst))
+            .map(|_| Fault::Hang)
     });
     let running = Running::start(&mut cluster.command(&format!("{AT_ONCE} --timeout=1h")));
     wait_until("the pass lists pods", || waiting.load(Ordering::SeqCst) > 0);
     signal(running.id(), "TERM");
 
     let run = cluster.finish(running).exits(1);
-    assert!(run.report["cause"]["message"].as_str().unwrap().contains("told to stop"), "{}", run.stdout);
+    assert!(
+        run.report["cause"]["message"].as_str().unwrap().contains("told to stop"),
+        "{}",
+        run.stdout
+    );
     assert_eq!((cluster.capi.size("web"), holder(&cluster)), (1, Value::Null));
 }
 
@@ -142,7 +177,10 @@ fn a_local_clock_that_is_an_hour_off_changes_no_decision() {
             cluster.kube.get(NODES, "web-1").unwrap()["metadata"]["annotations"]["autoscale/node-state"].clone();
         let state: Value = serde_json::from_str(state.as_str().unwrap()).unwrap();
         let since = humantime::parse_rfc3339(state["unneededSince"].as_str().unwrap()).unwrap();
-        assert!(cluster.proxy.now().duration_since(since).unwrap() < Duration::from_secs(1800), "{state}");
+        assert!(
+            cluster.proxy.now().duration_since(since).unwrap() < Duration::from_secs(1800),
+            "{state}"
+        );
 
         hand_lease_to(&cluster, "other", cluster.proxy.now() - Duration::from_secs(5 * 60));
         assert_eq!(cluster.run("").cleanly().report["cause"]["reason"], "locked");
@@ -161,7 +199,11 @@ fn closed_or_full_outputs_cause_no_panic() {
     let closed = || Stdio::from(std::io::pipe().unwrap().1);
     for format in ["text", "json", "yaml"] {
         let mut command = cluster.command(&format!("{AT_ONCE} --v=5 --output={format}"));
-        assert_eq!(command.stdout(closed()).stderr(closed()).status().unwrap().code(), Some(0), "{format}");
+        assert_eq!(
+            command.stdout(closed()).stderr(closed()).status().unwrap().code(),
+            Some(0),
+            "{format}"
+        );
     }
     assert_eq!((cluster.capi.size("web"), holder(&cluster)), (0, Value::Null));
 

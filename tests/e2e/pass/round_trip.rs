@@ -33,7 +33,10 @@ fn grow_and_shrink(cluster: &TestCluster, kind: Kind) {
     assert_eq!((survivors.len(), cluster.capi.size("web")), (1, 1));
     assert_eq!((ledger.created.len(), ledger.deleted.len(), ledger.killed_pods), (3, 2, vec![]));
     assert_eq!(cluster.marks(&survivors[0]), [""; 0]);
-    assert_eq!((cluster.events("ScaledUpGroup").len(), cluster.events("TriggeredScaleUp").len()), (1, 6));
+    assert_eq!(
+        (cluster.events("ScaledUpGroup").len(), cluster.events("TriggeredScaleUp").len()),
+        (1, 6)
+    );
 }
 
 #[test]
@@ -54,8 +57,12 @@ fn a_machine_pool_grows_and_shrinks() {
 #[test]
 fn v1beta1_groups_of_every_kind_grow_from_zero_and_shrink_back() {
     let cluster = TestCluster::with_version("v1beta1");
-    let kinds =
-        [("a", Kind::Deployment), ("b", Kind::Set), ("c", Kind::PoolWithMachines), ("d", Kind::PoolWithoutMachines)];
+    let kinds = [
+        ("a", Kind::Deployment),
+        ("b", Kind::Set),
+        ("c", Kind::PoolWithMachines),
+        ("d", Kind::PoolWithoutMachines),
+    ];
     for (name, kind) in kinds {
         cluster.capi.add(Group { kind, ..group(name, 0) });
         cluster.deploy(name, 1, "3", crate::support::cluster::only_in(name));
@@ -100,7 +107,10 @@ fn the_management_cluster_may_be_another_one() {
     cluster.scale("shop", 0);
     cluster.await_pods(0, 0);
     cluster.run(&flags).cleanly();
-    assert_eq!((capi.size("web"), capi.marked_machines()), (0, vec!["web-1".to_owned(), "web-2".to_owned()]));
+    assert_eq!(
+        (capi.size("web"), capi.marked_machines()),
+        (0, vec!["web-1".to_owned(), "web-2".to_owned()])
+    );
     assert!(
         management.admin.get(crate::support::kube::LEASES, "autoscale").is_none(),
         "the Lease lives in the workload cluster"

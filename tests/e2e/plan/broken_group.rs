@@ -28,7 +28,9 @@ fn a_group_whose_size_cannot_be_read_is_reported_and_the_others_scale_both_ways(
     let run = cluster.run(AT_ONCE).exits(0);
     assert_eq!(run.actions(), THE_OTHERS_SCALE);
     assert_eq!(run.errors(), ["group-unreadable broken"]);
-    assert!(run.report["groups"][0]["error"]["message"].as_str().unwrap().contains("spec.replicas"));
+    assert!(
+        run.report["groups"][0]["error"]["message"].as_str().unwrap().contains("spec.replicas")
+    );
     assert!(!run.writes().iter().any(|request| request.path.contains("broken")));
     assert_eq!(cluster.events("NodeGroupUnreadable").len(), 1);
     cluster.run("--detailed-exit-code").exits(4);
@@ -53,7 +55,10 @@ fn a_kind_that_cannot_be_listed_does_not_hide_the_other_kinds() {
     let run = cluster.run("").exits(0);
     assert_eq!(run.errors(), ["group-unreadable *"]);
     assert_eq!(cluster.capi.size("grows"), 1);
-    assert_eq!(cluster.run("status").report["attention"][0]["command"], "kubectl apply -f jobs/cluster-api-rbac.yaml");
+    assert_eq!(
+        cluster.run("status").report["attention"][0]["command"],
+        "kubectl apply -f jobs/cluster-api-rbac.yaml"
+    );
 }
 
 #[test]
@@ -73,7 +78,9 @@ fn a_group_that_hangs_stops_no_other_action() {
     let cluster = three_groups();
     cluster.deploy("batch", 2, "3", only_in("broken"));
     cluster.await_pods(1, 2);
-    cluster.proxy.intercept(|request| request.is("PATCH", "/machinedeployments/broken").then_some(Fault::Hang));
+    cluster.proxy.intercept(|request| {
+        request.is("PATCH", "/machinedeployments/broken").then_some(Fault::Hang)
+    });
 
     cluster.run(&format!("{AT_ONCE} --timeout=20s")).exits(0);
     assert_eq!(["broken", "grows", "shrinks"].map(|name| cluster.capi.size(name)), [1, 1, 0]);
@@ -89,7 +96,10 @@ fn the_pods_of_a_refused_scale_up_go_to_another_group_in_the_same_pass() {
     cluster.await_pods(0, 2);
     cluster.proxy.refuse("PATCH", "/machinedeployments/a", 422);
 
-    assert_eq!(cluster.run("").exits(0).actions(), ["scale-up a 0->2 failed", "scale-up b 0->2 done"]);
+    assert_eq!(
+        cluster.run("").exits(0).actions(),
+        ["scale-up a 0->2 failed", "scale-up b 0->2 done"]
+    );
     assert_eq!(cluster.events("FailedToScaleUpGroup").len(), 1);
 }
 

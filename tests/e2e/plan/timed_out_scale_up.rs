@@ -30,7 +30,10 @@ fn the_stuck_machines_go_and_their_pods_are_offered_to_another_group_at_once() {
     assert_eq!(cluster.capi.marked_machines(), ["a-3", "a-4", "a-5"]);
     let state = cluster.capi.state("a");
     assert!(state["scaleUp"].is_null());
-    assert_eq!((&state["backoff"]["code"], &state["backoff"]["length"]), (&json!("timeout"), &json!("5m")));
+    assert_eq!(
+        (&state["backoff"]["code"], &state["backoff"]["length"]),
+        (&json!("timeout"), &json!("5m"))
+    );
     assert_eq!(cluster.events("ScaleUpTimedOut").len(), 1);
 
     assert_eq!(cluster.run("").cleanly().actions(), [""; 0], "nothing is taken back twice");
@@ -52,7 +55,10 @@ fn it_is_taken_back_even_if_the_pods_have_gone() {
 fn a_pool_without_machines_is_lowered_to_the_nodes_it_lists() {
     let cluster = asked_for_five_and_got_two(Kind::PoolWithoutMachines);
 
-    assert_eq!(cluster.run("").exits(0).actions(), ["undo-scale-up a 5->2 done", "scale-up b 0->3 done"]);
+    assert_eq!(
+        cluster.run("").exits(0).actions(),
+        ["undo-scale-up a 5->2 done", "scale-up b 0->3 done"]
+    );
     cluster.capi.reconcile();
     assert_eq!(cluster.capi.ledger().deleted, [""; 0]);
 }
@@ -73,7 +79,11 @@ fn an_undo_that_fails_is_a_warning_and_still_closes_the_request_and_backs_off() 
     );
 
     cluster.proxy.stop_intercepting();
-    assert_eq!(cluster.run("").exits(0).actions(), ["undo-scale-up a 5->2 done"], "a later pass finishes it");
+    assert_eq!(
+        cluster.run("").exits(0).actions(),
+        ["undo-scale-up a 5->2 done"],
+        "a later pass finishes it"
+    );
 }
 
 #[test]
@@ -82,7 +92,11 @@ fn a_machine_that_joins_at_the_last_moment_is_not_taken_back() {
     let (kube, machines) = (cluster.kube.clone(), cluster.capi.collection("Machine"));
     let machine = cluster.capi.machine("a-3");
     cluster.proxy.before("PATCH", format!("/machines/{machine}").leak(), move || {
-        kube.patch(&machines, &format!("{machine}/status"), json!({ "status": { "nodeRef": { "name": "a-3" } } }));
+        kube.patch(
+            &machines,
+            &format!("{machine}/status"),
+            json!({ "status": { "nodeRef": { "name": "a-3" } } }),
+        );
     });
 
     cluster.run("").exits(0);

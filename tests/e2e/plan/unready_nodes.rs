@@ -7,7 +7,8 @@ use crate::support::cluster::{TestCluster, only_in};
 use crate::support::kube::NODES;
 use crate::support::kubelet::set_ready;
 
-const KEEP: &str = "--scale-down-unready-enabled=false --scale-down-unready-time=0s --max-pass-gap=1000h";
+const KEEP: &str =
+    "--scale-down-unready-enabled=false --scale-down-unready-time=0s --max-pass-gap=1000h";
 
 /// `web-1` is down, and too old to be still starting.
 fn one_node_down(kind: Kind) -> TestCluster {
@@ -27,7 +28,10 @@ fn by_default_an_unready_node_goes_after_its_time() {
     cluster.proxy.advance(12);
     assert_eq!(cluster.run("").cleanly().node_reason("web-1"), "unneeded");
     cluster.proxy.advance(9);
-    assert_eq!(cluster.run("").cleanly().actions(), ["drain-node web-1 done", "remove-nodes web 2->1 done"]);
+    assert_eq!(
+        cluster.run("").cleanly().actions(),
+        ["drain-node web-1 done", "remove-nodes web 2->1 done"]
+    );
 }
 
 #[test]
@@ -54,7 +58,10 @@ fn losing_its_node_object_does_not_make_it_an_unregistered_machine() {
     let cluster = one_node_down(Kind::Deployment);
     cluster.kube.delete(NODES, "web-1");
     for _ in 0..3 {
-        assert_eq!(cluster.run(&format!("{KEEP} --force-delete-unregistered-nodes")).exits(0).actions(), [""; 0]);
+        assert_eq!(
+            cluster.run(&format!("{KEEP} --force-delete-unregistered-nodes")).exits(0).actions(),
+            [""; 0]
+        );
         cluster.proxy.advance(60);
     }
     assert_eq!(cluster.run(KEEP).errors(), ["unready-kept web"]);

@@ -35,7 +35,8 @@ fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
     cluster.capi.reconcile();
     cluster.scale("shop", 3);
     cluster.await_pods(2, 1);
-    let time: jiff::Timestamp = cluster.run(&flags).exits(0).report["time"].as_str().unwrap().parse().unwrap();
+    let time: jiff::Timestamp =
+        cluster.run(&flags).exits(0).report["time"].as_str().unwrap().parse().unwrap();
     let page = std::fs::read_to_string(&path).unwrap();
     for (series, value) in [
         (LAST_SUCCESS, time.as_second() as f64),
@@ -44,7 +45,10 @@ fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
         (r#"cluster_autoscaler_nodes_count{state="ready"}"#, 2.0),
         (r#"cluster_autoscaler_unschedulable_pods_count{type="unschedulable"}"#, 1.0),
         ("cluster_autoscaler_cluster_cpu_current_cores", 8.0),
-        (r#"cluster_autoscaler_node_group_max_count{node_group="MachineDeployment/default/grows"}"#, 10.0),
+        (
+            r#"cluster_autoscaler_node_group_max_count{node_group="MachineDeployment/default/grows"}"#,
+            10.0,
+        ),
         (r#"autoscale_group_failing{node_group="MachineDeployment/default/broken"}"#, 1.0),
         (r#"autoscale_group_failing{node_group="MachineDeployment/default/grows"}"#, 0.0),
     ] {
@@ -52,7 +56,11 @@ fn the_text_file_has_upstreams_names_and_counters_that_outlive_the_pass() {
     }
     let rules = std::fs::read_to_string("jobs/examples/alerts.yaml").unwrap();
     for name in regex::Regex::new(r"autoscale_\w+").unwrap().find_iter(&rules) {
-        assert!(page.contains(&format!("# TYPE {} ", name.as_str())), "the alerts use {}", name.as_str());
+        assert!(
+            page.contains(&format!("# TYPE {} ", name.as_str())),
+            "the alerts use {}",
+            name.as_str()
+        );
     }
 
     cluster.proxy.advance(1);
@@ -98,10 +106,16 @@ fn metrics_that_cannot_be_delivered_are_an_error_of_a_pass_that_still_ran() {
     let cluster = TestCluster::with_work_to_do(2);
     let gateway = Server::start(|stream| stream, |_| Answer::Disconnect);
     let folder = tempfile::tempdir().unwrap();
-    let flags =
-        format!("--pushgateway-url=http://me:hush@{} --metrics-file={}", gateway.address, folder.path().display());
+    let flags = format!(
+        "--pushgateway-url=http://me:hush@{} --metrics-file={}",
+        gateway.address,
+        folder.path().display()
+    );
     let run = cluster.run(&flags).exits(0);
-    assert_eq!((run.errors(), cluster.capi.size("grows")), (vec!["action-failed cluster".to_owned(); 2], 2));
+    assert_eq!(
+        (run.errors(), cluster.capi.size("grows")),
+        (vec!["action-failed cluster".to_owned(); 2], 2)
+    );
     assert!(!run.stdout.contains("hush") && !run.stderr.contains("hush"), "{}", run.stdout);
 }
 
@@ -112,7 +126,8 @@ fn a_lasting_condition_is_announced_once_in_half_an_hour() {
     break_group(&cluster);
     cluster.deploy("huge", 2, "64", json!({}));
     cluster.await_pods(0, 2);
-    let announced = || ["NodeGroupUnreadable", "NotTriggerScaleUp"].map(|reason| cluster.events(reason).len());
+    let announced =
+        || ["NodeGroupUnreadable", "NotTriggerScaleUp"].map(|reason| cluster.events(reason).len());
 
     for _ in 0..3 {
         cluster.run("").exits(0);
@@ -130,19 +145,31 @@ fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
     let cluster = TestCluster::with_work_to_do(2);
     let status = || -> Option<Value> {
         let map = cluster.kube.get(CONFIG_MAPS, "cluster-autoscaler-status")?;
-        assert!(map["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/last-updated"].is_string());
+        assert!(
+            map["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/last-updated"]
+                .is_string()
+        );
         Some(serde_saphyr::from_str(map["data"]["status"].as_str().unwrap()).unwrap())
     };
     cluster.run("--write-status-configmap=false").cleanly();
     assert_eq!(status(), None);
-    assert_eq!(["ScaledUpGroup", "TriggeredScaleUp"].map(|reason| cluster.events(reason).len()), [0, 2]);
+    assert_eq!(
+        ["ScaledUpGroup", "TriggeredScaleUp"].map(|reason| cluster.events(reason).len()),
+        [0, 2]
+    );
     // The shipped rules allow only the usual name.
     let admin = cluster.plane.kubeconfig("admin", &cluster.plane.url, ADMIN_TOKEN);
     cluster
-        .run(&format!("--status-config-map-name=autoscale-status-of-mine --kubeconfig={}", admin.display()))
+        .run(&format!(
+            "--status-config-map-name=autoscale-status-of-mine --kubeconfig={}",
+            admin.display()
+        ))
         .cleanly();
     assert_eq!(status(), None);
-    assert!(cluster.kube.get(CONFIG_MAPS, "autoscale-status-of-mine").unwrap()["data"]["status"].is_string());
+    assert!(
+        cluster.kube.get(CONFIG_MAPS, "autoscale-status-of-mine").unwrap()["data"]["status"]
+            .is_string()
+    );
 
     cluster.run("").cleanly();
     let first = status().unwrap();
@@ -167,7 +194,10 @@ fn the_status_config_map_has_upstreams_layout_and_keeps_its_transition_times() {
     let (latest, earlier) = (&status().unwrap()["clusterWide"], &first["clusterWide"]);
     assert_eq!(latest["health"]["nodeCounts"]["registered"]["ready"], 3);
     assert_eq!(latest["health"]["lastTransitionTime"], earlier["health"]["lastTransitionTime"]);
-    assert_eq!((&latest["scaleUp"]["status"], &latest["scaleUp"]["lastTransitionTime"]), (&json!("NoActivity"), &now));
+    assert_eq!(
+        (&latest["scaleUp"]["status"], &latest["scaleUp"]["lastTransitionTime"]),
+        (&json!("NoActivity"), &now)
+    );
 }
 
 #[test]
@@ -209,8 +239,15 @@ fn an_event_that_could_not_be_sent_is_sent_again_and_kubectl_describe_finds_it()
     cluster.kube.delete(CONFIG_MAPS, "cluster-autoscaler-status");
     cluster.run("").exits(0);
 
-    let uid = cluster.kube.get(CONFIG_MAPS, "cluster-autoscaler-status").unwrap()["metadata"]["uid"].take();
-    let events =
-        cluster.kube.list(&format!("/api/v1/events?fieldSelector=involvedObject.uid={}", uid.as_str().unwrap()));
-    assert_eq!(events.iter().map(|event| &event["reason"]).collect::<Vec<_>>(), ["NodeGroupUnreadable"]);
+    let uid =
+        cluster.kube.get(CONFIG_MAPS, "cluster-autoscaler-status").unwrap()["metadata"]["uid"]
+            .take();
+    let events = cluster.kube.list(&format!(
+        "/api/v1/events?fieldSelector=involvedObject.uid={}",
+        uid.as_str().unwrap()
+    ));
+    assert_eq!(
+        events.iter().map(|event| &event["reason"]).collect::<Vec<_>>(),
+        ["NodeGroupUnreadable"]
+    );
 }

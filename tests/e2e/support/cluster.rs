@@ -63,9 +63,14 @@ impl TestCluster {
     /// The binary, set to reach the cluster through the proxy and to print JSON.
     pub fn command(&self, flags: &str) -> Command {
         let mut command = binary();
-        command.env("KUBECONFIG", self.plane.kubeconfig("autoscale", &self.proxy.url(), AUTOSCALE_TOKEN));
+        command.env(
+            "KUBECONFIG",
+            self.plane.kubeconfig("autoscale", &self.proxy.url(), AUTOSCALE_TOKEN),
+        );
         command.envs(self.capi.unpreferred_version().map(|version| ("CAPI_VERSION", version)));
-        command.args(["--output=json", "--node-delete-delay-after-taint=0s"]).args(flags.split_whitespace());
+        command
+            .args(["--output=json", "--node-delete-delay-after-taint=0s"])
+            .args(flags.split_whitespace());
         command
     }
 
@@ -87,20 +92,25 @@ impl TestCluster {
 
     /// A one-pod Deployment that runs on this node now and is free to run elsewhere later.
     pub fn deploy_on(&self, node: &str, name: &str, cpu: &str, template: Value) {
-        let others: Vec<Value> = self.kube.list(NODES).into_iter().filter(|other| super::name(other) != node).collect();
+        let others: Vec<Value> =
+            self.kube.list(NODES).into_iter().filter(|other| super::name(other) != node).collect();
         for other in &others {
             self.cordon(super::name(other), true);
         }
-        // The scheduler learns of the cordons through a watch, so its first try may still go astray.
+        // The scheduler learns of the cordons through a watch, so its first try may still go
+        // astray.
         self.deploy(name, 1, cpu, template);
         wait_until(&format!("{name} runs on {node}"), || {
             kubelet::tick(&self.kube);
             let pods = self.kube.list(&format!("{PODS}?labelSelector=app={name}"));
-            let strays = pods.iter().filter(|pod| pod["spec"]["nodeName"].as_str().is_some_and(|bound| bound != node));
+            let strays = pods
+                .iter()
+                .filter(|pod| pod["spec"]["nodeName"].as_str().is_some_and(|bound| bound != node));
             for pod in strays {
                 self.kube.delete(PODS, super::name(pod));
             }
-            pods.iter().any(|pod| pod["spec"]["nodeName"] == node && pod["status"]["phase"] == "Running")
+            pods.iter()
+                .any(|pod| pod["spec"]["nodeName"] == node && pod["status"]["phase"] == "Running")
         });
         for other in &others {
             self.cordon(super::name(other), other["spec"]["unschedulable"] == true);
@@ -109,7 +119,10 @@ impl TestCluster {
 
     pub fn store_settings(&self, text: &str) {
         self.kube.delete(CONFIG_MAPS, "autoscale");
-        self.kube.create(CONFIG_MAPS, json!({ "metadata": { "name": "autoscale" }, "data": { "config.yaml": text } }));
+        self.kube.create(
+            CONFIG_MAPS,
+            json!({ "metadata": { "name": "autoscale" }, "data": { "config.yaml": text } }),
+        );
     }
 
     /// Renewed now, and good for a day.
@@ -129,7 +142,8 @@ impl TestCluster {
     }
 
     pub fn daemon_set(&self, name: &str, cpu: &str) {
-        let spec = json!({ "selector": { "matchLabels": { "app": name } }, "template": pod(name, cpu) });
+        let spec =
+            json!({ "selector": { "matchLabels": { "app": name } }, "template": pod(name, cpu) });
         self.kube.create(DAEMON_SETS, json!({ "metadata": { "name": name }, "spec": spec }));
     }
 
@@ -161,9 +175,12 @@ impl TestCluster {
             kubelet::tick(&self.kube);
             // The cache, since that is what the next pass will read.
             let pods = self.kube.list("/api/v1/pods?resourceVersion=0");
-            let staying = || pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+            let staying =
+                || pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
             let is_refused = |pod: &&Value| {
-                items(&pod["status"]["conditions"]).iter().any(|condition| condition["reason"] == "Unschedulable")
+                items(&pod["status"]["conditions"])
+                    .iter()
+                    .any(|condition| condition["reason"] == "Unschedulable")
             };
             let counts = (
                 staying().filter(|pod| pod["status"]["phase"] == "Running").count(),
@@ -180,7 +197,8 @@ impl TestCluster {
     /// Of `cordon`, `deletion-taint`, `soft-taint` and `state`, those that the node has.
     pub fn marks(&self, node: &str) -> Vec<&'static str> {
         let node = self.kube.get(NODES, node).unwrap();
-        let has_taint = |key: &str| items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key);
+        let has_taint =
+            |key: &str| items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key);
         let marks = [
             ("cordon", node["spec"]["unschedulable"] == true),
             ("deletion-taint", has_taint("ToBeDeletedByClusterAutoscaler")),
@@ -192,7 +210,9 @@ impl TestCluster {
 
     /// The messages of our Events with this reason.
     pub fn events(&self, reason: &str) -> Vec<String> {
-        let events = self.kube.list(&format!("/api/v1/events?fieldSelector=source=cluster-autoscaler,reason={reason}"));
+        let events = self.kube.list(&format!(
+            "/api/v1/events?fieldSelector=source=cluster-autoscaler,reason={reason}"
+        ));
         events.iter().map(|event| event["message"].as_str().unwrap().to_owned()).collect()
     }
 }
@@ -204,7 +224,13 @@ pub fn pod(app: &str, cpu: &str) -> Value {
 }
 
 pub fn bound_pod(node: &str, name: &str, cpu: &str, overrides: Value) -> Value {
-    merged(merged(pod(name, cpu), json!({ "metadata": { "name": name }, "spec": { "nodeName": node } })), overrides)
+    merged(
+        merged(
+            pod(name, cpu),
+            json!({ "metadata": { "name": name }, "spec": { "nodeName": node } }),
+        ),
+        overrides,
+    )
 }
 
 /// A pod template that runs only in this group.
@@ -223,12 +249,14 @@ fn wipe(kube: &Kube) {
     ];
     let in_namespaces = |kind: &str| {
         let (prefix, plural) = kind.rsplit_once('/').unwrap();
-        ["default", "kube-system"].map(|namespace| format!("/{prefix}/namespaces/{namespace}/{plural}"))
+        ["default", "kube-system"]
+            .map(|namespace| format!("/{prefix}/namespaces/{namespace}/{plural}"))
     };
     // A controller may make one more child before it hears that the parent is gone.
     let mut quiet_rounds = 0;
     wait_until("the cluster is empty", || {
-        let occupied: Vec<&str> = kinds.into_iter().filter(|kind| !kube.list(&format!("/{kind}")).is_empty()).collect();
+        let occupied: Vec<&str> =
+            kinds.into_iter().filter(|kind| !kube.list(&format!("/{kind}")).is_empty()).collect();
         for collection in occupied.iter().flat_map(|kind| in_namespaces(kind)) {
             kube.delete_all(&collection);
         }

@@ -24,7 +24,9 @@ pub fn offline(flags: &str) -> Run {
 /// Like `critical backoff web done`.
 pub fn findings(list: &Value) -> Vec<String> {
     let describe = |finding: &Value| {
-        let name = finding["target"]["name"].as_str().map_or("cluster", |name| name.rsplit('/').next().unwrap());
+        let name = finding["target"]["name"]
+            .as_str()
+            .map_or("cluster", |name| name.rsplit('/').next().unwrap());
         let words = [
             finding["severity"].as_str(),
             finding["reason"].as_str(),

@@ -38,9 +38,11 @@ impl ControlPlane {
     }
 
     pub fn start_api_with(etcd_flags: &str) -> Self {
-        let directory = tempfile::Builder::new().prefix("autoscale-test-").tempdir().unwrap().keep();
+        let directory =
+            tempfile::Builder::new().prefix("autoscale-test-").tempdir().unwrap().keep();
         let [client_port, peer_port, api_port] = free_ports();
-        let (url, etcd_url) = (format!("https://127.0.0.1:{api_port}"), format!("http://127.0.0.1:{client_port}"));
+        let (url, etcd_url) =
+            (format!("https://127.0.0.1:{api_port}"), format!("http://127.0.0.1:{client_port}"));
         let mut plane = Self {
             admin: Kube::new(&url, ADMIN_TOKEN),
             url,
@@ -76,11 +78,18 @@ impl ControlPlane {
                  --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
             ),
         );
-        let is_up = |path: &str| plane.admin.request("GET", path, None).is_ok_and(|(status, _)| status == 200);
+        let is_up = |path: &str| {
+            plane.admin.request("GET", path, None).is_ok_and(|(status, _)| status == 200)
+        };
         let has_namespace = |name| is_up(&format!("/api/v1/namespaces/{name}"));
-        wait_up_to(START_LIMIT, &format!("the API server is up (logs in {})", plane.directory.display()), || {
-            is_up("/readyz") && ["default", "kube-system", "kube-public"].into_iter().all(has_namespace)
-        });
+        wait_up_to(
+            START_LIMIT,
+            &format!("the API server is up (logs in {})", plane.directory.display()),
+            || {
+                is_up("/readyz")
+                    && ["default", "kube-system", "kube-public"].into_iter().all(has_namespace)
+            },
+        );
         plane
     }
 
@@ -116,7 +125,8 @@ impl ControlPlane {
             "users": [{ "name": "test", "user": { "token": token } }],
             "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
         });
-        let (draft, path) = (self.directory.join("draft"), self.directory.join(format!("{name}.kubeconfig")));
+        let (draft, path) =
+            (self.directory.join("draft"), self.directory.join(format!("{name}.kubeconfig")));
         // Renamed into place, as a component may be reading the last copy.
         fs::write(&draft, config.to_string()).unwrap();
         fs::rename(draft, &path).unwrap();
@@ -132,7 +142,8 @@ impl ControlPlane {
             .args(arguments)
             .output()
             .unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(output.status.success(), "kubectl {arguments:?}: {stderr}");
         (stdout, stderr)
     }
@@ -141,8 +152,8 @@ impl ControlPlane {
         self.spawn_program(name, &program(name), flags);
     }
 
-    /// Returns the program's process id. A shell ends the program, and clears its files, once our end of its
-    /// stdin closes. That also happens when the tests are killed.
+    /// Returns the program's process id. A shell ends the program, and clears its files, once our
+    /// end of its stdin closes. That also happens when the tests are killed.
     pub fn spawn_program(&mut self, name: &str, program: &Path, flags: &str) -> u32 {
         let log = fs::File::create(self.directory.join(format!("{name}.log"))).unwrap();
         let child = Command::new("sh")
@@ -159,7 +170,9 @@ impl ControlPlane {
             .stderr(log)
             .spawn();
         self.processes.push(child.unwrap());
-        let read_id = || fs::read_to_string(self.directory.join(format!("{name}.pid"))).ok()?.trim().parse().ok();
+        let read_id = || {
+            fs::read_to_string(self.directory.join(format!("{name}.pid"))).ok()?.trim().parse().ok()
+        };
         wait_until(&format!("{name} has started"), || read_id().is_some());
         read_id().unwrap()
     }
@@ -174,11 +187,17 @@ impl Drop for ControlPlane {
 }
 
 pub fn free_ports<const N: usize>() -> [u16; N] {
-    [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|port| port.local_addr().unwrap().port())
+    [(); N]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|port| port.local_addr().unwrap().port())
 }
 
 pub fn program(name: &str) -> PathBuf {
-    let search = std::env::var_os("CONTROL_PLANE_PATH").or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let found = std::env::split_paths(&search).map(|directory| directory.join(name)).find(|path| path.is_file());
+    let search = std::env::var_os("CONTROL_PLANE_PATH")
+        .or_else(|| std::env::var_os("PATH"))
+        .unwrap_or_default();
+    let found = std::env::split_paths(&search)
+        .map(|directory| directory.join(name))
+        .find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not installed; tests/run installs it"))
 }

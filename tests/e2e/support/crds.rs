@@ -8,9 +8,11 @@ use super::wait_until;
 
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const GROUP: &str = "cluster.x-k8s.io";
-pub const KINDS: [&str; 5] = ["Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine"];
+pub const KINDS: [&str; 5] =
+    ["Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine"];
 const INFRASTRUCTURE_GROUP: &str = "infrastructure.cluster.x-k8s.io";
-pub const INFRASTRUCTURE_KINDS: [&str; 4] = ["TestMachineTemplate", "TestMachine", "TestMachinePool", "DevMachinePool"];
+pub const INFRASTRUCTURE_KINDS: [&str; 4] =
+    ["TestMachineTemplate", "TestMachine", "TestMachinePool", "DevMachinePool"];
 pub const CONTROL_PLANE: &str = "TestControlPlane";
 
 pub fn infrastructure(kind: &str) -> String {
@@ -25,8 +27,9 @@ pub fn plural(kind: &str) -> String {
 pub fn install(kube: &Kube, version: &str) {
     let is_served = |path: &str| kube.request("GET", path, None).unwrap().0 == 200;
     let are_all_served = || {
-        KINDS.iter().all(|kind| is_served(&format!("/apis/{GROUP}/{version}/{}?resourceVersion=0", plural(kind))))
-            && INFRASTRUCTURE_KINDS.iter().all(|kind| is_served(&infrastructure(kind)))
+        KINDS.iter().all(|kind| {
+            is_served(&format!("/apis/{GROUP}/{version}/{}?resourceVersion=0", plural(kind)))
+        }) && INFRASTRUCTURE_KINDS.iter().all(|kind| is_served(&infrastructure(kind)))
     };
     if are_all_served() {
         return;
@@ -35,7 +38,11 @@ pub fn install(kube: &Kube, version: &str) {
     for old_version in ["v1beta1", "v1beta2"] {
         let machines = format!("/apis/{GROUP}/{old_version}/namespaces/default/machines");
         for machine in &kube.list(&machines) {
-            kube.patch(&machines, super::name(machine), json!({ "metadata": { "finalizers": null } }));
+            kube.patch(
+                &machines,
+                super::name(machine),
+                json!({ "metadata": { "finalizers": null } }),
+            );
         }
     }
     // One by one: deleting the collection would leave their objects in etcd.
@@ -48,16 +55,23 @@ pub fn install(kube: &Kube, version: &str) {
     }
     for kind in KINDS {
         let published = std::env::var("CLUSTER_API_CRDS").ok().map(|folder| {
-            serde_json::from_str(&std::fs::read_to_string(format!("{folder}/{version}/{}.json", plural(kind))).unwrap())
-                .unwrap()
+            serde_json::from_str(
+                &std::fs::read_to_string(format!("{folder}/{version}/{}.json", plural(kind)))
+                    .unwrap(),
+            )
+            .unwrap()
         });
         kube.create(CRDS, published.unwrap_or_else(|| permissive(GROUP, version, kind)));
     }
-    let is_preferred = || kube.get("/apis", GROUP).is_some_and(|group| group["preferredVersion"]["version"] == version);
+    let is_preferred = || {
+        kube.get("/apis", GROUP)
+            .is_some_and(|group| group["preferredVersion"]["version"] == version)
+    };
     wait_until("the CRDs are served", || is_preferred() && are_all_served());
 }
 
-/// The label says which version meets Cluster API's contract. Without subresources, one write sets the status too.
+/// The label says which version meets Cluster API's contract. Without subresources, one write sets
+/// the status too.
 pub fn of_providers() -> Vec<Value> {
     let define = |kind| {
         let mut crd = permissive(INFRASTRUCTURE_GROUP, "v1beta1", kind);

@@ -72,7 +72,9 @@ impl Server {
         let server = Self { address: listener.local_addr().unwrap(), is_stopped: Arc::default() };
         let (is_stopped, handlers) = (server.is_stopped.clone(), Arc::new((wrap, answer)));
         thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !is_stopped.load(Ordering::SeqCst)) {
+            for stream in
+                listener.incoming().flatten().take_while(|_| !is_stopped.load(Ordering::SeqCst))
+            {
                 let handlers = handlers.clone();
                 stream.set_nodelay(true).unwrap();
                 thread::spawn(move || serve(BufReader::new(handlers.0(stream)), &handlers.1));
@@ -90,15 +92,23 @@ impl Drop for Server {
     }
 }
 
-fn serve(mut stream: BufReader<impl Read + Write>, answer: &impl Fn(Request) -> Answer) -> Option<()> {
+fn serve(
+    mut stream: BufReader<impl Read + Write>,
+    answer: &impl Fn(Request) -> Answer,
+) -> Option<()> {
     loop {
         let response = match answer(read_request(&mut stream)?) {
             Answer::Respond(response) => response,
             Answer::Disconnect => return None,
             Answer::Hang => return stream.read_to_end(&mut Vec::new()).ok().map(drop),
         };
-        let headers: String = response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let head = format!("HTTP/1.1 {} \r\n{headers}content-length: {}\r\n\r\n", response.status, response.body.len());
+        let headers: String =
+            response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let head = format!(
+            "HTTP/1.1 {} \r\n{headers}content-length: {}\r\n\r\n",
+            response.status,
+            response.body.len()
+        );
         stream.get_mut().write_all(&[head.into_bytes(), response.body].concat()).ok()?;
         stream.get_mut().flush().ok()?;
     }
@@ -112,17 +122,17 @@ fn read_request(stream: &mut impl BufRead) -> Option<Request> {
     let mut slots = [httparse::EMPTY_HEADER; 64];
     let mut parsed = httparse::Request::new(&mut slots);
     parsed.parse(&head).ok()?;
-    let headers = parsed
-        .headers
-        .iter()
-        .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned()));
+    let headers = parsed.headers.iter().map(|header| {
+        (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned())
+    });
     let mut request = Request {
         method: parsed.method?.to_owned(),
         path: parsed.path?.to_owned(),
         headers: headers.collect(),
         body: Vec::new(),
     };
-    request.body = vec![0; request.header("content-length").map_or(Some(0), |length| length.parse().ok())?];
+    request.body =
+        vec![0; request.header("content-length").map_or(Some(0), |length| length.parse().ok())?];
     stream.read_exact(&mut request.body).ok()?;
     Some(request)
 }

@@ -21,19 +21,31 @@ pub struct Kube {
 impl Kube {
     pub fn new(url: &str, token: &str) -> Self {
         // The server has not written its certificate yet when the first probe goes out.
-        let client = Client::builder().no_proxy().danger_accept_invalid_certs(true).build().unwrap();
+        let client =
+            Client::builder().no_proxy().danger_accept_invalid_certs(true).build().unwrap();
         Self { client, url: url.to_owned(), token: token.to_owned() }
     }
 
-    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> reqwest::Result<(u16, Value)> {
-        let mut request =
-            self.client.request(method.parse().unwrap(), format!("{}{path}", self.url)).bearer_auth(&self.token);
+    pub fn request(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> reqwest::Result<(u16, Value)> {
+        let mut request = self
+            .client
+            .request(method.parse().unwrap(), format!("{}{path}", self.url))
+            .bearer_auth(&self.token);
         if let Some(body) = body {
-            let kind = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+            let kind =
+                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
             request = request.header("content-type", kind).body(body.to_string());
         }
         let response = request.send()?;
-        Ok((response.status().as_u16(), serde_json::from_slice(&response.bytes()?).unwrap_or_default()))
+        Ok((
+            response.status().as_u16(),
+            serde_json::from_slice(&response.bytes()?).unwrap_or_default(),
+        ))
     }
 
     /// Nothing if the object does not exist. Any other refusal fails the test.
@@ -53,12 +65,15 @@ impl Kube {
 
     #[track_caller]
     pub fn list(&self, collection: &str) -> Vec<Value> {
-        self.expect("GET", collection, None).map(|list| super::items(&list["items"]).to_vec()).unwrap_or_default()
+        self.expect("GET", collection, None)
+            .map(|list| super::items(&list["items"]).to_vec())
+            .unwrap_or_default()
     }
 
     #[track_caller]
     pub fn create(&self, collection: &str, object: Value) -> Value {
-        self.expect("POST", collection, Some(&object)).unwrap_or_else(|| panic!("{collection} is not served"))
+        self.expect("POST", collection, Some(&object))
+            .unwrap_or_else(|| panic!("{collection} is not served"))
     }
 
     /// `name` may end in a subresource, such as `web-1/status`.
@@ -69,7 +84,12 @@ impl Kube {
 
     #[track_caller]
     pub fn annotate(&self, collection: &str, name: &str, key: &str, value: impl Into<Value>) {
-        self.patch(collection, name, json!({ "metadata": { "annotations": { key: value.into() } } })).unwrap();
+        self.patch(
+            collection,
+            name,
+            json!({ "metadata": { "annotations": { key: value.into() } } }),
+        )
+        .unwrap();
     }
 
     #[track_caller]
@@ -79,6 +99,10 @@ impl Kube {
 
     #[track_caller]
     pub fn delete_all(&self, collection: &str) {
-        self.expect("DELETE", collection, Some(&json!({ "gracePeriodSeconds": 0, "propagationPolicy": "Background" })));
+        self.expect(
+            "DELETE",
+            collection,
+            Some(&json!({ "gracePeriodSeconds": 0, "propagationPolicy": "Background" })),
+        );
     }
 }

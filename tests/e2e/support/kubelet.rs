@@ -12,7 +12,10 @@ pub const PRESSURES: [&str; 3] = ["MemoryPressure", "DiskPressure", "PIDPressure
 
 fn conditions(is_ready: bool) -> Vec<Value> {
     let ready = json!({ "type": "Ready", "status": if is_ready { "True" } else { "False" } });
-    [ready].into_iter().chain(PRESSURES.map(|kind| json!({ "type": kind, "status": "False" }))).collect()
+    [ready]
+        .into_iter()
+        .chain(PRESSURES.map(|kind| json!({ "type": kind, "status": "False" })))
+        .collect()
 }
 
 /// A ready node of 4 CPUs and 16 GiB, with `overrides` merged in.
@@ -28,10 +31,14 @@ pub fn register(kube: &Kube, name: &str, overrides: Value) {
 pub fn set_ready(kube: &Kube, node: &str, is_ready: bool) {
     const TAINT: &str = "node.kubernetes.io/not-ready";
     let conditions = conditions(is_ready);
-    let current =
-        kube.patch(NODES, &format!("{node}/status"), json!({ "status": { "conditions": conditions } })).unwrap();
-    let mut taints: Vec<Value> =
-        items(&current["spec"]["taints"]).iter().filter(|taint| taint["key"] != TAINT).cloned().collect();
+    let current = kube
+        .patch(NODES, &format!("{node}/status"), json!({ "status": { "conditions": conditions } }))
+        .unwrap();
+    let mut taints: Vec<Value> = items(&current["spec"]["taints"])
+        .iter()
+        .filter(|taint| taint["key"] != TAINT)
+        .cloned()
+        .collect();
     if !is_ready {
         taints.push(json!({ "key": TAINT, "effect": "NoSchedule" }));
     }
@@ -66,7 +73,9 @@ pub fn is_workload(pod: &Value) -> bool {
 
 /// As if their grace periods had run out.
 pub fn stop_deleted_pods(kube: &Kube, node: &str) {
-    for pod in pods_on(kube, node).iter().filter(|pod| !pod["metadata"]["deletionTimestamp"].is_null()) {
+    for pod in
+        pods_on(kube, node).iter().filter(|pod| !pod["metadata"]["deletionTimestamp"].is_null())
+    {
         kube.delete(&collection_of(pod), name(pod));
     }
 }
@@ -78,8 +87,7 @@ pub fn tick(kube: &Kube) {
                 kube.delete(&collection_of(&pod), name(&pod));
             }
         } else if pod["status"]["phase"] == "Pending" {
-            let conditions =
-                json!([{ "type": "PodScheduled", "status": "True" }, { "type": "Ready", "status": "True" }]);
+            let conditions = json!([{ "type": "PodScheduled", "status": "True" }, { "type": "Ready", "status": "True" }]);
             kube.patch(
                 &collection_of(&pod),
                 &format!("{}/status", name(&pod)),

@@ -1,4 +1,5 @@
-//! Control planes that tests borrow. A pass sees the whole cluster, so each test needs one to itself.
+//! Control planes that tests borrow. A pass sees the whole cluster, so each test needs one to
+//! itself.
 
 use std::ops::Deref;
 use std::sync::{Condvar, Mutex};
@@ -20,15 +21,22 @@ struct State {
 
 impl Pool {
     pub const fn new(limit: usize, start: fn() -> ControlPlane) -> Self {
-        Self { limit, start, state: Mutex::new(State { idle: Vec::new(), borrowed: 0 }), returned: Condvar::new() }
+        Self {
+            limit,
+            start,
+            state: Mutex::new(State { idle: Vec::new(), borrowed: 0 }),
+            returned: Condvar::new(),
+        }
     }
 
     /// The control plane still holds whatever the last test left in it.
     pub fn take(&'static self) -> BorrowedPlane {
         let state = self.state.lock().unwrap();
-        let mut state = self.returned.wait_while(state, |state| state.borrowed == self.limit).unwrap();
+        let mut state =
+            self.returned.wait_while(state, |state| state.borrowed == self.limit).unwrap();
         state.borrowed += 1;
-        // Made before the start, so that a start that panics gives its turn back and fails no other test.
+        // Made before the start, so that a start that panics gives its turn back and fails no other
+        // test.
         let mut borrowed = BorrowedPlane { pool: self, plane: state.idle.pop() };
         drop(state);
         borrowed.plane.get_or_insert_with(self.start);

@@ -39,27 +39,44 @@ impl Proxy {
     pub fn start(upstream: &Kube) -> Self {
         let shared = Arc::<Mutex<Shared>>::default();
         let (upstream, state) = (upstream.clone(), shared.clone());
-        Self { server: Server::start(|stream| stream, move |request| relay(&upstream, &state, request)), shared }
+        Self {
+            server: Server::start(
+                |stream| stream,
+                move |request| relay(&upstream, &state, request),
+            ),
+            shared,
+        }
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.server.address)
     }
 
-    pub fn intercept(&self, interceptor: impl Fn(&Request) -> Option<Fault> + Send + Sync + 'static) {
+    pub fn intercept(
+        &self,
+        interceptor: impl Fn(&Request) -> Option<Fault> + Send + Sync + 'static,
+    ) {
         self.shared.lock().unwrap().interceptor = Some(Arc::new(interceptor));
     }
 
     /// Refuses every request of this method whose path contains `path_part`.
     pub fn refuse(&self, method: &'static str, path_part: &'static str, status: u16) {
-        self.intercept(move |request| request.is(method, path_part).then_some(Fault::Refuse(status)));
+        self.intercept(move |request| {
+            request.is(method, path_part).then_some(Fault::Refuse(status))
+        });
     }
 
     /// Calls `action` just before the first matching request goes through.
-    pub fn before(&self, method: &'static str, path_part: &'static str, action: impl FnOnce() + Send + 'static) {
+    pub fn before(
+        &self,
+        method: &'static str,
+        path_part: &'static str,
+        action: impl FnOnce() + Send + 'static,
+    ) {
         let action = Mutex::new(Some(action));
         self.intercept(move |request| {
-            if let Some(action) = action.lock().unwrap().take_if(|_| request.is(method, path_part)) {
+            if let Some(action) = action.lock().unwrap().take_if(|_| request.is(method, path_part))
+            {
                 action();
             }
             None
@@ -70,8 +87,8 @@ impl Proxy {
         self.shared.lock().unwrap().interceptor = None;
     }
 
-    /// The binary takes its time from the `Date` header, so this is its clock. The server still stamps
-    /// new objects with the real time, and they look this much older.
+    /// The binary takes its time from the `Date` header, so this is its clock. The server still
+    /// stamps new objects with the real time, and they look this much older.
     pub fn advance(&self, minutes: u64) {
         self.shift(minutes as i64);
     }
@@ -103,9 +120,10 @@ fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answe
     };
     let mut response = match interceptor.and_then(|interceptor| interceptor(&request)) {
         None => forward(upstream, &request),
-        Some(Fault::Refuse(status)) => {
-            Response::json(status, &json!({ "kind": "Status", "code": status, "message": "injected fault" }))
-        }
+        Some(Fault::Refuse(status)) => Response::json(
+            status,
+            &json!({ "kind": "Status", "code": status, "message": "injected fault" }),
+        ),
         Some(Fault::LoseRequest) => return Answer::Disconnect,
         Some(Fault::Hang) => return Answer::Hang,
         Some(Fault::LoseReply) => {
@@ -123,13 +141,15 @@ fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answe
     Answer::Respond(response)
 }
 
-/// On an older etcd, the API server learns that its pod cache is up to date only when some pod changes, as
-/// pods in a real cluster keep doing. etcd's notices of progress would do too, but frequent ones cost an
-/// idle control plane a seventh of a core.
+/// On an older etcd, the API server learns that its pod cache is up to date only when some pod
+/// changes, as pods in a real cluster keep doing. etcd's notices of progress would do too, but
+/// frequent ones cost an idle control plane a seventh of a core.
 fn change_some_pod(upstream: &Kube) {
     const PODS: &str = "/api/v1/namespaces/kube-public/pods";
-    let spec = json!({ "schedulerName": "none", "containers": [{ "name": "main", "image": "none" }] });
-    let pod = upstream.create(PODS, json!({ "metadata": { "generateName": "passing-" }, "spec": spec }));
+    let spec =
+        json!({ "schedulerName": "none", "containers": [{ "name": "main", "image": "none" }] });
+    let pod =
+        upstream.create(PODS, json!({ "metadata": { "generateName": "passing-" }, "spec": spec }));
     upstream.delete(PODS, super::name(&pod));
 }
 
@@ -137,8 +157,9 @@ fn forward(upstream: &Kube, request: &Request) -> Response {
     if request.is("GET", "resourceVersionMatch=NotOlderThan") {
         change_some_pod(upstream);
     }
-    let mut outgoing =
-        upstream.client.request(request.method.parse().unwrap(), format!("{}{}", upstream.url, request.path));
+    let mut outgoing = upstream
+        .client
+        .request(request.method.parse().unwrap(), format!("{}{}", upstream.url, request.path));
     // The server names a write's field manager after the user agent.
     for name in ["accept", "authorization", "content-type", "user-agent"] {
         if let Some(value) = request.header(name) {

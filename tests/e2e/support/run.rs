@@ -68,7 +68,13 @@ impl Drop for Running {
 
 /// `name` is like `TERM`.
 pub fn signal(process: u32, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{name} {process}")])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub struct Run {
@@ -95,7 +101,8 @@ impl Run {
         self.exits(0)
     }
 
-    /// Each action but bookkeeping, like `scale-up web 1->3 done` or `drain-node web-2 in-progress`.
+    /// Each action but bookkeeping, like `scale-up web 1->3 done` or `drain-node web-2
+    /// in-progress`.
     pub fn actions(&self) -> Vec<String> {
         let describe = |action: &Value| {
             let sizes = if action["before"].is_number() {
@@ -103,24 +110,39 @@ impl Run {
             } else {
                 String::new()
             };
-            let result = action["result"]["status"].as_str().map(|status| format!(" {status}")).unwrap_or_default();
-            format!("{} {}{sizes}{result}", action["kind"].as_str().unwrap(), short_name(&action["target"]))
+            let result = action["result"]["status"]
+                .as_str()
+                .map(|status| format!(" {status}"))
+                .unwrap_or_default();
+            format!(
+                "{} {}{sizes}{result}",
+                action["kind"].as_str().unwrap(),
+                short_name(&action["target"])
+            )
         };
-        items(&self.report["actions"]).iter().filter(|action| action["kind"] != "remember").map(describe).collect()
+        items(&self.report["actions"])
+            .iter()
+            .filter(|action| action["kind"] != "remember")
+            .map(describe)
+            .collect()
     }
 
     /// Like `group-unreadable web`.
     pub fn errors(&self) -> Vec<String> {
         items(&self.report["errors"])
             .iter()
-            .map(|error| format!("{} {}", error["reason"].as_str().unwrap(), short_name(&error["target"])))
+            .map(|error| {
+                format!("{} {}", error["reason"].as_str().unwrap(), short_name(&error["target"]))
+            })
             .collect()
     }
 
     #[track_caller]
     pub fn node_reason(&self, node: &str) -> &str {
         let finding = items(&self.report["nodes"]).iter().find(|finding| finding["name"] == node);
-        finding.unwrap_or_else(|| panic!("no finding for {node} in {}", self.stdout))["reason"].as_str().unwrap()
+        finding.unwrap_or_else(|| panic!("no finding for {node} in {}", self.stdout))["reason"]
+            .as_str()
+            .unwrap()
     }
 
     pub fn writes(&self) -> Vec<&Request> {

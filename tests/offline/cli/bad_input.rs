@@ -33,7 +33,9 @@ fn arguments_that_do_not_go_together() {
 
 #[test]
 fn names_that_do_not_exist() {
-    for (question, hint) in [("pod/shop/cart-2", "shop/cart-1"), ("node/wob-2", "web-2"), ("group/sopt", "spot")] {
+    for (question, hint) in
+        [("pod/shop/cart-2", "shop/cart-1"), ("node/wob-2", "web-2"), ("group/sopt", "spot")]
+    {
         let outcome = run(&format!("explain {question} --from {SNAPSHOT}"), "");
         assert_eq!(outcome.code, Some(1));
         assert!(outcome.stderr.contains(&format!("did you mean {hint}?")), "{}", outcome.stderr);
@@ -78,7 +80,10 @@ fn files_that_are_no_plan() {
     for (content, complaint) in [
         (read(SNAPSHOT), "make one with --dry-run -o json"),
         (text(&format!("status --from {SNAPSHOT} -o json"), ""), "make one with --dry-run -o json"),
-        (text(&format!("--from {SNAPSHOT} --with {MANIFEST} -o json"), ""), "workloads from --with"),
+        (
+            text(&format!("--from {SNAPSHOT} --with {MANIFEST} -o json"), ""),
+            "workloads from --with",
+        ),
         (edited(PLAN, "/dryRun", json!(false)), "has already run"),
         (edited(PLAN, "/basis", Value::Null), "which cluster"),
         (edited(PLAN, "/formatVersion", json!(2)), "upgrade autoscale"),
@@ -108,14 +113,26 @@ fn manifests_with_a_mistake_that_would_pass_for_a_small_pod() {
 fn the_name_of_a_plan_has_no_bearing_on_the_remedy() {
     let file = tempfile::Builder::new().prefix("upgrade").tempfile().unwrap();
     std::fs::write(&file, "{}").unwrap();
-    assert_refused(&format!("apply {}", file.path().display()), "", "make one with --dry-run -o json");
+    assert_refused(
+        &format!("apply {}", file.path().display()),
+        "",
+        "make one with --dry-run -o json",
+    );
     assert_refused("apply -", edited(PLAN, "/formatVersion", json!(2)), "upgrade autoscale\n");
 }
 
 #[test]
 fn a_key_is_taken_for_a_misplaced_flag_only_in_the_settings() {
-    assert_refused("simulate -", "duration: 1m\ngroups: [{name: web, max: 1, nodes: {cpu: 1}}]", "did you mean node?");
-    assert_refused("simulate -", "settings: {groups: [{match: web, expander: price}]}", "applies to the whole cluster");
+    assert_refused(
+        "simulate -",
+        "duration: 1m\ngroups: [{name: web, max: 1, nodes: {cpu: 1}}]",
+        "did you mean node?",
+    );
+    assert_refused(
+        "simulate -",
+        "settings: {groups: [{match: web, expander: price}]}",
+        "applies to the whole cluster",
+    );
 }
 
 #[test]

@@ -23,13 +23,21 @@ fn flags_are_spelt_as_cluster_autoscaler_spells_them() {
     for line in ["--scale-down-unready-time=1.5h", "--scale_down_unready_time 1h30m0s"] {
         assert_eq!(settings(line).scale_down_unready_time, Span::minutes(90), "{line}");
     }
-    assert_eq!(settings("--scale-down-unready-time -1s").scale_down_unready_time, Span::seconds(-1));
+    assert_eq!(
+        settings("--scale-down-unready-time -1s").scale_down_unready_time,
+        Span::seconds(-1)
+    );
     assert_eq!(settings("--scale-down-unready-time=0").scale_down_unready_time, Span::ZERO);
     assert!(settings("--balance-similar-node-groups").balance_similar_node_groups);
     assert!(!settings("--scale-down-enabled=F").scale_down_enabled);
-    assert_eq!(settings("--startup-taint=a,b simulate --startup-taint c").startup_taint, ["a,b", "c"]);
     assert_eq!(
-        settings("--bypassed-scheduler-names=a,b --bypassed-scheduler-names=c").bypassed_scheduler_names.0,
+        settings("--startup-taint=a,b simulate --startup-taint c").startup_taint,
+        ["a,b", "c"]
+    );
+    assert_eq!(
+        settings("--bypassed-scheduler-names=a,b --bypassed-scheduler-names=c")
+            .bypassed_scheduler_names
+            .0,
         ["a", "b", "c"]
     );
 }
@@ -44,7 +52,10 @@ fn daemon_flags_and_features_that_are_switched_off_are_accepted() {
 #[test]
 fn a_mistake_gets_one_message_with_the_thing_and_the_remedy() {
     for (line, parts) in [
-        ("--scale-down-uneeded-time=1m", ["--scale-down-uneeded-time", "--scale-down-unneeded-time"]),
+        (
+            "--scale-down-uneeded-time=1m",
+            ["--scale-down-uneeded-time", "--scale-down-unneeded-time"],
+        ),
         ("--scale-down-unneeded-time=600", ["--scale-down-unneeded-time", "like 90s"]),
         ("--scale-down-unneeded-time", ["--scale-down-unneeded-time", "needs a value"]),
         ("--scale-down-enabled false", ["switch", "--scale-down-enabled=false"]),
@@ -53,8 +64,14 @@ fn a_mistake_gets_one_message_with_the_thing_and_the_remedy() {
         ("--expander=random,price", ["after random", "put random last"]),
         ("--cloud-provider=aws", ["\"aws\"", "clusterapi, azure"]),
         ("--cores-total=10", ["--cores-total", "MIN:MAX"]),
-        ("--enable-provisioning-requests", ["--enable-provisioning-requests is not supported", "remove it"]),
-        ("--drain-priority-config=0:60 --max-graceful-termination-sec=5", ["--drain-priority-config", "only one"]),
+        (
+            "--enable-provisioning-requests",
+            ["--enable-provisioning-requests is not supported", "remove it"],
+        ),
+        (
+            "--drain-priority-config=0:60 --max-graceful-termination-sec=5",
+            ["--drain-priority-config", "only one"],
+        ),
         ("--config=/no/such/file", ["--config", "/no/such/file"]),
         ("--kubeconfig=/no/such/file", ["kubeconfig", "/no/such/file"]),
         ("status --expandr=price", ["no flag --expandr", "did you mean --expander?"]),
@@ -68,7 +85,10 @@ fn a_mistake_gets_one_message_with_the_thing_and_the_remedy() {
         let message = autoscale(&line.split(' ').collect::<Vec<_>>(), "").refusal();
         assert!(parts.iter().all(|part| message.contains(part)), "{line}: {message}");
         assert_eq!(message.matches("error:").count(), 1, "{line}: {message}");
-        assert!(message.starts_with("error: ") && message.lines().count() == 1, "{line}: {message}");
+        assert!(
+            message.starts_with("error: ") && message.lines().count() == 1,
+            "{line}: {message}"
+        );
     }
 }
 
@@ -79,20 +99,28 @@ fn an_unreachable_server_is_named() {
     let outcome = autoscale(&[&format!("--kubernetes=http://{address}"), "-o", "json"], "");
     assert_eq!(outcome.code, Some(1));
     assert!(outcome.stderr.contains(&address.to_string()), "{}", outcome.stderr);
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap()["status"], "failed");
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap()["status"],
+        "failed"
+    );
 }
 
 #[test]
 fn the_short_help_leaves_out_what_only_a_daemon_needs() {
     let [short, long] = ["-h", "--help"].map(|flag| autoscale(&[flag], "").stdout());
-    assert!(short.contains("--dry-run") && !short.contains("--scan-interval") && long.contains("--scan-interval"));
+    assert!(
+        short.contains("--dry-run")
+            && !short.contains("--scan-interval")
+            && long.contains("--scan-interval")
+    );
 }
 
 #[test]
 fn the_long_help_has_each_flag_and_its_description_on_one_line() {
     let help = autoscale(&["--help"], "").stdout();
     for flag in Flag::all() {
-        let is_its_line = |line: &str| line.contains(&format!("--{}", flag.name)) && line.contains(flag.help);
+        let is_its_line =
+            |line: &str| line.contains(&format!("--{}", flag.name)) && line.contains(flag.help);
         assert!(help.lines().any(is_its_line), "{}", flag.name);
     }
 }

@@ -14,16 +14,22 @@ fn repairs(created: &str, joined: &str, flags: &str) -> Vec<Value> {
 /// Cluster Autoscaler's status says that it has been growing `web` since 05:00.
 fn repairs_after(created: &str, joined: &str, flags: &str, edit: fn(&mut Value)) -> Vec<Value> {
     let mut snapshot = fixture(SNAPSHOT);
-    snapshot["installation"]["foreignScaleUps"] = json!({ "MachineSet/fleet/web": "2026-03-02T05:00:00Z" });
+    snapshot["installation"]["foreignScaleUps"] =
+        json!({ "MachineSet/fleet/web": "2026-03-02T05:00:00Z" });
     edit(&mut snapshot);
     let web = group(&mut snapshot, "web");
     web["target"] = json!(4);
     web["removalMethod"] = json!("delete-by-id");
-    let machine = json!({ "id": "vm", "created": format!("2026-03-02T{created}:00Z"), "joined": joined });
+    let machine =
+        json!({ "id": "vm", "created": format!("2026-03-02T{created}:00Z"), "joined": joined });
     web["instances"].as_array_mut().unwrap().push(machine);
-    let findings = json(&format!("unstick --from - --group web {flags}"), snapshot.to_string())["findings"].take();
+    let findings =
+        json(&format!("unstick --from - --group web {flags}"), snapshot.to_string())["findings"]
+            .take();
     let deletions = findings.as_array().unwrap().iter().map(|finding| finding["repair"].clone());
-    deletions.filter(|repair| repair.as_str().is_some_and(|repair| repair.contains("delete"))).collect()
+    deletions
+        .filter(|repair| repair.as_str().is_some_and(|repair| repair.contains("delete")))
+        .collect()
 }
 
 #[test]
@@ -49,9 +55,15 @@ fn one_as_old_as_the_nodes_is_deleted_once_the_provider_says_that_it_never_joine
 fn one_stays_unless_a_scale_up_is_seen_to_be_behind_it() {
     let doubts: [fn(&mut Value); 4] = [
         |snapshot| snapshot["installation"]["foreignScaleUps"] = json!({}),
-        |snapshot| snapshot["installation"]["foreignScaleUps"]["MachineSet/fleet/web"] = json!("2026-03-02T08:40:00Z"),
+        |snapshot| {
+            snapshot["installation"]["foreignScaleUps"]["MachineSet/fleet/web"] =
+                json!("2026-03-02T08:40:00Z")
+        },
         |snapshot| snapshot["installation"]["rivalIsUnknown"] = json!(true),
-        |snapshot| snapshot["snapshot"]["workloads"]["pods"][0]["placement"] = json!({ "bound": "vanished" }),
+        |snapshot| {
+            snapshot["snapshot"]["workloads"]["pods"][0]["placement"] =
+                json!({ "bound": "vanished" })
+        },
     ];
     for (number, doubt) in doubts.into_iter().enumerate() {
         assert_eq!(repairs_after("08:30", "unknown", "", doubt), [""; 0], "doubt {number}");
@@ -65,10 +77,12 @@ fn the_printed_deletion_spares_machines_that_are_still_booting() {
     web["target"] = json!(5);
     web["state"]["valid"]["missing"] = json!({ "lost": "2026-03-02T08:00:00Z" });
     let machines = [("lost", "yes"), ("booting", "never")];
-    let machines =
-        machines.map(|(id, joined)| json!({ "id": id, "created": "2026-03-02T08:58:00Z", "joined": joined }));
+    let machines = machines.map(
+        |(id, joined)| json!({ "id": id, "created": "2026-03-02T08:58:00Z", "joined": joined }),
+    );
     web["instances"].as_array_mut().unwrap().extend(machines);
-    let shown = crate::support::commands::text("unstick --from - --group web", snapshot.to_string());
+    let shown =
+        crate::support::commands::text("unstick --from - --group web", snapshot.to_string());
     assert!(shown.contains("lost: no Node, but may have had one"), "{shown}");
     assert!(shown.contains("delete machine lost\n") && !shown.contains("booting"), "{shown}");
 }
@@ -84,7 +98,11 @@ fn pods_date_only_the_request_of_the_group_that_they_wait_for() {
     snapshot["snapshot"] = json!(cluster.0);
     snapshot["installation"] = json!({});
     let findings = json("unstick --from -", snapshot.to_string())["findings"].take();
-    let lowered = findings.as_array().unwrap().iter().filter(|it| it["repair"] == "lower its size from 1 to 0");
+    let lowered = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["repair"] == "lower its size from 1 to 0");
     assert_eq!(lowered.map(|finding| &finding["target"]["name"]).collect::<Vec<_>>(), ["web"]);
 }
 
@@ -93,11 +111,16 @@ fn letdown_repair(digest: fn(&NodeTemplateSpec) -> String, flags: &str) -> Optio
     let mut snapshot = fixture(SNAPSHOT);
     let (now, web) = (snapshot["snapshot"]["now"].clone(), group(&mut snapshot, "web"));
     let definition = digest(&serde_json::from_value(web["definition"].clone()).unwrap());
-    let letdown =
-        json!({ "nodeCreated": now, "length": "1h", "definition": definition, "workloads": [], "message": "no GPU" });
+    let letdown = json!({ "nodeCreated": now, "length": "1h", "definition": definition, "workloads": [], "message": "no GPU" });
     web["state"] = json!({ "valid": { "letdown": letdown } });
-    let findings = json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
-    findings.as_array().unwrap().iter().find(|it| it["reason"] == "new-node-refused").map(|it| it["repair"].clone())
+    let findings =
+        json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
+    findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["reason"] == "new-node-refused")
+        .map(|it| it["repair"].clone())
 }
 
 #[test]
@@ -108,7 +131,10 @@ fn the_wait_after_a_node_that_refused_its_pod_is_lifted_like_a_backoff() {
 
 #[test]
 fn a_wait_that_a_new_definition_has_ended_is_not_reported() {
-    assert_eq!(["", "--group web"].map(|flags| letdown_repair(|_| "an older one".into(), flags)), [None, None]);
+    assert_eq!(
+        ["", "--group web"].map(|flags| letdown_repair(|_| "an older one".into(), flags)),
+        [None, None]
+    );
 }
 
 #[test]
@@ -130,8 +156,10 @@ fn repairs_of(cluster: &SnapshotBuilder, installation: Value, flags: &str) -> Ve
     snapshot["installation"] = installation;
     snapshot["clusterSettings"] = json!({});
     snapshot["settings"] = json!({});
-    let findings = json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
-    let repaired = findings.as_array().unwrap().iter().filter(|finding| !finding["repair"].is_null());
+    let findings =
+        json(&format!("unstick --from - {flags}"), snapshot.to_string())["findings"].take();
+    let repaired =
+        findings.as_array().unwrap().iter().filter(|finding| !finding["repair"].is_null());
     repaired.map(|finding| (finding["target"]["name"].clone(), finding["repair"].clone())).collect()
 }
 
@@ -144,7 +172,10 @@ fn giving_up_on_a_machine_leaves_a_drain_to_the_passes_that_still_run() {
     cluster.add_machine("web", "booting");
     cluster.pending(1, pod_for(("group", "web"), "shop", "cpu=3"));
     let targets = |installation| -> Vec<Value> {
-        repairs_of(&cluster, installation, "--give-up-waiting").into_iter().map(|(target, _)| target).collect()
+        repairs_of(&cluster, installation, "--give-up-waiting")
+            .into_iter()
+            .map(|(target, _)| target)
+            .collect()
     };
     assert_eq!(targets(json!({})), ["web"]);
     assert!(targets(json!({ "cronJob": { "suspended": true } })).contains(&json!("web-1")));
@@ -156,10 +187,16 @@ fn a_pool_is_known_by_the_name_that_cluster_autoscaler_gives_its_scale_set() {
         let mut cluster = SnapshotBuilder::new();
         let pool = cluster.add_group("web", 0, SMALL);
         pool.target_size = 1;
-        pool.provider_data
-            .set("azureName", json!({ "subscription": "s", "resourceGroup": "g", "cluster": "c", "name": "web" }));
+        pool.provider_data.set(
+            "azureName",
+            json!({ "subscription": "s", "resourceGroup": "g", "cluster": "c", "name": "web" }),
+        );
         let installation = json!({ "foreignScaleUps": { name: cluster.ago(60) } });
-        repairs_of(&cluster, installation, "").contains(&(json!("web"), json!("lower its size from 1 to 0")))
+        repairs_of(&cluster, installation, "")
+            .contains(&(json!("web"), json!("lower its size from 1 to 0")))
     };
-    assert_eq!(["aks-web-1234-vmss", "aksweb", "aks-webshop-1234-vmss"].map(is_lowered), [true, true, false]);
+    assert_eq!(
+        ["aks-web-1234-vmss", "aksweb", "aks-webshop-1234-vmss"].map(is_lowered),
+        [true, true, false]
+    );
 }

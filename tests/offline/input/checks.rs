@@ -11,9 +11,12 @@ use autoscale::kube::api::path_segment;
 use autoscale::kube::framing::{JsonListDecoder, ListDecoder};
 use autoscale::kube::{LiveCluster, wire};
 use autoscale::model::{
-    Format, GroupState, NodeState, PassRecord, Price, Span, Stored, Taint, Timestamp, parse_share, quantity,
+    Format, GroupState, NodeState, PassRecord, Price, Span, Stored, Taint, Timestamp, parse_share,
+    quantity,
 };
-use autoscale::offline::{File, dump::Dump, recording::Recording, saved_plan::SavedPlan, what_if::Additions};
+use autoscale::offline::{
+    File, dump::Dump, recording::Recording, saved_plan::SavedPlan, what_if::Additions,
+};
 use autoscale::plan::plan;
 use autoscale::provider::azure;
 use autoscale::provider::cluster_api::{ClusterApi, Options};
@@ -49,9 +52,13 @@ pub fn value(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes).into_owned();
     assert!(!inert(&text).contains(is_active));
     let segment = path_segment(&text);
-    assert!(!segment.contains(['/', '\\', '?', '#']) && segment != "." && segment != "..", "{segment}");
+    assert!(
+        !segment.contains(['/', '\\', '?', '#']) && segment != "." && segment != "..",
+        "{segment}"
+    );
 
-    let amounts = quantity::parse(&text).and_then(|whole| Ok((whole, quantity::parse_millis(&text)?)));
+    let amounts =
+        quantity::parse(&text).and_then(|whole| Ok((whole, quantity::parse_millis(&text)?)));
     if let Ok((whole, millis)) = amounts {
         assert!((0..=quantity::CEILING).contains(&millis) && whole <= millis, "{text:?}");
         assert!(millis == quantity::CEILING || whole == (millis + 999) / 1000, "{text:?}");
@@ -60,7 +67,8 @@ pub fn value(bytes: &[u8]) -> bool {
     for flag in Flag::all() {
         let _ = Layers::default().set(flag, vec![text.clone()], Source::CommandLine);
     }
-    let filtered = Settings { node_group_auto_discovery: vec![text.clone()], ..Settings::default() };
+    let filtered =
+        Settings { node_group_auto_discovery: vec![text.clone()], ..Settings::default() };
     let accepted = [
         amounts.is_ok(),
         reads_back::<Span>(&text),
@@ -75,7 +83,9 @@ pub fn value(bytes: &[u8]) -> bool {
 }
 
 fn reads_back<T: FromStr<Err = String> + Display + PartialEq + Debug>(text: &str) -> bool {
-    text.parse().map(|value: T| assert_eq!(value.to_string().parse().as_ref(), Ok(&value), "{text:?}")).is_ok()
+    text.parse()
+        .map(|value: T| assert_eq!(value.to_string().parse().as_ref(), Ok(&value), "{text:?}"))
+        .is_ok()
 }
 
 pub fn arguments(bytes: &[u8]) -> bool {
@@ -88,7 +98,9 @@ pub fn settings(bytes: &[u8]) -> bool {
     let export = |layers: &Layers| serde_json::to_string(&layers.export(|_| true)).unwrap();
     let read = |text: &str| {
         let (mut layers, documents) = (Layers::default(), input::parse_yaml::<Document>(text)?);
-        documents.into_iter().try_for_each(|document| layers.add_document(document, &Source::File("f".into())))?;
+        documents
+            .into_iter()
+            .try_for_each(|document| layers.add_document(document, &Source::File("f".into())))?;
         layers.settings().map(|_| export(&layers))
     };
     let Ok(first) = read(&String::from_utf8_lossy(bytes)) else { return false };
@@ -114,10 +126,15 @@ pub fn state(bytes: &[u8]) -> bool {
     fn survives_storing<T: Format + PartialEq + Debug>(text: &str) -> bool {
         let stored = Stored::<T>::decode(Some(text));
         assert_ne!(stored, Stored::Absent);
-        stored.valid().map(|state| assert_eq!(Stored::decode(Some(&state.encode())), stored)).is_some()
+        stored
+            .valid()
+            .map(|state| assert_eq!(Stored::decode(Some(&state.encode())), stored))
+            .is_some()
     }
     let text = String::from_utf8_lossy(bytes);
-    survives_storing::<GroupState>(&text) | survives_storing::<NodeState>(&text) | survives_storing::<PassRecord>(&text)
+    survives_storing::<GroupState>(&text)
+        | survives_storing::<NodeState>(&text)
+        | survives_storing::<PassRecord>(&text)
 }
 
 /// One object from the API server.
@@ -137,11 +154,14 @@ pub fn protobuf(bytes: &[u8]) -> bool {
 /// A list reply gives the same pods however it is cut into chunks.
 pub fn list(bytes: &[u8]) -> bool {
     let read = |chunk_size: usize| {
-        let (mut protobuf, mut json, mut nodes) = (ListDecoder::default(), JsonListDecoder::default(), Vec::new());
+        let (mut protobuf, mut json, mut nodes) =
+            (ListDecoder::default(), JsonListDecoder::default(), Vec::new());
         let mut keep = |pod: wire::Pod| nodes.push(pod.node_name().to_owned());
         let mut chunks = bytes.chunks(chunk_size);
         let next_page = if bytes.starts_with(b"k8s") {
-            chunks.try_for_each(|chunk| protobuf.feed(chunk, &mut keep)).and_then(|()| protobuf.finish())
+            chunks
+                .try_for_each(|chunk| protobuf.feed(chunk, &mut keep))
+                .and_then(|()| protobuf.finish())
         } else {
             chunks.try_for_each(|chunk| json.feed(chunk, &mut keep)).and_then(|()| json.finish())
         };
@@ -156,24 +176,35 @@ pub fn list(bytes: &[u8]) -> bool {
 pub fn azure(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let _ = azure::Sources::new(None, &BTreeMap::new()).unwrap().shared_place("f", &text);
-    azure::Sources::new(Some(("f", &text)), &BTreeMap::new()).and_then(|sources| sources.place()).is_ok()
+    azure::Sources::new(Some(("f", &text)), &BTreeMap::new())
+        .and_then(|sources| sources.place())
+        .is_ok()
 }
 
 /// People edit snapshots, so the planner meets models that no cluster would give.
 pub fn snapshot(bytes: &[u8]) -> bool {
     let mut layers = Layers::default();
-    let Some(Ok(recording)) = file(bytes).map(|file| Recording::restore(&file, &mut layers)) else { return false };
+    let Some(Ok(recording)) = file(bytes).map(|file| Recording::restore(&file, &mut layers)) else {
+        return false;
+    };
     let Ok(settings) = layers.settings() else { return false };
-    check_report(&Report::of_dry_run(recording.snapshot.now, plan(&recording.snapshot, &settings)), &settings);
+    check_report(
+        &Report::of_dry_run(recording.snapshot.now, plan(&recording.snapshot, &settings)),
+        &settings,
+    );
     true
 }
 
 /// Whatever it says, it approves no resize, drain or removal that it does not list.
 pub fn saved_plan(bytes: &[u8]) -> bool {
     let mut layers = Layers::default();
-    let Some(Ok(saved)) = file(bytes).map(|file| SavedPlan::read(&file, &mut layers)) else { return false };
+    let Some(Ok(saved)) = file(bytes).map(|file| SavedPlan::read(&file, &mut layers)) else {
+        return false;
+    };
     let cluster = file(include_bytes!("../../fixtures/formats/snapshot-v1.json")).unwrap();
-    let Ok(Recording { snapshot, .. }) = Recording::restore(&cluster, &mut layers) else { return false };
+    let Ok(Recording { snapshot, .. }) = Recording::restore(&cluster, &mut layers) else {
+        return false;
+    };
     let Ok(settings) = layers.settings() else { return false };
     let Ok(approved) = saved.approve(plan(&snapshot, &settings), &snapshot) else { return true };
     let report = Report::of_dry_run(snapshot.now, approved);
@@ -182,7 +213,10 @@ pub fn saved_plan(bytes: &[u8]) -> bool {
     if let Ok(document) = serde_json::from_slice(bytes) {
         let listed = changes(&document);
         for change in changes(&serde_json::to_value(&report).unwrap()) {
-            assert!(listed.contains(&change), "{change} is approved, and the file lists only {listed:?}");
+            assert!(
+                listed.contains(&change),
+                "{change} is approved, and the file lists only {listed:?}"
+            );
         }
     }
     true
@@ -196,7 +230,8 @@ fn changes(report: &serde_json::Value) -> Vec<String> {
     changes.map(|action| format!("{} {}", action["kind"], action["target"]["name"])).collect()
 }
 
-/// A whole cluster, through the code that reads a live one, to the plan and all that is printed of it.
+/// A whole cluster, through the code that reads a live one, to the plan and all that is printed of
+/// it.
 pub fn dump(bytes: &[u8]) -> bool {
     plan_dump(bytes).map(|(report, settings)| check_report(&report, &settings)).is_some()
 }
@@ -232,9 +267,19 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
     let report = block_on(async {
         let context = Rc::new(PassContext::new(Span::minutes(10)));
         let api = dump.serve(&context);
-        let provider = ClusterApi::new(api.clone(), Options::new(&settings, &BTreeMap::new()).unwrap());
-        let cluster = LiveCluster { api: &api, priorities_namespace: Some(&settings.namespace.0), own_pod: None };
-        let env = Environment { cluster: &cluster, provider: &provider, clock: &*context, settings: &settings };
+        let provider =
+            ClusterApi::new(api.clone(), Options::new(&settings, &BTreeMap::new()).unwrap());
+        let cluster = LiveCluster {
+            api: &api,
+            priorities_namespace: Some(&settings.namespace.0),
+            own_pod: None,
+        };
+        let env = Environment {
+            cluster: &cluster,
+            provider: &provider,
+            clock: &*context,
+            settings: &settings,
+        };
         let mut snapshot = pass::observe(env, None).await.ok()?;
         snapshot.last_pass = Some(PassRecord { at: snapshot.now, ..PassRecord::default() });
         Some(Report::of_dry_run(snapshot.now, pass::decide(env, &mut snapshot).await.ok()?))

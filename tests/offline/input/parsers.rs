@@ -20,11 +20,18 @@ const AWKWARD: &[&str] = &[
 ];
 
 fn config(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
 }
 
 fn examples(directory: &str) -> Vec<Vec<u8>> {
-    let mut paths: Vec<_> = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths.iter().map(|path| fs::read(path).unwrap()).collect()
 }
@@ -36,7 +43,10 @@ fn damage(mut bytes: Vec<u8>, edits: Vec<(Index, Option<usize>, &str)>) -> Vec<u
         let is_border = |byte: &u8| b" \n\",{}[]=".contains(byte);
         let start = bytes[..at].iter().rposition(is_border).map_or(0, |border| border + 1);
         let end = bytes[at..].iter().position(is_border).map_or(bytes.len(), |border| at + border);
-        bytes.splice(length.map_or(start..end, |length| at..bytes.len().min(at + length)), text.bytes());
+        bytes.splice(
+            length.map_or(start..end, |length| at..bytes.len().min(at + length)),
+            text.bytes(),
+        );
     }
     bytes
 }
@@ -52,8 +62,12 @@ fn every_parser_survives_damage_to_its_examples() {
             check(&damage(example, edits));
             Ok(())
         };
-        let outcome = TestRunner::new(config(if ["dump", "snapshot", "plan"].contains(&name) { 40 } else { 250 }))
-            .run(&damaged, survives);
+        let outcome = TestRunner::new(config(if ["dump", "snapshot", "plan"].contains(&name) {
+            40
+        } else {
+            250
+        }))
+        .run(&damaged, survives);
         outcome.unwrap_or_else(|failure| panic!("{name}: {failure}"));
     }
 }
@@ -78,7 +92,9 @@ fn free_text(value: &mut Value) -> Vec<&mut Value> {
             let is_free = |key: &str| ["annotations", "data", "message", "reason"].contains(&key);
             fields
                 .iter_mut()
-                .flat_map(|(key, value)| if is_free(key) { leaves(value) } else { free_text(value) })
+                .flat_map(
+                    |(key, value)| if is_free(key) { leaves(value) } else { free_text(value) },
+                )
                 .collect()
         }
         _ => Vec::new(),
@@ -87,7 +103,8 @@ fn free_text(value: &mut Value) -> Vec<&mut Value> {
 
 #[test]
 fn a_saved_plan_approves_no_action_that_was_cut_from_it() {
-    let whole: Value = serde_json::from_slice(&fs::read("fuzz/seeds/plan/v1.json").unwrap()).unwrap();
+    let whole: Value =
+        serde_json::from_slice(&fs::read("fuzz/seeds/plan/v1.json").unwrap()).unwrap();
     for cut in 0..whole["actions"].as_array().unwrap().len() {
         let mut plan = whole.clone();
         plan["actions"].as_array_mut().unwrap().remove(cut);
@@ -98,9 +115,12 @@ fn a_saved_plan_approves_no_action_that_was_cut_from_it() {
 #[test]
 fn the_example_cluster_gives_the_planner_work_of_each_kind() {
     let (report, _) = checks::plan_dump(cluster().to_string().as_bytes()).unwrap();
-    let actions: Vec<String> = report.actions.iter().map(|action| action.kind.to_string()).collect();
+    let actions: Vec<String> =
+        report.actions.iter().map(|action| action.kind.to_string()).collect();
     assert!(
-        ["scale-up", "undo-scale-up", "drain-node"].iter().all(|kind| actions.iter().any(|action| action == kind)),
+        ["scale-up", "undo-scale-up", "drain-node"]
+            .iter()
+            .all(|kind| actions.iter().any(|action| action == kind)),
         "{actions:?}"
     );
 }
@@ -143,7 +163,8 @@ proptest! {
 #[test]
 fn a_hostile_name_for_anything_forges_no_line() {
     for name in ["web", "pool", "web-2", "stuck-1", "shop-1", "batch-1", "shop", "big"] {
-        let renamed = cluster().to_string().replace(&json!(name).to_string(), &json!(HOSTILE).to_string());
+        let renamed =
+            cluster().to_string().replace(&json!(name).to_string(), &json!(HOSTILE).to_string());
         assert!(checks::dump(renamed.as_bytes()), "{name}");
         let (report, _) = checks::plan_dump(renamed.as_bytes()).unwrap();
         assert!(!autoscale::report::text::render(&report).contains("\nFORGED"), "{name}");

@@ -18,10 +18,14 @@ fn field(tag: u32, content: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_pod_level_request_that_is_being_resized_counts_with_its_largest_size() {
-    let infeasible = json!([{ "type": "PodResizePending", "status": "True", "reason": "Infeasible" }]);
-    for (spec, actual, allocated, conditions, expected) in
-        [(1, 3, 2, json!([]), 3), (1, 2, 3, json!([]), 3), (3, 1, 1, json!([]), 3), (3, 1, 2, infeasible, 2)]
-    {
+    let infeasible =
+        json!([{ "type": "PodResizePending", "status": "True", "reason": "Infeasible" }]);
+    for (spec, actual, allocated, conditions, expected) in [
+        (1, 3, 2, json!([]), 3),
+        (1, 2, 3, json!([]), 3),
+        (3, 1, 1, json!([]), 3),
+        (3, 1, 2, infeasible, 2),
+    ] {
         let pod = pod(json!({
             "spec": { "resources": { "requests": { "cpu": spec } }, "containers": [{ "resources": { "requests": { "memory": 5 } } }] },
             "status": {
@@ -36,19 +40,24 @@ fn a_pod_level_request_that_is_being_resized_counts_with_its_largest_size() {
 
 #[test]
 fn the_resize_status_has_the_protobuf_tags_of_the_api() {
-    let cpu = |tag, amount: &str| field(tag, &[field(1, b"cpu"), field(2, &field(1, amount.as_bytes()))].concat());
+    let cpu = |tag, amount: &str| {
+        field(tag, &[field(1, b"cpu"), field(2, &field(1, amount.as_bytes()))].concat())
+    };
     for (actual, allocated) in [("3", "2"), ("2", "3")] {
         let status = [cpu(19, allocated), field(20, &cpu(2, actual))].concat();
         let bytes = [field(2, &field(40, &cpu(2, "1"))), field(3, &status)].concat();
-        let pod = wire::Pod::decode(bytes.as_slice()).unwrap().into_model(&Shapes::default()).unwrap();
+        let pod =
+            wire::Pod::decode(bytes.as_slice()).unwrap().into_model(&Shapes::default()).unwrap();
         assert_eq!(pod.shape.requests.milli_cpu, 3000);
     }
 }
 
 #[test]
 fn a_workload_reference_makes_a_gang() {
-    let from_protobuf = wire::Pod::decode(field(2, &field(42, &field(1, b"train"))).as_slice()).unwrap();
-    let from_json = pod(json!({ "spec": { "workloadRef": { "name": "train", "podGroup": "workers" } } }));
+    let from_protobuf =
+        wire::Pod::decode(field(2, &field(42, &field(1, b"train"))).as_slice()).unwrap();
+    let from_json =
+        pod(json!({ "spec": { "workloadRef": { "name": "train", "podGroup": "workers" } } }));
     for pod in [from_protobuf.into_model(&Shapes::default()).unwrap(), from_json] {
         assert_eq!(pod.shape.rules.unmodelled.as_deref(), Some("gang scheduling"));
     }

@@ -12,9 +12,14 @@ fn check_format<T: Format + PartialEq + Debug>(annotation: &str) {
 
 fn check_fixture<T: Format + PartialEq + Debug>(name: &str) {
     let text = std::fs::read_to_string(format!("tests/fixtures/formats/{name}.json")).unwrap();
-    let (fixture, stored): (Value, Stored<T>) = (serde_json::from_str(&text).unwrap(), Stored::decode(Some(&text)));
+    let (fixture, stored): (Value, Stored<T>) =
+        (serde_json::from_str(&text).unwrap(), Stored::decode(Some(&text)));
     let state = stored.valid().unwrap_or_else(|| panic!("{stored:?}"));
-    assert_eq!(serde_json::from_str::<Value>(&state.encode()).unwrap(), fixture, "a field was lost or renamed");
+    assert_eq!(
+        serde_json::from_str::<Value>(&state.encode()).unwrap(),
+        fixture,
+        "a field was lost or renamed"
+    );
 
     let with = |key: &str, value: Value| {
         let mut changed = fixture.clone();
@@ -27,7 +32,10 @@ fn check_fixture<T: Format + PartialEq + Debug>(name: &str) {
         assert!(matches!(with("version", version), Stored::Garbled(_)));
     }
     for end in 0..text.trim_end().len() {
-        assert!(matches!(Stored::<T>::decode(Some(&text[..end])), Stored::Garbled(_)), "cut at {end}");
+        assert!(
+            matches!(Stored::<T>::decode(Some(&text[..end])), Stored::Garbled(_)),
+            "cut at {end}"
+        );
     }
 }
 

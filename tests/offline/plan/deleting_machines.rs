@@ -20,7 +20,10 @@ fn a_deleting_machine_is_not_awaited_or_taken_back_and_the_group_grows_past_it()
     cluster.fill("web");
     for _ in 0..40 {
         let verdict = cluster.pass("");
-        assert_eq!((verdict.changes(), verdict.problems(), verdict.group("web").nodes.awaited), (vec![], vec![], 0));
+        assert_eq!(
+            (verdict.changes(), verdict.problems(), verdict.group("web").nodes.awaited),
+            (vec![], vec![], 0)
+        );
         cluster.wait(1);
     }
     cluster.pending(1, pod("shop", "cpu=3"));
@@ -59,10 +62,14 @@ fn taking_a_machine_back_lowers_the_size_far_enough_to_reach_it() {
     cluster.add_machine("web", "dud");
     cluster.group("web").target_size = 3;
     cluster.wait(15);
-    assert_eq!(cluster.plan("").changes(), [&Change::Decrease { to: 1, instances: vec!["dud".into()] }]);
+    assert_eq!(
+        cluster.plan("").changes(),
+        [&Change::Decrease { to: 1, instances: vec!["dud".into()] }]
+    );
 }
 
-/// The minute in which `well` grows, while a health check replaces `web`'s machine every ten minutes.
+/// The minute in which `well` grows, while a health check replaces `web`'s machine every ten
+/// minutes.
 fn minute_of_fallback(min: u32, deletion_minutes: i64) -> Option<i64> {
     let mut cluster = SnapshotBuilder::new();
     let web = cluster.add_group("web", 0, SMALL);
@@ -70,7 +77,8 @@ fn minute_of_fallback(min: u32, deletion_minutes: i64) -> Option<i64> {
     web.min = min;
     web.max = 1;
     web.target_size = 1;
-    cluster.add_group("well", 0, "cpu=8,memory=32Gi").max = if deletion_minutes > 0 { 0 } else { 5 };
+    cluster.add_group("well", 0, "cpu=8,memory=32Gi").max =
+        if deletion_minutes > 0 { 0 } else { 5 };
     cluster.pending(1, pod("shop", "cpu=3"));
     (0..60).find(|minute| {
         if minute % 10 == 0 {
@@ -125,7 +133,11 @@ fn a_group_that_is_always_growing_has_no_shortage_while_its_nodes_arrive() {
         }
         cluster.pending(1, pod("shop", "cpu=3"));
         let verdict = cluster.pass("");
-        assert_eq!((verdict.growth().as_str(), verdict.problems()), ("web +1", vec![]), "minute {minute}");
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.problems()),
+            ("web +1", vec![]),
+            "minute {minute}"
+        );
         cluster.wait(1);
     }
 }
@@ -134,14 +146,17 @@ fn a_group_that_is_always_growing_has_no_shortage_while_its_nodes_arrive() {
 fn the_providers_error_is_shown_while_the_machine_is_awaited_and_when_it_is_given_up() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL).target_size = 1;
-    let error = CloudError { code: "InstanceProvisionFailed".into(), message: "no such image".into() };
+    let error =
+        CloudError { code: "InstanceProvisionFailed".into(), message: "no such image".into() };
     cluster.add_machine("web", "dud").provisioning_error = Some(error);
     cluster.pending(1, pod("shop", "cpu=3"));
     let verdict = cluster.pass("");
     assert_eq!(verdict.problems(), [Reason::ProvisioningError]);
     assert!(verdict.0.pods[0].why.message().contains("InstanceProvisionFailed: no such image"));
     cluster.wait(15);
-    assert!(cluster.plan("").group("web").backoff.as_ref().unwrap().message.contains("no such image"));
+    assert!(
+        cluster.plan("").group("web").backoff.as_ref().unwrap().message.contains("no such image")
+    );
 }
 
 #[test]
@@ -155,7 +170,10 @@ fn our_own_marks_that_the_provider_has_yet_to_act_on_stop_no_timer() {
     cluster.store("web", "removing", serde_json::json!({ "web-1": now }));
     cluster.wait(1);
     let verdict = cluster.plan("");
-    assert_eq!((verdict.node("web-2").reason, verdict.returned_to_service()), (Reason::Unneeded, vec![]));
+    assert_eq!(
+        (verdict.node("web-2").reason, verdict.returned_to_service()),
+        (Reason::Unneeded, vec![])
+    );
 }
 
 #[test]

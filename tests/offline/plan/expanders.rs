@@ -6,7 +6,8 @@ use autoscale::model::{PodShape, Reason, ZONE_LABEL};
 
 use crate::support::builder::*;
 
-/// Six pods: `snug` wastes least, `roomy` needs the fewest nodes, and `capped` cannot take them all.
+/// Six pods: `snug` wastes least, `roomy` needs the fewest nodes, and `capped` cannot take them
+/// all.
 fn three_sizes() -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("capped", 0, "cpu=6,memory=32Gi").max = 1;
@@ -22,7 +23,8 @@ fn each_expander_picks_by_its_own_measure() {
     assert_eq!(cluster.plan("").growth(), "snug +3");
     assert_eq!(cluster.plan("expander: most-pods,least-nodes").growth(), "roomy +1");
     assert_eq!(cluster.plan("expander: most-pods,least-waste").growth(), "snug +3");
-    // Both `capped` and `roomy` need one node, and what `capped` leaves over is served in the same pass.
+    // Both `capped` and `roomy` need one node, and what `capped` leaves over is served in the same
+    // pass.
     assert_eq!(cluster.plan("expander: least-nodes,least-waste").growth(), "capped +1, roomy +1");
 }
 
@@ -37,7 +39,11 @@ fn the_highest_matching_priority_wins_and_the_rest_overflows_in_the_same_pass() 
     ] {
         cluster.0.workloads.priorities = Some(priorities.into());
         let verdict = cluster.plan("expander: priority,least-waste");
-        assert_eq!((verdict.growth().as_str(), verdict.problems()), (growth, vec![]), "{priorities}");
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.problems()),
+            (growth, vec![]),
+            "{priorities}"
+        );
     }
 }
 
@@ -47,7 +53,10 @@ fn missing_or_bad_priorities_are_reported_and_stop_nothing() {
     for priorities in [None, Some("high: [roomy]"), Some("50: ['(']")] {
         cluster.0.workloads.priorities = priorities.map(Into::into);
         let verdict = cluster.plan("expander: priority,least-waste");
-        assert_eq!((verdict.growth().as_str(), verdict.problems()), ("snug +3", vec![Reason::InvalidConfiguration]));
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.problems()),
+            ("snug +3", vec![Reason::InvalidConfiguration])
+        );
     }
 }
 
@@ -105,7 +114,10 @@ fn a_label_that_differs_makes_groups_dissimilar_unless_it_is_ignored() {
     for group in ["a", "c"] {
         cluster.label(group, "tier", "web");
     }
-    assert_eq!(cluster.plan("balance-similar-node-groups: true\nbalancing-label: tier").growth(), "a +2, c +5");
+    assert_eq!(
+        cluster.plan("balance-similar-node-groups: true\nbalancing-label: tier").growth(),
+        "a +2, c +5"
+    );
     for group in ["a", "b"] {
         cluster.label(group, "agentpool", "web");
     }
@@ -126,13 +138,21 @@ fn sizes_may_differ_by_their_ratios() {
     assert_eq!(with_b("cpu=4,memory=17000Mi", "", "memory-difference-ratio: 0.05"), all);
     assert_eq!(with_b(SMALL, "cpu=400m", "max-free-difference-ratio: 0.2"), without_b);
     assert_eq!(with_b(SMALL, "cpu=400m", "max-allocatable-difference-ratio: 0.2"), without_b);
-    assert_eq!(with_b(SMALL, "cpu=400m", "max-free-difference-ratio: 0.2\nmax-allocatable-difference-ratio: 0.2"), all);
+    assert_eq!(
+        with_b(
+            SMALL,
+            "cpu=400m",
+            "max-free-difference-ratio: 0.2\nmax-allocatable-difference-ratio: 0.2"
+        ),
+        all
+    );
 }
 
 #[test]
 fn a_similar_group_that_refuses_some_of_the_pods_gets_no_share() {
     let mut cluster = three_zones();
-    cluster.group("b").template_spec.taints = Some(vec!["dedicated=db:NoSchedule".parse().unwrap()]);
+    cluster.group("b").template_spec.taints =
+        Some(vec!["dedicated=db:NoSchedule".parse().unwrap()]);
     assert_eq!(cluster.plan(BALANCED).growth(), "a +2, c +5");
 }
 
@@ -145,13 +165,15 @@ fn a_second_pass_with_nothing_arrived_buys_nothing() {
             cluster.add_group(&format!("g{g}"), 0, &node).max = random.u32(5..50);
         }
         for p in 0..random.u8(1..=4) {
-            let requests = format!("cpu={}m,memory={}Gi", random.u32(1..=12) * 250, random.u8(1..=12));
+            let requests =
+                format!("cpu={}m,memory={}Gi", random.u32(1..=12) * 250, random.u8(1..=12));
             cluster.pending(
                 random.usize(1..=10),
                 PodShape { priority: random.i32(0..3), ..pod(&format!("p{p}"), &requests) },
             );
         }
-        let settings = format!("expander: {}", ["least-waste", "most-pods", "least-nodes"][random.usize(..3)]);
+        let settings =
+            format!("expander: {}", ["least-waste", "most-pods", "least-nodes"][random.usize(..3)]);
         assert_ne!(cluster.pass(&settings).growth(), "");
         cluster.wait(1);
         assert_eq!(cluster.plan(&settings).growth(), "", "seed {seed}");
@@ -168,7 +190,10 @@ fn balancing_stays_within_a_priority() {
     cluster.0.workloads.priorities = Some("{50: [high], 10: [low]}".into());
     cluster.pending(4, pod("shop", "cpu=3"));
     let balancing = "balance-similar-node-groups: true\nbalancing-ignore-label: group\n";
-    assert_eq!(cluster.plan(&format!("{balancing}expander: priority,least-waste")).growth(), "high +4");
+    assert_eq!(
+        cluster.plan(&format!("{balancing}expander: priority,least-waste")).growth(),
+        "high +4"
+    );
     assert_eq!(cluster.plan(balancing).growth(), "high +2, low +2");
 }
 
@@ -196,15 +221,19 @@ fn pods_that_must_share_a_host_get_one_that_holds_them_all() {
         cluster.pending(1, pod("db", "cpu=2"));
         cluster.pending(2, beside("db", pod("cache", "cpu=2")));
     };
-    for add_pods in
-        [|cluster: &mut SnapshotBuilder| cluster.pending(3, beside("db", pod("db", "cpu=2"))), leader_and_followers]
-    {
+    for add_pods in [
+        |cluster: &mut SnapshotBuilder| cluster.pending(3, beside("db", pod("db", "cpu=2"))),
+        leader_and_followers,
+    ] {
         let mut cluster = SnapshotBuilder::new();
         cluster.add_group("small", 0, SMALL);
         cluster.add_group("large", 0, "cpu=8,memory=32Gi");
         add_pods(&mut cluster);
         let verdict = cluster.plan("");
-        assert_eq!((verdict.growth().as_str(), verdict.pods()), ("large +1", vec![(3, Reason::PendingPods)]));
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.pods()),
+            ("large +1", vec![(3, Reason::PendingPods)])
+        );
     }
 }
 
@@ -223,8 +252,16 @@ fn priorities_may_be_quoted_and_a_flaw_spoils_only_its_entry() {
     ] {
         cluster.0.workloads.priorities = Some(text.into());
         let verdict = cluster.plan("expander: priority");
-        assert_eq!((verdict.growth().as_str(), verdict.problems().len()), ("b +1", flaw.iter().count()), "{text}");
-        assert!(flaw.is_none_or(|flaw| verdict.0.problems[0].why.message().contains(flaw)), "{:?}", verdict.0.problems);
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.problems().len()),
+            ("b +1", flaw.iter().count()),
+            "{text}"
+        );
+        assert!(
+            flaw.is_none_or(|flaw| verdict.0.problems[0].why.message().contains(flaw)),
+            "{:?}",
+            verdict.0.problems
+        );
     }
 }
 
@@ -238,7 +275,10 @@ fn priorities_that_could_not_be_read_put_the_choice_off_but_not_for_ever() {
     cluster.0.workloads.pods[0].created = cluster.0.now;
     for growth in ["", "a +1"] {
         let verdict = cluster.plan("expander: priority");
-        assert_eq!((verdict.growth().as_str(), verdict.problems()), (growth, vec![Reason::IncompleteView]));
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.problems()),
+            (growth, vec![Reason::IncompleteView])
+        );
         cluster.wait(5);
     }
 }

@@ -4,11 +4,14 @@ use autoscale::model::*;
 
 use crate::support::builder::*;
 
-/// `web-1` holds a large pod and a small one. Only `web-2` has room for the large one, and not for both.
+/// `web-1` holds a large pod and a small one. Only `web-2` has room for the large one, and not for
+/// both.
 fn tight() -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 3, "cpu=8,memory=32Gi");
-    for (node, name, cpu) in [("web-1", "db", 3), ("web-1", "api", 1), ("web-2", "old", 5), ("web-3", "old", 7)] {
+    for (node, name, cpu) in
+        [("web-1", "db", 3), ("web-1", "api", 1), ("web-2", "old", 5), ("web-3", "old", 7)]
+    {
         cluster.running(node, pod(name, &format!("cpu={cpu}")));
     }
     cluster
@@ -22,13 +25,24 @@ fn remember_stranding(cluster: &mut SnapshotBuilder) {
 #[test]
 fn a_pod_that_a_drain_left_pending_is_remembered_and_an_unrelated_one_is_not() {
     let mut cluster = tight();
-    let workloads = ["db", "older", "newer", "seated"].map(|name| format!("default/ReplicaSet/{name}")).into();
-    cluster.store("web", "lastDrain", PastDrain { from: cluster.ago(2), to: cluster.ago(1), workloads });
-    for (name, cpu, age) in [("db", 6, 1), ("older", 6, 3), ("newer", 6, 0), ("seated", 1, 1), ("unmoved", 6, 1)] {
-        cluster.add_pod(Placement::Unschedulable, pod(name, &format!("cpu={cpu}"))).created = cluster.ago(age);
+    let workloads =
+        ["db", "older", "newer", "seated"].map(|name| format!("default/ReplicaSet/{name}")).into();
+    cluster.store(
+        "web",
+        "lastDrain",
+        PastDrain { from: cluster.ago(2), to: cluster.ago(1), workloads },
+    );
+    for (name, cpu, age) in
+        [("db", 6, 1), ("older", 6, 3), ("newer", 6, 0), ("seated", 1, 1), ("unmoved", 6, 1)]
+    {
+        cluster.add_pod(Placement::Unschedulable, pod(name, &format!("cpu={cpu}"))).created =
+            cluster.ago(age);
     }
     cluster.pass("");
-    assert_eq!(cluster.state("web").anti_flapping.stranded().collect::<Vec<_>>(), ["default/ReplicaSet/db"]);
+    assert_eq!(
+        cluster.state("web").anti_flapping.stranded().collect::<Vec<_>>(),
+        ["default/ReplicaSet/db"]
+    );
 }
 
 #[test]
@@ -41,7 +55,13 @@ fn a_pod_that_turns_pending_and_cancels_the_drain_is_remembered() {
     pods[1].placement = Placement::Bound("web-2".into());
     cluster.wait(1);
     assert_eq!(cluster.pass(AT_ONCE).returned_to_service(), ["web-1"]);
-    assert!(cluster.state("web").anti_flapping.stranded().any(|workload| workload == "default/ReplicaSet/db"));
+    assert!(
+        cluster
+            .state("web")
+            .anti_flapping
+            .stranded()
+            .any(|workload| workload == "default/ReplicaSet/db")
+    );
 }
 
 #[test]
@@ -91,12 +111,25 @@ fn a_new_node_that_refuses_its_pod_gets_time_and_is_then_reported_rather_than_bo
     assert_eq!((verdict.pods(), verdict.drained()), (vec![(1, Reason::NodeOnItsWay)], vec![]));
     cluster.wait(5);
     let verdict = cluster.pass("");
-    assert_eq!((verdict.growth(), verdict.problems()), (String::new(), vec![Reason::NewNodeRefused]));
-    assert!(verdict.refusal("web").message().contains("web-1 was expected to fit pod default/db-1"));
+    assert_eq!(
+        (verdict.growth(), verdict.problems()),
+        (String::new(), vec![Reason::NewNodeRefused])
+    );
+    assert!(
+        verdict.refusal("web").message().contains("web-1 was expected to fit pod default/db-1")
+    );
 
     cluster.pending(2, pod("shop", "cpu=4"));
-    cluster.add_group("other", 0, "cpu=2,memory=8Gi").template_spec.labels.insert("disk".into(), "ssd".into());
-    assert_eq!(cluster.plan("").growth(), "other +1, web +1", "other groups and other pods are not held up");
+    cluster
+        .add_group("other", 0, "cpu=2,memory=8Gi")
+        .template_spec
+        .labels
+        .insert("disk".into(), "ssd".into());
+    assert_eq!(
+        cluster.plan("").growth(),
+        "other +1, web +1",
+        "other groups and other pods are not held up"
+    );
 }
 
 #[test]
@@ -118,9 +151,10 @@ fn each_such_node_doubles_the_wait_and_a_new_definition_ends_it() {
     assert_eq!(cluster.plan("").growth(), "");
     let definition = cluster.group("web").template_spec.clone();
     let taints = Some(vec![Taint::new("spot", "", Effect::PreferNoSchedule)]);
-    for mended in
-        [NodeTemplateSpec { digest: "mended".into(), ..definition.clone() }, NodeTemplateSpec { taints, ..definition }]
-    {
+    for mended in [
+        NodeTemplateSpec { digest: "mended".into(), ..definition.clone() },
+        NodeTemplateSpec { taints, ..definition },
+    ] {
         cluster.group("web").template_spec = mended;
         assert_eq!(cluster.plan("").growth(), "web +1");
     }
@@ -135,7 +169,10 @@ fn a_small_pod_on_such_a_node_hides_nothing_and_neither_do_many_workloads() {
     }
     cluster.wait(5);
     let verdict = cluster.plan("");
-    assert_eq!((verdict.growth(), verdict.problems()), (String::new(), vec![Reason::NewNodeRefused]));
+    assert_eq!(
+        (verdict.growth(), verdict.problems()),
+        (String::new(), vec![Reason::NewNodeRefused])
+    );
 }
 
 #[test]
@@ -160,17 +197,21 @@ fn nodes_that_are_still_on_their_way_count_all_the_same() {
     assert_eq!(cluster.plan("").pods(), [(1, Reason::NodeOnItsWay)]);
 }
 
-/// Nodes with a timer are tried first. In that order, the small pod takes room that `web-4`'s pods need.
+/// Nodes with a timer are tried first. In that order, the small pod takes room that `web-4`'s pods
+/// need.
 #[test]
 fn timers_are_not_cancelled_by_the_change_of_order_that_they_cause() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 4, "cpu=10,memory=32Gi");
-    for (node, millis) in [("web-1", 500), ("web-2", 4500), ("web-3", 7000), ("web-4", 3000), ("web-4", 5000)] {
+    for (node, millis) in
+        [("web-1", 500), ("web-2", 4500), ("web-3", 7000), ("web-4", 3000), ("web-4", 5000)]
+    {
         cluster.running(node, pod(&format!("app{millis}"), &format!("cpu={millis}m")));
     }
     let settings = "scale-down-utilization-threshold: 0.9";
     let first = cluster.pass(settings).0;
-    let mut timed: Vec<&str> = first.mark_actions.iter().map(|action| action.node.as_str()).collect();
+    let mut timed: Vec<&str> =
+        first.mark_actions.iter().map(|action| action.node.as_str()).collect();
     timed.sort();
     assert_eq!(timed, ["web-1", "web-4"]);
     for _ in 0..3 {

@@ -30,7 +30,11 @@ fn a_node_with_the_label_and_no_resource_is_awaited_until_its_start_up_time_ends
     cluster.pending(1, pod("shop", "cpu=3"));
     let verdict = cluster.plan("");
     assert_eq!(verdict.node("gpu-1").reason, Reason::Starting);
-    assert!(verdict.node("gpu-1").message().contains("offers no GPU resource yet"), "{:?}", verdict.node("gpu-1"));
+    assert!(
+        verdict.node("gpu-1").message().contains("offers no GPU resource yet"),
+        "{:?}",
+        verdict.node("gpu-1")
+    );
     cluster.wait(15);
     assert_eq!(cluster.plan("").pods(), [(1, Reason::FitsExistingNode)]);
 }
@@ -41,7 +45,10 @@ fn where_gpus_are_never_a_resource_no_node_waits_for_one_and_cpu_decides_utilisa
     cluster.node("gpu-4").created = cluster.0.now;
     cluster.running("gpu-1", pod("train", "cpu=3"));
     let verdict = cluster.plan("");
-    assert_eq!((verdict.group("gpu").nodes.ready, verdict.node("gpu-1").reason), (4, Reason::Utilized));
+    assert_eq!(
+        (verdict.group("gpu").nodes.ready, verdict.node("gpu-1").reason),
+        (4, Reason::Utilized)
+    );
 }
 
 #[test]
@@ -51,6 +58,10 @@ fn an_unused_gpu_is_waste_and_loses_every_tie() {
     cluster.add_group("workers", 0, "cpu=16,memory=64Gi");
     cluster.pending(1, pod("shop", "cpu=3"));
     for expander in ["least-waste", "most-pods", "least-nodes"] {
-        assert_eq!(cluster.plan(&format!("expander: {expander}")).growth(), "workers +1", "{expander}");
+        assert_eq!(
+            cluster.plan(&format!("expander: {expander}")).growth(),
+            "workers +1",
+            "{expander}"
+        );
     }
 }

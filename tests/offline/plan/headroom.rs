@@ -5,7 +5,9 @@ use autoscale::model::*;
 use crate::support::builder::*;
 
 fn with(headroom: &str, more: &str) -> String {
-    format!("{AT_ONCE}max-drain-parallelism: 10\ngroups: [{{match: web, headroom: {headroom}}}]\n{more}")
+    format!(
+        "{AT_ONCE}max-drain-parallelism: 10\ngroups: [{{match: web, headroom: {headroom}}}]\n{more}"
+    )
 }
 
 /// A `web` node for each number, with so many one-core pods on it.
@@ -41,7 +43,10 @@ fn each_form_buys_what_is_lacking_and_buys_it_once() {
 #[test]
 fn a_group_at_zero_gets_its_headroom() {
     let verdict = loaded(&[]).plan(&with("{nodes: 1}", ""));
-    assert_eq!((verdict.growth().as_str(), verdict.0.group_actions[0].why.reason), ("web +1", Reason::Headroom));
+    assert_eq!(
+        (verdict.growth().as_str(), verdict.0.group_actions[0].why.reason),
+        ("web +1", Reason::Headroom)
+    );
 }
 
 #[test]
@@ -63,7 +68,10 @@ fn cordoned_tainted_and_unready_nodes_are_no_room() {
 #[test]
 fn scale_down_keeps_the_headroom_and_removes_the_rest() {
     let verdict = loaded(&[4, 0, 0, 0]).plan(&with("{nodes: 2}", ""));
-    assert_eq!((verdict.drained(), verdict.node("web-4").reason), (vec!["web-2"], Reason::Headroom));
+    assert_eq!(
+        (verdict.drained(), verdict.node("web-4").reason),
+        (vec!["web-2"], Reason::Headroom)
+    );
     // The pods of a drained node use up spare room too.
     assert_eq!(loaded(&[2, 2, 2, 2]).plan(&with("{nodes: 1}", "")).drained().len(), 1);
     assert_eq!(loaded(&[2, 2, 2, 2]).plan(&with("{nodes: 0}", "")).drained().len(), 2);
@@ -115,8 +123,12 @@ fn as_many_spare_nodes_as_real_pods_need_give_way_at_once_and_none_in_vain() {
 #[test]
 fn headroom_leaves_the_room_that_pods_will_need_after_a_backoff() {
     let mut cluster = with_batch_pods(loaded(&[4]), SMALL, 1);
-    let backoff =
-        Backoff { failed_at: cluster.ago(1), length: Span::minutes(5), code: "x".into(), message: "x".into() };
+    let backoff = Backoff {
+        failed_at: cluster.ago(1),
+        length: Span::minutes(5),
+        code: "x".into(),
+        message: "x".into(),
+    };
     cluster.store("batch", "backoff", backoff);
     assert_eq!(cluster.plan(LIMITED).growth(), "web +1");
 }
@@ -142,7 +154,8 @@ fn a_drain_spends_another_groups_headroom_only_where_that_can_neither_cost_more_
             cluster.node(&format!("other-{n}")).scale_down_disabled = true;
         }
         let web = "{match: web, headroom: {nodes: 1}, hourly-price: 1}";
-        cluster.plan(&format!("{AT_ONCE}groups: [{web}, {{match: other, {entries}}}]")).drained() == ["other-1"]
+        cluster.plan(&format!("{AT_ONCE}groups: [{web}, {{match: other, {entries}}}]")).drained()
+            == ["other-1"]
     };
     assert!(is_drained("hourly-price: 1", 0) && !is_drained("hourly-price: 0.1", 0));
     let own_headroom = "headroom: {pods: 1, cpu: 1}";
@@ -190,14 +203,19 @@ fn a_drain_does_not_count_on_a_node_that_the_pods_rules_forbid() {
 
 #[test]
 fn headroom_keeps_no_node_above_a_schedules_max() {
-    let settings = format!("{AT_ONCE}groups: [{{match: web, headroom: {{nodes: 3}}, schedules: [{{max: 1}}]}}]");
+    let settings = format!(
+        "{AT_ONCE}groups: [{{match: web, headroom: {{nodes: 3}}, schedules: [{{max: 1}}]}}]"
+    );
     assert_eq!(loaded(&[0, 0, 0]).plan(&settings).drained().len(), 2);
 }
 
 #[test]
 fn headroom_that_no_node_can_hold_is_an_error_and_buys_nothing() {
     let verdict = loaded(&[4]).plan(&with("{pods: 1, cpu: 64}", ""));
-    assert_eq!((verdict.growth().as_str(), verdict.problems()), ("", vec![Reason::InvalidConfiguration]));
+    assert_eq!(
+        (verdict.growth().as_str(), verdict.problems()),
+        ("", vec![Reason::InvalidConfiguration])
+    );
 }
 
 #[test]
@@ -210,7 +228,10 @@ fn headroom_keeps_no_node_for_a_pod_that_could_not_use_it() {
         let groups = "[{match: web, headroom: {nodes: 1}, hourly-price: 1}, {match: other, hourly-price: 0.1}]";
         cluster.plan(&format!("{AT_ONCE}groups: {groups}")).drained() == ["other-1"]
     };
-    assert!(!is_drained(pod("small", "cpu=1")), "it could land on the spare node, which costs more");
+    assert!(
+        !is_drained(pod("small", "cpu=1")),
+        "it could land on the spare node, which costs more"
+    );
     assert!(is_drained(pod_for(("group", "other"), "selective", "cpu=1")));
     assert!(is_drained(pod("too-large", "cpu=6")));
 }

@@ -1,4 +1,5 @@
-//! New nodes that lack a label which a volume asks for, while another pod has already landed on one of them.
+//! New nodes that lack a label which a volume asks for, while another pod has already landed on one
+//! of them.
 
 use autoscale::model::*;
 
@@ -6,8 +7,8 @@ use crate::support::builder::*;
 
 const DRIVERS_ZONE: &str = "topology.disk.example.com/zone";
 
-/// Two nodes joined so many minutes ago, and the pod was created so many minutes before them. The node that is
-/// listed first runs another pod.
+/// Two nodes joined so many minutes ago, and the pod was created so many minutes before them. The
+/// node that is listed first runs another pod.
 fn without_driver(age: i64, waited: i64) -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
@@ -18,9 +19,9 @@ fn without_driver(age: i64, waited: i64) -> SnapshotBuilder {
     }
     cluster.running("web-1", pod("other", "cpu=3"));
 
-    let affinity =
-        serde_json::json!([{ "labels": [{ "key": DRIVERS_ZONE, "operator": "In", "values": ["west"] }], "name": [] }]);
-    let volume = Volume { node_affinity: serde_json::from_value(affinity).unwrap(), ..Volume::default() };
+    let affinity = serde_json::json!([{ "labels": [{ "key": DRIVERS_ZONE, "operator": "In", "values": ["west"] }], "name": [] }]);
+    let volume =
+        Volume { node_affinity: serde_json::from_value(affinity).unwrap(), ..Volume::default() };
     let claim = Pvc { binding: Binding::Bound("disk".into()), ..Pvc::default() };
     let storage = &mut cluster.0.workloads.storage;
     storage.volumes.insert("disk".into(), volume);
@@ -36,7 +37,11 @@ fn without_driver(age: i64, waited: i64) -> SnapshotBuilder {
 fn the_empty_one_is_waited_for_while_its_driver_may_still_start() {
     for waited in [0, 2] {
         let plan = without_driver(1, waited).plan("");
-        assert_eq!((plan.growth(), plan.pods()), (String::new(), vec![(1, Reason::NodeOnItsWay)]), "{waited}");
+        assert_eq!(
+            (plan.growth(), plan.pods()),
+            (String::new(), vec![(1, Reason::NodeOnItsWay)]),
+            "{waited}"
+        );
     }
 }
 

@@ -20,7 +20,10 @@ fn maxima_count_unmanaged_nodes_and_nodes_on_their_way() {
         let mut cluster = crowded();
         let verdict = cluster.pass(limit);
         assert_eq!(verdict.growth(), "web +3", "{limit}");
-        assert!(verdict.refusal("web").message().contains(limit.split(':').next().unwrap()), "{limit}");
+        assert!(
+            verdict.refusal("web").message().contains(limit.split(':').next().unwrap()),
+            "{limit}"
+        );
         cluster.wait(1);
         assert_eq!(cluster.plan(limit).growth(), "", "{limit}");
     }
@@ -105,15 +108,22 @@ fn the_pace_sends_no_pod_to_a_worse_group_and_binds_a_minimum_too() {
 
     cluster.0.workloads.pods.clear();
     cluster.group("web").min = 9;
-    assert_eq!(cluster.plan("max-nodes-per-scaleup: 4\nenforce-node-group-min-size: true").growth(), "web +4");
+    assert_eq!(
+        cluster.plan("max-nodes-per-scaleup: 4\nenforce-node-group-min-size: true").growth(),
+        "web +4"
+    );
 }
 
 #[test]
 fn a_minimum_comes_before_pods_and_one_that_a_limit_blocks_is_reported() {
     let mut cluster = crowded();
     cluster.add_group("tiny", 0, "cpu=1,memory=1Gi");
-    let verdict = cluster.plan("max-nodes-total: 4\ngroups: [{match: tiny, schedules: [{min: 3}]}]");
-    assert_eq!((verdict.growth(), verdict.problems()), ("tiny +2".into(), vec![Reason::ClusterLimit]));
+    let verdict =
+        cluster.plan("max-nodes-total: 4\ngroups: [{match: tiny, schedules: [{min: 3}]}]");
+    assert_eq!(
+        (verdict.growth(), verdict.problems()),
+        ("tiny +2".into(), vec![Reason::ClusterLimit])
+    );
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Each pass does a bounded slice of work, and stores a bounded state, however many machines are stuck.
+//! Each pass does a bounded slice of work, and stores a bounded state, however many machines are
+//! stuck.
 
 use autoscale::model::*;
 
@@ -15,7 +16,8 @@ fn stuck(machines: u32, joined: Joined) -> SnapshotBuilder {
     cluster
 }
 
-/// Plays passes in which the provider does as it is asked, until the group is empty. Returns their problems.
+/// Plays passes in which the provider does as it is asked, until the group is empty. Returns their
+/// problems.
 fn take_all_back(cluster: &mut SnapshotBuilder, most_passes: u32) -> Vec<Reason> {
     let mut problems = Vec::new();
     for _ in 0..most_passes {
@@ -23,7 +25,10 @@ fn take_all_back(cluster: &mut SnapshotBuilder, most_passes: u32) -> Vec<Reason>
         assert!(cluster.state("web").encode().len() < 32 * 1024);
         for change in verdict.changes() {
             assert!(change.instances().len() <= MOST_INSTANCES_PER_CHANGE);
-            cluster.group("web").instances.retain(|instance| !change.instances().contains(&instance.id));
+            cluster
+                .group("web")
+                .instances
+                .retain(|instance| !change.instances().contains(&instance.id));
         }
         problems.extend(verdict.problems());
         if cluster.group("web").target_size == 0 {
@@ -80,7 +85,10 @@ fn one_removal_names_a_slice_of_the_drained_nodes() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 250, SMALL);
     let verdict = cluster.plan(&format!("{AT_ONCE}max-scale-down-parallelism: 1000"));
-    assert_eq!((verdict.drained().len(), verdict.0.removals[0].nodes.len()), (250, MOST_INSTANCES_PER_CHANGE));
+    assert_eq!(
+        (verdict.drained().len(), verdict.0.removals[0].nodes.len()),
+        (250, MOST_INSTANCES_PER_CHANGE)
+    );
 }
 
 #[test]
@@ -88,7 +96,8 @@ fn lists_that_only_refine_decisions_are_dropped_before_the_state_outgrows_its_an
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
     let now = cluster.0.now;
-    let stranded: std::collections::BTreeMap<_, _> = (0..400).map(|number| (format!("{number:0320}"), now)).collect();
+    let stranded: std::collections::BTreeMap<_, _> =
+        (0..400).map(|number| (format!("{number:0320}"), now)).collect();
     cluster.store("web", "stranded", stranded);
     cluster.store("web", "lastScaleUp", now);
     cluster.pass("");
@@ -101,14 +110,18 @@ fn lists_that_only_refine_decisions_are_dropped_before_the_state_outgrows_its_an
 fn many_failed_machines_do_not_condemn_the_healthy_ones_that_were_made_with_them() {
     let mut cluster = stuck(255, Joined::Never);
     for machine in &mut cluster.group("web").instances[..250] {
-        machine.phase = InstancePhase::Failed { code: "NoCapacity".into(), message: "sold out".into() };
+        machine.phase =
+            InstancePhase::Failed { code: "NoCapacity".into(), message: "sold out".into() };
     }
     let mut problems = Vec::new();
     for _ in 0..5 {
         let verdict = cluster.pass("");
         problems.extend(verdict.problems());
         for change in verdict.changes() {
-            cluster.group("web").instances.retain(|instance| !change.instances().contains(&instance.id));
+            cluster
+                .group("web")
+                .instances
+                .retain(|instance| !change.instances().contains(&instance.id));
         }
         cluster.wait(1);
     }

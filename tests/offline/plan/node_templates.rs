@@ -16,9 +16,17 @@ fn full_group(nodes: u32) -> SnapshotBuilder {
     cluster
 }
 
-fn label(cluster: &mut SnapshotBuilder, nodes: std::ops::RangeInclusive<u32>, key: &str, value: &str) {
+fn label(
+    cluster: &mut SnapshotBuilder,
+    nodes: std::ops::RangeInclusive<u32>,
+    key: &str,
+    value: &str,
+) {
     for number in nodes {
-        cluster.node(&format!("web-{number}")).labels.insert(key.into(), value.replace('N', &number.to_string()));
+        cluster
+            .node(&format!("web-{number}"))
+            .labels
+            .insert(key.into(), value.replace('N', &number.to_string()));
     }
 }
 
@@ -45,11 +53,15 @@ fn a_label_that_differs_on_every_node_gets_a_fresh_value() {
         let mut cluster = full_group(nodes);
         label(&mut cluster, 1..=nodes, DRIVER_NODE, value);
         let tied = pod_for((DRIVER_NODE, &value.replace('N', &nodes.to_string())), "db", "cpu=1");
-        let exists = Requirement { key: DRIVER_NODE.into(), operator: Operator::Exists, values: Vec::new() };
+        let exists =
+            Requirement { key: DRIVER_NODE.into(), operator: Operator::Exists, values: Vec::new() };
         let rules = Rules { node_selector: Selector(vec![exists]), ..Rules::default() };
         let anywhere = PodShape { rules: rules.into(), ..pod("db", "cpu=1") };
         for _ in ["with nodes", "from zero"] {
-            assert_eq!((grows_for(&cluster, tied.clone()), grows_for(&cluster, anywhere.clone())), (false, true));
+            assert_eq!(
+                (grows_for(&cluster, tied.clone()), grows_for(&cluster, anywhere.clone())),
+                (false, true)
+            );
             if !cluster.0.nodes.is_empty() {
                 empty(&mut cluster);
             }
@@ -68,10 +80,16 @@ fn two_nodes_in_two_zones_do_not_make_the_zone_a_label_of_one_node() {
 
 #[test]
 fn a_label_belongs_to_the_group_if_most_nodes_have_it() {
-    for (having, expected) in [(1..=4, true), (2..=5, true), (1..=3, true), (4..=5, false), (5..=5, false)] {
+    for (having, expected) in
+        [(1..=4, true), (2..=5, true), (1..=3, true), (4..=5, false), (5..=5, false)]
+    {
         let mut cluster = full_group(5);
         label(&mut cluster, having.clone(), "disk", "fast");
-        assert_eq!(grows_for(&cluster, pod_for(("disk", "fast"), "db", "cpu=1")), expected, "{having:?}");
+        assert_eq!(
+            grows_for(&cluster, pod_for(("disk", "fast"), "db", "cpu=1")),
+            expected,
+            "{having:?}"
+        );
     }
 }
 
@@ -104,7 +122,10 @@ fn a_node_of_an_older_revision_does_not_outrank_the_definition() {
     let mut cluster = full_group(1);
     label(&mut cluster, 1..=1, "disk", "fast");
     cluster.group("web").template_spec.capacity = resources("cpu=16,memory=64Gi");
-    assert!(!grows_for(&cluster, pod("big", "cpu=8")), "a current node is better evidence than an annotation");
+    assert!(
+        !grows_for(&cluster, pod("big", "cpu=8")),
+        "a current node is better evidence than an annotation"
+    );
     cluster.group("web").instances[0].outdated = true;
     assert!(grows_for(&cluster, pod_for(("disk", "fast"), "big", "cpu=8")));
     cluster.group("web").template_spec.capacity = resources("cpu=2,memory=8Gi");
@@ -116,7 +137,11 @@ fn a_daemon_set_counts_with_what_its_pods_request_in_any_group() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("small", 0, SMALL);
     cluster.add_group("large", 0, "cpu=8,memory=32Gi");
-    cluster.0.workloads.daemon_sets.push(Pod { shape: daemon("agent", "").into(), ..Pod::default() });
+    cluster
+        .0
+        .workloads
+        .daemon_sets
+        .push(Pod { shape: daemon("agent", "").into(), ..Pod::default() });
     cluster.pending(1, pod("shop", "cpu=3500m"));
     assert_eq!(cluster.plan("").growth(), "small +1");
     cluster.add_unmanaged_node("control-plane", "cpu=2,memory=8Gi");
@@ -160,7 +185,10 @@ fn an_expendable_daemon_gives_up_its_room_but_meets_affinity() {
     cluster.0.workloads.daemon_sets.push(Pod { shape: agent.clone().into(), ..Pod::default() });
     assert!(grows_for(&cluster, pod("shop", "cpu=3")));
     assert!(grows_for(&cluster, beside("agent", pod("shop", "cpu=1"))));
-    assert!(!grows_for(&cluster, beside("agent", pod("shop", "cpu=3"))), "it would have to preempt its partner");
+    assert!(
+        !grows_for(&cluster, beside("agent", pod("shop", "cpu=3"))),
+        "it would have to preempt its partner"
+    );
 
     cluster.add_node("web");
     cluster.running("web-1", agent);
@@ -177,7 +205,8 @@ fn a_young_node_that_is_cordoned_or_has_a_start_up_taint_is_still_starting() {
     ];
     for hinder in hindrances {
         let mut cluster = SnapshotBuilder::new();
-        cluster.add_group("web", 1, SMALL).template_spec.startup_taints = vec!["example.com/preparing".into()];
+        cluster.add_group("web", 1, SMALL).template_spec.startup_taints =
+            vec!["example.com/preparing".into()];
         cluster.add_group("other", 0, SMALL);
         cluster.node("web-1").created = cluster.ago(8);
         hinder(cluster.node("web-1"));
@@ -228,7 +257,11 @@ fn unstick_makes_a_named_group_forget_a_taint_that_keeps_it_at_zero() {
     let shell = Shell::new("autoscale", Vec::new(), Vec::new(), &settings);
     let case = Case { snapshot: &cluster.0, settings: &settings, plan: &verdict.0, shell: &shell };
     for (groups, grows) in [(vec![], false), (vec!["web".to_owned()], true)] {
-        let findings = examine(case, &Installation::default(), &Scope { groups, ..Scope::default() }).unwrap();
-        assert_eq!(findings.iter().any(|it| it.repair.as_deref() == Some("scale it up from 0 to 1")), grows);
+        let findings =
+            examine(case, &Installation::default(), &Scope { groups, ..Scope::default() }).unwrap();
+        assert_eq!(
+            findings.iter().any(|it| it.repair.as_deref() == Some("scale it up from 0 to 1")),
+            grows
+        );
     }
 }

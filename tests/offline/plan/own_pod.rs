@@ -23,8 +23,13 @@ fn preempted(job: PodShape, victim: PodShape) -> SnapshotBuilder {
 #[test]
 fn a_full_cluster_grows_by_one_node_for_the_job_or_for_its_victim() {
     let (job, victim) = (pod("job", "cpu=200m"), pod("shop", "cpu=4"));
-    let tied = |shape: &PodShape| PodShape { rules: pod_for(("old", "true"), "", "").rules, ..shape.clone() };
-    for (job, victim) in [(job.clone(), victim.clone()), (tied(&job), victim.clone()), (job, tied(&victim))] {
+    let tied = |shape: &PodShape| PodShape {
+        rules: pod_for(("old", "true"), "", "").rules,
+        ..shape.clone()
+    };
+    for (job, victim) in
+        [(job.clone(), victim.clone()), (tied(&job), victim.clone()), (job, tied(&victim))]
+    {
         let mut cluster = preempted(job, victim);
         assert_eq!(cluster.pass("").growth(), "more +1");
         assert_eq!(cluster.pass("").growth(), "");

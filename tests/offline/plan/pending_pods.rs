@@ -27,7 +27,10 @@ fn a_nominated_pod_holds_its_place_and_keeps_its_node() {
     let mut cluster = one_group(1);
     cluster.add_pod(Placement::Nominated("web-1".into()), pod("urgent", "cpu=1"));
     let verdict = cluster.plan(AT_ONCE);
-    assert_eq!((verdict.growth().as_str(), verdict.node("web-1").reason), ("", Reason::AwaitedByPod));
+    assert_eq!(
+        (verdict.growth().as_str(), verdict.node("web-1").reason),
+        ("", Reason::AwaitedByPod)
+    );
     cluster.pending(1, pod("web", "cpu=3500m"));
     assert_eq!(cluster.plan("").growth(), "web +1");
 }
@@ -37,7 +40,8 @@ fn gated_unjudged_and_terminating_pods_are_not_pending() {
     let mut cluster = one_group(0);
     cluster.add_pod(Placement::Held, pod("gated", "cpu=3"));
     cluster.add_pod(Placement::Unjudged, pod("fresh", "cpu=3"));
-    cluster.add_pod(Placement::Unschedulable, pod("stopping", "cpu=3")).deletion_timestamp = Some(cluster.0.now);
+    cluster.add_pod(Placement::Unschedulable, pod("stopping", "cpu=3")).deletion_timestamp =
+        Some(cluster.0.now);
     assert_eq!(cluster.plan("").growth(), "");
     assert_eq!(cluster.plan("bypassed-scheduler-names: default-scheduler").growth(), "web +1");
 }
@@ -104,7 +108,11 @@ fn new_nodes_are_not_expected_to_have_a_status_taint() {
         cluster.node("web-1").taints.push(Taint::new(key, "", Effect::NoSchedule));
         cluster.pending(1, pod("web", "cpu=3"));
         let verdict = cluster.plan(settings);
-        assert_eq!((verdict.growth().as_str(), verdict.group("web").nodes.ready), (growth, 1), "{key} {settings}");
+        assert_eq!(
+            (verdict.growth().as_str(), verdict.group("web").nodes.ready),
+            (growth, 1),
+            "{key} {settings}"
+        );
     }
 }
 
@@ -125,7 +133,9 @@ fn nodes_left_behind_by_deleted_machines_do_not_complete_a_scale_up() {
     let mut cluster = one_group(3);
     cluster.pass(AT_ONCE);
     for node in &mut cluster.0.nodes {
-        let Stored::Valid(NodeState { removal: Some(removal), .. }) = &mut node.state else { panic!("not drained") };
+        let Stored::Valid(NodeState { removal: Some(removal), .. }) = &mut node.state else {
+            panic!("not drained")
+        };
         removal.phase = RemovalPhase::Deleting;
     }
     cluster.group("web").target_size = 0;
@@ -142,7 +152,10 @@ fn a_node_with_a_stranded_deletion_taint_is_not_taken_for_one_on_its_way() {
     cluster.node("web-1").taints.push(Taint::new(DELETION_TAINT, since, Effect::NoSchedule));
     cluster.pending(1, pod("web", "cpu=3"));
     let verdict = cluster.plan("");
-    assert_eq!((verdict.returned_to_service(), verdict.pods()), (vec!["web-1"], vec![(1, Reason::FitsExistingNode)]));
+    assert_eq!(
+        (verdict.returned_to_service(), verdict.pods()),
+        (vec!["web-1"], vec![(1, Reason::FitsExistingNode)])
+    );
     // Cluster Autoscaler's cordon cannot be told from a person's, so it stays and a node is bought.
     cluster.node("web-1").cordoned = true;
     assert_eq!(cluster.plan("").growth(), "web +1");
@@ -164,11 +177,19 @@ fn the_last_nodes_shape_is_trusted_until_it_expires() {
     let mut cluster = one_group(0);
     cluster.group("web").template_spec.capacity = Resources::default();
     let size = resources("cpu=4,memory=16Gi,pods=110");
-    let seen = SeenNode { seen: cluster.ago(120), capacity: size.clone(), allocatable: size, ..SeenNode::default() };
+    let seen = SeenNode {
+        seen: cluster.ago(120),
+        capacity: size.clone(),
+        allocatable: size,
+        ..SeenNode::default()
+    };
     cluster.store("web", "lastNode", seen);
     cluster.pending(1, pod("web", "cpu=3"));
     assert_eq!(cluster.plan("").growth(), "web +1");
-    assert_eq!(cluster.plan("node-info-cache-expire-time: 1h").refusal("web").reason, Reason::NoNodeShape);
+    assert_eq!(
+        cluster.plan("node-info-cache-expire-time: 1h").refusal("web").reason,
+        Reason::NoNodeShape
+    );
 }
 
 #[test]
@@ -198,13 +219,23 @@ fn one_failed_gpu_driver_does_not_stop_the_group_from_growing() {
     broken.capacity.extended = [].into();
     broken.allocatable.extended = [].into();
     cluster.running("gpu-1", pod("train", "nvidia.com/gpu=1"));
-    cluster.add_pod(Placement::Unschedulable, pod("train", "nvidia.com/gpu=1")).created = cluster.0.now;
+    cluster.add_pod(Placement::Unschedulable, pod("train", "nvidia.com/gpu=1")).created =
+        cluster.0.now;
     assert_eq!(cluster.plan("").growth(), "gpu +1");
 
     cluster.0.nodes.remove(0);
     cluster.group("gpu").instances.remove(0);
     cluster.group("gpu").target_size = 1;
-    let remembered = cluster.plan("").0.group_actions.remove(0).state.template_cache.last_node().unwrap().clone();
+    let remembered = cluster
+        .plan("")
+        .0
+        .group_actions
+        .remove(0)
+        .state
+        .template_cache
+        .last_node()
+        .unwrap()
+        .clone();
     assert_eq!(remembered.allocatable.gpu(), Some(("nvidia.com/gpu", 1)));
 }
 

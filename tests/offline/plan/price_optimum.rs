@@ -1,4 +1,5 @@
-//! Holds `--expander=price` against an exact solver. `PRICE_CASES` sets how many cases are generated.
+//! Holds `--expander=price` against an exact solver. `PRICE_CASES` sets how many cases are
+//! generated.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -25,12 +26,19 @@ impl Case {
         for left in (0..random.usize(2..=5)).rev() {
             let cores = 2 << random.i64(if left == 0 { 2..=3 } else { 0..=3 });
             let gibibytes = cores * (2 << random.i64(0..=2));
-            groups.push(([cores * 1000, gibibytes * 1024], (cores * 32 + gibibytes * 4) * random.i64(75..=125) / 100));
+            groups.push((
+                [cores * 1000, gibibytes * 1024],
+                (cores * 32 + gibibytes * 4) * random.i64(75..=125) / 100,
+            ));
         }
         let last = 1 << (groups.len() - 1);
         let pods = (0..random.usize(2..=4)).map(|_| {
             let size = [random.i64(2..=40) * 100, random.i64(1..=48) * 256];
-            (size, random.u8(1..=8), if random.u8(..4) == 0 { random.u8(..) | last } else { u8::MAX })
+            (
+                size,
+                random.u8(1..=8),
+                if random.u8(..4) == 0 { random.u8(..) | last } else { u8::MAX },
+            )
         });
         Self { pods: pods.collect(), groups }
     }
@@ -42,17 +50,24 @@ impl Case {
             let group = cluster.add_group(&format!("g{g}"), 0, &size(*node));
             group.options.set("hourlyprice", &(*price as f64 / 1000.0).to_string()).unwrap();
             group.max = 100;
-            let welcome = self.pods.iter().enumerate().filter(|(_, (_, _, allowed))| allowed >> g & 1 == 1);
-            group.template_spec.labels.extend(welcome.map(|(p, _)| (format!("takes-p{p}"), "yes".into())));
+            let welcome =
+                self.pods.iter().enumerate().filter(|(_, (_, _, allowed))| allowed >> g & 1 == 1);
+            group
+                .template_spec
+                .labels
+                .extend(welcome.map(|(p, _)| (format!("takes-p{p}"), "yes".into())));
         }
         for (p, (requests, count, _)) in self.pods.iter().enumerate() {
-            cluster
-                .pending((*count).into(), pod_for((&format!("takes-p{p}"), "yes"), &format!("p{p}"), &size(*requests)));
+            cluster.pending(
+                (*count).into(),
+                pod_for((&format!("takes-p{p}"), "yes"), &format!("p{p}"), &size(*requests)),
+            );
         }
         cluster
     }
 
-    /// The least that all pods can cost in these groups, by trying every way of filling each next node.
+    /// The least that all pods can cost in these groups, by trying every way of filling each next
+    /// node.
     fn exact(&self, groups: &[usize]) -> Option<i64> {
         let counts: Vec<u8> = self.pods.iter().map(|(_, count, _)| *count).collect();
         let fillings = groups.iter().flat_map(|g| {
@@ -62,9 +77,12 @@ impl Case {
         cheapest(counts, &fillings.collect::<Vec<_>>(), &mut HashMap::new())
     }
 
-    /// By pod size from `p` on, how many go on one node. The last size always takes all that it can.
+    /// By pod size from `p` on, how many go on one node. The last size always takes all that it
+    /// can.
     fn fillings(&self, g: usize, p: usize, room: Size) -> Vec<Vec<u8>> {
-        let Some(&([cpu, memory], count, allowed)) = self.pods.get(p) else { return vec![Vec::new()] };
+        let Some(&([cpu, memory], count, allowed)) = self.pods.get(p) else {
+            return vec![Vec::new()];
+        };
         let most = (room[0] / cpu).min(room[1] / memory).min(i64::from(count * (allowed >> g & 1)));
         let fewest = if p + 1 == self.pods.len() { most } else { 0 };
         let with = |n: i64| {
@@ -75,16 +93,25 @@ impl Case {
     }
 }
 
-fn cheapest(left: Vec<u8>, fillings: &[(Vec<u8>, i64)], known: &mut HashMap<Vec<u8>, Option<i64>>) -> Option<i64> {
+fn cheapest(
+    left: Vec<u8>,
+    fillings: &[(Vec<u8>, i64)],
+    known: &mut HashMap<Vec<u8>, Option<i64>>,
+) -> Option<i64> {
     let Some(first) = left.iter().position(|count| *count > 0) else { return Some(0) };
     if let Some(cost) = known.get(&left) {
         return *cost;
     }
     // Some node holds the first pod that is left.
-    let costs = fillings.iter().filter(|(filling, _)| filling[first] > 0).filter_map(|(filling, price)| {
-        let rest = left.iter().zip(filling).map(|(count, taken)| count.saturating_sub(*taken)).collect();
-        Some(price + cheapest(rest, fillings, known)?)
-    });
+    let costs =
+        fillings.iter().filter(|(filling, _)| filling[first] > 0).filter_map(|(filling, price)| {
+            let rest = left
+                .iter()
+                .zip(filling)
+                .map(|(count, taken)| count.saturating_sub(*taken))
+                .collect();
+            Some(price + cheapest(rest, fillings, known)?)
+        });
     let cost = costs.min();
     known.insert(left, cost);
     cost
@@ -93,7 +120,11 @@ fn cheapest(left: Vec<u8>, fillings: &[(Vec<u8>, i64)], known: &mut HashMap<Vec<
 /// In thousandths, or nothing if a pod is left pending.
 fn cost(verdict: &Verdict) -> Option<i64> {
     let cost = CostFinding::of(&verdict.0.groups).unwrap().change.as_f64();
-    verdict.pods().iter().all(|(_, reason)| *reason == Reason::PendingPods).then_some((cost * 1000.0).round() as i64)
+    verdict
+        .pods()
+        .iter()
+        .all(|(_, reason)| *reason == Reason::PendingPods)
+        .then_some((cost * 1000.0).round() as i64)
 }
 
 #[test]

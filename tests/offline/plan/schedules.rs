@@ -8,9 +8,14 @@ fn with(schedules: &str) -> String {
     format!("{AT_ONCE}groups: [{{match: web, schedules: [{schedules}]}}]")
 }
 
-/// The stretches of UTC during which the window is open, over `days` days from the midnight of `date`.
+/// The stretches of UTC during which the window is open, over `days` days from the midnight of
+/// `date`.
 fn open_times(window: &str, date: &str, days: i64) -> Vec<String> {
-    let schedule = settings(&with(&format!("{{min: 1, {window}}}"))).groups[0].schedules.clone().unwrap().remove(0);
+    let schedule = settings(&with(&format!("{{min: 1, {window}}}"))).groups[0]
+        .schedules
+        .clone()
+        .unwrap()
+        .remove(0);
     let start: Timestamp = format!("{date}T00:00:00Z").parse().unwrap();
     let minute = |n: i64| start + Span::minutes(n);
     let is_open = |n: i64| (0..days * 1440).contains(&n) && schedule.is_open(minute(n));
@@ -26,20 +31,36 @@ fn a_window_follows_the_local_clock() {
     let window = "days: 'Mon,Wed', from: '07:30', to: '19:00', timezone: Europe/Berlin";
     assert_eq!(open_times(window, MONDAY, 7), ["Mon 06:30-Mon 18:00", "Wed 06:30-Wed 18:00"]);
     assert_eq!(open_times(window, "2026-07-06", 1), ["Mon 05:30-Mon 17:00"]);
-    assert_eq!(open_times("days: Tue, to: '06:00', timezone: Asia/Kolkata", MONDAY, 7), ["Mon 18:30-Tue 00:30"]);
+    assert_eq!(
+        open_times("days: Tue, to: '06:00', timezone: Asia/Kolkata", MONDAY, 7),
+        ["Mon 18:30-Tue 00:30"]
+    );
 }
 
 #[test]
 fn a_window_that_crosses_midnight_belongs_to_the_day_it_opens() {
-    assert_eq!(open_times("days: Fri, from: '22:00', to: '06:00'", MONDAY, 7), ["Fri 22:00-Sat 06:00"]);
-    assert_eq!(open_times("days: Fri, from: '22:00', to: '00:00'", MONDAY, 7), ["Fri 22:00-Sat 00:00"]);
-    assert_eq!(open_times("days: Fri, from: '22:00', to: '24:00'", MONDAY, 7), ["Fri 22:00-Sat 00:00"]);
+    assert_eq!(
+        open_times("days: Fri, from: '22:00', to: '06:00'", MONDAY, 7),
+        ["Fri 22:00-Sat 06:00"]
+    );
+    assert_eq!(
+        open_times("days: Fri, from: '22:00', to: '00:00'", MONDAY, 7),
+        ["Fri 22:00-Sat 00:00"]
+    );
+    assert_eq!(
+        open_times("days: Fri, from: '22:00', to: '24:00'", MONDAY, 7),
+        ["Fri 22:00-Sat 00:00"]
+    );
 }
 
 #[test]
 fn days_and_times_are_read_as_people_write_them() {
     for days in ["Sat-Mon", "[Sat, Sun, Mon]", "'saturday, sunday, MON'"] {
-        assert_eq!(open_times(&format!("days: {days}"), "2026-01-06", 7), ["Sat 00:00-Tue 00:00"], "{days}");
+        assert_eq!(
+            open_times(&format!("days: {days}"), "2026-01-06", 7),
+            ["Sat 00:00-Tue 00:00"],
+            "{days}"
+        );
     }
     assert_eq!(open_times("days: Mon, from: 7:30, to: 19:00", MONDAY, 7), ["Mon 07:30-Mon 19:00"]);
 }
@@ -47,7 +68,11 @@ fn days_and_times_are_read_as_people_write_them() {
 #[test]
 fn the_hour_that_spring_skips_never_comes_and_the_one_that_autumn_repeats_counts_twice() {
     let in_berlin = |from: &str, to: &str, date: &str| {
-        open_times(&format!("days: Sun, from: '{from}', to: '{to}', timezone: Europe/Berlin"), date, 2)
+        open_times(
+            &format!("days: Sun, from: '{from}', to: '{to}', timezone: Europe/Berlin"),
+            date,
+            2,
+        )
     };
     // At 01:00 UTC on these Sundays, 02:00 becomes 03:00, and 03:00 becomes 02:00.
     let (spring, autumn) = ("2026-03-28", "2026-10-24");
@@ -83,7 +108,10 @@ fn a_max_caps_growth_and_removes_no_busy_node() {
     }
     cluster.pending(5, pod("web", "cpu=4"));
     let verdict = cluster.plan(&with("{max: 3}"));
-    assert_eq!((verdict.growth().as_str(), verdict.refusal("web").reason), ("web +1", Reason::Schedule));
+    assert_eq!(
+        (verdict.growth().as_str(), verdict.refusal("web").reason),
+        ("web +1", Reason::Schedule)
+    );
     let verdict = cluster.plan(&with("{max: 1}"));
     assert_eq!((verdict.growth().as_str(), verdict.drained()), ("", vec![]));
 }
@@ -111,7 +139,11 @@ fn overlaps_take_the_highest_min_and_the_lowest_max_within_the_groups_own_bounds
 #[test]
 fn the_last_open_windows_headroom_replaces_the_groups_own() {
     let growth = |schedules: &str| {
-        web(0).plan(&format!("groups: [{{match: web, headroom: {{nodes: 1}}, schedules: [{schedules}]}}]")).growth()
+        web(0)
+            .plan(&format!(
+                "groups: [{{match: web, headroom: {{nodes: 1}}, schedules: [{schedules}]}}]"
+            ))
+            .growth()
     };
     assert_eq!(growth("{days: Sun, headroom: {nodes: 5}}"), "web +1");
     assert_eq!(growth("{headroom: {nodes: 5}}, {headroom: {nodes: 3}}"), "web +3");
@@ -127,7 +159,10 @@ fn without_drains_only_empty_nodes_go_and_a_drain_under_way_is_called_off() {
     assert_eq!(cluster.pass(&settings).drained(), ["web-1", "web-3"]);
     cluster.wait(1);
     let verdict = cluster.pass(&settings);
-    assert_eq!((verdict.drained(), verdict.node("web-1").reason), (vec!["web-3"], Reason::Schedule));
+    assert_eq!(
+        (verdict.drained(), verdict.node("web-1").reason),
+        (vec!["web-3"], Reason::Schedule)
+    );
     assert!(!cluster.node("web-1").cordoned);
     cluster.wait(59);
     assert!(cluster.pass(&settings).drained().contains(&"web-1"));

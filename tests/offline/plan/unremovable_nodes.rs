@@ -1,4 +1,5 @@
-//! What keeps a node, and for how long: storage, timers that nobody checked, and pods that do not stop.
+//! What keeps a node, and for how long: storage, timers that nobody checked, and pods that do not
+//! stop.
 
 use autoscale::diagnose::explain::{Case, Question, Shell, explain};
 use autoscale::model::*;
@@ -11,9 +12,13 @@ fn with_volume(key: &str, value: &str) -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     cluster.node("web-1").labels.insert(key.into(), value.into());
-    let term = NodeTerm { labels: Selector::from_labels([(key.into(), value.into())]), name: Vec::new() };
-    let volume =
-        Volume { node_affinity: Some(NodeAffinity(vec![term])), claim: Some("shop/db".into()), ..<_>::default() };
+    let term =
+        NodeTerm { labels: Selector::from_labels([(key.into(), value.into())]), name: Vec::new() };
+    let volume = Volume {
+        node_affinity: Some(NodeAffinity(vec![term])),
+        claim: Some("shop/db".into()),
+        ..<_>::default()
+    };
     cluster.0.workloads.storage.volumes.insert("pv".into(), volume);
     cluster
 }
@@ -24,23 +29,41 @@ fn volume(cluster: &mut SnapshotBuilder) -> &mut Volume {
 
 #[test]
 fn a_volume_with_data_on_a_node_keeps_it_with_no_pod_there() {
-    for (key, value) in [(HOSTNAME_LABEL, "web-1"), ("example.com/owner", "web-1"), ("lvm.example.com/node", "1f3a")] {
+    for (key, value) in [
+        (HOSTNAME_LABEL, "web-1"),
+        ("example.com/owner", "web-1"),
+        ("lvm.example.com/node", "1f3a"),
+    ] {
         let verdict = with_volume(key, value).plan(AT_ONCE);
-        assert_eq!((verdict.drained(), verdict.node("web-1").reason), (vec!["web-2"], Reason::LocalStorage), "{key}");
+        assert_eq!(
+            (verdict.drained(), verdict.node("web-1").reason),
+            (vec!["web-2"], Reason::LocalStorage),
+            "{key}"
+        );
     }
     let mut cluster = with_volume("disks", "ssd");
     assert_eq!(cluster.plan(AT_ONCE).drained().len(), 2, "a network disk for such nodes");
     volume(&mut cluster).local = true;
     assert_eq!(cluster.plan(AT_ONCE).drained(), ["web-2"]);
     cluster.node("web-1").condition = NodeCondition::Unready;
-    assert_eq!(cluster.plan("scale-down-unready-time: 0s").node("web-1").reason, Reason::LocalStorage);
-    assert_eq!(with_volume(ZONE_LABEL, "a").plan(AT_ONCE).drained().len(), 2, "a zone outlives its last node");
+    assert_eq!(
+        cluster.plan("scale-down-unready-time: 0s").node("web-1").reason,
+        Reason::LocalStorage
+    );
+    assert_eq!(
+        with_volume(ZONE_LABEL, "a").plan(AT_ONCE).drained().len(),
+        2,
+        "a zone outlives its last node"
+    );
 }
 
 #[test]
 fn a_flag_or_an_annotation_gives_local_data_up_and_an_unused_volume_has_none() {
     let cluster = with_volume(HOSTNAME_LABEL, "web-1");
-    assert_eq!(cluster.plan(&format!("{AT_ONCE}skip-nodes-with-local-storage: false")).drained().len(), 2);
+    assert_eq!(
+        cluster.plan(&format!("{AT_ONCE}skip-nodes-with-local-storage: false")).drained().len(),
+        2
+    );
     let edits: [fn(&mut SnapshotBuilder); 4] = [
         |cluster| volume(cluster).safe_to_evict = true,
         |cluster| volume(cluster).available = true,
@@ -49,7 +72,10 @@ fn a_flag_or_an_annotation_gives_local_data_up_and_an_unused_volume_has_none() {
             cluster.0.workloads.storage.claims.insert("shop".into(), [("db".into(), claim)].into());
         },
         |cluster| {
-            let claim = Pvc { owner: Some(cluster.running("web-1", daemon("logs", "")).uid.clone()), ..<_>::default() };
+            let claim = Pvc {
+                owner: Some(cluster.running("web-1", daemon("logs", "")).uid.clone()),
+                ..<_>::default()
+            };
             cluster.0.workloads.storage.claims.insert("shop".into(), [("db".into(), claim)].into());
         },
     ];
@@ -76,7 +102,10 @@ fn a_node_on_which_a_volume_is_being_made_stays() {
     let claim = Pvc { selected_node: Some("web-1".into()), ..Pvc::default() };
     cluster.0.workloads.storage.claims.insert("default".into(), [("db".into(), claim)].into());
     cluster.add_pod(Placement::Unjudged, pod("db", "cpu=1")).claims = vec!["db".into()];
-    assert_eq!(cluster.plan(&format!("{AT_ONCE}skip-nodes-with-local-storage: false")).drained(), ["web-2"]);
+    assert_eq!(
+        cluster.plan(&format!("{AT_ONCE}skip-nodes-with-local-storage: false")).drained(),
+        ["web-2"]
+    );
 }
 
 #[test]
@@ -84,10 +113,16 @@ fn a_timer_that_no_pass_confirmed_for_too_long_starts_again() {
     let blind_spots: [fn(&mut SnapshotBuilder); 4] = [
         |cluster| {
             let group = cluster.0.inventory.groups.remove(0);
-            cluster.0.inventory.unreadable.push(Problem::group(&group.id, Reason::GroupUnreadable, "down"));
+            cluster.0.inventory.unreadable.push(Problem::group(
+                &group.id,
+                Reason::GroupUnreadable,
+                "down",
+            ));
         },
         |cluster| cluster.group("web").hold = Some(Why::new(Reason::Paused, "paused")),
-        |cluster| cluster.0.workloads.gaps.push(Problem::cluster(Reason::IncompleteView, "no budgets")),
+        |cluster| {
+            cluster.0.workloads.gaps.push(Problem::cluster(Reason::IncompleteView, "no budgets"))
+        },
         // The node is busy, and the write that would clear its timer fails.
         |cluster| _ = cluster.running("web-1", pod("shop", "cpu=4")),
     ];
@@ -100,7 +135,8 @@ fn a_timer_that_no_pass_confirmed_for_too_long_starts_again() {
                 cluster.0.now = cluster.ago(-1);
                 let mut seen = cluster.clone();
                 blind(&mut seen);
-                cluster.0.last_pass.as_mut().unwrap().unconfirmed = seen.plan("").0.unconfirmed_timers;
+                cluster.0.last_pass.as_mut().unwrap().unconfirmed =
+                    seen.plan("").0.unconfirmed_timers;
                 cluster.wait(0);
             }
             assert_eq!(cluster.pass("").node("web-1").reason, expected, "blind spot {number}");
@@ -112,7 +148,8 @@ fn a_timer_that_no_pass_confirmed_for_too_long_starts_again() {
     }
 }
 
-/// `web-1` is being drained, and its pod, whose grace period is a day, has until so many minutes from now.
+/// `web-1` is being drained, and its pod, whose grace period is a day, has until so many minutes
+/// from now.
 fn stopping_for(minutes: i64) -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
@@ -131,7 +168,10 @@ fn a_pod_on_a_node_that_died_in_its_drain_is_waited_for_no_longer_than_an_evicti
         cluster.node("web-1").condition = NodeCondition::Unready;
         cluster.wait(12);
         let verdict = cluster.plan(AT_ONCE);
-        assert_eq!((verdict.drained(), verdict.problems()), (vec!["web-1"], vec![Reason::DrainTimedOut]));
+        assert_eq!(
+            (verdict.drained(), verdict.problems()),
+            (vec!["web-1"], vec![Reason::DrainTimedOut])
+        );
         let settings = settings("");
         let rules = autoscale::plan::drainability::DrainRules::new(&cluster.0, &settings);
         assert!(rules.is_given_up(&cluster.0.workloads.pods[0], cluster.0.now));
@@ -143,7 +183,10 @@ fn a_pod_on_a_node_that_died_in_its_drain_is_waited_for_no_longer_than_an_evicti
 fn a_pod_that_someone_gave_a_day_to_stop_keeps_its_day_and_frees_the_drain_slot() {
     let mut cluster = stopping_for(1440);
     let verdict = cluster.pass(AT_ONCE);
-    assert_eq!((verdict.returned_to_service(), verdict.problems()), (vec!["web-1"], vec![Reason::DrainTimedOut]));
+    assert_eq!(
+        (verdict.returned_to_service(), verdict.problems()),
+        (vec!["web-1"], vec![Reason::DrainTimedOut])
+    );
     cluster.wait(600);
     assert_eq!(cluster.plan(AT_ONCE).node("web-1").reason, Reason::AwaitingCompletion);
 }
@@ -178,7 +221,8 @@ fn explain_names_a_cluster_minimum_and_headroom_behind_the_first_blocker() {
         plan: &plan,
         shell: &Shell::new("autoscale", Vec::new(), Vec::new(), &settings),
     };
-    let blockers = explain(&Question::Node("web-1".into()), case, &Layers::default()).unwrap().blockers;
+    let blockers =
+        explain(&Question::Node("web-1".into()), case, &Layers::default()).unwrap().blockers;
     let reasons: Vec<Reason> = blockers.iter().map(|blocker| blocker.why.reason).collect();
     assert_eq!(reasons, [Reason::ScaleDownDisabled, Reason::ClusterLimit, Reason::Headroom]);
 }
@@ -195,13 +239,17 @@ fn a_label_that_differs_on_every_node_ties_a_volume_and_one_that_all_have_does_n
 
 #[test]
 fn a_host_path_volume_without_affinity_keeps_the_node_whose_pod_mounts_it() {
-    for (safe_to_evict, expected) in [(None, Reason::LocalStorage), (Some(SafeToEvict::Yes), Reason::Underutilized)] {
+    for (safe_to_evict, expected) in
+        [(None, Reason::LocalStorage), (Some(SafeToEvict::Yes), Reason::Underutilized)]
+    {
         let mut cluster = with_volume(HOSTNAME_LABEL, "web-1");
-        *volume(&mut cluster) = Volume { local: true, claim: Some("default/db".into()), ..Volume::default() };
+        *volume(&mut cluster) =
+            Volume { local: true, claim: Some("default/db".into()), ..Volume::default() };
         let claim = Pvc { binding: Binding::Bound("pv".into()), ..Pvc::default() };
         cluster.0.workloads.storage.claims.insert("default".into(), [("db".into(), claim)].into());
         let eviction = EvictionTraits { safe_to_evict, ..EvictionTraits::default() };
-        cluster.running("web-1", PodShape { eviction, ..pod("db", "cpu=1") }).claims = vec!["db".into()];
+        cluster.running("web-1", PodShape { eviction, ..pod("db", "cpu=1") }).claims =
+            vec!["db".into()];
         cluster.running("web-2", pod("old", "cpu=3"));
         assert_eq!(cluster.plan(AT_ONCE).node("web-1").reason, expected);
     }

@@ -8,8 +8,7 @@ use crate::support::builder::*;
 
 #[test]
 fn a_refusal_counts_in_any_case_and_volume_names_are_trimmed() {
-    let annotated =
-        |key: &str, value: &str| json!({ "annotations": { format!("cluster-autoscaler.kubernetes.io/{key}"): value } });
+    let annotated = |key: &str, value: &str| json!({ "annotations": { format!("cluster-autoscaler.kubernetes.io/{key}"): value } });
     let traits = |metadata: Value| {
         let pod = json!({ "metadata": metadata, "spec": { "volumes": [{ "name": "scratch", "emptyDir": {} }] } });
         serde_json::from_value::<wire::Pod>(pod)
@@ -22,9 +21,13 @@ fn a_refusal_counts_in_any_case_and_volume_names_are_trimmed() {
     };
     assert_eq!(traits(annotated("safe-to-evict", "False")).safe_to_evict, Some(SafeToEvict::No));
     assert_eq!(traits(annotated("safe-to-evict", "True")).safe_to_evict, None);
-    assert_eq!(traits(annotated("safe-to-evict-local-volumes", "cache, scratch")).local_volume, None);
+    assert_eq!(
+        traits(annotated("safe-to-evict-local-volumes", "cache, scratch")).local_volume,
+        None
+    );
     let node: wire::Node =
-        serde_json::from_value(json!({ "metadata": annotated("scale-down-disabled", "True") })).unwrap();
+        serde_json::from_value(json!({ "metadata": annotated("scale-down-disabled", "True") }))
+            .unwrap();
     assert!(node.into_model().scale_down_disabled);
 }
 
@@ -42,7 +45,10 @@ fn a_pod_whose_daemon_set_is_missing_keeps_no_node() {
 fn a_new_node_is_not_labelled_as_a_template() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
-    cluster.pending(1, pod_for(("cluster-autoscaler.kubernetes.io/template-node", "true"), "shop", "cpu=1"));
+    cluster.pending(
+        1,
+        pod_for(("cluster-autoscaler.kubernetes.io/template-node", "true"), "shop", "cpu=1"),
+    );
     assert_eq!(cluster.plan("").refusal("web").reason, Reason::NodeSelector);
 }
 

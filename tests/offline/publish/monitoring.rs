@@ -14,7 +14,8 @@ use crate::support::builder::*;
 fn carried_out(cluster: &SnapshotBuilder, settings: &str) -> Report {
     let plan = cluster.plan(settings).0;
     let done = |action: Action| {
-        let evicted = if action.kind == ActionKind::DrainNode { action.pods.clone() } else { Vec::new() };
+        let evicted =
+            if action.kind == ActionKind::DrainNode { action.pods.clone() } else { Vec::new() };
         Action { evicted, ..action.with(Outcome::Done) }
     };
     let actions = Action::all_of(&plan).into_iter().map(done).collect();
@@ -45,7 +46,13 @@ fn web(size: u32) -> SnapshotBuilder {
 
 fn add_stray(cluster: &mut SnapshotBuilder, phase: InstancePhase) {
     let (created, group) = (Some(cluster.ago(60)), cluster.group("web"));
-    group.instances.push(Instance { id: "stray".into(), created, phase, joined: Joined::Never, ..Instance::default() });
+    group.instances.push(Instance {
+        id: "stray".into(),
+        created,
+        phase,
+        joined: Joined::Never,
+        ..Instance::default()
+    });
     group.target_size += 1;
 }
 
@@ -57,10 +64,20 @@ fn each_thing_that_a_pass_does_or_finds_has_upstreams_event() {
             2,
             |cluster| _ = cluster.running("web-2", pod("small", "cpu=100m")),
             AT_ONCE,
-            &["ScaleDown default/small-2", "ScaleDown web-2", "ScaleDown status", "ScaleDown web-2"],
+            &[
+                "ScaleDown default/small-2",
+                "ScaleDown web-2",
+                "ScaleDown status",
+                "ScaleDown web-2",
+            ],
         ),
         (2, |_| {}, AT_ONCE, &["ScaleDown web-2", "ScaleDownEmpty status", "ScaleDown web-2"]),
-        (2, |cluster| _ = cluster.pass(AT_ONCE), "scale-down-enabled: false", &["ClusterAutoscalerCleanup web-2"]),
+        (
+            2,
+            |cluster| _ = cluster.pass(AT_ONCE),
+            "scale-down-enabled: false",
+            &["ClusterAutoscalerCleanup web-2"],
+        ),
         (
             1,
             |cluster| add_stray(cluster, InstancePhase::Live),
@@ -69,7 +86,12 @@ fn each_thing_that_a_pass_does_or_finds_has_upstreams_event() {
         ),
         (
             1,
-            |cluster| add_stray(cluster, InstancePhase::Failed { code: "NoStock".into(), message: "none".into() }),
+            |cluster| {
+                add_stray(
+                    cluster,
+                    InstancePhase::Failed { code: "NoStock".into(), message: "none".into() },
+                )
+            },
             "",
             &["warning ScaleUpFailed status", "DeleteUnregistered status"],
         ),
@@ -101,7 +123,10 @@ fn each_thing_that_a_pass_does_or_finds_has_upstreams_event() {
 fn another_limit_is_not_announced_as_the_limit_on_nodes() {
     let mut cluster = web(1);
     cluster.pending(1, pod("shop", "cpu=3"));
-    assert_eq!(announced(&carried_out(&cluster, "max-nodes-total: 9\ncores-total: '0:4'")), [""; 0]);
+    assert_eq!(
+        announced(&carried_out(&cluster, "max-nodes-total: 9\ncores-total: '0:4'")),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -116,10 +141,12 @@ fn a_failed_action_is_announced_by_its_kind() {
         (ActionKind::Remember, Reason::StateUpdated, "AutoscalerProblem"),
         (ActionKind::MarkUnneeded, Reason::Empty, "AutoscalerProblem"),
     ] {
-        let action = Action { kind, why: Why::new(reason, ""), ..sample.clone() }.with(Outcome::Failed("no".into()));
+        let action = Action { kind, why: Why::new(reason, ""), ..sample.clone() }
+            .with(Outcome::Failed("no".into()));
         let failures = action.problem().into_iter().collect();
         let plan = Plan { groups: web(1).plan("").0.groups, ..Plan::default() };
-        let report = Report::of_pass(Timestamp::default(), Vec::new(), plan, vec![action], failures);
+        let report =
+            Report::of_pass(Timestamp::default(), Vec::new(), plan, vec![action], failures);
         assert_eq!(announced(&report), [format!("warning {expected} status")]);
     }
 }
@@ -134,7 +161,10 @@ fn nodes_that_go_together_are_each_counted_under_their_own_cause() {
         let report = carried_out(&cluster, &settings);
         assert!(report.actions.iter().any(|action| action.before == Value::Stage(stage)));
         let tally = tally::count(Tally::default(), &report);
-        assert_eq!([tally.removed_underutilized, tally.removed_empty, tally.removed_unready], [1, 1, 1]);
+        assert_eq!(
+            [tally.removed_underutilized, tally.removed_empty, tally.removed_unready],
+            [1, 1, 1]
+        );
         cluster.pass(&settings);
     }
 }
@@ -154,7 +184,10 @@ fn bad_priorities_are_announced_on_the_status() {
     let mut cluster = web(1);
     cluster.0.workloads.priorities = Some("[".into());
     cluster.pending(1, pod("shop", "cpu=3"));
-    assert_eq!(announced(&carried_out(&cluster, "expander: priority"))[0], "warning AutoscalerProblem status");
+    assert_eq!(
+        announced(&carried_out(&cluster, "expander: priority"))[0],
+        "warning AutoscalerProblem status"
+    );
 }
 
 #[test]
@@ -168,19 +201,30 @@ fn a_large_removal_has_few_events_and_keeps_its_summary() {
 #[test]
 fn warnings_beyond_the_limit_of_one_pass_are_announced_by_the_next() {
     let mut report = carried_out(&web(1), "");
-    report.errors = (0..40).map(|i| Problem::group(&format!("g{i}"), Reason::GroupUnreadable, "down")).collect();
+    report.errors = (0..40)
+        .map(|i| Problem::group(&format!("g{i}"), Reason::GroupUnreadable, "down"))
+        .collect();
     let mut known = BTreeMap::new();
-    assert_eq!([(); 3].map(|()| events::due(&report, &BTreeMap::new(), &mut known, false).len()), [25, 15, 0]);
+    assert_eq!(
+        [(); 3].map(|()| events::due(&report, &BTreeMap::new(), &mut known, false).len()),
+        [25, 15, 0]
+    );
 }
 
 #[test]
 fn direction_marks_and_invisible_characters_are_spelt_out_everywhere() {
-    let hidden = ['\u{61c}', '\u{200e}', '\u{200f}', '\u{200b}', '\u{2060}', '\u{feff}', '\u{e0041}'];
+    let hidden =
+        ['\u{61c}', '\u{200e}', '\u{200f}', '\u{200b}', '\u{2060}', '\u{feff}', '\u{e0041}'];
     let message = format!("می\u{200c}شود {}", String::from_iter(hidden));
     let mut report = carried_out(&web(1), "");
     report.errors.push(Problem::cluster(Reason::ActionFailed, message));
-    let event = events::due(&report, &BTreeMap::new(), &mut BTreeMap::new(), false).remove(0).message;
-    for text in [autoscale::report::text::render(&report), autoscale::publish::status::render(&report, None), event] {
+    let event =
+        events::due(&report, &BTreeMap::new(), &mut BTreeMap::new(), false).remove(0).message;
+    for text in [
+        autoscale::report::text::render(&report),
+        autoscale::publish::status::render(&report, None),
+        event,
+    ] {
         assert!(text.contains("u{200f}") && !text.contains(hidden), "{text:?}");
         assert!(text.contains("می\u{200c}شود"), "{text:?}");
     }

@@ -11,7 +11,8 @@ use crate::support::commands::{SNAPSHOT, json, read, run};
 
 const ODD: &str = "a'b\"c\\ $(echo d) \x1b[2J\u{9b}1m\u{202e}\u{7f}\r\nforged_line 1";
 
-/// The snapshot with odd text in a group's name, a pod's name, the lock's holder and the cloud's error.
+/// The snapshot with odd text in a group's name, a pod's name, the lock's holder and the cloud's
+/// error.
 fn odd_snapshot() -> String {
     let odd = serde_json::to_string(ODD).unwrap();
     let odd = &odd[1..odd.len() - 1];
@@ -22,8 +23,15 @@ fn odd_snapshot() -> String {
 
 #[test]
 fn it_moves_no_cursor_and_starts_no_line() {
-    let commands =
-        ["", "status", "unstick", "snapshot", "explain node/web-2", "explain pod/crawler", "explain group/none"];
+    let commands = [
+        "",
+        "status",
+        "unstick",
+        "snapshot",
+        "explain node/web-2",
+        "explain pod/crawler",
+        "explain group/none",
+    ];
     for (command, format) in
         commands.iter().flat_map(|command| ["text", "json", "yaml"].map(|format| (command, format)))
     {
@@ -32,7 +40,10 @@ fn it_moves_no_cursor_and_starts_no_line() {
         assert!(printed.contains("forged_line"), "{command} {format}: {printed}");
         let active: Vec<char> = printed.chars().filter(|c| *c != '\n' && is_active(*c)).collect();
         assert!(active.is_empty(), "{command} {format}: {active:?}");
-        assert!(!printed.lines().any(|line| line.trim_start().starts_with("forged_line")), "{command} {format}");
+        assert!(
+            !printed.lines().any(|line| line.trim_start().starts_with("forged_line")),
+            "{command} {format}"
+        );
     }
 }
 
@@ -40,13 +51,15 @@ fn it_moves_no_cursor_and_starts_no_line() {
 fn json_and_yaml_still_hold_it_exactly() {
     let as_json = json("--from -", odd_snapshot());
     assert!(as_json["groups"][1]["name"].as_str().unwrap().ends_with(ODD));
-    let as_yaml: serde_json::Value = serde_saphyr::from_str(&run("--from - -o yaml", odd_snapshot()).stdout).unwrap();
+    let as_yaml: serde_json::Value =
+        serde_saphyr::from_str(&run("--from - -o yaml", odd_snapshot()).stdout).unwrap();
     assert_eq!(as_yaml, as_json);
 }
 
 #[test]
 fn it_is_one_word_of_a_printed_command() {
-    let command = json("explain node/web-2 --from -", odd_snapshot())["blockers"][0]["command"].take();
+    let command =
+        json("explain node/web-2 --from -", odd_snapshot())["blockers"][0]["command"].take();
     let script = format!("kubectl() {{ printf %s \"$#:$5\"; }}; {}", command.as_str().unwrap());
     let output = Command::new("sh").args(["-c", &script]).output().unwrap();
     assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("7:db-0{ODD}"));
@@ -57,9 +70,10 @@ fn it_is_one_label_value_of_a_metric() {
     let report = serde_json::from_value(json("--from -", odd_snapshot())).unwrap();
     let totals = Totals { capacity: Default::default(), tally: Tally::default() };
     let page = metrics::render(&report, Some(&totals), None, &Settings::default());
-    let sample =
-        regex::Regex::new(r#"^(cluster_autoscaler|autoscale)_\w+(\{(\w+="([^"\\]|\\["\\])*",?)+\})? [0-9.]+$"#)
-            .unwrap();
+    let sample = regex::Regex::new(
+        r#"^(cluster_autoscaler|autoscale)_\w+(\{(\w+="([^"\\]|\\["\\])*",?)+\})? [0-9.]+$"#,
+    )
+    .unwrap();
     assert!(page.contains("forged_line"));
     for line in page.lines().filter(|line| !line.starts_with("# ")) {
         assert!(sample.is_match(line) && !line.contains(is_active), "{line}");

@@ -19,13 +19,18 @@ fn an_update_of_stored_state_is_shown_only_if_it_failed_or_has_a_cause() {
         let why = Why::new(reason, "the sentence");
         report.actions = vec![Action { kind: ActionKind::Remember, why, result, ..sample.clone() }];
         let shown = text::render(&report);
-        assert_eq!([shown.contains("the sentence"), shown.contains("1 action")], [is_shown; 2], "{shown}");
+        assert_eq!(
+            [shown.contains("the sentence"), shown.contains("1 action")],
+            [is_shown; 2],
+            "{shown}"
+        );
     }
 }
 
 #[test]
 fn times_are_relative() {
     let now = Timestamp::from_unix(1_800_000_000);
-    let worded = [-7500, -259, -59, 0, 240].map(|seconds| TimeStyle::RelativeTo(now).at(now + Span::seconds(seconds)));
+    let worded = [-7500, -259, -59, 0, 240]
+        .map(|seconds| TimeStyle::RelativeTo(now).at(now + Span::seconds(seconds)));
     assert_eq!(worded, ["2h5m ago", "4m ago", "59s ago", "0s ago", "in 4m"]);
 }

@@ -22,7 +22,10 @@ fn check_file(path: &str, wanted: &str) {
         fs::write(path, wanted).unwrap();
     }
     let is_current = fs::read_to_string(path).is_ok_and(|text| text == wanted);
-    assert!(is_current, "{path} is out of date; run UPDATE_DOCS=1 tests/run --test offline -- docs");
+    assert!(
+        is_current,
+        "{path} is out of date; run UPDATE_DOCS=1 tests/run --test offline -- docs"
+    );
 }
 
 /// Each block lies between `<!-- generated: NAME -->` and `<!-- end -->`.
@@ -31,7 +34,8 @@ pub fn check_blocks(path: &str, blocks: &[(&str, String)]) {
     let mut text = fs::read_to_string(path).unwrap();
     for (name, block) in blocks {
         let opening = format!("<!-- generated: {name} -->\n");
-        let start = text.find(&opening).unwrap_or_else(|| panic!("{path} lacks {opening}")) + opening.len();
+        let start =
+            text.find(&opening).unwrap_or_else(|| panic!("{path} lacks {opening}")) + opening.len();
         let end = start + text[start..].find("<!-- end -->").unwrap();
         text.replace_range(start..end, block);
     }
@@ -48,11 +52,22 @@ fn the_flag_reference_lists_every_flag_that_has_an_effect() {
     let flags: Vec<_> = Flag::all().filter(|flag| flag.support.has_effect()).collect();
     let tables = flags.chunk_by(|a, b| a.heading == b.heading).map(|flags| {
         let rows = flags.iter().map(|flag| {
-            let value = if flag.arity == Arity::Switch { String::new() } else { format!(" {}", flag.placeholder) };
-            let default = if flag.default.is_empty() { String::new() } else { format!("`{}`", flag.default) };
+            let value = if flag.arity == Arity::Switch {
+                String::new()
+            } else {
+                format!(" {}", flag.placeholder)
+            };
+            let default =
+                if flag.default.is_empty() { String::new() } else { format!("`{}`", flag.default) };
             let repeats = if flag.arity == Arity::List { ". May be repeated" } else { "" };
-            let local = if flag.support == Support::LocalOnly { ". Never from the cluster" } else { "" };
-            format!("| `--{}{}` | {default} | {}{repeats}{local} |\n", flag.name, value.replace('|', "\\|"), flag.help)
+            let local =
+                if flag.support == Support::LocalOnly { ". Never from the cluster" } else { "" };
+            format!(
+                "| `--{}{}` | {default} | {}{repeats}{local} |\n",
+                flag.name,
+                value.replace('|', "\\|"),
+                flag.help
+            )
         });
         format!(
             "\n### {}\n\n| Flag | Default | Meaning |\n|---|---|---|\n{}",
@@ -68,12 +83,14 @@ fn the_differences_list_every_flag_that_has_none() {
     let table = |support: Support| {
         let flags: Vec<_> = Flag::all().filter(|flag| flag.support == support).collect();
         let rows = flags.chunk_by(|a, b| a.help == b.help).map(|flags| {
-            let names: Vec<String> = flags.iter().map(|flag| format!("`--{}`", flag.name)).collect();
+            let names: Vec<String> =
+                flags.iter().map(|flag| format!("`--{}`", flag.name)).collect();
             format!("| {} | {} |\n", flags[0].help, names.join(" "))
         });
         format!("\n| Why | Flags |\n|---|---|\n{}\n", rows.collect::<String>())
     };
-    let blocks = [("refused", table(Support::Unsupported)), ("without effect", table(Support::NoEffect))];
+    let blocks =
+        [("refused", table(Support::Unsupported)), ("without effect", table(Support::NoEffect))];
     check_blocks("docs/differences.md", &blocks);
 }
 
@@ -84,9 +101,11 @@ fn every_deliberate_difference_names_a_test_that_holds_it() {
     let code: String = sources.map(|path| fs::read_to_string(path).unwrap()).collect();
     let lines: Vec<&str> = page.split("<!-- generated").next().unwrap().lines().collect();
     let is_row = |pair: &&[&str]| pair[0].starts_with("| ") && !pair[1].starts_with("|---");
-    let is_held =
-        |row: &&str| captures(r"<!-- (\w+) -->", row).iter().any(|test| code.contains(&format!("fn {test}(")));
-    let (held, loose): (Vec<&str>, Vec<&str>) = lines.windows(2).filter(is_row).map(|pair| pair[0]).partition(is_held);
+    let is_held = |row: &&str| {
+        captures(r"<!-- (\w+) -->", row).iter().any(|test| code.contains(&format!("fn {test}(")))
+    };
+    let (held, loose): (Vec<&str>, Vec<&str>) =
+        lines.windows(2).filter(is_row).map(|pair| pair[0]).partition(is_held);
     assert_eq!((held.is_empty(), loose), (false, vec![]));
 }
 
@@ -94,7 +113,11 @@ fn every_deliberate_difference_names_a_test_that_holds_it() {
 fn every_action_kind_and_reason_code_is_explained() {
     let table = |schema: Schema| {
         let rows = schema.get("oneOf").unwrap().as_array().unwrap().iter().map(|code| {
-            format!("| `{}` | {} |\n", code["const"].as_str().unwrap(), code["description"].as_str().unwrap())
+            format!(
+                "| `{}` | {} |\n",
+                code["const"].as_str().unwrap(),
+                code["description"].as_str().unwrap()
+            )
         });
         format!("\n| Code | Meaning |\n|---|---|\n{}\n", rows.collect::<String>())
     };
@@ -115,7 +138,10 @@ fn the_published_schemas_are_those_of_the_code() {
         ("snapshot", schema_for!(Recording)),
     ];
     for (name, schema) in schemas {
-        check_file(&format!("docs/schemas/{name}.json"), &(serde_json::to_string_pretty(&schema).unwrap() + "\n"));
+        check_file(
+            &format!("docs/schemas/{name}.json"),
+            &(serde_json::to_string_pretty(&schema).unwrap() + "\n"),
+        );
     }
 }
 
@@ -123,7 +149,8 @@ fn the_published_schemas_are_those_of_the_code() {
 fn every_flag_that_a_page_names_exists() {
     let definition = autoscale::cli::args::definition();
     let commands = definition.get_subcommands().chain([&definition]);
-    let longs = commands.flat_map(|command| command.get_arguments().filter_map(|argument| argument.get_long()));
+    let longs = commands
+        .flat_map(|command| command.get_arguments().filter_map(|argument| argument.get_long()));
     let known: BTreeSet<&str> = longs.chain(["help", "flag"]).collect();
     for (path, text) in pages() {
         for name in captures(r"`--([a-z][a-z0-9-]*)", &text) {
@@ -141,7 +168,8 @@ fn anchors(text: &str) -> BTreeSet<String> {
             let mut slug = heading.trim().to_lowercase().replace(' ', "-");
             slug.retain(|c| c.is_alphanumeric() || c == '-' || c == '_');
             let numbered = (1..).map(|repeat| format!("{slug}-{repeat}"));
-            let free = [slug.clone()].into_iter().chain(numbered).find(|anchor| !anchors.contains(anchor));
+            let free =
+                [slug.clone()].into_iter().chain(numbered).find(|anchor| !anchors.contains(anchor));
             anchors.insert(free.unwrap());
         }
     }

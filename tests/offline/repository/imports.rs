@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-/// Each folder, and the others that it may import. A folder names only those above it, so there is no cycle.
+/// Each folder, and the others that it may import. A folder names only those above it, so there is
+/// no cycle.
 const ALLOWED: [(&str, &str); 16] = [
     ("model", ""),
     ("settings", "model"),
@@ -35,7 +36,8 @@ const IMPURE: &str = "tokio kube reqwest http tracing azure_core azure_core_v1 a
     std::fs std::io std::net std::env std::process std::thread std::time::Instant std::time::SystemTime \
     jiff::Timestamp::now jiff::Zoned::now";
 
-/// Every path in the source, with each `{a, b}` spelt out. Comments and string literals are left out.
+/// Every path in the source, with each `{a, b}` spelt out. Comments and string literals are left
+/// out.
 fn paths_in(source: &str) -> Vec<Vec<&str>> {
     static TOKEN: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
         let ignored = r##"//[^\n]*|(?s:/\*.*?\*/)|(?s:r#".*?"#)|r"[^"]*"|"(?s:\\.|[^"\\])*"|'(?:\\.|[^'\\])'"##;

@@ -12,7 +12,10 @@ use regex::Regex;
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let inside = |path: PathBuf| if path.is_dir() { files(&path, extension) } else { vec![path] };
-    paths.flat_map(inside).filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+    paths
+        .flat_map(inside)
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect()
 }
 
 fn captures(pattern: &str, text: &str) -> Vec<String> {

@@ -17,8 +17,12 @@ groups:
 ",
     );
     let resolved = |id: &str, own: Option<i64>| {
-        let options = GroupOptions { scale_down_unneeded_time: own.map(Span::minutes), ..GroupOptions::default() };
-        let resolved = settings.for_group(&NodeGroup { id: id.into(), options, ..NodeGroup::default() });
+        let options = GroupOptions {
+            scale_down_unneeded_time: own.map(Span::minutes),
+            ..GroupOptions::default()
+        };
+        let resolved =
+            settings.for_group(&NodeGroup { id: id.into(), options, ..NodeGroup::default() });
         format!("{} at {}", resolved.unneeded_time, resolved.hourly_price.unwrap())
     };
     assert_eq!(resolved("MachineDeployment/default/batch", None), "2m at 1.00");
@@ -28,10 +32,20 @@ groups:
 
 #[test]
 fn a_pattern_matches_names_as_it_would_with_all_of_unicode() {
-    let patterns =
-        [r"^\w{1,40}$", r"^\p{L}{1,40}-\d$", "^(a+)?$", "^(?:a|web-)(1)?$", "(?i)^WEB", r"\b1", "[é]|^a", "[^a]", ""];
+    let patterns = [
+        r"^\w{1,40}$",
+        r"^\p{L}{1,40}-\d$",
+        "^(a+)?$",
+        "^(?:a|web-)(1)?$",
+        "(?i)^WEB",
+        r"\b1",
+        "[é]|^a",
+        "[^a]",
+        "",
+    ];
     for pattern in patterns {
-        let (ours, plain) = (pattern.parse::<Pattern>().unwrap(), regex::Regex::new(pattern).unwrap());
+        let (ours, plain) =
+            (pattern.parse::<Pattern>().unwrap(), regex::Regex::new(pattern).unwrap());
         for name in ["", "a", "aa", "web-1", "web_1", "MachineSet/default/web"] {
             assert_eq!(ours.is_match(name), plain.is_match(name), "{pattern} on {name}");
         }
@@ -42,7 +56,10 @@ fn a_pattern_matches_names_as_it_would_with_all_of_unicode() {
 fn an_entry_that_matches_no_group_is_reported() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 0, SMALL);
-    assert_eq!(cluster.plan("groups: [{match: wbe, headroom: {nodes: 1}}]").problems(), [Reason::InvalidConfiguration]);
+    assert_eq!(
+        cluster.plan("groups: [{match: wbe, headroom: {nodes: 1}}]").problems(),
+        [Reason::InvalidConfiguration]
+    );
 }
 
 #[test]

@@ -36,13 +36,15 @@ workloads: [{name: shop, replicas: {30s: 2}, requests: {cpu: 3}}]
 ";
 
 fn summary(scenario: &str) -> Value {
-    serde_json::from_str::<Value>(&autoscale(&["simulate", "-", "-o", "json"], scenario).stdout()).unwrap()["summary"]
+    serde_json::from_str::<Value>(&autoscale(&["simulate", "-", "-o", "json"], scenario).stdout())
+        .unwrap()["summary"]
         .take()
 }
 
 #[test]
 fn the_summary_adds_up() {
-    // The pods wait 30 s for the pass and 90 s for the two nodes, which then run until the tenth minute.
+    // The pods wait 30 s for the pass and 90 s for the two nodes, which then run until the tenth
+    // minute.
     let expected = serde_json::json!({
         "pods": 2, "podsThatWaited": 2, "meanWaitSeconds": 120.0, "longestWaitSeconds": 120, "nodeHours": 0.3, "cost": 1.8,
     });
@@ -58,7 +60,11 @@ fn a_bad_scenario_is_refused_with_its_cause() {
         ("duration: 10m", "duration: 10m\nversion: 2", "upgrade autoscale"),
         ("duration: 10m", "duration: 10m\npass-interval: 15s", "multiple of 10s"),
         ("duration: 10m", "duration: 10m\nstart: Monday", "is not a time"),
-        ("duration: 10m", "duration: 10m\nfaults: [{kind: unreadable, group: wbe}]", "did you mean web?"),
+        (
+            "duration: 10m",
+            "duration: 10m\nfaults: [{kind: unreadable, group: wbe}]",
+            "did you mean web?",
+        ),
         ("duration: 10m", "duration: 10m\nsettings: {expnder: price}", "did you mean expander?"),
         ("max: 5", "max: 5, min: 6", "min 6 is above max 5"),
         ("memory: 16Gi", "memory: 16GB", "16GB"),
@@ -74,11 +80,14 @@ fn a_bad_scenario_is_refused_with_its_cause() {
 async fn the_working_day_gives_the_published_figures() {
     let day = fs::read_to_string("docs/examples/working-day.yaml").unwrap();
     let variant = |dropped: &[&str], more: &str| {
-        let lines = day.lines().filter(|line| !dropped.iter().any(|key| line.trim_start().starts_with(key)));
+        let lines = day
+            .lines()
+            .filter(|line| !dropped.iter().any(|key| line.trim_start().starts_with(key)));
         format!("{}\n{more}", lines.collect::<Vec<_>>().join("\n"))
     };
     let mut table =
-        "\n| | Pods that waited | Mean wait | Longest wait | Node-hours |\n|---|---|---|---|---|\n".to_owned();
+        "\n| | Pods that waited | Mean wait | Longest wait | Node-hours |\n|---|---|---|---|---|\n"
+            .to_owned();
     for (name, text) in [
         ("A pass every 10 s", variant(&["headroom:", "schedules:"], "pass-interval: 10s")),
         ("A pass every minute", variant(&["headroom:", "schedules:"], "")),
@@ -103,9 +112,13 @@ async fn the_working_day_gives_the_published_figures() {
 #[test]
 fn a_version_1_scenario_opens_whole() {
     let timeline = autoscale(&["simulate", "tests/fixtures/formats/scenario-v1.yaml"], "").stdout();
-    for part in
-        ["Every key", "A remark", "min 3, max 4, headroom 1 node, no drains", "scale-up batch 0 -> ", "no pass runs"]
-    {
+    for part in [
+        "Every key",
+        "A remark",
+        "min 3, max 4, headroom 1 node, no drains",
+        "scale-up batch 0 -> ",
+        "no pass runs",
+    ] {
         assert!(timeline.contains(part), "{part} is not in {timeline}");
     }
 }

@@ -71,7 +71,17 @@ impl Capacity {
 
 impl Spare {
     fn draw(rng: &mut Rng) -> Self {
-        pick(rng, &[Self::Nodes(1), Self::Nodes(1), Self::Nodes(2), Self::Pods(1), Self::Pods(4), Self::HalfAgain])
+        pick(
+            rng,
+            &[
+                Self::Nodes(1),
+                Self::Nodes(1),
+                Self::Nodes(2),
+                Self::Pods(1),
+                Self::Pods(4),
+                Self::HalfAgain,
+            ],
+        )
     }
 
     fn setting(self) -> Value {
@@ -116,7 +126,9 @@ impl World {
         let min = scheduled_min.map_or(group.min, |min| min.clamp(group.min, group.max));
         Terms {
             min,
-            max: window.and_then(|window| window.max).map_or(group.max, |max| max.clamp(min, group.max)),
+            max: window
+                .and_then(|window| window.max)
+                .map_or(group.max, |max| max.clamp(min, group.max)),
             enforces_min: self.settings.enforce_node_group_min_size || scheduled_min > Some(0),
             allows_drains: window.is_none_or(|window| window.allows_drains),
             headroom: window.and_then(|window| window.headroom).or(group.capacity.headroom),
@@ -124,7 +136,11 @@ impl World {
     }
 
     pub fn is_dearer(&self, g: usize, than: usize) -> bool {
-        self.groups[g].capacity.price.zip(self.groups[than].capacity.price).is_some_and(|(price, other)| price > other)
+        self.groups[g]
+            .capacity
+            .price
+            .zip(self.groups[than].capacity.price)
+            .is_some_and(|(price, other)| price > other)
     }
 
     /// So many empty nodes are sure to be all the headroom that the group wants.
@@ -132,7 +148,9 @@ impl World {
         match terms.headroom {
             None => 0,
             Some(Spare::Nodes(count)) => count,
-            Some(Spare::Pods(count)) => count.div_ceil((self.empty_room(g) / SPARE_POD_MILLI_CPU) as u32),
+            Some(Spare::Pods(count)) => {
+                count.div_ceil((self.empty_room(g) / SPARE_POD_MILLI_CPU) as u32)
+            }
             // Whole pods fill more than half of a node.
             Some(Spare::HalfAgain) => busy_nodes,
         }
@@ -143,15 +161,21 @@ impl World {
         let open = self.live(g).filter(|machine| is_open(machine));
         let free = open.map(|machine| self.groups[g].milli_cpu - self.lasting_requests(machine));
         match self.terms(g, self.now).headroom {
-            Some(Spare::Nodes(count)) => 2 * free.sum::<i64>() < i64::from(count) * self.empty_room(g),
-            Some(Spare::Pods(count)) => free.map(|free| free / SPARE_POD_MILLI_CPU).sum::<i64>() < i64::from(count),
+            Some(Spare::Nodes(count)) => {
+                2 * free.sum::<i64>() < i64::from(count) * self.empty_room(g)
+            }
+            Some(Spare::Pods(count)) => {
+                free.map(|free| free / SPARE_POD_MILLI_CPU).sum::<i64>() < i64::from(count)
+            }
             Some(Spare::HalfAgain) | None => false,
         }
     }
 
     fn lasting_requests(&self, machine: &Machine) -> i64 {
-        let lasting =
-            self.tasks.iter().filter(|task| task.host == Some(machine.id) && task.deletion_timestamp.is_none());
+        let lasting = self
+            .tasks
+            .iter()
+            .filter(|task| task.host == Some(machine.id) && task.deletion_timestamp.is_none());
         lasting.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum()
     }
 }

@@ -42,7 +42,8 @@ impl World {
             self.time_shortage(g);
         }
         let now = self.now;
-        self.machines.retain(|machine| !matches!(machine.life, Phase::Gone { until } if until <= now));
+        self.machines
+            .retain(|machine| !matches!(machine.life, Phase::Gone { until } if until <= now));
     }
 
     pub fn add_machine(&mut self, group: usize, life: Phase) {
@@ -100,7 +101,8 @@ impl World {
     }
 
     pub fn begin_deletion(&mut self, m: usize) {
-        let is_slow = self.groups[self.machines[m].group].kind == Kind::Deployment && self.strikes(Fault::SlowDeletion);
+        let is_slow = self.groups[self.machines[m].group].kind == Kind::Deployment
+            && self.strikes(Fault::SlowDeletion);
         let until = self.within(if is_slow { 2400 } else { 100 });
         let machine = &mut self.machines[m];
         machine.life = Phase::Deleting { until };
@@ -115,7 +117,11 @@ impl World {
     fn run_machine(&mut self, m: usize) {
         let (now, machine) = (self.now, &mut self.machines[m]);
         let g = machine.group;
-        if machine.is_live() && machine.deletion.and_then(|deletion| deletion.shows_at).is_some_and(|time| time <= now)
+        if machine.is_live()
+            && machine
+                .deletion
+                .and_then(|deletion| deletion.shows_at)
+                .is_some_and(|time| time <= now)
         {
             self.judge_deletion(m);
             self.begin_deletion(m);
@@ -126,7 +132,9 @@ impl World {
         }
         let group = &self.groups[g];
         match machine.life {
-            Phase::Booting if now - machine.created >= group.boot_time && group.out_of_stock_until <= now => {
+            Phase::Booting
+                if now - machine.created >= group.boot_time && group.out_of_stock_until <= now =>
+            {
                 self.register(m)
             }
             Phase::Booting | Phase::NeverJoins
@@ -137,7 +145,9 @@ impl World {
             }
             Phase::Running if machine.heals_at.take_if(|time| *time <= now).is_some() => {
                 machine.edit_node(|node| node.condition = NodeCondition::Ready);
-                machine.protected_since.take_if(|_| machine.node.as_ref().is_none_or(|node| !node.scale_down_disabled));
+                machine.protected_since.take_if(|_| {
+                    machine.node.as_ref().is_none_or(|node| !node.scale_down_disabled)
+                });
                 match machine.node {
                     Some(_) => tell!(self, "{} is ready again", self.machines[m].name),
                     None => self.register(m),
@@ -155,7 +165,8 @@ impl World {
         let lack = target.saturating_sub(live + self.deleting(g));
         if live > target || lack > 0 {
             if self.groups[g].acts_at.is_none() {
-                let is_slow = self.groups[g].kind != Kind::ScaleSet && self.strikes(Fault::SlowController);
+                let is_slow =
+                    self.groups[g].kind != Kind::ScaleSet && self.strikes(Fault::SlowController);
                 self.groups[g].acts_at = Some(if is_slow { self.within(240) } else { self.now });
             }
             if self.groups[g].acts_at > Some(self.now) {
@@ -180,8 +191,13 @@ impl World {
         let ready = self.live(g).filter(|machine| machine.is_ready()).count() as u32;
         let group = &mut self.groups[g];
         // A request that has yet to land, or never will, is timed too.
-        let asked_at = group.state.valid().and_then(|state| state.provisioning.request()).map(|request| request.at);
-        group.short_since = (ready < group.target_size).then(|| group.short_since.unwrap_or(self.now));
+        let asked_at = group
+            .state
+            .valid()
+            .and_then(|state| state.provisioning.request())
+            .map(|request| request.at);
+        group.short_since =
+            (ready < group.target_size).then(|| group.short_since.unwrap_or(self.now));
         let since = group.short_since.into_iter().chain(asked_at).min();
         let limit = self.settings.max_node_provision_time.min(self.settings.max_node_startup_time);
         if since.is_some_and(|since| self.now + Span::minutes(1) - since >= limit) {

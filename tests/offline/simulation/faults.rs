@@ -83,8 +83,9 @@ pub struct FaultRates {
 impl FaultRates {
     pub fn draw(rng: &mut Rng) -> Self {
         let rarity = rng.u32(2..=5);
-        let mut chance =
-            |fault: &Fault| if one_in(rng, rarity) { fault.usual_chance() * pick(rng, &[1, 1, 3]) } else { 0 };
+        let mut chance = |fault: &Fault| {
+            if one_in(rng, rarity) { fault.usual_chance() * pick(rng, &[1, 1, 3]) } else { 0 }
+        };
         Self { chances: Fault::ALL.iter().map(&mut chance).collect(), runs_in_cluster: rng.bool() }
     }
 }
@@ -119,7 +120,12 @@ impl World {
             let g = self.rng.usize(..self.groups.len());
             if self.inject_into_group(fault, g) {
                 self.count(fault.name(), 1);
-                tell!(self, "! {fault:?} of {}, size {}", self.groups[g].name, self.groups[g].target_size);
+                tell!(
+                    self,
+                    "! {fault:?} of {}, size {}",
+                    self.groups[g].name,
+                    self.groups[g].target_size
+                );
             } else if let Some(m) = self.choose_machine()
                 && self.inject_into_machine(fault, m)
             {
@@ -129,7 +135,8 @@ impl World {
         }
     }
 
-    /// Faults end and people undo what would block a group. Cordons, protection and dead machines stay.
+    /// Faults end and people undo what would block a group. Cordons, protection and dead machines
+    /// stay.
     pub fn calm_down(&mut self) {
         tell!(self, "the storm is over");
         self.fault_rates.chances.clear();
@@ -147,7 +154,8 @@ impl World {
         for machine in &mut self.machines {
             machine.heals_at = machine.heals_at.map(|_| self.now);
             if machine.mark.take_if(|mark| *mark == DeletionMark::Foreign).is_some() {
-                (self.groups[machine.group].is_meddled_with, machine.revision) = (true, machine.revision + 1);
+                (self.groups[machine.group].is_meddled_with, machine.revision) =
+                    (true, machine.revision + 1);
             }
             if machine.node.as_ref().is_some_and(|node| matches!(node.state, Stored::Newer(_))) {
                 machine.edit_node(|node| node.state = Stored::Absent);
@@ -157,10 +165,17 @@ impl World {
 
     /// A node that carries our marks is where the races are.
     fn choose_machine(&mut self) -> Option<usize> {
-        let running = || (0..self.machines.len()).filter(|m| self.machines[*m].life == Phase::Running);
-        let is_marked = |m: &usize| self.machines[*m].node.as_ref().is_some_and(|node| node.state != Stored::Absent);
+        let running =
+            || (0..self.machines.len()).filter(|m| self.machines[*m].life == Phase::Running);
+        let is_marked = |m: &usize| {
+            self.machines[*m].node.as_ref().is_some_and(|node| node.state != Stored::Absent)
+        };
         let marked: Vec<usize> = running().filter(is_marked).collect();
-        let choices = if marked.is_empty() || one_in(&mut self.rng, 3) { running().collect() } else { marked };
+        let choices = if marked.is_empty() || one_in(&mut self.rng, 3) {
+            running().collect()
+        } else {
+            marked
+        };
         self.rng.choice(choices)
     }
 
@@ -198,8 +213,12 @@ impl World {
                         state.cooldowns.scaled_up(future);
                         state.cooldowns.scale_down_failed(future);
                         let mut stored = serde_json::json!(state);
-                        let requested = state.deletion.requested().keys().map(|id| format!("/removing/{id}"));
-                        for path in ["/scaleUp/at".into(), "/backoff/failedAt".into()].into_iter().chain(requested) {
+                        let requested =
+                            state.deletion.requested().keys().map(|id| format!("/removing/{id}"));
+                        for path in ["/scaleUp/at".into(), "/backoff/failedAt".into()]
+                            .into_iter()
+                            .chain(requested)
+                        {
                             if let Some(time) = stored.pointer_mut(&path) {
                                 *time = serde_json::json!(future);
                             }
@@ -229,8 +248,8 @@ impl World {
                 // With the record goes the knowledge of who cordoned it.
                 machine.has_foreign_cordon = node.cordoned;
                 // Nor does anything else tell of a request that has yet to show.
-                self.groups[g].is_meddled_with |=
-                    has_write_in_flight || machine.deletion.is_some_and(|deletion| deletion.shows_at.is_some());
+                self.groups[g].is_meddled_with |= has_write_in_flight
+                    || machine.deletion.is_some_and(|deletion| deletion.shows_at.is_some());
                 machine.edit_node(|node| {
                     node.state = match fault {
                         Fault::EraseNodeState => Stored::Absent,
@@ -252,17 +271,24 @@ impl World {
                 node.taints.retain(|taint| taint.key != "note");
                 node.taints.push(Taint::new("note", step.to_string(), Effect::PreferNoSchedule));
             }),
-            Fault::Untaint if node.has_taint(DELETION_TAINT) && !is_past_recall && !self.pass.is_running => {
+            Fault::Untaint
+                if node.has_taint(DELETION_TAINT) && !is_past_recall && !self.pass.is_running =>
+            {
                 machine.edit_node(|node| node.taints.retain(|taint| taint.key != DELETION_TAINT));
             }
             Fault::Protect => {
                 let is_kept_unready = keeps_unready && !machine.is_ready();
                 let is_protected = !node.scale_down_disabled || is_kept_unready;
-                machine.protected_since = is_protected.then(|| machine.protected_since.unwrap_or(step));
+                machine.protected_since =
+                    is_protected.then(|| machine.protected_since.unwrap_or(step));
                 machine.edit_node(|node| node.scale_down_disabled = !node.scale_down_disabled);
             }
-            Fault::DelayDeletion => machine.edit_node(|node| node.deletion_delayed_by = Some("backup".into())),
-            Fault::ForeignMark if self.groups[g].kind == Kind::Deployment && machine.mark.is_none() => {
+            Fault::DelayDeletion => {
+                machine.edit_node(|node| node.deletion_delayed_by = Some("backup".into()))
+            }
+            Fault::ForeignMark
+                if self.groups[g].kind == Kind::Deployment && machine.mark.is_none() =>
+            {
                 machine.mark = Some(DeletionMark::Foreign);
                 machine.revision += 1;
                 self.groups[g].is_meddled_with = true;
@@ -278,11 +304,16 @@ impl World {
                 machine.node = None;
                 machine.heals_at = Some(until);
                 machine.has_foreign_cordon = false;
-                // A scale set does not say whether a machine ever joined, so a new one counts as never having.
+                // A scale set does not say whether a machine ever joined, so a new one counts as
+                // never having.
                 let group = &self.groups[g];
                 let is_new = self.now - machine.created < self.settings.max_node_provision_time
-                    || group.state.valid().is_some_and(|state| state.provisioning.request().is_some());
-                machine.protected_since = (keeps_unready && !(is_new && group.kind == Kind::ScaleSet)).then_some(step);
+                    || group
+                        .state
+                        .valid()
+                        .is_some_and(|state| state.provisioning.request().is_some());
+                machine.protected_since =
+                    (keeps_unready && !(is_new && group.kind == Kind::ScaleSet)).then_some(step);
                 if let Some(deletion) = &mut machine.deletion {
                     deletion.must_stay_empty = false;
                 }

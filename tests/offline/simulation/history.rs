@@ -1,4 +1,5 @@
-//! One seed from start to end: a storm of faults and changing demand, then calm until the cluster rests.
+//! One seed from start to end: a storm of faults and changing demand, then calm until the cluster
+//! rests.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -19,10 +20,11 @@ use super::world::{Pass, START, World, tell};
 
 /// With the longest timers and backoffs that a seed can have.
 const MOST_PASSES_TO_REST: u32 = 240;
-/// Once the faults stop, a pod that a group with stock can take runs within this many passes, a minute apart.
+/// Once the faults stop, a pod that a group with stock can take runs within this many passes, a
+/// minute apart.
 const MOST_PASSES_TO_RUN: u32 = 75;
-/// Passes for which nothing may change, once the cluster is right. The later ones are further apart, so
-/// that together they outlast every timer.
+/// Passes for which nothing may change, once the cluster is right. The later ones are further
+/// apart, so that together they outlast every timer.
 const GAPS_AT_REST: [i64; 8] = [1, 1, 1, 2, 5, 8, 8, 8];
 /// Every so many seeds, the storm lasts two days.
 const LONG_STORM_EVERY: u64 = 500;
@@ -38,7 +40,12 @@ pub struct Ending {
 pub fn play(seed: u64, keeps_log: bool) -> Ending {
     let requests = Requests(RefCell::new(World::from_seed(seed, keeps_log)));
     let settings = requests.0.borrow().settings.clone();
-    let env = Environment { cluster: &requests, provider: &requests, clock: &requests, settings: &settings };
+    let env = Environment {
+        cluster: &requests,
+        provider: &requests,
+        clock: &requests,
+        settings: &settings,
+    };
     let played = catch_unwind(AssertUnwindSafe(|| {
         storm(&requests, env, seed % LONG_STORM_EVERY == LONG_STORM_EVERY - 1);
         (serve_pods(&requests, env), calm(&requests, env))
@@ -68,14 +75,18 @@ fn storm(requests: &Requests, env: Environment, is_long: bool) {
         }
         world.inject_faults(1);
         let longest_gap = pick(&mut world.rng, &[600, 3600, 24 * 3600]);
-        let gap = if world.strikes(Fault::MissedPasses) { world.rng.i64(interval..longest_gap) } else { interval };
+        let gap = if world.strikes(Fault::MissedPasses) {
+            world.rng.i64(interval..longest_gap)
+        } else {
+            interval
+        };
         drop(world);
         run_pass(requests, env, Span::seconds(gap));
     }
 }
 
-/// The faults stop, but some groups may stay silently out of stock. Returns how many passes it took until no
-/// pod waited that another group can take.
+/// The faults stop, but some groups may stay silently out of stock. Returns how many passes it took
+/// until no pod waited that another group can take.
 fn serve_pods(requests: &Requests, env: Environment) -> u32 {
     let mut world = requests.0.borrow_mut();
     world.calm_down();
@@ -141,14 +152,17 @@ fn run_pass(requests: &Requests, env: Environment, gap: Span) {
     if world.pass.has_lock {
         world.report(Rule::LockMisused, "ended with the lock held".into());
     }
-    if !report.groups.is_empty() && world.last_pass.as_ref().is_none_or(|record| record.at != report.time) {
+    if !report.groups.is_empty()
+        && world.last_pass.as_ref().is_none_or(|record| record.at != report.time)
+    {
         world.report(Rule::LockMisused, "made a plan and left no record".into());
     }
 }
 
 impl World {
     fn begin_pass(&mut self, gap: Span) {
-        let (previous, start) = (self.pass.began, (self.pass.began + gap).max(self.now + Span::seconds(2)));
+        let (previous, start) =
+            (self.pass.began, (self.pass.began + gap).max(self.now + Span::seconds(2)));
         self.advance_to(self.now + Span::seconds((start - self.now).as_seconds() / 2));
         self.old_tasks.clone_from(&self.tasks);
         self.advance_to(start);
@@ -183,8 +197,13 @@ fn run_to_end<T>(work: impl Future<Output = T>) -> T {
 fn summary(report: &Report) -> String {
     let sizes = report.groups.iter().map(|group| format!("{}={:?}", group.name, group.size));
     let nodes = report.nodes.iter().map(|node| format!("{}:{}", node.name, node.why.reason));
-    let pods = report.pending_pods.iter().map(|found| format!("{} pending:{}", found.pods.len(), found.why.reason));
-    let errors =
-        report.errors.iter().map(|problem| format!("\n           {}: {}", problem.target, problem.why.message()));
+    let pods = report
+        .pending_pods
+        .iter()
+        .map(|found| format!("{} pending:{}", found.pods.len(), found.why.reason));
+    let errors = report
+        .errors
+        .iter()
+        .map(|problem| format!("\n           {}: {}", problem.target, problem.why.message()));
     format!("pass: {}", sizes.chain(nodes).chain(pods).chain(errors).collect::<Vec<_>>().join(" "))
 }

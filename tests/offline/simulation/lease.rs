@@ -1,4 +1,5 @@
-//! The lock, the record of the last pass and the Events, which the real pass takes and leaves here too.
+//! The lock, the record of the last pass and the Events, which the real pass takes and leaves here
+//! too.
 
 use async_trait::async_trait;
 use autoscale::kube::installation::UpstreamAutoscaler;
@@ -16,7 +17,8 @@ use super::world::World;
 use super::writes::failure;
 
 impl World {
-    /// Judges that the running pass holds the lock, and renews it as the real one does while it lives.
+    /// Judges that the running pass holds the lock, and renews it as the real one does while it
+    /// lives.
     pub fn use_lock(&mut self, what: &str) {
         if !self.pass.has_lock {
             self.report(Rule::LockMisused, format!("{what} without the lock"));
@@ -35,7 +37,10 @@ impl Coordinator for Requests {
         let mut world = self.0.borrow_mut();
         if world.locked_until.is_some_and(|until| world.now <= until) {
             world.count("stood back", 1);
-            return Ok(Turn::Theirs(Why::new(Reason::Locked, "a pass that died still holds the lock")));
+            return Ok(Turn::Theirs(Why::new(
+                Reason::Locked,
+                "a pass that died still holds the lock",
+            )));
         }
         world.pass.has_lock = true;
         world.use_lock("began");

@@ -1,7 +1,7 @@
 //! The real pass in random worlds that fail, lag and lie, judged from outside after every write.
 //!
-//! `SEEDS=0..100000` picks the seeds. `SEEDS=17` replays one and prints its log. The first violation
-//! ends the run, unless `KEEP_GOING` is set.
+//! `SEEDS=0..100000` picks the seeds. `SEEDS=17` replays one and prints its log. The first
+//! violation ends the run, unless `KEEP_GOING` is set.
 
 mod capacity;
 mod cloud;
@@ -63,7 +63,9 @@ fn no_seed_breaks_an_invariant() {
             println!("up to seed {seed}: {} failed", failures.len());
         }
     }
-    println!("seeds {seeds:?}: pods ran within {longest_wait} passes, at rest within {longest_recovery}; {tally:?}");
+    println!(
+        "seeds {seeds:?}: pods ran within {longest_wait} passes, at rest within {longest_recovery}; {tally:?}"
+    );
     assert!(failures.is_empty(), "replay it with: tests/soak {}", failures[0]);
 
     if seeds == QUICK_SLICE {
@@ -80,7 +82,12 @@ fn no_seed_breaks_an_invariant() {
             "Events",
             "renewed by a health check",
         ];
-        let of_azure = ["capacity left raised", "capacity put back", "scale-up landed late", "scale-up never landed"];
+        let of_azure = [
+            "capacity left raised",
+            "capacity put back",
+            "scale-up landed late",
+            "scale-up never landed",
+        ];
         for event in Fault::ALL.iter().map(|fault| fault.name()).chain(actions).chain(of_azure) {
             assert!(tally.contains_key(event), "no seed had this: {event}");
         }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use autoscale::model::{
-    self, Binding, Controller, Instance, InstancePhase, Joined, Node, NodeAffinity, NodeTemplateSpec, NodeTerm, Owner,
-    Pdb, Placement, Pod, PodShape, Problem, Pvc, Reason, RemovalMethod, Resources, Selector, Storage, Volume, Why,
-    Workloads,
+    self, Binding, Controller, Instance, InstancePhase, Joined, Node, NodeAffinity,
+    NodeTemplateSpec, NodeTerm, Owner, Pdb, Placement, Pod, PodShape, Problem, Pvc, Reason,
+    RemovalMethod, Resources, Selector, Storage, Volume, Why, Workloads,
 };
 
 use super::faults::Fault;
@@ -29,9 +29,11 @@ impl World {
         let is_stale = self.strikes(Fault::StaleRead);
         self.pass.has_gap = self.strikes(Fault::IncompleteList);
         let tasks = if is_stale { &self.old_tasks } else { &self.tasks };
-        let pending = |a| tasks.iter().filter(|task| task.app == a && task.host.is_none()).count() as u32;
+        let pending =
+            |a| tasks.iter().filter(|task| task.app == a && task.host.is_none()).count() as u32;
         self.pass.pending = (0..self.apps.len()).map(pending).collect();
-        self.pass.lacks_room |= self.pass.host.is_some() && (is_stale || !self.is_sure_of_room_for_own_pod());
+        self.pass.lacks_room |=
+            self.pass.host.is_some() && (is_stale || !self.is_sure_of_room_for_own_pod());
 
         let budgets = self.apps.iter().enumerate().filter_map(|(a, app)| {
             if self.pass.has_gap {
@@ -47,10 +49,15 @@ impl World {
         });
         let owners = self.apps.iter().filter_map(|app| app.shape.owner.clone());
         let daemons = self.apps.iter().filter(|app| app.is_daemon);
-        let gap = self.pass.has_gap.then(|| Problem::cluster(Reason::IncompleteView, "cannot list budgets"));
+        let gap = self
+            .pass
+            .has_gap
+            .then(|| Problem::cluster(Reason::IncompleteView, "cannot list budgets"));
         Workloads {
             pods: self.show_pods(is_stale),
-            daemon_sets: daemons.map(|app| Pod { shape: app.shape.clone(), ..Pod::default() }).collect(),
+            daemon_sets: daemons
+                .map(|app| Pod { shape: app.shape.clone(), ..Pod::default() })
+                .collect(),
             controllers: owners
                 .map(|owner| Controller { namespace: NAMESPACE.into(), owner, replicas: None })
                 .collect(),
@@ -66,9 +73,16 @@ impl World {
         let mut storage = Storage::default();
         for app in &self.apps {
             let Some(machine) = &app.only_on else { continue };
-            let term = NodeTerm { labels: Selector::from_labels([(DISK_LABEL.into(), machine.clone())]), name: vec![] };
+            let term = NodeTerm {
+                labels: Selector::from_labels([(DISK_LABEL.into(), machine.clone())]),
+                name: vec![],
+            };
             let claim = Some(format!("{NAMESPACE}/{}", app.name));
-            let volume = Volume { node_affinity: Some(NodeAffinity(vec![term])), claim, ..Volume::default() };
+            let volume = Volume {
+                node_affinity: Some(NodeAffinity(vec![term])),
+                claim,
+                ..Volume::default()
+            };
             storage.volumes.insert(app.name.clone(), volume);
             let claim = Pvc { binding: Binding::Bound(app.name.clone()), ..Pvc::default() };
             storage.claims.entry(NAMESPACE.into()).or_default().insert(app.name.clone(), claim);
@@ -141,7 +155,14 @@ impl World {
             ..PodShape::default()
         };
         let (name, uid) = (OWN_POD.into(), OWN_POD.into());
-        Some(Pod { name, uid, created: self.pass.began, placement, shape: Arc::new(shape), ..Pod::default() })
+        Some(Pod {
+            name,
+            uid,
+            created: self.pass.began,
+            placement,
+            shape: Arc::new(shape),
+            ..Pod::default()
+        })
     }
 }
 
@@ -153,7 +174,9 @@ fn instance(machine: &Machine, kind: Kind, nodes: &[Node]) -> Instance {
         node: has_node.then(|| machine.name.clone()),
         created: (kind != Kind::Pool).then_some(machine.created),
         phase: match machine.life {
-            Phase::Failed => InstancePhase::Failed { code: "OutOfStock".into(), message: "no capacity".into() },
+            Phase::Failed => {
+                InstancePhase::Failed { code: "OutOfStock".into(), message: "no capacity".into() }
+            }
             Phase::Deleting { .. } => InstancePhase::Deleting,
             _ => InstancePhase::Live,
         },

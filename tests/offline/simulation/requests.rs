@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use async_trait::async_trait;
 use autoscale::kube::{Cluster, Freshness, VolumeLimits};
 use autoscale::model::{
-    Change, DeletionMark, Format, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem, Reason, Span,
-    Timestamp, Workloads,
+    Change, DeletionMark, Format, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem,
+    Reason, Span, Timestamp, Workloads,
 };
 use autoscale::provider::Provider;
 use autoscale::provider::azure::size_rules::ScaleUpProgress;
@@ -53,7 +53,8 @@ impl World {
     fn read_group(&mut self, g: usize, nodes: &[Node]) -> (NodeGroup, ScaleUpProgress) {
         let mut group = self.show_group(g, nodes);
         let is_on_azure = self.groups[g].kind == Kind::ScaleSet;
-        let growth = if is_on_azure { self.read_scale_set(g, &mut group) } else { ScaleUpProgress::AsShown };
+        let growth =
+            if is_on_azure { self.read_scale_set(g, &mut group) } else { ScaleUpProgress::AsShown };
         (group, growth)
     }
 
@@ -62,24 +63,46 @@ impl World {
     }
 
     /// The requests that the real providers make, in their order.
-    fn change_group(&mut self, read: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
+    fn change_group(
+        &mut self,
+        read: &NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Fallible<String> {
         let group = self.find_group(&read.id);
         let (revision, etag) = read.revision.split_once('/').unwrap();
         let (revision, etag): (u32, u32) = (revision.parse().unwrap(), etag.parse().unwrap());
         let notes = self.groups[group].scale_set.current_notes();
-        let store = |size, victims| Write::Store { group, revision, state: state.encode(), size, victims, notes };
+        let store = |size, victims| Write::Store {
+            group,
+            revision,
+            state: state.encode(),
+            size,
+            victims,
+            notes,
+        };
         let victims = change.instances().to_vec();
         let changes_size = change.size_after(read.target_size) != read.target_size;
         let next_revision = revision + u32::from(changes_size || read.state.valid() != Some(state));
-        let named = change.instances().iter().filter_map(|id| read.instance(id)).filter(|instance| !instance.anonymous);
-        let named = named.map(|instance| (instance.id.clone(), instance.revision.parse().unwrap(), instance.mark));
+        let named = change
+            .instances()
+            .iter()
+            .filter_map(|id| read.instance(id))
+            .filter(|instance| !instance.anonymous);
+        let named = named.map(|instance| {
+            (instance.id.clone(), instance.revision.parse().unwrap(), instance.mark)
+        });
         let unless_gone = |answer| autoscale::runtime::failure::optional(answer).map(drop);
         match (self.groups[group].kind, change) {
             (Kind::ScaleSet, Change::Remember) => {
                 return Ok(format!("{}/{etag}", self.store(group, revision, state, notes)?));
             }
             (Kind::ScaleSet, Change::Increase { to }) => {
-                return Ok(format!("{}/{}", self.grow_scale_set(group, (revision, etag), *to, state)?, etag + 1));
+                return Ok(format!(
+                    "{}/{}",
+                    self.grow_scale_set(group, (revision, etag), *to, state)?,
+                    etag + 1
+                ));
             }
             (Kind::ScaleSet, _) => {
                 let revision = self.store_intent(group, revision, state, None)?;
@@ -89,14 +112,28 @@ impl World {
             (_, Change::Remember) => self.submit(store(None, Vec::new()))?,
             (_, Change::Increase { to }) => self.submit(store(Some(*to), Vec::new()))?,
             (_, Change::Decrease { to, .. }) => {
-                for (name, revision, _) in named.filter(|(.., mark)| *mark != Some(DeletionMark::Foreign)) {
-                    self.submit(Write::MarkMachine { group, name, revision, mark: Some(DeletionMark::Ours) })?;
+                for (name, revision, _) in
+                    named.filter(|(.., mark)| *mark != Some(DeletionMark::Foreign))
+                {
+                    self.submit(Write::MarkMachine {
+                        group,
+                        name,
+                        revision,
+                        mark: Some(DeletionMark::Ours),
+                    })?;
                 }
                 self.submit(store(Some(*to), victims))?;
             }
             (_, Change::Unmark { .. }) => {
-                for (name, revision, _) in named.filter(|(.., mark)| *mark == Some(DeletionMark::Ours)) {
-                    unless_gone(self.submit(Write::MarkMachine { group, name, revision, mark: None }))?;
+                for (name, revision, _) in
+                    named.filter(|(.., mark)| *mark == Some(DeletionMark::Ours))
+                {
+                    unless_gone(self.submit(Write::MarkMachine {
+                        group,
+                        name,
+                        revision,
+                        mark: None,
+                    }))?;
                 }
                 return Ok(read.revision.clone());
             }
@@ -131,7 +168,10 @@ impl Cluster for Requests {
 
     async fn node(&self, name: &str) -> Fallible<Node> {
         self.read(|world| {
-            world.position(name).and_then(|m| world.machines[m].node.clone()).map_or(failure(FailureKind::NotFound), Ok)
+            world
+                .position(name)
+                .and_then(|m| world.machines[m].node.clone())
+                .map_or(failure(FailureKind::NotFound), Ok)
         })
     }
 
@@ -146,7 +186,10 @@ impl Cluster for Requests {
 
     async fn write_marks(&self, node: &Node) -> Fallible<Node> {
         self.0.borrow_mut().submit(Write::Marks(Box::new(node.clone())))?;
-        Ok(Node { resource_version: (node.resource_version.parse::<u32>().unwrap() + 1).to_string(), ..node.clone() })
+        Ok(Node {
+            resource_version: (node.resource_version.parse::<u32>().unwrap() + 1).to_string(),
+            ..node.clone()
+        })
     }
 
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
@@ -174,7 +217,11 @@ impl Provider for Requests {
                 if group.was_read {
                     inventory.groups.push(world.read_group(g, nodes).0);
                 } else {
-                    inventory.unreadable.push(Problem::group(&group.name, Reason::GroupUnreadable, "down"));
+                    inventory.unreadable.push(Problem::group(
+                        &group.name,
+                        Reason::GroupUnreadable,
+                        "down",
+                    ));
                 }
             }
             Ok(inventory)
@@ -183,15 +230,24 @@ impl Provider for Requests {
 
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
         self.read(|world| match world.find_group(id) {
-            g if world.now < world.groups[g].unreadable_until => failure(FailureKind::OutcomeUnknown),
+            g if world.now < world.groups[g].unreadable_until => {
+                failure(FailureKind::OutcomeUnknown)
+            }
             g => match world.read_group(g, nodes) {
-                (_, ScaleUpProgress::Unseen { doubt: Some(_), .. }) => failure(FailureKind::OutcomeUnknown),
+                (_, ScaleUpProgress::Unseen { doubt: Some(_), .. }) => {
+                    failure(FailureKind::OutcomeUnknown)
+                }
                 (group, _) => Ok(group),
             },
         })
     }
 
-    async fn write(&self, group: &NodeGroup, change: &Change, state: &GroupState) -> Fallible<String> {
+    async fn write(
+        &self,
+        group: &NodeGroup,
+        change: &Change,
+        state: &GroupState,
+    ) -> Fallible<String> {
         self.0.borrow_mut().change_group(group, change, state)
     }
 }
@@ -204,7 +260,11 @@ impl Clock for Requests {
 
     fn time_to_spare(&self) -> Span {
         let world = self.0.borrow();
-        if world.pass.is_dead { Span::ZERO } else { ((world.pass.began + LAST_WAIT) - world.now).max(Span::ZERO) }
+        if world.pass.is_dead {
+            Span::ZERO
+        } else {
+            ((world.pass.began + LAST_WAIT) - world.now).max(Span::ZERO)
+        }
     }
 
     async fn sleep(&self, span: Span) {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use autoscale::model::{
-    AffinityTerm, Effect, EvictionTraits, HOSTNAME_LABEL, Labels, Owner, PodMatcher, PodShape, Resources, Role, Rules,
-    SafeToEvict, Selector, Span, Stored, Taint, Timestamp, Toleration,
+    AffinityTerm, Effect, EvictionTraits, HOSTNAME_LABEL, Labels, Owner, PodMatcher, PodShape,
+    Resources, Role, Rules, SafeToEvict, Selector, Span, Stored, Taint, Timestamp, Toleration,
 };
 use autoscale::settings::{Expander, Settings};
 use fastrand::Rng;
@@ -43,12 +43,15 @@ impl World {
                 group.capacity = Capacity::draw(&mut rng);
             }
             settings.groups = groups.iter().map(|group| group.capacity.rule(&group.name)).collect();
-            settings.expander.0 = vec![pick(&mut rng, &[Expander::Price, Expander::Price, Expander::LeastWaste])];
+            settings.expander.0 =
+                vec![pick(&mut rng, &[Expander::Price, Expander::Price, Expander::LeastWaste])];
         }
-        let mut apps: Vec<App> = (0..rng.usize(1..=4)).map(|position| app(&mut rng, position, &groups)).collect();
+        let mut apps: Vec<App> =
+            (0..rng.usize(1..=4)).map(|position| app(&mut rng, position, &groups)).collect();
         let now = Timestamp::from_unix(START);
         if groups.len() >= 3 && seed.is_multiple_of(3) {
-            // Trials need waiting pods, a silent group and two others, which chance alone seldom brings together.
+            // Trials need waiting pods, a silent group and two others, which chance alone seldom
+            // brings together.
             apps[0].replicas = 16;
             for group in &mut groups {
                 group.max += 4;
@@ -106,8 +109,18 @@ impl World {
 
     fn introduce(&mut self) {
         for g in 0..self.groups.len() {
-            let Group { name, kind, min, max, milli_cpu, taint, boot_time, health_check, capacity, .. } =
-                &self.groups[g];
+            let Group {
+                name,
+                kind,
+                min,
+                max,
+                milli_cpu,
+                taint,
+                boot_time,
+                health_check,
+                capacity,
+                ..
+            } = &self.groups[g];
             tell!(
                 self,
                 "group {name}: {kind:?} {min}..{max}, {milli_cpu}m, boots in {boot_time}, health check {health_check:?}, {taint:?}, {capacity:?}"
@@ -158,7 +171,8 @@ fn settings(rng: &mut Rng) -> Settings {
     settings.cordon_node_before_terminating = !one_in(rng, 4);
     settings.enforce_node_group_min_size = one_in(rng, 4);
     settings.balance_similar_node_groups = one_in(rng, 4);
-    settings.expander.0 = vec![pick(rng, &[Expander::LeastWaste, Expander::MostPods, Expander::Random])];
+    settings.expander.0 =
+        vec![pick(rng, &[Expander::LeastWaste, Expander::MostPods, Expander::Random])];
     settings.max_drain_parallelism = pick(rng, &[1, 1, 3]);
     settings.max_scale_down_parallelism = pick(rng, &[1, 10, 10]);
     settings.max_bulk_soft_taint_count = pick(rng, &[0, 10, 10]);
@@ -172,7 +186,10 @@ fn group(rng: &mut Rng, position: usize) -> Group {
     let min = pick(rng, &[0, 0, 1, 2]);
     let max = min + rng.u32(1..=5);
     let never = Timestamp::default();
-    let kind = pick(rng, &[Kind::Deployment, Kind::Deployment, Kind::ScaleSet, Kind::ScaleSet, Kind::Pool]);
+    let kind = pick(
+        rng,
+        &[Kind::Deployment, Kind::Deployment, Kind::ScaleSet, Kind::ScaleSet, Kind::Pool],
+    );
     Group {
         name: ["a", "b", "c", "d", "e", "f"][position].into(),
         kind,
@@ -184,7 +201,8 @@ fn group(rng: &mut Rng, position: usize) -> Group {
         max,
         target_size: rng.u32(min..=max),
         milli_cpu: pick(rng, &[2000, 4000, 4000, 8000]),
-        taint: (position > 0 && one_in(rng, 4)).then(|| Taint::new(DEDICATED, "", Effect::NoSchedule)),
+        taint: (position > 0 && one_in(rng, 4))
+            .then(|| Taint::new(DEDICATED, "", Effect::NoSchedule)),
         boot_time: Span::seconds(rng.i64(20..=200)),
         deletes_newest: rng.bool(),
         capacity: Capacity::default(),
@@ -223,7 +241,9 @@ fn app(rng: &mut Rng, position: usize, groups: &[Group]) -> App {
     let apart = AffinityTerm { pods: own_pods, topology_key: HOSTNAME_LABEL.into() };
     let toleration = Toleration { key: Some(DEDICATED.into()), ..Toleration::default() };
     let rules = Rules {
-        node_selector: Selector::from_labels(only_in.map(|g| (GROUP_LABEL.to_owned(), groups[g].name.clone()))),
+        node_selector: Selector::from_labels(
+            only_in.map(|g| (GROUP_LABEL.to_owned(), groups[g].name.clone())),
+        ),
         tolerations: (is_daemon || only_in.is_some()).then_some(toleration).into_iter().collect(),
         anti_affinity: one_per_node.then_some(apart).into_iter().collect(),
         ..Rules::default()
@@ -232,7 +252,10 @@ fn app(rng: &mut Rng, position: usize, groups: &[Group]) -> App {
         namespace: NAMESPACE.into(),
         labels,
         role: if is_daemon { Role::Daemon } else { Role::Workload },
-        owner: Some(Owner { kind: if is_daemon { "DaemonSet" } else { "ReplicaSet" }.into(), name: name.clone() }),
+        owner: Some(Owner {
+            kind: if is_daemon { "DaemonSet" } else { "ReplicaSet" }.into(),
+            name: name.clone(),
+        }),
         requests: Resources { milli_cpu, ..Resources::default() },
         rules: Arc::new(rules),
         eviction: EvictionTraits {

@@ -12,11 +12,15 @@ impl World {
     pub fn run_workloads(&mut self) {
         let (now, machines) = (self.now, &self.machines);
         // A dead kubelet never reports that its pods have stopped.
-        let is_reported = |host: u32| machines.iter().any(|machine| machine.id == host && machine.is_ready());
+        let is_reported =
+            |host: u32| machines.iter().any(|machine| machine.id == host && machine.is_ready());
         self.tasks.retain(|task| {
-            !(task.deletion_timestamp.is_some_and(|time| time <= now) && task.host.is_none_or(is_reported))
+            !(task.deletion_timestamp.is_some_and(|time| time <= now)
+                && task.host.is_none_or(is_reported))
         });
-        for (_, machine) in self.bindings.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>() {
+        for (_, machine) in
+            self.bindings.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>()
+        {
             self.force_pod_onto(machine);
         }
         for a in 0..self.apps.len() {
@@ -40,7 +44,9 @@ impl World {
             return 0;
         }
         let most = if app.one_per_node { 1 } else { 100 };
-        self.empty_room(g).checked_div(app.shape.requests.milli_cpu).map_or(most, |count| count.min(most)) as u32
+        self.empty_room(g)
+            .checked_div(app.shape.requests.milli_cpu)
+            .map_or(most, |count| count.min(most)) as u32
     }
 
     /// What the daemons leave of a node.
@@ -52,12 +58,14 @@ impl World {
     /// Whether the pod would fit, taints of ours and cordons aside.
     pub fn has_room(&self, machine: &Machine, a: usize) -> bool {
         let app = &self.apps[a];
-        let is_taken = app.one_per_node && self.tasks.iter().any(|task| task.host == Some(machine.id) && task.app == a);
+        let is_taken = app.one_per_node
+            && self.tasks.iter().any(|task| task.host == Some(machine.id) && task.app == a);
         machine.is_ready()
             && self.pods_by_size(a, machine.group) > 0
             && app.only_on.as_ref().is_none_or(|name| *name == machine.name)
             && !is_taken
-            && self.requested(machine) + app.shape.requests.milli_cpu <= self.groups[machine.group].milli_cpu
+            && self.requested(machine) + app.shape.requests.milli_cpu
+                <= self.groups[machine.group].milli_cpu
     }
 
     pub fn disruptions_allowed(&self, a: usize) -> Option<u32> {
@@ -71,10 +79,12 @@ impl World {
         Some(max_unavailable.saturating_sub(self.apps[a].replicas.saturating_sub(healthy)))
     }
 
-    /// The job's pod goes to the emptiest node, which is the one waiting to go. It preempts if it must.
+    /// The job's pod goes to the emptiest node, which is the one waiting to go. It preempts if it
+    /// must.
     pub fn place_own_pod(&mut self) {
-        let emptiest =
-            self.homes_of_own_pod().min_by_key(|machine| (self.free(machine) < OWN_MILLI_CPU, self.requested(machine)));
+        let emptiest = self
+            .homes_of_own_pod()
+            .min_by_key(|machine| (self.free(machine) < OWN_MILLI_CPU, self.requested(machine)));
         if !self.fault_rates.runs_in_cluster {
             return;
         }
@@ -82,7 +92,9 @@ impl World {
         self.pass.host = Some(host);
         while self.machine(host).is_some_and(|machine| self.free(machine) < 0) {
             let present = (0..self.tasks.len()).filter(|t| self.tasks[*t].host == Some(host));
-            let largest = present.max_by_key(|t| self.apps[self.tasks[*t].app].shape.requests.milli_cpu).unwrap();
+            let largest = present
+                .max_by_key(|t| self.apps[self.tasks[*t].app].shape.requests.milli_cpu)
+                .unwrap();
             let victim = self.tasks.remove(largest);
             self.pass.victim = Some(victim.app);
             self.count("preempted", 1);
@@ -92,7 +104,9 @@ impl World {
     }
 
     pub fn homes_of_own_pod(&self) -> impl Iterator<Item = &Machine> {
-        self.machines.iter().filter(|machine| is_open(machine) && self.groups[machine.group].taint.is_none())
+        self.machines
+            .iter()
+            .filter(|machine| is_open(machine) && self.groups[machine.group].taint.is_none())
     }
 
     /// Whether some node has room for the job's pod even if every pending pod went there.
@@ -113,16 +127,25 @@ impl World {
         if self.pass.host == Some(machine.id) { OWN_MILLI_CPU } else { 0 }
     }
 
-    /// A node is plainly needed while it holds a pod that may not be evicted, or is well above the threshold.
+    /// A node is plainly needed while it holds a pod that may not be evicted, or is well above the
+    /// threshold.
     pub fn note_needed_machines(&mut self) {
         for m in 0..self.machines.len() {
             let machine = &self.machines[m];
-            let used: i64 = self.residents(machine.id).map(|task| self.apps[task.app].shape.requests.milli_cpu).sum();
-            let most = self.settings.scale_down_utilization_threshold.0 * self.groups[machine.group].milli_cpu as f64;
-            let is_needed = used as f64 > most || self.residents(machine.id).any(|task| self.apps[task.app].is_pinned);
+            let used: i64 = self
+                .residents(machine.id)
+                .map(|task| self.apps[task.app].shape.requests.milli_cpu)
+                .sum();
+            let most = self.settings.scale_down_utilization_threshold.0
+                * self.groups[machine.group].milli_cpu as f64;
+            let is_needed = used as f64 > most
+                || self.residents(machine.id).any(|task| self.apps[task.app].is_pinned);
             let machine = &mut self.machines[m];
             machine.needed_since = is_needed.then(|| machine.needed_since.unwrap_or(self.now));
-            if machine.needed_since.is_some_and(|since| self.now - since > self.settings.max_pass_gap) {
+            if machine
+                .needed_since
+                .is_some_and(|since| self.now - since > self.settings.max_pass_gap)
+            {
                 machine.long_needed_at = self.now;
             }
         }
@@ -131,7 +154,9 @@ impl World {
     /// A new pod is bound whatever the taints say.
     pub fn force_pod_onto(&mut self, id: u32) {
         let a = self.rng.usize(..self.apps.len());
-        if self.apps[a].is_daemon || !self.machine(id).is_some_and(|machine| self.has_room(machine, a)) {
+        if self.apps[a].is_daemon
+            || !self.machine(id).is_some_and(|machine| self.has_room(machine, a))
+        {
             return;
         }
         self.apps[a].replicas += 1;
@@ -148,7 +173,8 @@ impl World {
 
     fn requested(&self, machine: &Machine) -> i64 {
         let present = self.tasks.iter().filter(|task| task.host == Some(machine.id));
-        present.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum::<i64>() + self.own_share(machine)
+        present.map(|task| self.apps[task.app].shape.requests.milli_cpu).sum::<i64>()
+            + self.own_share(machine)
     }
 
     fn add_task(&mut self, app: usize, host: Option<u32>) {
@@ -158,15 +184,18 @@ impl World {
 
     fn run_app(&mut self, a: usize) {
         if self.apps[a].is_daemon {
-            let is_served = |id: u32| self.tasks.iter().any(|task| task.app == a && task.host == Some(id));
-            let unserved = self.machines.iter().filter(|machine| machine.is_ready() && !is_served(machine.id));
+            let is_served =
+                |id: u32| self.tasks.iter().any(|task| task.app == a && task.host == Some(id));
+            let unserved =
+                self.machines.iter().filter(|machine| machine.is_ready() && !is_served(machine.id));
             for id in unserved.map(|machine| machine.id).collect::<Vec<_>>() {
                 self.add_task(a, Some(id));
             }
             return;
         }
         let is_own = |task: &Task| task.app == a && task.deletion_timestamp.is_none();
-        let (present, wanted) = (self.tasks.iter().filter(|task| is_own(task)).count() as u32, self.apps[a].replicas);
+        let (present, wanted) =
+            (self.tasks.iter().filter(|task| is_own(task)).count() as u32, self.apps[a].replicas);
         for _ in present..wanted {
             self.add_task(a, None);
         }
@@ -174,8 +203,10 @@ impl World {
             match self.tasks.iter().rposition(|task| is_own(task) && task.host.is_none()) {
                 Some(t) => drop(self.tasks.remove(t)),
                 None => {
-                    let running = self.tasks.iter_mut().filter(|task| is_own(task)).collect::<Vec<_>>();
-                    self.rng.choice(running).unwrap().deletion_timestamp = Some(self.now + self.apps[a].stop_time);
+                    let running =
+                        self.tasks.iter_mut().filter(|task| is_own(task)).collect::<Vec<_>>();
+                    self.rng.choice(running).unwrap().deletion_timestamp =
+                        Some(self.now + self.apps[a].stop_time);
                 }
             }
         }
@@ -183,15 +214,24 @@ impl World {
 
     /// Like the real scheduler, it favours the emptiest node and shuns the soft taint.
     fn schedule(&mut self, t: usize) {
-        let fitting =
-            self.machines.iter().filter(|machine| self.has_room(machine, self.tasks[t].app) && is_open(machine));
+        let fitting = self
+            .machines
+            .iter()
+            .filter(|machine| self.has_room(machine, self.tasks[t].app) && is_open(machine));
         let best = fitting.min_by_key(|machine| {
-            let is_shunned = machine.node.as_ref().is_some_and(|node| node.has_taint(CANDIDATE_TAINT));
+            let is_shunned =
+                machine.node.as_ref().is_some_and(|node| node.has_taint(CANDIDATE_TAINT));
             (is_shunned, self.requested(machine) * 1000 / self.groups[machine.group].milli_cpu)
         });
         if let Some(machine) = best {
             self.tasks[t].host = Some(machine.id);
-            tell!(self, "{}-{} runs on {}", self.apps[self.tasks[t].app].name, self.tasks[t].id, machine.name);
+            tell!(
+                self,
+                "{}-{} runs on {}",
+                self.apps[self.tasks[t].app].name,
+                self.tasks[t].id,
+                machine.name
+            );
         }
     }
 }

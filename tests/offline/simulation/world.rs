@@ -1,12 +1,14 @@
 //! The truth, which a pass only ever sees through [`super::requests`].
 //!
-//! It shares no rule with the planner or with `autoscale simulate`, so that it cannot share a mistake.
+//! It shares no rule with the planner or with `autoscale simulate`, so that it cannot share a
+//! mistake.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use autoscale::model::{
-    DeletionMark, GroupState, Node, NodeCondition, PassRecord, PodShape, Span, Stored, Taint, Timestamp,
+    DeletionMark, GroupState, Node, NodeCondition, PassRecord, PodShape, Span, Stored, Taint,
+    Timestamp,
 };
 use autoscale::settings::Settings;
 use fastrand::Rng;
@@ -282,7 +284,9 @@ impl World {
         if self.groups[group].kind != Kind::Deployment {
             return 0;
         }
-        let is_deleting = |machine: &&Machine| machine.group == group && matches!(machine.life, Phase::Deleting { .. });
+        let is_deleting = |machine: &&Machine| {
+            machine.group == group && matches!(machine.life, Phase::Deleting { .. })
+        };
         self.machines.iter().filter(is_deleting).count() as u32
     }
 
@@ -294,7 +298,8 @@ impl World {
 
     /// The pods that would be killed if the machine went now.
     pub fn residents(&self, machine: u32) -> impl Iterator<Item = &Task> {
-        let is_resident = move |task: &&Task| task.host == Some(machine) && task.deletion_timestamp.is_none();
+        let is_resident =
+            move |task: &&Task| task.host == Some(machine) && task.deletion_timestamp.is_none();
         self.tasks.iter().filter(is_resident).filter(|task| !self.apps[task.app].is_daemon)
     }
 

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use autoscale::model::{DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored, Timestamp};
+use autoscale::model::{
+    DELETION_TAINT, DeletionMark, Format, GroupState, Node, Span, Stored, Timestamp,
+};
 use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
 use super::faults::Fault;
@@ -11,7 +13,8 @@ use super::world::{Deletion, Kind, World, tell};
 
 /// As long as an API server works on a request whose client has gone.
 const LATEST_LANDING_SECONDS: i64 = 60;
-/// From the start of the pass: after Resource Manager's minute, so that the next pass usually comes first.
+/// From the start of the pass: after Resource Manager's minute, so that the next pass usually comes
+/// first.
 const AZURE_LANDING_SECONDS: Range<i64> = 60..115;
 const LATEST_SHOWING_SECONDS: i64 = 25;
 
@@ -93,14 +96,21 @@ impl World {
             self.touch(&write);
         }
         let answer = self.try_to_land(&write);
-        tell!(self, "> {} => {:?}", write.describe(), answer.as_ref().map_err(|failure| failure.kind));
+        tell!(
+            self,
+            "> {} => {:?}",
+            write.describe(),
+            answer.as_ref().map_err(|failure| failure.kind)
+        );
         self.pass.is_dead = self.strikes_at(&write, Fault::Crash);
         answer
     }
 
     pub fn land_late_writes(&mut self) {
         let now = self.now;
-        for (_, write) in self.in_flight.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>() {
+        for (_, write) in
+            self.in_flight.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>()
+        {
             if self.check_preconditions(&write).is_ok() {
                 tell!(self, "> lands late: {}", write.describe());
                 let before = write.group().map(|g| (g, self.groups[g].target_size));
@@ -115,9 +125,11 @@ impl World {
         }
     }
 
-    /// Most writes are bookkeeping, so the few that change a size get more than their share of faults.
+    /// Most writes are bookkeeping, so the few that change a size get more than their share of
+    /// faults.
     fn strikes_at(&mut self, write: &Write, fault: Fault) -> bool {
-        let is_decisive = write.group().is_some() && !matches!(write, Write::Store { size: None, .. });
+        let is_decisive =
+            write.group().is_some() && !matches!(write, Write::Store { size: None, .. });
         (0..if is_decisive { 5 } else { 1 }).any(|_| self.strikes(fault))
     }
 
@@ -135,7 +147,9 @@ impl World {
             return failure(FailureKind::OutcomeUnknown);
         } else if self.strikes_at(write, Fault::LateWrite) {
             let time = match write {
-                Write::Grow { asked_at, .. } => *asked_at + Span::seconds(self.rng.i64(AZURE_LANDING_SECONDS)),
+                Write::Grow { asked_at, .. } => {
+                    *asked_at + Span::seconds(self.rng.i64(AZURE_LANDING_SECONDS))
+                }
                 _ => self.within(LATEST_LANDING_SECONDS),
             };
             self.in_flight.push((time, write.clone()));
@@ -143,7 +157,11 @@ impl World {
         }
         self.land(write);
         self.run_cloud();
-        if self.strikes_at(write, Fault::LostReply) { failure(FailureKind::OutcomeUnknown) } else { Ok(()) }
+        if self.strikes_at(write, Fault::LostReply) {
+            failure(FailureKind::OutcomeUnknown)
+        } else {
+            Ok(())
+        }
     }
 
     /// A controller has written to the same object.
@@ -170,15 +188,20 @@ impl World {
     fn check_preconditions(&self, write: &Write) -> Fallible<()> {
         let machine = |name: &str| self.position(name).map(|m| &self.machines[m]);
         let is_current = match write {
-            Write::Marks(node) => machine(&node.name)
-                .and_then(|machine| Some(machine.node.as_ref()?.resource_version == node.resource_version)),
+            Write::Marks(node) => machine(&node.name).and_then(|machine| {
+                Some(machine.node.as_ref()?.resource_version == node.resource_version)
+            }),
             Write::Evict { task, .. } => match self.tasks.iter().find(|found| found.id == *task) {
-                Some(task) if task.deletion_timestamp.is_none() && self.disruptions_allowed(task.app) == Some(0) => {
+                Some(task)
+                    if task.deletion_timestamp.is_none()
+                        && self.disruptions_allowed(task.app) == Some(0) =>
+                {
                     return Err(Failure::new(FailureKind::BudgetSpent, "its budget is spent"));
                 }
                 found => found.map(|_| true),
             },
-            Write::MarkMachine { name, revision, .. } | Write::DeleteMachine { name, revision, .. } => {
+            Write::MarkMachine { name, revision, .. }
+            | Write::DeleteMachine { name, revision, .. } => {
                 machine(name).map(|machine| machine.revision == *revision)
             }
             Write::Store { group, revision, .. } => Some(self.groups[*group].revision == *revision),
@@ -200,18 +223,22 @@ impl World {
             Write::Marks(node) => self.land_marks(node),
             Write::Evict { task, grace } => {
                 let task = self.tasks.iter_mut().find(|found| found.id == *task).unwrap();
-                task.deletion_timestamp.get_or_insert(self.now + self.apps[task.app].stop_time.min(*grace));
+                task.deletion_timestamp
+                    .get_or_insert(self.now + self.apps[task.app].stop_time.min(*grace));
                 self.count("evicted", 1);
             }
             Write::MarkMachine { name, mark, .. } => {
                 let m = self.position(name).unwrap();
-                (self.machines[m].mark, self.machines[m].revision) = (*mark, self.machines[m].revision + 1);
+                (self.machines[m].mark, self.machines[m].revision) =
+                    (*mark, self.machines[m].revision + 1);
             }
             Write::Store { group: g, state, size, victims, notes, .. } => {
                 let group = &mut self.groups[*g];
                 let state = Stored::<GroupState>::decode(Some(state));
                 // The API server skips a write that changes nothing.
-                group.revision += u32::from(group.state != state || group.scale_set.notes != *notes || size.is_some());
+                group.revision += u32::from(
+                    group.state != state || group.scale_set.notes != *notes || size.is_some(),
+                );
                 group.scale_set.notes = *notes;
                 group.state = state;
                 if let Some(size) = size {
@@ -241,12 +268,14 @@ impl World {
         let m = self.position(&wanted.name).unwrap();
         let machine = &mut self.machines[m];
         let before = machine.node.as_ref().unwrap();
-        let is_newly_tainted = wanted.has_taint(DELETION_TAINT) && !before.has_taint(DELETION_TAINT);
+        let is_newly_tainted =
+            wanted.has_taint(DELETION_TAINT) && !before.has_taint(DELETION_TAINT);
         let timer = |node: &Node| node.state.valid().and_then(|state| state.unneeded_since);
         if timer(wanted) != timer(before) {
             // A write that lands late belongs to an earlier pass.
             let earliest = self.pass.began + Span::seconds(-2 * LATEST_LANDING_SECONDS);
-            machine.timer_started = timer(wanted).map(|since| since.clamp(earliest, self.pass.began));
+            machine.timer_started =
+                timer(wanted).map(|since| since.clamp(earliest, self.pass.began));
         }
         let state = Stored::decode(wanted.state.valid().map(Format::encode).as_deref());
         machine.edit_node(|node| {
@@ -278,7 +307,11 @@ impl World {
         for m in victims.iter().filter_map(|name| self.position(name)).collect::<Vec<_>>() {
             let kind = self.groups[self.machines[m].group].kind;
             let shows_at = (kind == Kind::ScaleSet).then(|| {
-                if self.strikes(Fault::SlowController) { self.within(LATEST_SHOWING_SECONDS) } else { self.now }
+                if self.strikes(Fault::SlowController) {
+                    self.within(LATEST_SHOWING_SECONDS)
+                } else {
+                    self.now
+                }
             });
             let machine = &mut self.machines[m];
             let was_drained = machine.was_drained();

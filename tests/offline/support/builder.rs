@@ -43,8 +43,14 @@ pub fn pod_for(label: (&str, &str), name: &str, requests: &str) -> PodShape {
 /// Must share a host with a pod labelled `app=PARTNER`.
 pub fn beside(partner: &str, mut shape: PodShape) -> PodShape {
     let selector = Some(Selector::from_labels([("app".into(), partner.into())]));
-    let pods = PodMatcher { selector, namespaces: vec![shape.namespace.clone()], namespace_selector: None };
-    Arc::make_mut(&mut shape.rules).affinity.push(AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() });
+    let pods = PodMatcher {
+        selector,
+        namespaces: vec![shape.namespace.clone()],
+        namespace_selector: None,
+    };
+    Arc::make_mut(&mut shape.rules)
+        .affinity
+        .push(AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() });
     shape
 }
 
@@ -56,10 +62,20 @@ pub fn daemon(name: &str, requests: &str) -> PodShape {
 /// With a skew of at most 1.
 pub fn spread_over_zones(mut shape: PodShape) -> PodShape {
     let selector = Some(Selector::from_labels(shape.labels.clone()));
-    let pods = PodMatcher { selector, namespaces: vec![shape.namespace.clone()], namespace_selector: None };
+    let pods = PodMatcher {
+        selector,
+        namespaces: vec![shape.namespace.clone()],
+        namespace_selector: None,
+    };
     let topology_key = ZONE_LABEL.into();
-    let rule =
-        Spread { pods, topology_key, max_skew: 1, min_domains: 1, honours_affinity: true, honours_taints: false };
+    let rule = Spread {
+        pods,
+        topology_key,
+        max_skew: 1,
+        min_domains: 1,
+        honours_affinity: true,
+        honours_taints: false,
+    };
     Arc::make_mut(&mut shape.rules).spread.push(rule);
     shape
 }
@@ -79,7 +95,11 @@ impl SnapshotBuilder {
 
     pub fn at(time: &str) -> Self {
         let now: Timestamp = time.parse().unwrap();
-        let last_pass = PassRecord { at: now, unbroken_since: now + Span::minutes(-1440), ..PassRecord::default() };
+        let last_pass = PassRecord {
+            at: now,
+            unbroken_since: now + Span::minutes(-1440),
+            ..PassRecord::default()
+        };
         Self(Snapshot { now, last_pass: Some(last_pass), ..Snapshot::default() })
     }
 
@@ -95,7 +115,8 @@ impl SnapshotBuilder {
     /// A group of 0 to 20 nodes labelled `group=NAME`. Its nodes are `NAME-1` and so on.
     pub fn add_group(&mut self, name: &str, size: u32, node: &str) -> &mut NodeGroup {
         let labels = [("group".into(), name.into())].into();
-        let definition = NodeTemplateSpec { capacity: resources(node), labels, ..NodeTemplateSpec::default() };
+        let definition =
+            NodeTemplateSpec { capacity: resources(node), labels, ..NodeTemplateSpec::default() };
         let state = Stored::Valid(GroupState::default());
         self.0.inventory.groups.push(NodeGroup {
             id: name.into(),
@@ -134,13 +155,19 @@ impl SnapshotBuilder {
     /// A machine that was made just now and has no Node. The group's size stays.
     pub fn add_machine(&mut self, group: &str, id: &str) -> &mut Instance {
         let (created, instances) = (Some(self.0.now), &mut self.group(group).instances);
-        instances.push(Instance { id: id.into(), created, joined: Joined::Never, ..Instance::default() });
+        instances.push(Instance {
+            id: id.into(),
+            created,
+            joined: Joined::Never,
+            ..Instance::default()
+        });
         instances.last_mut().unwrap()
     }
 
     /// Gives every node of the group a pod that leaves no CPU.
     pub fn fill(&mut self, group: &str) {
-        let names: Vec<String> = self.group(group).instances.iter().filter_map(|it| it.node.clone()).collect();
+        let names: Vec<String> =
+            self.group(group).instances.iter().filter_map(|it| it.node.clone()).collect();
         for name in names {
             let requests = format!("cpu={}m", self.node(&name).allocatable.milli_cpu);
             self.running(&name, pod("old", &requests));
@@ -176,7 +203,10 @@ impl SnapshotBuilder {
         let mut state = serde_json::json!(self.state(group));
         state[field] = serde_json::json!(value);
         *self.state(group) = serde_json::from_value(state).unwrap();
-        assert!(!serde_json::json!(self.state(group))[field].is_null(), "there is no field {field}");
+        assert!(
+            !serde_json::json!(self.state(group))[field].is_null(),
+            "there is no field {field}"
+        );
     }
 
     pub fn node(&mut self, name: &str) -> &mut Node {
@@ -186,7 +216,11 @@ impl SnapshotBuilder {
     /// On the group's definition and on its nodes.
     pub fn label(&mut self, group: &str, key: &str, value: &str) {
         self.group(group).template_spec.labels.insert(key.into(), value.into());
-        let members = self.0.nodes.iter_mut().filter(|node| node.labels.get("group").is_some_and(|name| name == group));
+        let members = self
+            .0
+            .nodes
+            .iter_mut()
+            .filter(|node| node.labels.get("group").is_some_and(|name| name == group));
         for node in members {
             node.labels.insert(key.into(), value.into());
         }
@@ -205,13 +239,23 @@ impl SnapshotBuilder {
 
     pub fn add_pod(&mut self, placement: Placement, shape: impl Into<Arc<PodShape>>) -> &mut Pod {
         let (created, shape, workloads) = (self.ago(1440), shape.into(), &mut self.0.workloads);
-        let controller =
-            Controller { namespace: shape.namespace.clone(), owner: shape.owner.clone().unwrap(), replicas: Some(2) };
+        let controller = Controller {
+            namespace: shape.namespace.clone(),
+            owner: shape.owner.clone().unwrap(),
+            replicas: Some(2),
+        };
         let name = format!("{}-{}", controller.owner.name, workloads.pods.len() + 1);
         if !workloads.controllers.contains(&controller) {
             workloads.controllers.push(controller);
         }
-        workloads.pods.push(Pod { uid: name.clone(), name, created, placement, shape, ..Pod::default() });
+        workloads.pods.push(Pod {
+            uid: name.clone(),
+            name,
+            created,
+            placement,
+            shape,
+            ..Pod::default()
+        });
         workloads.pods.last_mut().unwrap()
     }
 
@@ -230,7 +274,9 @@ impl SnapshotBuilder {
         }
         self.0.last_pass.as_mut().unwrap().unconfirmed = verdict.0.unconfirmed_timers.clone();
         let drains = verdict.0.drains.iter().map(|drain| (&drain.node, &drain.marks));
-        for (name, marks) in verdict.0.mark_actions.iter().map(|action| (&action.node, &action.marks)).chain(drains) {
+        for (name, marks) in
+            verdict.0.mark_actions.iter().map(|action| (&action.node, &action.marks)).chain(drains)
+        {
             *self.node(name) = self.node(name).with_marks(marks);
         }
         verdict
@@ -251,7 +297,12 @@ impl Verdict {
 
     /// The changes other than to what is remembered.
     pub fn changes(&self) -> Vec<&Change> {
-        self.0.group_actions.iter().map(|action| &action.change).filter(|it| **it != Change::Remember).collect()
+        self.0
+            .group_actions
+            .iter()
+            .map(|action| &action.change)
+            .filter(|it| **it != Change::Remember)
+            .collect()
     }
 
     pub fn drained(&self) -> Vec<&str> {
@@ -259,7 +310,11 @@ impl Verdict {
     }
 
     pub fn returned_to_service(&self) -> Vec<&str> {
-        let returned = self.0.mark_actions.iter().filter(|action| NodeStage::of(&action.marks) == NodeStage::InService);
+        let returned = self
+            .0
+            .mark_actions
+            .iter()
+            .filter(|action| NodeStage::of(&action.marks) == NodeStage::InService);
         returned.map(|action| action.node.as_str()).collect()
     }
 
@@ -281,7 +336,14 @@ impl Verdict {
     /// What this group says to the first pod that no group takes.
     #[track_caller]
     pub fn refusal(&self, group: &str) -> &Why {
-        &self.0.pods.iter().flat_map(|finding| &finding.groups).find(|verdict| verdict.group == group).unwrap().why
+        &self
+            .0
+            .pods
+            .iter()
+            .flat_map(|finding| &finding.groups)
+            .find(|verdict| verdict.group == group)
+            .unwrap()
+            .why
     }
 
     pub fn problems(&self) -> Vec<Reason> {

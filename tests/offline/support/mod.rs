@@ -41,6 +41,7 @@ pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Outcome {
     // A run that ends without reading closes the pipe.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
     let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Outcome { code: output.status.code(), stdout, stderr }
 }

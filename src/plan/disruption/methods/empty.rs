@@ -14,8 +14,17 @@ impl Method for Empty {
         // Headroom that uses up a limit which pending pods need goes at once.
         let headroom = context.reserved.spare.as_ref().and_then(|spare| spare.of(candidate.group));
         let is_urgent = headroom.is_some_and(|headroom| headroom.yielded_nodes > 0);
-        let unneeded_time =
-            if is_urgent { Span::ZERO } else { context.state.groups[candidate.group].settings.unneeded_time };
-        Command { candidate, cause: RemovalCause::Empty, why: NodeCause::Empty.into(), unneeded_time, is_urgent }
+        let unneeded_time = if is_urgent {
+            Span::ZERO
+        } else {
+            context.state.groups[candidate.group].settings.unneeded_time
+        };
+        Command {
+            candidate,
+            cause: RemovalCause::Empty,
+            why: NodeCause::Empty.into(),
+            unneeded_time,
+            is_urgent,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The ways in which a node can be disrupted. To add one, write a [`Method`] in a file here and list it in [`METHODS`].
+//! The ways in which a node can be disrupted. To add one, write a [`Method`] in a file here and
+//! list it in [`METHODS`].
 
 mod empty;
 mod underutilized;
@@ -10,7 +11,8 @@ use super::eligibility::Candidate;
 use crate::model::{RemovalCause, Span, Why};
 use crate::plan::state::{GroupStatus, NodeId};
 
-/// Earlier methods have the first claim on the room elsewhere, on the groups' minimums and on the budgets.
+/// Earlier methods have the first claim on the room elsewhere, on the groups' minimums and on the
+/// budgets.
 pub(super) const METHODS: [&dyn Method; 4] = [
     &unready::Unready { with_pods: false },
     &empty::Empty,
@@ -31,7 +33,11 @@ pub(super) trait Method {
     fn command(&self, context: &Context, candidate: Candidate) -> Command;
 
     /// By default each candidate is tried alone, with those before it already gone.
-    fn propose(&self, candidates: &[Candidate], attempt: &mut Attempt) -> Vec<Result<Command, Unremovable>> {
+    fn propose(
+        &self,
+        candidates: &[Candidate],
+        attempt: &mut Attempt,
+    ) -> Vec<Result<Command, Unremovable>> {
         let propose = |candidate: &Candidate| match attempt.try_remove(candidate) {
             Ok(()) => Ok(self.command(attempt.context, candidate.clone())),
             Err(why) => Err(Unremovable { node: candidate.node, why }),

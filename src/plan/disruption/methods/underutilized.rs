@@ -13,8 +13,11 @@ impl Method for Underutilized {
     fn command(&self, context: &Context, candidate: Candidate) -> Command {
         Command {
             cause: RemovalCause::Underutilized,
-            why: NodeCause::Underutilized { utilization: candidate.utilization.clone(), pods: candidate.pods_to_move }
-                .into(),
+            why: NodeCause::Underutilized {
+                utilization: candidate.utilization.clone(),
+                pods: candidate.pods_to_move,
+            }
+            .into(),
             unneeded_time: context.state.groups[candidate.group].settings.unneeded_time,
             is_urgent: false,
             candidate,

@@ -21,8 +21,11 @@ impl Method for Unready {
     }
 
     fn command(&self, context: &Context, candidate: Candidate) -> Command {
-        let unneeded_time =
-            if candidate.is_stopped { Span::ZERO } else { context.state.groups[candidate.group].settings.unready_time };
+        let unneeded_time = if candidate.is_stopped {
+            Span::ZERO
+        } else {
+            context.state.groups[candidate.group].settings.unready_time
+        };
         Command {
             candidate,
             cause: RemovalCause::Unready,

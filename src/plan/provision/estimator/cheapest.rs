@@ -35,7 +35,8 @@ enum FirstStep {
 type Score = (Vec<usize>, Price);
 
 impl<'a> Estimator<'_, 'a> {
-    /// Packs all that these groups can take. Going group by group is tried too, so the mix never costs more.
+    /// Packs all that these groups can take. Going group by group is tried too, so the mix never
+    /// costs more.
     pub(super) fn expand_cheapest(&mut self, priced: &[usize], cluster: &mut ClusterSnapshot<'a>) {
         let start = cluster.checkpoint();
         let attempt = |step: &FirstStep, cluster: &mut ClusterSnapshot<'a>| {
@@ -44,9 +45,12 @@ impl<'a> Estimator<'_, 'a> {
             match step {
                 FirstStep::Nothing => {}
                 FirstStep::Mix(mix) => attempt.add_mix(mix, priced, cluster),
-                FirstStep::Balanced(groups) => while attempt.expand(groups, &self.groups[groups[0]].order, cluster) {},
+                FirstStep::Balanced(groups) => {
+                    while attempt.expand(groups, &self.groups[groups[0]].order, cluster) {}
+                }
             }
-            while let Some(best) = self.expander.choose(attempt.expansion_options(priced, cluster)) {
+            while let Some(best) = self.expander.choose(attempt.expansion_options(priced, cluster))
+            {
                 attempt.expand_with_similar(best.position, cluster);
             }
             attempt
@@ -63,10 +67,12 @@ impl<'a> Estimator<'_, 'a> {
         };
     }
 
-    /// Groups of one size and price, where some pod must be spread: alone, each could take only a few.
+    /// Groups of one size and price, where some pod must be spread: alone, each could take only a
+    /// few.
     fn same_nodes_over_zones(&self, priced: &[usize]) -> Vec<Vec<usize>> {
         let mut unplaced = self.placements.next_pods(self.pods);
-        if !unplaced.any(|(_, pod)| pod.shape.rules.spread.iter().any(Spread::is_wider_than_a_host)) {
+        if !unplaced.any(|(_, pod)| pod.shape.rules.spread.iter().any(Spread::is_wider_than_a_host))
+        {
             return Vec::new();
         }
         let mut kinds: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -77,7 +83,10 @@ impl<'a> Estimator<'_, 'a> {
                 .or_default()
                 .push(position);
         }
-        kinds.into_values().filter(|kind| kind.len() > 1 && kind.iter().any(|group| priced.contains(group))).collect()
+        kinds
+            .into_values()
+            .filter(|kind| kind.len() > 1 && kind.iter().any(|group| priced.contains(group)))
+            .collect()
     }
 
     fn score(&self) -> Score {
@@ -85,7 +94,12 @@ impl<'a> Estimator<'_, 'a> {
         for (pod_group, unplaced) in self.pods.iter().zip(&self.placements.unplaced) {
             *pending.entry(Reverse(pod_group.sample().shape.priority)).or_default() += unplaced;
         }
-        let cost = self.placements.new_nodes.iter().filter_map(|node| self.expander.price(node.group)).sum();
+        let cost = self
+            .placements
+            .new_nodes
+            .iter()
+            .filter_map(|node| self.expander.price(node.group))
+            .sum();
         (pending.into_values().collect(), cost)
     }
 
@@ -93,15 +107,18 @@ impl<'a> Estimator<'_, 'a> {
         let groups = || priced.iter().map(|group| &self.groups[*group]);
         let sample = |pod_group: usize| self.pods[pod_group].sample();
         let unplaced = &self.placements.unplaced;
-        let is_wanted = |pod_group: &usize| unplaced[*pod_group] > 0 && groups().any(|group| group.takes[*pod_group]);
+        let is_wanted = |pod_group: &usize| {
+            unplaced[*pod_group] > 0 && groups().any(|group| group.takes[*pod_group])
+        };
         let wanted: Vec<usize> = (0..self.pods.len()).filter(is_wanted).collect();
-        let requested =
-            wanted.iter().flat_map(|pod_group| sample(*pod_group).shape.requests.iter().map(|(name, _)| name));
+        let requested = wanted
+            .iter()
+            .flat_map(|pod_group| sample(*pod_group).shape.requests.iter().map(|(name, _)| name));
         let resources: BTreeSet<&str> = requested.chain([PODS]).collect();
         let needs = |pod_group: usize| {
-            resources
-                .iter()
-                .map(move |name| if *name == PODS { 1.0 } else { sample(pod_group).shape.requests.get(name) as f64 })
+            resources.iter().map(move |name| {
+                if *name == PODS { 1.0 } else { sample(pod_group).shape.requests.get(name) as f64 }
+            })
         };
         let classify = |steps: f64| {
             let mut positions = FxHashMap::default();
@@ -109,7 +126,10 @@ impl<'a> Estimator<'_, 'a> {
             for &pod_group in &wanted {
                 let size = needs(pod_group).map(|need| ((need + 1.0).log2() * steps) as i64);
                 let takers = groups().map(|group| i64::from(group.takes[pod_group]));
-                let key: Vec<i64> = size.chain(takers).chain([i64::from(is_one_per_node(sample(pod_group)))]).collect();
+                let key: Vec<i64> = size
+                    .chain(takers)
+                    .chain([i64::from(is_one_per_node(sample(pod_group)))])
+                    .collect();
                 match *positions.entry(key).or_insert(members.len()) {
                     MOST_CLASSES => return None,
                     class if class == members.len() => members.push(vec![pod_group]),
@@ -118,7 +138,9 @@ impl<'a> Estimator<'_, 'a> {
             }
             Some(members)
         };
-        let Some(members) = STEPS_PER_DOUBLING.into_iter().find_map(classify) else { return Mix::default() };
+        let Some(members) = STEPS_PER_DOUBLING.into_iter().find_map(classify) else {
+            return Mix::default();
+        };
 
         let classes = members.iter().map(|pod_groups| {
             let count: usize = pod_groups.iter().map(|pod_group| unplaced[*pod_group]).sum();
@@ -131,7 +153,11 @@ impl<'a> Estimator<'_, 'a> {
             PodClass {
                 count: count as u32,
                 needs: total.into_iter().map(|sum| sum / count as f64).collect(),
-                most_per_node: if is_one_per_node(sample(pod_groups[0])) { pod_groups.len() as u32 } else { u32::MAX },
+                most_per_node: if is_one_per_node(sample(pod_groups[0])) {
+                    pod_groups.len() as u32
+                } else {
+                    u32::MAX
+                },
             }
         });
         let bin_types = groups().map(|group| {
@@ -144,23 +170,34 @@ impl<'a> Estimator<'_, 'a> {
                 takes: members.iter().map(|pod_groups| group.takes[pod_groups[0]]).collect(),
             }
         });
-        let bins = bin_packing::cheapest(&classes.collect::<Vec<_>>(), &bin_types.collect::<Vec<_>>(), &self.limits);
+        let bins = bin_packing::cheapest(
+            &classes.collect::<Vec<_>>(),
+            &bin_types.collect::<Vec<_>>(),
+            &self.limits,
+        );
         Mix { bins, members }
     }
 
-    /// Tries the mix under all of the scheduler's rules. A pod that its planned node refuses stays unplaced.
+    /// Tries the mix under all of the scheduler's rules. A pod that its planned node refuses stays
+    /// unplaced.
     fn add_mix(&mut self, mix: &Mix, priced: &[usize], cluster: &mut ClusterSnapshot<'a>) {
         if mix.bins.is_empty() {
             return;
         }
         let (mut packing, mut limits) = (Packing::default(), self.limits.clone());
         let mut sources: Vec<NewNodes> = self.groups.iter().map(NewNodes::of).collect();
-        let similar: Vec<Vec<usize>> = priced.iter().map(|group| self.with_similar(*group)).collect();
-        let mut queues: Vec<Vec<usize>> = mix.members.iter().map(|pod_groups| self.queue(pod_groups)).collect();
+        let similar: Vec<Vec<usize>> =
+            priced.iter().map(|group| self.with_similar(*group)).collect();
+        let mut queues: Vec<Vec<usize>> =
+            mix.members.iter().map(|pod_groups| self.queue(pod_groups)).collect();
         let mut packed = vec![0; self.pods.len()];
         for bin in &mix.bins {
-            let with_room = similar[bin.bin_type].iter().filter(|group| sources[**group].has_room());
-            let Some(&smallest) = with_room.min_by_key(|group| sources[**group].group_size()) else { continue };
+            let with_room =
+                similar[bin.bin_type].iter().filter(|group| sources[**group].has_room());
+            let Some(&smallest) = with_room.min_by_key(|group| sources[**group].group_size())
+            else {
+                continue;
+            };
             let mut node: Option<Slot> = None;
             for (queue, count) in queues.iter_mut().zip(&bin.pods) {
                 for pod_group in queue.drain(queue.len().saturating_sub(*count as usize)..).rev() {
@@ -169,7 +206,10 @@ impl<'a> Estimator<'_, 'a> {
                         Some(slot) if cluster.fits(&cluster.pre_filter(pod), slot) => slot,
                         Some(_) => continue,
                         None => {
-                            let Some(new) = sources[smallest].add_for(pod, &mut limits, cluster) else { continue };
+                            let Some(new) = sources[smallest].add_for(pod, &mut limits, cluster)
+                            else {
+                                continue;
+                            };
                             packing.nodes.push(new);
                             *node.insert(new.slot)
                         }
@@ -184,10 +224,12 @@ impl<'a> Estimator<'_, 'a> {
         self.placements.schedule(self.pods, cluster);
     }
 
-    /// One entry for each unplaced pod of a class, the next one last. The pod groups take turns, so that pods
-    /// which exclude each other land on different nodes.
+    /// One entry for each unplaced pod of a class, the next one last. The pod groups take turns, so
+    /// that pods which exclude each other land on different nodes.
     fn queue(&self, pod_groups: &[usize]) -> Vec<usize> {
-        let turns = |&pod_group: &usize| (0..self.placements.unplaced[pod_group]).map(move |turn| (turn, pod_group));
+        let turns = |&pod_group: &usize| {
+            (0..self.placements.unplaced[pod_group]).map(move |turn| (turn, pod_group))
+        };
         let mut queue: Vec<(usize, usize)> = pod_groups.iter().flat_map(turns).collect();
         queue.sort_unstable_by(|a, b| b.cmp(a));
         queue.into_iter().map(|(_, pod_group)| pod_group).collect()

@@ -41,13 +41,16 @@ impl<'a> GroupOption<'a> {
         size: u32,
         room: u32,
     ) -> Self {
-        let zone = |choice: Option<usize>| Zone { size: choice.map_or(0, |zone| template.zones[zone].1), newest: None };
+        let zone = |choice: Option<usize>| Zone {
+            size: choice.map_or(0, |zone| template.zones[zone].1),
+            newest: None,
+        };
         let zones = template.zone_choices().into_iter().map(zone).collect();
         Self { group, template, spec, size, room, zones, order: Vec::new(), takes: Vec::new() }
     }
 
-    /// Finds the pods that it could take. The largest are packed first, but where `most_nodes` may not be enough for
-    /// all, the most important are, as the scheduler would serve them.
+    /// Finds the pods that it could take. The largest are packed first, but where `most_nodes` may
+    /// not be enough for all, the most important are, as the scheduler would serve them.
     pub(in crate::plan::provision) fn admit(
         &mut self,
         pods: &[PodEquivalenceGroup<'a>],
@@ -56,7 +59,8 @@ impl<'a> GroupOption<'a> {
     ) {
         self.takes = could_ever_take(self.template, pods, cluster);
         self.order = (0..pods.len()).filter(|pod_group| self.takes[*pod_group]).collect();
-        let is_scarce = (most_nodes as usize) < self.order.iter().map(|pod_group| pods[*pod_group].pods.len()).sum();
+        let is_scarce = (most_nodes as usize)
+            < self.order.iter().map(|pod_group| pods[*pod_group].pods.len()).sum();
         self.order.sort_by_cached_key(|pod_group| {
             let shape = &pods[*pod_group].sample().shape;
             Reverse((
@@ -88,7 +92,8 @@ impl Zone {
     }
 }
 
-/// By pod group: whether an empty node takes such a pod now, or might once other pods have been placed.
+/// By pod group: whether an empty node takes such a pod now, or might once other pods have been
+/// placed.
 pub fn could_ever_take<'a>(
     template: &'a NodeTemplate,
     pods: &[PodEquivalenceGroup<'a>],
@@ -100,7 +105,10 @@ pub fn could_ever_take<'a>(
         let slot = template.add_node(zone, cluster);
         for (takes, pod_group) in takes.iter_mut().zip(pods).filter(|(takes, _)| !**takes) {
             let answer = cluster.check(&cluster.pre_filter(pod_group.sample()), slot);
-            *takes = matches!(answer, Ok(()) | Err(FilterFailure::Skew { .. } | FilterFailure::Affinity(_)));
+            *takes = matches!(
+                answer,
+                Ok(()) | Err(FilterFailure::Skew { .. } | FilterFailure::Affinity(_))
+            );
         }
         cluster.roll_back(before);
     }

@@ -24,9 +24,11 @@ pub struct Provisioned {
     pub limits: Limits,
 }
 
-/// Chooses new nodes for the pods that `placements` leaves unplaced, from these groups and within these limits.
+/// Chooses new nodes for the pods that `placements` leaves unplaced, from these groups and within
+/// these limits.
 ///
-/// It decides nothing by itself. The nodes and their pods stay in `cluster`, which the caller may roll back.
+/// It decides nothing by itself. The nodes and their pods stay in `cluster`, which the caller may
+/// roll back.
 pub fn provision<'a>(
     pods: &[PodEquivalenceGroup<'a>],
     groups: &[GroupOption<'a>],
@@ -35,8 +37,13 @@ pub fn provision<'a>(
     placements: &Placements,
     cluster: &mut ClusterSnapshot<'a>,
 ) -> Provisioned {
-    let start =
-        Estimator { pods, expander, groups: groups.to_vec(), placements: placements.clone(), limits: limits.clone() };
+    let start = Estimator {
+        pods,
+        expander,
+        groups: groups.to_vec(),
+        placements: placements.clone(),
+        limits: limits.clone(),
+    };
     let Estimator { placements, limits, .. } = start.estimate_with_retries(cluster);
     Provisioned { placements, limits }
 }
@@ -51,7 +58,9 @@ pub(super) fn pack_most_constrained_first<'a>(
 ) -> Placements {
     let all: Vec<usize> = (0..groups.len()).collect();
     let mut order: Vec<usize> = (0..pods.len()).collect();
-    order.sort_by_cached_key(|pod_group| groups.iter().filter(|group| group.takes[*pod_group]).count());
+    order.sort_by_cached_key(|pod_group| {
+        groups.iter().filter(|group| group.takes[*pod_group]).count()
+    });
     let mut estimator = Estimator {
         pods,
         expander,
@@ -82,7 +91,8 @@ struct Packing {
 }
 
 impl<'a> Estimator<'_, 'a> {
-    /// In each round, every group's expansion option for the pods that are left is worked out, and one is taken.
+    /// In each round, every group's expansion option for the pods that are left is worked out, and
+    /// one is taken.
     fn estimate(&mut self, cluster: &mut ClusterSnapshot<'a>) {
         // A lone group with no price to weigh has nothing to be compared with.
         if matches!(self.groups.as_slice(), [only] if self.expander.price(only.group).is_none()) {
@@ -108,7 +118,12 @@ impl<'a> Estimator<'_, 'a> {
     }
 
     /// Returns whether any node was added.
-    fn expand(&mut self, groups: &[usize], order: &[usize], cluster: &mut ClusterSnapshot<'a>) -> bool {
+    fn expand(
+        &mut self,
+        groups: &[usize],
+        order: &[usize],
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> bool {
         let mut limits = self.limits.clone();
         let packing = self.pack(groups, order, &mut limits, cluster);
         // With no new node, no pod would find room that it lacked before.
@@ -119,23 +134,43 @@ impl<'a> Estimator<'_, 'a> {
         true
     }
 
-    fn expansion_options(&self, groups: &[usize], cluster: &mut ClusterSnapshot<'a>) -> Vec<ExpansionOption> {
+    fn expansion_options(
+        &self,
+        groups: &[usize],
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Vec<ExpansionOption> {
         groups.iter().filter_map(|group| self.expansion_option(*group, cluster)).collect()
     }
 
-    fn expansion_option(&self, position: usize, cluster: &mut ClusterSnapshot<'a>) -> Option<ExpansionOption> {
+    fn expansion_option(
+        &self,
+        position: usize,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Option<ExpansionOption> {
         let group = &self.groups[position];
         let before = cluster.checkpoint();
         let packing = self.pack(&[position], &group.order, &mut self.limits.clone(), cluster);
         let stranded = self.count_stranded(group, &packing, cluster);
         cluster.roll_back(before);
         let pods = packing.pods.iter().map(|(pod_group, _)| self.pods[*pod_group].sample());
-        let option = ExpansionOption::new(position, group.group, &group.template.node, packing.nodes.len(), pods)?;
+        let option = ExpansionOption::new(
+            position,
+            group.group,
+            &group.template.node,
+            packing.nodes.len(),
+            pods,
+        )?;
         Some(ExpansionOption { stranded, ..option })
     }
 
-    /// Counts the pods that must be near those of this packing, and for which it leaves no room there.
-    fn count_stranded(&self, group: &GroupOption<'a>, packing: &Packing, cluster: &mut ClusterSnapshot<'a>) -> usize {
+    /// Counts the pods that must be near those of this packing, and for which it leaves no room
+    /// there.
+    fn count_stranded(
+        &self,
+        group: &GroupOption<'a>,
+        packing: &Packing,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> usize {
         let mut stranded = 0;
         for &pod_group in &group.order {
             let pod = self.pods[pod_group].sample();
@@ -146,7 +181,8 @@ impl<'a> Estimator<'_, 'a> {
                 continue;
             }
             // Its partner may have been packed after it.
-            let mut left = self.placements.unplaced[pod_group] - packed().filter(|other| *other == pod_group).count();
+            let mut left = self.placements.unplaced[pod_group]
+                - packed().filter(|other| *other == pod_group).count();
             for node in &packing.nodes {
                 while left > 0 && cluster.fits(&cluster.pre_filter(pod), node.slot) {
                     cluster.place(pod, node.slot);
@@ -168,25 +204,31 @@ impl<'a> Estimator<'_, 'a> {
         if !expander.settings.balance_similar_node_groups {
             return vec![position];
         }
-        let waiting =
-            leader.order.iter().filter_map(|pod_group| self.placements.unplaced_of(self.pods, *pod_group).first());
+        let waiting = leader
+            .order
+            .iter()
+            .filter_map(|pod_group| self.placements.unplaced_of(self.pods, *pod_group).first());
         let oldest_pod = waiting.map(|pod| pod.created).min();
         let failed_them_at = |group: &GroupOption| expander.failed_at(group.group, oldest_pod?);
         let is_similar = |other: &GroupOption| {
-            similar::are_similar((leader.template, leader.spec), (other.template, other.spec), expander.settings)
-                && expander.priority(leader.group) == expander.priority(other.group)
+            similar::are_similar(
+                (leader.template, leader.spec),
+                (other.template, other.spec),
+                expander.settings,
+            ) && expander.priority(leader.group) == expander.priority(other.group)
                 && failed_them_at(other) <= failed_them_at(leader)
                 && expander.price(leader.group) == expander.price(other.group)
-                && leader
-                    .order
-                    .iter()
-                    .all(|pod_group| self.placements.unplaced[*pod_group] == 0 || other.takes[*pod_group])
+                && leader.order.iter().all(|pod_group| {
+                    self.placements.unplaced[*pod_group] == 0 || other.takes[*pod_group]
+                })
         };
-        let others = (0..self.groups.len()).filter(|other| *other != position && is_similar(&self.groups[*other]));
+        let others = (0..self.groups.len())
+            .filter(|other| *other != position && is_similar(&self.groups[*other]));
         std::iter::once(position).chain(others).collect()
     }
 
-    /// First fit, adding a node to the smallest group whenever a pod fits none of those added so far.
+    /// First fit, adding a node to the smallest group whenever a pod fits none of those added so
+    /// far.
     fn pack(
         &self,
         groups: &[usize],
@@ -196,7 +238,8 @@ impl<'a> Estimator<'_, 'a> {
     ) -> Packing {
         let mut packing = Packing::default();
         let (mut nodes, mut cursor) = (FirstFitIndex::default(), FirstFitCursor::default());
-        let mut sources: Vec<NewNodes> = groups.iter().map(|group| NewNodes::of(&self.groups[*group])).collect();
+        let mut sources: Vec<NewNodes> =
+            groups.iter().map(|group| NewNodes::of(&self.groups[*group])).collect();
         for &pod_group in order {
             for &pod in self.placements.unplaced_of(self.pods, pod_group) {
                 let state = cluster.pre_filter(pod);
@@ -208,8 +251,13 @@ impl<'a> Estimator<'_, 'a> {
                     Some(slot) => slot,
                     None => {
                         sources.sort_by_key(NewNodes::group_size);
-                        let mut takers = sources.iter_mut().filter(|source| source.group.takes[pod_group]);
-                        let Some(node) = takers.find_map(|source| source.add_for(pod, limits, cluster)) else { break };
+                        let mut takers =
+                            sources.iter_mut().filter(|source| source.group.takes[pod_group]);
+                        let Some(node) =
+                            takers.find_map(|source| source.add_for(pod, limits, cluster))
+                        else {
+                            break;
+                        };
                         nodes.push(node.slot);
                         packing.nodes.push(node);
                         node.slot

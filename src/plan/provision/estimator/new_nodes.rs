@@ -27,11 +27,18 @@ impl<'r, 'a> NewNodes<'r, 'a> {
 
     /// Whether a spread rule is sure to keep the pod off all its new nodes, added or not.
     pub fn is_crowded(&self, state: &PreFilterState<'a>, cluster: &ClusterSnapshot<'a>) -> bool {
-        self.zones.iter().all(|zone| zone.newest.is_some_and(|slot| cluster.is_crowded_around(state, slot)))
+        self.zones
+            .iter()
+            .all(|zone| zone.newest.is_some_and(|slot| cluster.is_crowded_around(state, slot)))
     }
 
     /// Adds a node that the pod fits, if the group may.
-    pub fn add_for(&mut self, pod: &'a Pod, limits: &mut Limits, cluster: &mut ClusterSnapshot<'a>) -> Option<NewNode> {
+    pub fn add_for(
+        &mut self,
+        pod: &'a Pod,
+        limits: &mut Limits,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Option<NewNode> {
         if !self.may_add(limits) {
             return None;
         }

@@ -15,7 +15,8 @@ impl<'a> Estimator<'_, 'a> {
     pub(super) fn estimate_with_retries(&self, cluster: &mut ClusterSnapshot<'a>) -> Self {
         let start = cluster.checkpoint();
         let first_new = self.placements.new_nodes.len();
-        // The groups and zones whose first node is there from the start, as spread rules will count its zone.
+        // The groups and zones whose first node is there from the start, as spread rules will count
+        // its zone.
         let mut seeded = GroupZones::new();
         let mut is_by_priority = false;
         loop {
@@ -26,12 +27,17 @@ impl<'a> Estimator<'_, 'a> {
             } else {
                 attempt.estimate(cluster);
             }
-            let used: GroupZones =
-                attempt.placements.new_nodes[first_new..].iter().map(|node| (node.group, node.zone)).collect();
+            let used: GroupZones = attempt.placements.new_nodes[first_new..]
+                .iter()
+                .map(|node| (node.group, node.zone))
+                .collect();
             if !is_by_priority && self.has_priority_inversion(&attempt) {
                 is_by_priority = true;
                 seeded.clear();
-            } else if used.len() > 1 && !used.is_subset(&seeded) && self.has_uneven_spread(&attempt, cluster) {
+            } else if used.len() > 1
+                && !used.is_subset(&seeded)
+                && self.has_uneven_spread(&attempt, cluster)
+            {
                 seeded.extend(used);
             } else {
                 if !seeded.is_empty() {
@@ -60,7 +66,9 @@ impl<'a> Estimator<'_, 'a> {
 
     fn drop_unused_nodes(&mut self, first_new: usize) {
         let used: FxHashSet<Slot> = self.placements.placed.iter().flatten().copied().collect();
-        for node in self.placements.new_nodes.extract_if(first_new.., |node| !used.contains(&node.slot)) {
+        for node in
+            self.placements.new_nodes.extract_if(first_new.., |node| !used.contains(&node.slot))
+        {
             self.limits.give_back(node.group, 1);
         }
     }
@@ -69,7 +77,9 @@ impl<'a> Estimator<'_, 'a> {
     fn estimate_by_priority(&mut self, cluster: &mut ClusterSnapshot<'a>) {
         let unplaced = std::mem::replace(&mut self.placements.unplaced, vec![0; self.pods.len()]);
         let mut admitted = 0;
-        for tier in self.pods.chunk_by(|a, b| a.sample().shape.priority == b.sample().shape.priority) {
+        for tier in
+            self.pods.chunk_by(|a, b| a.sample().shape.priority == b.sample().shape.priority)
+        {
             let tier = admitted..admitted + tier.len();
             admitted = tier.end;
             self.placements.unplaced[tier.clone()].copy_from_slice(&unplaced[tier]);
@@ -82,20 +92,25 @@ impl<'a> Estimator<'_, 'a> {
     fn has_priority_inversion(&self, attempt: &Self) -> bool {
         let priority = |pod_group: usize| self.pods[pod_group].sample().shape.priority;
         let Some(lowest) = self.served_by(attempt).next_back().map(priority) else { return false };
-        let limited = || self.groups.iter().filter(|group| attempt.limits.exceeded(group.group).is_some());
-        let mut waiting =
-            attempt.placements.next_pods(self.pods).take_while(|(pod_group, _)| priority(*pod_group) > lowest);
+        let limited =
+            || self.groups.iter().filter(|group| attempt.limits.exceeded(group.group).is_some());
+        let mut waiting = attempt
+            .placements
+            .next_pods(self.pods)
+            .take_while(|(pod_group, _)| priority(*pod_group) > lowest);
         waiting.any(|(pod_group, _)| limited().any(|group| group.takes[pod_group]))
     }
 
     /// Whether pods were placed that their spread rule would refuse, now that all zones are there.
     fn has_uneven_spread(&self, attempt: &Self, cluster: &ClusterSnapshot<'a>) -> bool {
-        self.served_by(attempt).any(|pod_group| cluster.is_spread_unevenly(self.pods[pod_group].sample()))
+        self.served_by(attempt)
+            .any(|pod_group| cluster.is_spread_unevenly(self.pods[pod_group].sample()))
     }
 
     /// The pod groups of which the attempt placed a pod, the most important first.
     fn served_by(&self, attempt: &Self) -> impl DoubleEndedIterator<Item = usize> {
-        (0..self.pods.len())
-            .filter(|pod_group| attempt.placements.unplaced[*pod_group] < self.placements.unplaced[*pod_group])
+        (0..self.pods.len()).filter(|pod_group| {
+            attempt.placements.unplaced[*pod_group] < self.placements.unplaced[*pod_group]
+        })
     }
 }

@@ -20,7 +20,9 @@ const IGNORED_LABELS: [&str; 8] = [
 pub type Described<'a> = (&'a NodeTemplate, &'a NodeTemplateSpec);
 
 pub fn are_similar((a, a_spec): Described, (b, b_spec): Described, settings: &Settings) -> bool {
-    let agree_on = |label: &str| a.node.labels.get(label).is_some_and(|value| b.node.labels.get(label) == Some(value));
+    let agree_on = |label: &str| {
+        a.node.labels.get(label).is_some_and(|value| b.node.labels.get(label) == Some(value))
+    };
     if !settings.balancing_label.is_empty() {
         return settings.balancing_label.iter().all(|label| agree_on(label));
     }
@@ -37,8 +39,10 @@ pub fn are_similar((a, a_spec): Described, (b, b_spec): Described, settings: &Se
     };
     let mut labels = a.node.labels.keys().chain(b.node.labels.keys()).filter(is_compared);
     if a.is_declared == b.is_declared {
-        let sizes = |it: &NodeTemplate| [it.node.capacity.clone(), it.node.allocatable.clone(), it.free()];
-        return are_sizes_close(sizes(a), sizes(b), settings) && labels.all(|label| agree_on(label));
+        let sizes =
+            |it: &NodeTemplate| [it.node.capacity.clone(), it.node.allocatable.clone(), it.free()];
+        return are_sizes_close(sizes(a), sizes(b), settings)
+            && labels.all(|label| agree_on(label));
     }
 
     // One of the groups has shown no node, so only what its spec tells can be compared.
@@ -69,8 +73,11 @@ fn declared_sizes(template: &NodeTemplate, spec: &NodeTemplateSpec) -> Sizes {
 }
 
 fn are_sizes_close(a: Sizes, b: Sizes, settings: &Settings) -> bool {
-    are_close(&a[0], &b[0], |name| if name == MEMORY { settings.memory_difference_ratio.0 } else { 0.0 })
-        && are_close(&a[1], &b[1], |_| settings.max_allocatable_difference_ratio.0)
+    are_close(
+        &a[0],
+        &b[0],
+        |name| if name == MEMORY { settings.memory_difference_ratio.0 } else { 0.0 },
+    ) && are_close(&a[1], &b[1], |_| settings.max_allocatable_difference_ratio.0)
         && are_close(&a[2], &b[2], |_| settings.max_free_difference_ratio.0)
 }
 

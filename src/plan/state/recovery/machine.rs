@@ -38,7 +38,8 @@ impl<'a> Machine<'a> {
 
     /// A machine that has a name and an unknown past does not count: it is timed by its own age.
     pub fn has_yet_to_join(self) -> bool {
-        let is_new = self.joined == Joined::Never || (self.joined == Joined::Unknown && self.instance.anonymous);
+        let is_new = self.joined == Joined::Never
+            || (self.joined == Joined::Unknown && self.instance.anonymous);
         self.instance.node.is_none() && is_new
     }
 
@@ -47,7 +48,9 @@ impl<'a> Machine<'a> {
         match self.joined {
             Joined::Yes => true,
             Joined::Never => false,
-            Joined::Unknown => self.instance.created.is_some() && record.missing_since(self.id()).is_some(),
+            Joined::Unknown => {
+                self.instance.created.is_some() && record.missing_since(self.id()).is_some()
+            }
         }
     }
 }

@@ -31,7 +31,12 @@ struct Recovery<'r, 'a> {
 }
 
 pub(super) fn follow_up<'a>(state: &mut ClusterState<'a>, storage: &LocalStorage<'a>) {
-    let pending = state.snapshot.workloads.pods.iter().filter(|pod| pod.placement == Placement::Unschedulable);
+    let pending = state
+        .snapshot
+        .workloads
+        .pods
+        .iter()
+        .filter(|pod| pod.placement == Placement::Unschedulable);
     let oldest_pending_pod = pending.map(|pod| pod.created).min();
     for status in &mut state.groups {
         let mut recovery = Recovery {
@@ -92,7 +97,9 @@ impl<'a> Recovery<'_, 'a> {
 
     fn block_while_backed_off(&mut self) {
         let state = &self.status.stored.state;
-        if let Some(why) = state.provisioning.backoff().and_then(|backoff| backoff.in_force(self.now)) {
+        if let Some(why) =
+            state.provisioning.backoff().and_then(|backoff| backoff.in_force(self.now))
+        {
             self.status.scale_up_blocks.add(why);
         }
         if let Some(why) = state.deletion.backoff().and_then(|backoff| backoff.in_force(self.now)) {

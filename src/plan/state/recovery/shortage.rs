@@ -1,7 +1,7 @@
 //! Times how long a group has lacked nodes.
 //!
-//! A machine's own age is not enough, since a health check may replace it before it times out. Nor is the
-//! age of a scale-up, which starts again with every increase.
+//! A machine's own age is not enough, since a health check may replace it before it times out. Nor
+//! is the age of a scale-up, which starts again with every increase.
 
 use super::Recovery;
 use crate::model::{Shortage, Timestamp};
@@ -10,8 +10,12 @@ impl Recovery<'_, '_> {
     /// Brings the record up to date, and returns how many nodes have been lacking for too long.
     pub(super) fn follow_shortage(&mut self) -> u32 {
         let Some(shortage) = self.status.stored.state.provisioning.shortage() else { return 0 };
-        let left = shortage.count.saturating_sub(self.joined_since(shortage.since)).min(self.never_arrived());
-        let (size, provisioning) = (self.status.group.target_size, &mut self.status.stored.state.provisioning);
+        let left = shortage
+            .count
+            .saturating_sub(self.joined_since(shortage.since))
+            .min(self.never_arrived());
+        let (size, provisioning) =
+            (self.status.group.target_size, &mut self.status.stored.state.provisioning);
         if left == 0 || size < shortage.size {
             provisioning.end_shortage();
             return 0;
@@ -34,11 +38,19 @@ impl Recovery<'_, '_> {
             }
             return;
         }
-        let unjoined = self.machines.iter().filter(|machine| machine.has_yet_to_join() && !machine.is_deleting());
-        let booting = unjoined.filter(|machine| !state.deletion.is_requested(machine.id())).count() as u32;
+        let unjoined = self
+            .machines
+            .iter()
+            .filter(|machine| machine.has_yet_to_join() && !machine.is_deleting());
+        let booting =
+            unjoined.filter(|machine| !state.deletion.is_requested(machine.id())).count() as u32;
         let count = booting.min(self.status.counts.awaited);
         if count > 0 {
-            self.status.stored.state.provisioning.start_shortage(Shortage { count, since: self.now, size });
+            self.status.stored.state.provisioning.start_shortage(Shortage {
+                count,
+                since: self.now,
+                size,
+            });
         }
     }
 
@@ -46,8 +58,8 @@ impl Recovery<'_, '_> {
         self.members().filter(|member| member.node.created > time).count() as u32
     }
 
-    /// The part of the size that has no node and never had one. A machine that a health check is deleting
-    /// counts, as its successor is sure to follow.
+    /// The part of the size that has no node and never had one. A machine that a health check is
+    /// deleting counts, as its successor is sure to follow.
     fn never_arrived(&self) -> u32 {
         let unjoined = || self.machines.iter().filter(|machine| machine.has_yet_to_join());
         let deleting = unjoined().filter(|machine| machine.is_deleting()).count() as u32;

@@ -21,9 +21,12 @@ impl Recovery<'_, '_> {
             Stored::Absent | Stored::Newer(_) => {}
             Stored::Valid(_) => {
                 if let Some(latest) = self.status.stored.state.reset_future_dates(self.now) {
-                    self.report_and_store(RecoveryCause::StateDamaged(StateFault::FutureDate(latest)));
+                    self.report_and_store(RecoveryCause::StateDamaged(StateFault::FutureDate(
+                        latest,
+                    )));
                 }
-                let (state, policy) = (&mut self.status.stored.state, backoff_policy(self.settings));
+                let (state, policy) =
+                    (&mut self.status.stored.state, backoff_policy(self.settings));
                 state.provisioning.expire_backoff(oldest_pending_pod, self.now, policy);
                 state.deletion.expire_backoff(self.now, policy);
             }
@@ -54,13 +57,17 @@ impl Recovery<'_, '_> {
         }
         for member in self.members() {
             if let Stored::Newer(version) = member.node.state {
-                return Some(RecoveryCause::StateTooNew { version, node: Some(member.name().to_owned()) }.into());
+                return Some(
+                    RecoveryCause::StateTooNew { version, node: Some(member.name().to_owned()) }
+                        .into(),
+                );
             }
         }
         None
     }
 
-    /// The youngest machine says when the group last scaled up; what is on its way shows in its size.
+    /// The youngest machine says when the group last scaled up; what is on its way shows in its
+    /// size.
     fn rebuild(&mut self, fault: StateFault) {
         let group = self.status.group;
         let machines = group.instances.iter().filter_map(|instance| instance.created);

@@ -1,4 +1,5 @@
-//! Sorts the part of a group's size that has no Node into what is still in time and what has timed out.
+//! Sorts the part of a group's size that has no Node into what is still in time and what has timed
+//! out.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,8 @@ enum Wait {
 }
 
 impl<'a> Recovery<'_, 'a> {
-    /// `expired` is the open scale-up if it has timed out, and `failed` if the provider has given up on it.
+    /// `expired` is the open scale-up if it has timed out, and `failed` if the provider has given
+    /// up on it.
     pub(super) fn sort_unregistered(
         &mut self,
         expired: Option<ScaleUpRequest>,
@@ -50,7 +52,9 @@ impl<'a> Recovery<'_, 'a> {
     /// A date stands for the machines that there is no room to name.
     pub(super) fn store_timed_out(&mut self, mut machines: Vec<Machine>) {
         let record = &mut self.status.stored.state.unregistered;
-        machines.sort_by_key(|machine| (record.missing_since(machine.id()).is_none(), machine.is_merely_late()));
+        machines.sort_by_key(|machine| {
+            (record.missing_since(machine.id()).is_none(), machine.is_merely_late())
+        });
         let (named, unnamed) = machines.split_at(machines.len().min(MOST_INSTANCES_NAMED));
         let late = unnamed.iter().filter(|machine| machine.is_merely_late());
         let newest_unnamed = late.map(|machine| machine.instance.created.unwrap_or_default()).max();
@@ -61,7 +65,8 @@ impl<'a> Recovery<'_, 'a> {
         let mut sorted = Unregistered::default();
         let mut newly_missing = Vec::new();
         for &machine in &self.machines {
-            let is_going = machine.is_deleting() || self.status.stored.state.deletion.is_requested(machine.id());
+            let is_going = machine.is_deleting()
+                || self.status.stored.state.deletion.is_requested(machine.id());
             if machine.instance.node.is_some() || is_going {
                 continue;
             }
@@ -72,23 +77,28 @@ impl<'a> Recovery<'_, 'a> {
             }
         }
 
-        // Those that find no room in the record share one timer. Once it has run they are not counted on,
-        // and they are not deleted before they have had a timer of their own.
+        // Those that find no room in the record share one timer. Once it has run they are not
+        // counted on, and they are not deleted before they have had a timer of their own.
         let state = &mut self.status.stored.state;
         let judged: BTreeSet<&str> =
             sorted.in_time.iter().chain(&sorted.timed_out).map(|machine| machine.id()).collect();
         let new: Vec<&str> = newly_missing.iter().map(|machine| machine.id()).collect();
         let shared_since = state.unregistered.track_missing(&judged, &new, self.now);
-        if self.now - shared_since < self.status.settings.provision_time || state.provisioning.request().is_some() {
+        if self.now - shared_since < self.status.settings.provision_time
+            || state.provisioning.request().is_some()
+        {
             sorted.in_time.extend(newly_missing);
         } else {
-            sorted.in_time.retain(|machine| state.unregistered.missing_since(machine.id()).is_none());
+            sorted
+                .in_time
+                .retain(|machine| state.unregistered.missing_since(machine.id()).is_none());
         }
         sorted
     }
 
     fn classify(&self, machine: Machine, expired: Option<ScaleUpRequest>) -> Wait {
-        let (limit, record) = (self.status.settings.provision_time, &self.status.stored.state.unregistered);
+        let (limit, record) =
+            (self.status.settings.provision_time, &self.status.stored.state.unregistered);
         let created = machine.instance.created;
         let is_part_of_expired_request = expired.is_some_and(|request| match machine.joined {
             Joined::Never => true,
@@ -101,7 +111,9 @@ impl<'a> Recovery<'_, 'a> {
             return Wait::TimedOut;
         }
         match (machine.joined, created) {
-            (Joined::Never | Joined::Unknown, Some(created)) if self.now - created < limit => Wait::InTime,
+            (Joined::Never | Joined::Unknown, Some(created)) if self.now - created < limit => {
+                Wait::InTime
+            }
             (Joined::Never, Some(_)) => Wait::TimedOut,
             // Its Node may be about to register again, so the wait starts when it is first missed.
             _ => match record.missing_since(machine.id()) {
@@ -113,30 +125,49 @@ impl<'a> Recovery<'_, 'a> {
     }
 
     fn sort_placeholders(&mut self, ended: Option<ScaleUpRequest>, sorted: &mut Unregistered) {
-        let (count, provisioning) = (self.status.group.placeholders(), &mut self.status.stored.state.provisioning);
-        let before = provisioning.timed_out_placeholders().map_or(0, |known| known.count.min(count));
+        let (count, provisioning) =
+            (self.status.group.placeholders(), &mut self.status.stored.state.provisioning);
+        let before =
+            provisioning.timed_out_placeholders().map_or(0, |known| known.count.min(count));
         match ended {
             Some(request) if count > 0 => provisioning.time_out_placeholders(count, request.at),
-            _ => provisioning.observe_placeholders(count, self.now, self.status.settings.provision_time),
+            _ => provisioning.observe_placeholders(
+                count,
+                self.now,
+                self.status.settings.provision_time,
+            ),
         }
-        sorted.timed_out_placeholders = provisioning.timed_out_placeholders().map_or(0, |known| known.count);
+        sorted.timed_out_placeholders =
+            provisioning.timed_out_placeholders().map_or(0, |known| known.count);
         sorted.newly_timed_out_placeholders = sorted.timed_out_placeholders - before;
     }
 
-    /// Where nodes have been lacking for too long, young machines and placeholders time out too, the oldest first.
+    /// Where nodes have been lacking for too long, young machines and placeholders time out too,
+    /// the oldest first.
     fn time_out_shortage(&mut self, sorted: &mut Unregistered<'a>) {
-        let lacking =
-            self.follow_shortage().saturating_sub(sorted.timed_out.len() as u32 + sorted.timed_out_placeholders);
-        sorted.in_time.sort_by_key(|machine| (!machine.has_yet_to_join(), machine.instance.created));
-        let machines =
-            sorted.in_time.iter().take(lacking as usize).take_while(|machine| machine.has_yet_to_join()).count();
+        let lacking = self
+            .follow_shortage()
+            .saturating_sub(sorted.timed_out.len() as u32 + sorted.timed_out_placeholders);
+        sorted
+            .in_time
+            .sort_by_key(|machine| (!machine.has_yet_to_join(), machine.instance.created));
+        let machines = sorted
+            .in_time
+            .iter()
+            .take(lacking as usize)
+            .take_while(|machine| machine.has_yet_to_join())
+            .count();
         sorted.timed_out.extend(sorted.in_time.drain(..machines));
-        let placeholders =
-            (lacking - machines as u32).min(self.status.group.placeholders() - sorted.timed_out_placeholders);
+        let placeholders = (lacking - machines as u32)
+            .min(self.status.group.placeholders() - sorted.timed_out_placeholders);
         if placeholders > 0 {
             sorted.timed_out_placeholders += placeholders;
             sorted.newly_timed_out_placeholders += placeholders;
-            self.status.stored.state.provisioning.time_out_placeholders(sorted.timed_out_placeholders, self.now);
+            self.status
+                .stored
+                .state
+                .provisioning
+                .time_out_placeholders(sorted.timed_out_placeholders, self.now);
         }
     }
 }

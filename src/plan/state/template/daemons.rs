@@ -35,9 +35,14 @@ impl<'a> Daemons<'a> {
         Self { templates: &state.snapshot.workloads.daemon_sets, running }
     }
 
-    /// Those that most of the group's nodes run, and those whose template admits the node. Running pods
-    /// are better evidence than a template, since admission may have changed their requests.
-    pub fn on_new_node(&self, node: &Node, sample: &Sample, static_pods: Vec<Resources>) -> Vec<Pod> {
+    /// Those that most of the group's nodes run, and those whose template admits the node. Running
+    /// pods are better evidence than a template, since admission may have changed their requests.
+    pub fn on_new_node(
+        &self,
+        node: &Node,
+        sample: &Sample,
+        static_pods: Vec<Resources>,
+    ) -> Vec<Pod> {
         let mut nearby: BTreeMap<DaemonKey, Vec<&Pod>> = BTreeMap::new();
         for pod in sample.recent().iter().flat_map(|member| daemons_on(member)) {
             nearby.entry(key(pod)).or_default().push(pod);
@@ -49,21 +54,32 @@ impl<'a> Daemons<'a> {
                 chosen.extend(typical(pods).map(|pod| (*daemon, pod)));
             }
         }
-        for template in self.templates.iter().filter(|pod| scheduling::admits(node, &pod.shape.rules).is_ok()) {
+        for template in
+            self.templates.iter().filter(|pod| scheduling::admits(node, &pod.shape.rules).is_ok())
+        {
             let examples = nearby.get(&key(template)).or(self.running.get(&key(template)));
-            chosen.insert(key(template), examples.and_then(|pods| typical(pods)).unwrap_or(template));
+            chosen
+                .insert(key(template), examples.and_then(|pods| typical(pods)).unwrap_or(template));
         }
         let statics = static_pods.into_iter().map(|requests| Pod {
             name: "static pod".into(),
             shape: Arc::new(PodShape { role: Role::Mirror, requests, ..PodShape::default() }),
             ..Pod::default()
         });
-        chosen.into_values().map(|pod| Pod { claims: Vec::new(), ..pod.clone() }).chain(statics).collect()
+        chosen
+            .into_values()
+            .map(|pod| Pod { claims: Vec::new(), ..pod.clone() })
+            .chain(statics)
+            .collect()
     }
 }
 
 fn daemons_on<'a>(member: &StateNode<'a>) -> impl Iterator<Item = &'a Pod> {
-    member.pods.iter().copied().filter(|pod| pod.shape.role == Role::Daemon && pod.deletion_timestamp.is_none())
+    member
+        .pods
+        .iter()
+        .copied()
+        .filter(|pod| pod.shape.role == Role::Daemon && pod.deletion_timestamp.is_none())
 }
 
 fn key(pod: &Pod) -> DaemonKey<'_> {

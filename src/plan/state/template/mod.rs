@@ -13,8 +13,8 @@ use std::collections::BTreeSet;
 
 use super::{ClusterState, GroupStatus, StateNode};
 use crate::model::{
-    DEFAULT_POD_LIMIT, GroupCause, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, LEGACY_LABELS, Node, NodeCondition,
-    NodeTemplateSpec, Resources, SeenNode, Why, ZONE_LABEL,
+    DEFAULT_POD_LIMIT, GroupCause, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, LEGACY_LABELS, Node,
+    NodeCondition, NodeTemplateSpec, Resources, SeenNode, Why, ZONE_LABEL,
 };
 use crate::plan::NodeReadiness;
 use crate::settings::Settings;
@@ -72,8 +72,10 @@ impl<'v, 'a> Evidence<'v, 'a> {
         state: &ClusterState<'a>,
     ) -> Self {
         let spec = &group.group.template_spec;
-        let sample = |nodes: &mut dyn Iterator<Item = &'v StateNode<'a>>| Sample::of(nodes, spec, state);
-        let ready = || members.iter().copied().filter(|member| member.readiness == NodeReadiness::Ready);
+        let sample =
+            |nodes: &mut dyn Iterator<Item = &'v StateNode<'a>>| Sample::of(nodes, spec, state);
+        let ready =
+            || members.iter().copied().filter(|member| member.readiness == NodeReadiness::Ready);
         let current = sample(&mut ready().filter(|member| !member.is_outdated()));
         let remembered = remembered(group, state);
         let declared = declared(spec, zone_keys);
@@ -91,7 +93,9 @@ impl<'v, 'a> Evidence<'v, 'a> {
     /// A taint that one node had, or that the spec states, could keep the group at zero for ever.
     fn to_remember(&self) -> Option<SeenNode> {
         let mut taints = self.current.shared_taints(self.remembered.as_ref());
-        taints.retain(|taint| !self.spec.taints.iter().flatten().any(|stated| stated.key == taint.key));
+        taints.retain(|taint| {
+            !self.spec.taints.iter().flatten().any(|stated| stated.key == taint.key)
+        });
         Some(SeenNode { taints_are_shared: !taints.is_empty(), taints, ..self.observed.clone()? })
     }
 
@@ -130,7 +134,9 @@ fn build(
         name: format!("new node of {}", group.id()),
         labels: shape.labels,
         taints: shape.taints,
-        cordoned: source == Source::UnreadyNodes && all_cordoned && !state.settings.scale_from_unschedulable,
+        cordoned: source == Source::UnreadyNodes
+            && all_cordoned
+            && !state.settings.scale_from_unschedulable,
         capacity: shape.capacity,
         allocatable: shape.allocatable,
         volume_limits: shape.volume_limits,
@@ -143,8 +149,9 @@ fn build(
     overlay(&mut node, spec, state.settings);
     node.labels.extend(per_node_labels.iter().map(|key| (key.clone(), node.name.clone())));
     let pods = daemons.on_new_node(&node, &evidence.current, shape.static_pods);
-    let (expendable, daemon_pods) =
-        pods.into_iter().partition(|pod| pod.shape.priority < state.settings.expendable_pods_priority_cutoff);
+    let (expendable, daemon_pods) = pods
+        .into_iter()
+        .partition(|pod| pod.shape.priority < state.settings.expendable_pods_priority_cutoff);
     Ok(NodeTemplate {
         node,
         per_node_labels,
@@ -164,18 +171,20 @@ fn remembered(group: &GroupStatus, state: &ClusterState) -> Option<SeenNode> {
     if is_overruled {
         seen.taints.clear();
     }
-    let is_current = spec.has_made(&seen) && state.now - seen.seen < state.settings.node_info_cache_expire_time;
+    let is_current =
+        spec.has_made(&seen) && state.now - seen.seen < state.settings.node_info_cache_expire_time;
     is_current.then_some(seen)
 }
 
-/// Brings the shape of outdated nodes in line with the spec. Where it is silent, the guess is the one
-/// that the first new node corrects: their labels stay, and their taints go.
+/// Brings the shape of outdated nodes in line with the spec. Where it is silent, the guess is the
+/// one that the first new node corrects: their labels stay, and their taints go.
 fn updated(mut shape: SeenNode, spec: &NodeTemplateSpec) -> SeenNode {
     shape.taints.clear();
     if !spec.has_size() || is_same_machine(&shape.capacity, &spec.capacity) {
         return shape;
     }
-    let mut reserved = Resources { pods: 0, extended: Default::default(), ..shape.capacity.clone() };
+    let mut reserved =
+        Resources { pods: 0, extended: Default::default(), ..shape.capacity.clone() };
     reserved.subtract(&shape.allocatable);
     reserved.raise_to(&spec.reserved);
     shape.capacity.extended.clear();
@@ -184,7 +193,9 @@ fn updated(mut shape: SeenNode, spec: &NodeTemplateSpec) -> SeenNode {
     }
     shape.allocatable = shape.capacity.clone();
     shape.allocatable.subtract(&reserved);
-    shape.labels.retain(|key, _| !key.ends_with("/instance-type") && !key.ends_with("/accelerator"));
+    shape
+        .labels
+        .retain(|key, _| !key.ends_with("/instance-type") && !key.ends_with("/accelerator"));
     let guessed = spec.guessed_labels.get_key_value(INSTANCE_TYPE_LABEL);
     shape.labels.extend(guessed.map(|(key, value)| (key.clone(), value.clone())));
     shape
@@ -194,7 +205,8 @@ fn updated(mut shape: SeenNode, spec: &NodeTemplateSpec) -> SeenNode {
 pub fn is_same_machine(one: &Resources, other: &Resources) -> bool {
     let gpus = |resources: &Resources| resources.gpu().map(|(_, count)| count);
     one.milli_cpu == other.milli_cpu
-        && one.memory.abs_diff(other.memory) as f64 <= one.memory.max(other.memory) as f64 * MEMORY_OVERHEAD
+        && one.memory.abs_diff(other.memory) as f64
+            <= one.memory.max(other.memory) as f64 * MEMORY_OVERHEAD
         && gpus(one) == gpus(other)
 }
 
@@ -244,7 +256,8 @@ fn overlay(node: &mut Node, spec: &NodeTemplateSpec, settings: &Settings) {
 
 fn zones(members: &[&StateNode], spec: &NodeTemplateSpec) -> Vec<(String, u32)> {
     let staying = members.iter().filter(|member| member.readiness != NodeReadiness::Leaving);
-    let occupied: Vec<&String> = staying.filter_map(|member| member.node.labels.get(ZONE_LABEL)).collect();
+    let occupied: Vec<&String> =
+        staying.filter_map(|member| member.node.labels.get(ZONE_LABEL)).collect();
     if spec.labels.contains_key(ZONE_LABEL) {
         return Vec::new();
     }
@@ -253,5 +266,9 @@ fn zones(members: &[&StateNode], spec: &NodeTemplateSpec) -> Vec<(String, u32)> 
         names.extend(&occupied);
     }
     let count = |zone: &String| occupied.iter().filter(|other| **other == zone).count() as u32;
-    if names.len() < 2 { Vec::new() } else { names.into_iter().map(|zone| (zone.clone(), count(zone))).collect() }
+    if names.len() < 2 {
+        Vec::new()
+    } else {
+        names.into_iter().map(|zone| (zone.clone(), count(zone))).collect()
+    }
 }

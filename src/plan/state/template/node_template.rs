@@ -35,7 +35,8 @@ impl NodeTemplate {
 
     /// Adds a new node with its DaemonSet pods.
     pub fn add_node<'a>(&'a self, zone: Option<usize>, cluster: &mut ClusterSnapshot<'a>) -> Slot {
-        let node = self.instantiate(cluster.node_count(), zone.map(|zone| self.zones[zone].0.as_str()));
+        let node =
+            self.instantiate(cluster.node_count(), zone.map(|zone| self.zones[zone].0.as_str()));
         let slot = cluster.add_node(Cow::Owned(node), Origin::Template);
         for pod in &self.daemon_pods {
             cluster.place(pod, slot);
@@ -63,7 +64,11 @@ impl NodeTemplate {
     }
 
     /// Checks that the pod fits a new node in some zone, and gives each zone's failure if not.
-    pub fn check<'a>(&'a self, pod: &'a Pod, cluster: &mut ClusterSnapshot<'a>) -> Result<(), Vec<FilterFailure<'a>>> {
+    pub fn check<'a>(
+        &'a self,
+        pod: &'a Pod,
+        cluster: &mut ClusterSnapshot<'a>,
+    ) -> Result<(), Vec<FilterFailure<'a>>> {
         let before = cluster.checkpoint();
         let zones = self.zone_choices().into_iter();
         let failures: Option<Vec<FilterFailure>> =

@@ -16,7 +16,10 @@ impl Assembler<'_, '_> {
         };
         let cluster = readable(&self.scope.clusters).find(is_own);
         let pause = |message: String, cluster: Option<&str>, annotation: Option<&String>| {
-            let fact = Fact::PausedBy { cluster: cluster.map(str::to_owned), annotation: annotation.cloned() };
+            let fact = Fact::PausedBy {
+                cluster: cluster.map(str::to_owned),
+                annotation: annotation.cloned(),
+            };
             Some(Why::new(Reason::Paused, message).with(fact))
         };
         let name = object.cluster_name();
@@ -27,11 +30,19 @@ impl Assembler<'_, '_> {
         } else if cluster.is_some_and(|cluster| cluster.spec.paused) {
             pause(format!("the group's Cluster {name} is paused"), Some(name), None)
         } else if cluster.is_some_and(|cluster| cluster.metadata.annotation(&paused).is_some()) {
-            pause(format!("the group's Cluster {name} is annotated {paused}"), Some(name), Some(&paused))
-        } else if kind == Kind::Pool && metadata.annotation(&managed_by).is_some_and(|owner| owner != "false") {
+            pause(
+                format!("the group's Cluster {name} is annotated {paused}"),
+                Some(name),
+                Some(&paused),
+            )
+        } else if kind == Kind::Pool
+            && metadata.annotation(&managed_by).is_some_and(|owner| owner != "false")
+        {
             Some(Why::new(
                 Reason::OtherOwner,
-                format!("the group's size is managed outside Cluster API; remove the annotation {managed_by}"),
+                format!(
+                    "the group's size is managed outside Cluster API; remove the annotation {managed_by}"
+                ),
             ))
         } else {
             self.topology_owner(kind, metadata, cluster?)
@@ -41,7 +52,9 @@ impl Assembler<'_, '_> {
     fn topology_owner(&self, kind: Kind, metadata: &Metadata, cluster: &Cluster) -> Option<Why> {
         let workers = &cluster.spec.topology.workers;
         let (label, field, workers) = match kind {
-            Kind::Deployment => ("deployment-name", "machineDeployments", &workers.machine_deployments),
+            Kind::Deployment => {
+                ("deployment-name", "machineDeployments", &workers.machine_deployments)
+            }
             Kind::Pool => ("pool-name", "machinePools", &workers.machine_pools),
             Kind::Set => return None,
         };
@@ -58,14 +71,20 @@ impl Assembler<'_, '_> {
     pub(super) fn rollout(&self, sets: &[&Scalable]) -> Option<Why> {
         let newest = sets.iter().filter_map(|set| revision(set)).max();
         let has_machines = |set: &&&Scalable| {
-            let key = (set.metadata.namespace.as_str(), Kind::Set.name(), set.metadata.name.as_str());
-            set.spec.replicas.unwrap_or(0) > 0 || set.status.replicas > 0 || self.owned.contains_key(&key)
+            let key =
+                (set.metadata.namespace.as_str(), Kind::Set.name(), set.metadata.name.as_str());
+            set.spec.replicas.unwrap_or(0) > 0
+                || set.status.replicas > 0
+                || self.owned.contains_key(&key)
         };
         let active: Vec<&&Scalable> = sets.iter().filter(has_machines).collect();
         (active.len() > 1 || active.iter().any(|set| revision(set) < newest)).then(|| {
             Why::new(
                 Reason::Rollout,
-                format!("a rollout is under way (MachineSets {})", listed(active.iter().map(|set| &set.metadata.name))),
+                format!(
+                    "a rollout is under way (MachineSets {})",
+                    listed(active.iter().map(|set| &set.metadata.name))
+                ),
             )
         })
     }

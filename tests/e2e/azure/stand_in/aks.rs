@@ -1,9 +1,13 @@
-//! Microsoft.ContainerService: agent pools. AKS keeps a count of its own, and runs one operation on a pool at a time.
+//! Microsoft.ContainerService: agent pools. AKS keeps a count of its own, and runs one operation on
+//! a pool at a time.
 
 use serde_json::{Value, json};
 
 use super::fleet::{Group, Kind};
-use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, ERROR_MESSAGE, Leftover, NodesStatus, SUBSCRIPTION, World, with_header};
+use super::{
+    CLUSTER, CLUSTER_RESOURCE_GROUP, ERROR_MESSAGE, Leftover, NodesStatus, SUBSCRIPTION, World,
+    with_header,
+};
 use crate::support::http::{Request, Response};
 use crate::support::{items, merged};
 
@@ -60,12 +64,16 @@ impl Pool {
     }
 
     fn describe(&self, name: &str) -> Value {
-        let cluster =
-            format!("{CLUSTER_RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}");
+        let cluster = format!(
+            "{CLUSTER_RESOURCE_GROUP}/providers/Microsoft.ContainerService/managedClusters/{CLUSTER}"
+        );
         // The current version is the goal from the moment an upgrade starts.
         let goal = self.properties["orchestratorVersion"].as_str().unwrap();
-        let current = if goal.split('.').count() == 2 { format!("{goal}.1") } else { goal.to_owned() };
-        let error = self.error.map(|code| json!({ "provisioningError": { "code": code, "message": ERROR_MESSAGE } }));
+        let current =
+            if goal.split('.').count() == 2 { format!("{goal}.1") } else { goal.to_owned() };
+        let error = self
+            .error
+            .map(|code| json!({ "provisioningError": { "code": code, "message": ERROR_MESSAGE } }));
         let read_only = json!({
             "provisioningState": self.state, "eTag": format!("tag-{}", self.etag), "status": error,
             "currentOrchestratorVersion": current, "nodeImageVersion": self.node_image,
@@ -80,7 +88,11 @@ impl Pool {
     fn check_idle(&self) -> Result<(), Response> {
         match ["Succeeded", "Failed"].contains(&self.state) {
             true => Ok(()),
-            false => Err(refusal(409, "OperationNotAllowed", "Another operation on the agent pool is in progress.")),
+            false => Err(refusal(
+                409,
+                "OperationNotAllowed",
+                "Another operation on the agent pool is in progress.",
+            )),
         }
     }
 }
@@ -94,7 +106,10 @@ fn count_of(properties: &Value, group: &Group) -> u64 {
 
 /// AKS's errors have no envelope.
 fn refusal(status: u16, code: &str, message: &str) -> Response {
-    Response::json(status, &json!({ "code": code, "message": message, "details": null, "subcode": "" }))
+    Response::json(
+        status,
+        &json!({ "code": code, "message": message, "details": null, "subcode": "" }),
+    )
 }
 
 impl World {
@@ -105,7 +120,8 @@ impl World {
     pub(super) fn describe_pool(&self, name: &str) -> Value {
         let pool = &self.pools[name];
         let mut described = pool.describe(name);
-        if pool.properties["type"] == "VirtualMachines" && self.nodes_status != NodesStatus::Absent {
+        if pool.properties["type"] == "VirtualMachines" && self.nodes_status != NodesStatus::Absent
+        {
             let status = |f: usize| {
                 let fleet = &self.fleets[f];
                 let count = match self.nodes_status {
@@ -127,21 +143,38 @@ impl World {
         }
         pool.check_idle()?;
         if ["mode", "type"].iter().any(|key| properties[key] != pool.properties[key]) {
-            return Err(refusal(400, "PropertyChangeNotAllowed", "The mode and the type must stay as they are."));
+            return Err(refusal(
+                400,
+                "PropertyChangeNotAllowed",
+                "The mode and the type must stay as they are.",
+            ));
         }
         if !properties["nodeImageVersion"].is_null() {
-            return Err(refusal(400, "InvalidParameter", "Only a recently used node image can be rolled back to."));
+            return Err(refusal(
+                400,
+                "InvalidParameter",
+                "Only a recently used node image can be rolled back to.",
+            ));
         }
         for f in self.fleets_of(name) {
             let count = count_of(&properties, &self.fleets[f].group);
-            self.check_quota(f, count).map_err(|message| refusal(400, "ErrCode_InsufficientVCPUQuota", &message))?;
+            self.check_quota(f, count)
+                .map_err(|message| refusal(400, "ErrCode_InsufficientVCPUQuota", &message))?;
         }
         let link = self.occupy(name, "Scaling");
         self.pool(name).properties = properties;
-        Ok(with_header(Response::json(200, &self.describe_pool(name)), "azure-asyncoperation", &link))
+        Ok(with_header(
+            Response::json(200, &self.describe_pool(name)),
+            "azure-asyncoperation",
+            &link,
+        ))
     }
 
-    pub(super) fn delete_machines(&mut self, name: &str, request: &Request) -> Result<Response, Response> {
+    pub(super) fn delete_machines(
+        &mut self,
+        name: &str,
+        request: &Request,
+    ) -> Result<Response, Response> {
         self.pools[name].check_idle()?;
         let find = |machine: &Value| {
             self.fleets_of(name).into_iter().find_map(|f| {
@@ -149,8 +182,10 @@ impl World {
                 Some((f, fleet.vms.iter().find(|vm| *machine == fleet.node_name(vm))?.number))
             })
         };
-        let victims: Option<Vec<_>> = items(&request.json()["machineNames"]).iter().map(find).collect();
-        let victims = victims.ok_or_else(|| refusal(400, "InvalidParameter", "The pool has no such machine."))?;
+        let victims: Option<Vec<_>> =
+            items(&request.json()["machineNames"]).iter().map(find).collect();
+        let victims = victims
+            .ok_or_else(|| refusal(400, "InvalidParameter", "The pool has no such machine."))?;
         for (f, number) in victims {
             if self.fleets[f].operation.is_none() {
                 self.begin(f);
@@ -176,7 +211,8 @@ impl World {
     pub(super) fn start_pool_work(&mut self, f: usize) {
         let group = &self.fleets[f].group;
         let pool = group.pool_name().map(|name| &self.pools[name]);
-        if let Some(pool) = pool.filter(|pool| pool.operation.is_some() && pool.state == "Scaling") {
+        if let Some(pool) = pool.filter(|pool| pool.operation.is_some() && pool.state == "Scaling")
+        {
             self.resize(f, count_of(&pool.properties, group));
         }
     }
@@ -197,7 +233,8 @@ impl World {
             }
             pool.state = if pool.error.is_some() { "Failed" } else { "Succeeded" };
             let error = pool.error.map(|code| json!({ "code": code, "message": ERROR_MESSAGE }));
-            self.operations[operation] = merged(json!({ "status": pool.state }), json!({ "error": error }));
+            self.operations[operation] =
+                merged(json!({ "status": pool.state }), json!({ "error": error }));
         }
     }
 }

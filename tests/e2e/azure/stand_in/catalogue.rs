@@ -41,7 +41,9 @@ pub fn skus(world: &World) -> Vec<Value> {
             ("MaxResourceVolumeMB", (size.cpus * 100 * 1024).to_string()),
             ("CpuArchitectureType", size.architecture.to_owned()),
         ];
-        let capabilities = capabilities.into_iter().chain((size.gpus > 0).then(|| ("GPUs", size.gpus.to_string())));
+        let capabilities = capabilities
+            .into_iter()
+            .chain((size.gpus > 0).then(|| ("GPUs", size.gpus.to_string())));
         let capabilities: Vec<Value> =
             capabilities.map(|(name, value)| json!({ "name": name, "value": value })).collect();
         json!({
@@ -56,7 +58,8 @@ pub fn skus(world: &World) -> Vec<Value> {
 
 impl World {
     pub(super) fn usages(&self) -> Vec<Value> {
-        let mut names: Vec<&str> = SIZES.iter().map(|size| size.family).chain(["cores", "lowPriorityCores"]).collect();
+        let mut names: Vec<&str> =
+            SIZES.iter().map(|size| size.family).chain(["cores", "lowPriorityCores"]).collect();
         names.dedup();
         let describe = |name: &str| {
             let (used, limit) = self.usage(name);
@@ -69,7 +72,9 @@ impl World {
     pub(super) fn usage(&self, quota: &str) -> (u64, u64) {
         let (elsewhere, limit) = self.quotas.get(quota).copied().unwrap_or((0, 10_000));
         let drawing = self.fleets.iter().filter(|fleet| fleet.group.quotas().contains(&quota));
-        let here: u64 = drawing.map(|fleet| fleet.vms.len() as u64 * size_named(fleet.group.vm_size).cpus).sum();
+        let here: u64 = drawing
+            .map(|fleet| fleet.vms.len() as u64 * size_named(fleet.group.vm_size).cpus)
+            .sum();
         (elsewhere + here, limit)
     }
 }

@@ -52,7 +52,14 @@ impl Fleet {
         };
         let standby = (1000..1000 + self.standby).map(|number| {
             let (created, size) = ("2001-02-03T04:05:06Z".to_owned(), self.group.vm_size);
-            let vm = Vm { number, state: "Succeeded", power: Some("deallocated"), failure: None, created, size };
+            let vm = Vm {
+                number,
+                state: "Succeeded",
+                power: Some("deallocated"),
+                failure: None,
+                created,
+                size,
+            };
             let view = is_expanded.then(|| json!({ "isVMInStandbyPool": true }));
             merged(describe(&vm), json!({ "properties": { "instanceView": view } }))
         });
@@ -77,9 +84,13 @@ impl Vm {
                 "code": format!("ProvisioningState/failed/{code}"), "level": "Error", "time": time,
                 "message": ERROR_MESSAGE,
             }),
-            None => json!({ "code": format!("ProvisioningState/{}", self.state.to_lowercase()), "level": "Info" }),
+            None => {
+                json!({ "code": format!("ProvisioningState/{}", self.state.to_lowercase()), "level": "Info" })
+            }
         };
-        let power = self.power.map(|power| json!({ "code": format!("PowerState/{power}"), "level": "Info" }));
+        let power = self
+            .power
+            .map(|power| json!({ "code": format!("PowerState/{power}"), "level": "Info" }));
         json!({ "statuses": Vec::from_iter([provisioning].into_iter().chain(power)) })
     }
 }
@@ -87,27 +98,41 @@ impl Vm {
 impl World {
     pub(super) fn update_set(&mut self, f: usize, request: &Request) -> Result<Response, Response> {
         let (fleet, body) = (&self.fleets[f], request.json());
-        let is_stale = request.header("if-match").is_some_and(|etag| etag != format!("\"{}\"", fleet.etag));
+        let is_stale =
+            request.header("if-match").is_some_and(|etag| etag != format!("\"{}\"", fleet.etag));
         if is_stale && self.patch_obeys_if_match {
             return Err(error(412, "PreconditionFailed", "The etag does not match."));
         }
         let capacity = body["sku"]["capacity"].as_u64().unwrap_or(fleet.capacity);
-        self.check_quota(f, capacity).map_err(|message| error(409, "OperationNotAllowed", &message))?;
+        self.check_quota(f, capacity)
+            .map_err(|message| error(409, "OperationNotAllowed", &message))?;
         let operation = self.resize(f, capacity);
         let reply = Response::json(200, &self.fleets[f].as_scale_set());
-        Ok(with_header(reply, "azure-asyncoperation", &self.operation_link("Microsoft.Compute", operation)))
+        Ok(with_header(
+            reply,
+            "azure-asyncoperation",
+            &self.operation_link("Microsoft.Compute", operation),
+        ))
     }
 
-    pub(super) fn delete_instances(&mut self, f: usize, request: &Request) -> Result<Response, Response> {
+    pub(super) fn delete_instances(
+        &mut self,
+        f: usize,
+        request: &Request,
+    ) -> Result<Response, Response> {
         let (fleet, body) = (&self.fleets[f], request.json());
-        let handle = |vm: &Vm| if fleet.has_standard_vms() { fleet.vm_name(vm) } else { vm.number.to_string() };
+        let handle = |vm: &Vm| {
+            if fleet.has_standard_vms() { fleet.vm_name(vm) } else { vm.number.to_string() }
+        };
         let find = |id: &Value| fleet.vms.iter().find(|vm| *id == handle(vm)).map(|vm| vm.number);
         let numbers: Option<Vec<u64>> = match items(&body["instanceIds"]) {
             [all] if all == "*" => Some(fleet.vms.iter().map(|vm| vm.number).collect()),
             ids => ids.iter().map(find).collect(),
         };
         let numbers = numbers.filter(|numbers| !numbers.is_empty());
-        let numbers = numbers.ok_or_else(|| error(400, "InvalidParameter", "An instance id is not an active one."))?;
+        let numbers = numbers.ok_or_else(|| {
+            error(400, "InvalidParameter", "An instance id is not an active one.")
+        })?;
         let operation = self.begin(f);
         numbers.into_iter().for_each(|number| self.fleets[f].vm(number).state = "Deleting");
         self.fleets[f].is_deleting = true;
@@ -116,7 +141,11 @@ impl World {
     }
 
     pub(super) fn accepted(&self, operation: &str, result: &str) -> Response {
-        let reply = with_header(Response { status: 202, headers: Vec::new(), body: Vec::new() }, "location", result);
+        let reply = with_header(
+            Response { status: 202, headers: Vec::new(), body: Vec::new() },
+            "location",
+            result,
+        );
         match self.links {
             Links::Both => with_header(reply, "azure-asyncoperation", operation),
             Links::LocationOnly => reply,
@@ -126,7 +155,8 @@ impl World {
     /// The whole increase is refused if any of it does not fit.
     pub(super) fn check_quota(&self, f: usize, capacity: u64) -> Result<(), String> {
         let fleet = &self.fleets[f];
-        let more = capacity.saturating_sub(fleet.vms.len() as u64) * size_named(fleet.group.vm_size).cpus;
+        let more =
+            capacity.saturating_sub(fleet.vms.len() as u64) * size_named(fleet.group.vm_size).cpus;
         fleet.group.quotas().into_iter().try_for_each(|quota| match self.usage(quota) {
             (used, limit) if used + more > limit => {
                 Err(format!("It would exceed the approved {quota} quota of {limit}."))

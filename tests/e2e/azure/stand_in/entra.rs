@@ -1,4 +1,5 @@
-//! Grants a token to the one identity that it knows, by client credentials or as the metadata service.
+//! Grants a token to the one identity that it knows, by client credentials or as the metadata
+//! service.
 
 use std::collections::BTreeMap;
 
@@ -22,11 +23,15 @@ pub fn fields(encoded: &[u8]) -> BTreeMap<String, String> {
 pub(super) fn answer(world: &mut World, request: &Request) -> Response {
     let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
     let refuse = |status, description: &str| {
-        Response::json(status, &json!({ "error": "invalid_request", "error_description": description }))
+        Response::json(
+            status,
+            &json!({ "error": "invalid_request", "error_description": description }),
+        )
     };
     if request.is("GET", "/metadata/identity/oauth2/token") {
         let resource = fields(query.as_bytes()).remove("resource");
-        if request.header("metadata") != Some("true") || resource.as_ref() != Some(&world.endpoint) {
+        if request.header("metadata") != Some("true") || resource.as_ref() != Some(&world.endpoint)
+        {
             return refuse(400, "the header Metadata or the resource is wrong");
         }
         // Unlike Entra, it states its numbers as text.
@@ -40,9 +45,13 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Response {
     let has = |key: &str, value: &str| form.get(key).is_some_and(|given| given == value);
     if request.method != "POST" || path != format!("/{TENANT}/oauth2/v2.0/token") {
         refuse(400, "AADSTS90002: no such tenant")
-    } else if !has("grant_type", "client_credentials") || !has("scope", &format!("{}/.default", world.endpoint)) {
+    } else if !has("grant_type", "client_credentials")
+        || !has("scope", &format!("{}/.default", world.endpoint))
+    {
         refuse(400, "AADSTS70011: the scope is not valid")
-    } else if has("client_id", CLIENT) && (has("client_secret", CLIENT_SECRET) || has("client_assertion", ASSERTION)) {
+    } else if has("client_id", CLIENT)
+        && (has("client_secret", CLIENT_SECRET) || has("client_assertion", ASSERTION))
+    {
         Response::json(
             200,
             &json!({ "token_type": "Bearer", "expires_in": 3599, "ext_expires_in": 3599, "access_token": TOKEN }),

@@ -54,7 +54,20 @@ pub struct Group {
 pub fn group(name: &'static str, size: u64) -> Group {
     let [tags, set, pool, node] = [(); 4].map(|()| json!({}));
     let (kind, vm_size, supply) = (Kind::Uniform, "Standard_D4s_v5", Supply::Plenty);
-    Group { name, kind, size, min: 0, max: 10, vm_size, is_spot: false, supply, tags, set, pool, node }
+    Group {
+        name,
+        kind,
+        size,
+        min: 0,
+        max: 10,
+        vm_size,
+        is_spot: false,
+        supply,
+        tags,
+        set,
+        pool,
+        node,
+    }
 }
 
 pub fn pool(name: &'static str, size: u64) -> Group {
@@ -79,7 +92,8 @@ impl Group {
     }
 
     pub(super) fn all_tags(&self) -> Value {
-        let mut tags = json!({ "autoscale": "on", "min": self.min.to_string(), "max": self.max.to_string() });
+        let mut tags =
+            json!({ "autoscale": "on", "min": self.min.to_string(), "max": self.max.to_string() });
         if self.pool_name().is_none() {
             tags["k8s.io_cluster-autoscaler_node-template_label_group"] = self.name.into();
         }
@@ -87,9 +101,13 @@ impl Group {
     }
 
     pub(super) fn quotas(&self) -> Vec<&'static str> {
-        let (set, profile) = (&self.set["properties"], &self.set["properties"]["virtualMachineProfile"]);
-        let (on_hosts, in_reservation) = (&self.pool["hostGroupID"], &self.pool["capacityReservationGroupID"]);
-        if [&set["hostGroup"], &profile["capacityReservation"], on_hosts, in_reservation].iter().any(|it| !it.is_null())
+        let (set, profile) =
+            (&self.set["properties"], &self.set["properties"]["virtualMachineProfile"]);
+        let (on_hosts, in_reservation) =
+            (&self.pool["hostGroupID"], &self.pool["capacityReservationGroupID"]);
+        if [&set["hostGroup"], &profile["capacityReservation"], on_hosts, in_reservation]
+            .iter()
+            .any(|it| !it.is_null())
         {
             Vec::new()
         } else if self.is_spot {
@@ -165,7 +183,9 @@ impl Fleet {
 
     pub(super) fn vm_name(&self, vm: &Vm) -> String {
         match self.group.kind {
-            Kind::Uniform | Kind::Pool => format!("{}_{}", self.group.set_name().unwrap(), vm.number),
+            Kind::Uniform | Kind::Pool => {
+                format!("{}_{}", self.group.set_name().unwrap(), vm.number)
+            }
             Kind::Flexible => format!("{}_f{}", self.group.name, vm.number),
             Kind::VmPool(_) => self.node_name(vm),
         }
@@ -180,8 +200,9 @@ impl Fleet {
 
     /// As Azure states it, with capitals.
     pub(super) fn computer_name(&self, vm: &Vm) -> String {
-        let digits =
-            (0..6).rev().map(|place| char::from_digit((vm.number / 36u64.pow(place) % 36) as u32, 36).unwrap());
+        let digits = (0..6)
+            .rev()
+            .map(|place| char::from_digit((vm.number / 36u64.pow(place) % 36) as u32, 36).unwrap());
         format!("{}-{}", self.group.name, digits.collect::<String>().to_uppercase())
     }
 
@@ -191,5 +212,7 @@ impl Fleet {
 }
 
 fn compute_id(kind: &str, name: &str) -> String {
-    format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}/providers/Microsoft.Compute/{kind}/{name}")
+    format!(
+        "/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}/providers/Microsoft.Compute/{kind}/{name}"
+    )
 }

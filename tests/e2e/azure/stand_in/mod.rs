@@ -1,5 +1,5 @@
-//! Stands in for Entra and Resource Manager, each over TLS on a loopback port of its own. Operations
-//! that it accepts stay unfinished until a test calls [`Cloud::reconcile`].
+//! Stands in for Entra and Resource Manager, each over TLS on a loopback port of its own.
+//! Operations that it accepts stay unfinished until a test calls [`Cloud::reconcile`].
 
 mod aks;
 mod catalogue;
@@ -36,11 +36,17 @@ static TLS: LazyLock<(String, Arc<ServerConfig>)> = LazyLock::new(|| {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder =
+        ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = builder
         .with_safe_default_protocol_versions()
         .unwrap()
@@ -56,7 +62,8 @@ pub fn trusted_certificate() -> &'static str {
 /// What happens to a request instead of its usual answer.
 pub enum Interception {
     Reply(Response),
-    /// The gateway answers 504, and the request lands if a test calls [`World::land_late_requests`].
+    /// The gateway answers 504, and the request lands if a test calls
+    /// [`World::land_late_requests`].
     GatewayTimeout,
     /// As at the API server's proxy.
     Network(Fault),
@@ -79,14 +86,20 @@ pub struct Cloud {
 impl Cloud {
     pub fn start(world: World) -> Self {
         let shared = Arc::new(Shared { world: Mutex::new(world), interceptor: Mutex::default() });
-        let serve = |log: fn(&mut World) -> &mut Vec<Request>, answer: fn(&mut World, &Request) -> Response| {
+        let serve = |log: fn(&mut World) -> &mut Vec<Request>,
+                     answer: fn(&mut World, &Request) -> Response| {
             let shared = shared.clone();
-            let secure = |stream| StreamOwned::new(ServerConnection::new(TLS.1.clone()).unwrap(), stream);
+            let secure =
+                |stream| StreamOwned::new(ServerConnection::new(TLS.1.clone()).unwrap(), stream);
             Server::start(secure, move |request| {
                 let world = &mut *shared.world.lock().unwrap();
                 log(world).push(request.clone());
-                let interception =
-                    shared.interceptor.lock().unwrap().as_mut().and_then(|interceptor| interceptor(&request, world));
+                let interception = shared
+                    .interceptor
+                    .lock()
+                    .unwrap()
+                    .as_mut()
+                    .and_then(|interceptor| interceptor(&request, world));
                 if matches!(interception, Some(Interception::GatewayTimeout)) {
                     world.late.push(request.clone());
                 }
@@ -94,7 +107,8 @@ impl Cloud {
             })
         };
         let arm = serve(|world| &mut world.requests, routes::answer);
-        let cloud = Self { arm, entra: serve(|world| &mut world.entra_requests, entra::answer), shared };
+        let cloud =
+            Self { arm, entra: serve(|world| &mut world.entra_requests, entra::answer), shared };
         cloud.world().endpoint = cloud.endpoint();
         cloud
     }
@@ -116,20 +130,28 @@ impl Cloud {
         self.world().reconcile();
     }
 
-    pub fn intercept(&self, interceptor: impl FnMut(&Request, &mut World) -> Option<Interception> + Send + 'static) {
+    pub fn intercept(
+        &self,
+        interceptor: impl FnMut(&Request, &mut World) -> Option<Interception> + Send + 'static,
+    ) {
         *self.shared.interceptor.lock().unwrap() = Some(Box::new(interceptor));
     }
 
     /// Gives this reply to every request of this method whose path contains `path_part`.
     pub fn reply(&self, method: &'static str, path_part: &'static str, response: Response) {
-        self.intercept(move |request, _| request.is(method, path_part).then(|| Interception::Reply(response.clone())));
+        self.intercept(move |request, _| {
+            request.is(method, path_part).then(|| Interception::Reply(response.clone()))
+        });
     }
 
     /// Calls `action` just before the first matching request is served.
     pub fn before(&self, method: &'static str, path_part: &'static str, action: fn(&mut World)) {
         let mut action = Some(action);
         self.intercept(move |request, world| {
-            action.take_if(|_| request.is(method, path_part)).into_iter().for_each(|action| action(world));
+            action
+                .take_if(|_| request.is(method, path_part))
+                .into_iter()
+                .for_each(|action| action(world));
             None
         });
     }
@@ -137,7 +159,8 @@ impl Cloud {
     /// What Resource Manager answers to a read of this path and query.
     pub fn read(&self, path: &str) -> Value {
         let headers = vec![("authorization".into(), format!("Bearer {}", entra::TOKEN))];
-        let request = Request { method: "GET".into(), path: path.into(), headers, body: Vec::new() };
+        let request =
+            Request { method: "GET".into(), path: path.into(), headers, body: Vec::new() };
         serde_json::from_slice(&routes::answer(&mut self.world(), &request).body).unwrap()
     }
 
@@ -150,15 +173,25 @@ impl Cloud {
         std::mem::take(&mut self.world().requests)
     }
 
-    /// The writes among those, like `POST web/delete {"instanceIds":["1"]}`. A pool's long body is left out.
+    /// The writes among those, like `POST web/delete {"instanceIds":["1"]}`. A pool's long body is
+    /// left out.
     pub fn take_writes(&self) -> Vec<String> {
         let describe = |request: &Request| {
             let path = request.path.split('?').next().unwrap();
-            let resource = path.split("ScaleSets/").last().unwrap().split("/agentPools/").last().unwrap();
-            let body = if request.method == "PUT" { String::new() } else { format!(" {}", request.json()) };
+            let resource =
+                path.split("ScaleSets/").last().unwrap().split("/agentPools/").last().unwrap();
+            let body = if request.method == "PUT" {
+                String::new()
+            } else {
+                format!(" {}", request.json())
+            };
             format!("{} {resource}{body}", request.method)
         };
-        self.take_requests().iter().filter(|request| request.method != "GET").map(describe).collect()
+        self.take_requests()
+            .iter()
+            .filter(|request| request.method != "GET")
+            .map(describe)
+            .collect()
     }
 }
 
@@ -173,7 +206,9 @@ fn deliver(
         Some(Interception::GatewayTimeout) => {
             error(504, "GatewayTimeout", "The resource provider did not answer in time.")
         }
-        Some(Interception::Network(Fault::Refuse(status))) => error(status, "InjectedFault", "injected fault"),
+        Some(Interception::Network(Fault::Refuse(status))) => {
+            error(status, "InjectedFault", "injected fault")
+        }
         Some(Interception::Network(Fault::LoseRequest)) => return Answer::Disconnect,
         Some(Interception::Network(Fault::Hang)) => return Answer::Hang,
         Some(Interception::Network(Fault::LoseReply)) => {
@@ -194,7 +229,11 @@ pub fn error(status: u16, code: &str, message: &str) -> Response {
 }
 
 pub fn throttled(code: &str, seconds: u32) -> Response {
-    with_header(error(429, code, "too many requests were received"), "retry-after", &seconds.to_string())
+    with_header(
+        error(429, code, "too many requests were received"),
+        "retry-after",
+        &seconds.to_string(),
+    )
 }
 
 pub fn with_header(mut response: Response, name: &str, value: &str) -> Response {

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::entra::{TOKEN, fields};
-use super::{CLUSTER, CLUSTER_RESOURCE_GROUP, LOCATION, RESOURCE_GROUP, SUBSCRIPTION, World, catalogue, error};
+use super::{
+    CLUSTER, CLUSTER_RESOURCE_GROUP, LOCATION, RESOURCE_GROUP, SUBSCRIPTION, World, catalogue,
+    error,
+};
 use crate::support::http::{Request, Response};
 use crate::support::{items, merged};
 
@@ -44,7 +47,9 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
     let set = |name: &str| {
         let is_named = |own: String| own.eq_ignore_ascii_case(name);
         let mut fleets = world.fleets.iter();
-        fleets.position(|fleet| !fleet.is_gone && fleet.group.set_name().is_some_and(is_named)).ok_or_else(not_found)
+        fleets
+            .position(|fleet| !fleet.is_gone && fleet.group.set_name().is_some_and(is_named))
+            .ok_or_else(not_found)
     };
     let standard = || world.fleets.iter().filter(|fleet| fleet.has_standard_vms());
     let one = |object: &Value| Ok(Response::json(200, object));
@@ -54,15 +59,26 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
         }
         ("GET", ["locations", LOCATION, "usages"]) => world.usages(),
         ("GET", ["locations", LOCATION, kind @ ("operations" | "operationresults"), id]) => {
-            let operation = world.operations.get(id.parse::<usize>().unwrap()).ok_or_else(not_found)?;
+            let operation =
+                world.operations.get(id.parse::<usize>().unwrap()).ok_or_else(not_found)?;
             let is_result = *kind == "operationresults" || parameter("monitor").is_some();
             return if is_result { Ok(result_of(operation)) } else { one(operation) };
         }
         ("GET", ["virtualmachinescalesets"]) => {
-            let sets = world.fleets.iter().filter(|fleet| !fleet.is_gone && fleet.group.set_name().is_some());
-            world.malformed_sets.iter().cloned().chain(sets.map(|fleet| fleet.as_scale_set())).collect()
+            let sets = world
+                .fleets
+                .iter()
+                .filter(|fleet| !fleet.is_gone && fleet.group.set_name().is_some());
+            world
+                .malformed_sets
+                .iter()
+                .cloned()
+                .chain(sets.map(|fleet| fleet.as_scale_set()))
+                .collect()
         }
-        ("GET", ["virtualmachinescalesets", name]) => return one(&world.fleets[set(name)?].as_scale_set()),
+        ("GET", ["virtualmachinescalesets", name]) => {
+            return one(&world.fleets[set(name)?].as_scale_set());
+        }
         ("GET", ["virtualmachinescalesets", name, "instanceview"]) => {
             let fleet = &world.fleets[set(name)?];
             if fleet.has_standard_vms() {
@@ -70,35 +86,53 @@ fn route(world: &mut World, request: &Request) -> Result<Response, Response> {
             }
             return one(&fleet.instance_view());
         }
-        ("PATCH", ["virtualmachinescalesets", name]) => return world.update_set(set(name)?, request),
-        ("POST", ["virtualmachinescalesets", name, "delete"]) => return world.delete_instances(set(name)?, request),
+        ("PATCH", ["virtualmachinescalesets", name]) => {
+            return world.update_set(set(name)?, request);
+        }
+        ("POST", ["virtualmachinescalesets", name, "delete"]) => {
+            return world.delete_instances(set(name)?, request);
+        }
         ("GET", ["virtualmachinescalesets", name, "virtualmachines"]) => {
             let fleet = &world.fleets[set(name)?];
             if fleet.has_standard_vms() && is_expanded {
-                return Err(error(400, "BadRequest", "A Flexible scale set has no instance views."));
+                return Err(error(
+                    400,
+                    "BadRequest",
+                    "A Flexible scale set has no instance views.",
+                ));
             }
             fleet.as_vms(is_expanded)
         }
         ("GET", ["virtualmachines"]) => match parameter("$filter") {
-            None if is_expanded => return Err(error(400, "BadRequest", "$expand needs a $filter.")),
+            None if is_expanded => {
+                return Err(error(400, "BadRequest", "$expand needs a $filter."));
+            }
             None => standard().flat_map(|fleet| fleet.as_vms(false)).collect(),
             Some(filter) => standard()
-                .filter(|fleet| filter == format!("'virtualMachineScaleSet/id' eq '{}'", fleet.set_id()))
+                .filter(|fleet| {
+                    filter == format!("'virtualMachineScaleSet/id' eq '{}'", fleet.set_id())
+                })
                 .flat_map(|fleet| fleet.as_vms(is_expanded))
                 .collect(),
         },
         ("GET", ["virtualmachines", name, "instanceview"]) => {
-            let vm = standard().find_map(|fleet| fleet.vms.iter().find(|vm| fleet.vm_name(vm) == *name));
+            let vm =
+                standard().find_map(|fleet| fleet.vms.iter().find(|vm| fleet.vm_name(vm) == *name));
             return one(&vm.ok_or_else(not_found)?.instance_view());
         }
         ("GET", ["managedclusters", CLUSTER]) => {
-            let properties = json!({ "provisioningState": "Succeeded", "nodeResourceGroup": RESOURCE_GROUP });
-            return one(&json!({ "name": CLUSTER, "properties": merged(properties, world.cluster.clone()) }));
+            let properties =
+                json!({ "provisioningState": "Succeeded", "nodeResourceGroup": RESOURCE_GROUP });
+            return one(
+                &json!({ "name": CLUSTER, "properties": merged(properties, world.cluster.clone()) }),
+            );
         }
         ("GET", ["managedclusters", CLUSTER, "agentpools"]) => {
             world.pools.keys().map(|name| world.describe_pool(name)).collect()
         }
-        (method, ["managedclusters", CLUSTER, "agentpools", name, rest @ ..]) if world.pools.contains_key(name) => {
+        (method, ["managedclusters", CLUSTER, "agentpools", name, rest @ ..])
+            if world.pools.contains_key(name) =>
+        {
             return match (method, rest) {
                 ("GET", []) => one(&world.describe_pool(name)),
                 ("PUT", []) => world.put_pool(name, request),
@@ -122,9 +156,14 @@ fn authorize(role: &str, method: &str, segments: &[&str]) -> Result<(), Response
     let role: Value = role.parse().unwrap();
     let types: Vec<&str> = segments.iter().copied().skip(1).step_by(2).collect();
     let action = format!("{}/{}/{verb}", segments[0], types.join("/"));
-    match items(&role["Actions"]).iter().any(|granted| granted.as_str().unwrap().eq_ignore_ascii_case(&action)) {
+    match items(&role["Actions"])
+        .iter()
+        .any(|granted| granted.as_str().unwrap().eq_ignore_ascii_case(&action))
+    {
         true => Ok(()),
-        false => Err(error(403, "AuthorizationFailed", &format!("The client may not perform {action}."))),
+        false => {
+            Err(error(403, "AuthorizationFailed", &format!("The client may not perform {action}.")))
+        }
     }
 }
 
@@ -146,20 +185,26 @@ impl World {
     fn page(&self, request: &Request, all: &[Value]) -> Response {
         let (link, start) = request.path.split_once("&$skiptoken=").unwrap_or((&request.path, "0"));
         let start: usize = start.parse().unwrap();
-        let mut page = json!({ "value": Vec::from_iter(all.iter().skip(start).take(self.page_size)) });
+        let mut page =
+            json!({ "value": Vec::from_iter(all.iter().skip(start).take(self.page_size)) });
         // AKS ends every list with an empty page.
         let is_open_ended = request.path.contains("/agentPools") && start < all.len();
         if is_open_ended || start + self.page_size < all.len() {
-            page["nextLink"] = format!("{}{link}&$skiptoken={}", self.endpoint, start + self.page_size).into();
+            page["nextLink"] =
+                format!("{}{link}&$skiptoken={}", self.endpoint, start + self.page_size).into();
         }
         Response::json(200, &page)
     }
 
     pub(super) fn operation_link(&self, provider: &str, operation: usize) -> String {
-        let path =
-            format!("subscriptions/{SUBSCRIPTION}/providers/{provider}/locations/{LOCATION}/operations/{operation}");
+        let path = format!(
+            "subscriptions/{SUBSCRIPTION}/providers/{provider}/locations/{LOCATION}/operations/{operation}"
+        );
         let version = if provider == "Microsoft.Compute" { "2024-07-01" } else { "2016-03-30" };
         let (certificate, signature) = ("certificate".repeat(240), "signature".repeat(38));
-        format!("{}/{path}?api-version={version}&t=1&c={certificate}&s={signature}&h=digest", self.endpoint)
+        format!(
+            "{}/{path}?api-version={version}&t=1&c={certificate}&s={signature}&h=digest",
+            self.endpoint
+        )
     }
 }

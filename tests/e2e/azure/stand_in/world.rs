@@ -23,7 +23,8 @@ pub enum Leftover {
     CountAndCapacity,
 }
 
-/// What a VirtualMachines pool's `virtualMachineNodesStatus` counts. No source settles it for a failed scale-up.
+/// What a VirtualMachines pool's `virtualMachineNodesStatus` counts. No source settles it for a
+/// failed scale-up.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum NodesStatus {
     Absent,
@@ -31,7 +32,8 @@ pub enum NodesStatus {
     RequestedCount,
 }
 
-/// Where an accepted deletion names its outcome. AKS's spec has only the second, and its recordings both.
+/// Where an accepted deletion names its outcome. AKS's spec has only the second, and its recordings
+/// both.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Links {
     Both,
@@ -103,7 +105,10 @@ impl World {
     /// Creates the group with its first VMs, a day old, and their nodes.
     pub fn add(&mut self, group: Group) {
         if let Some(name) = group.pool_name() {
-            self.pools.entry(name).or_insert_with(|| Pool::new(&group)).set_count(&group, group.size);
+            self.pools
+                .entry(name)
+                .or_insert_with(|| Pool::new(&group))
+                .set_count(&group, group.size);
         }
         self.fleets.push(Fleet::new(group));
         let f = self.fleets.len() - 1;
@@ -165,8 +170,13 @@ impl World {
         let operation = self.new_operation();
         let fleet = &mut self.fleets[f];
         if let Some(earlier) = fleet.operation.replace(operation) {
-            self.operations[earlier] = json!({ "status": "Canceled", "error": { "code": "OperationPreempted" } });
-            fleet.vms.iter_mut().filter(|vm| vm.state == "Deleting").for_each(|vm| vm.state = "Succeeded");
+            self.operations[earlier] =
+                json!({ "status": "Canceled", "error": { "code": "OperationPreempted" } });
+            fleet
+                .vms
+                .iter_mut()
+                .filter(|vm| vm.state == "Deleting")
+                .for_each(|vm| vm.state = "Succeeded");
         }
         fleet.state = "Updating";
         fleet.is_deleting = false;
@@ -188,7 +198,14 @@ impl World {
         let fleet = &mut self.fleets[f];
         while (fleet.vms.len() as u64) < fleet.capacity && fleet.group.supply != Supply::Nothing {
             let (number, size) = (fleet.made, fleet.group.vm_size);
-            let vm = Vm { number, state: "Creating", power: None, failure: None, created: created.clone(), size };
+            let vm = Vm {
+                number,
+                state: "Creating",
+                power: None,
+                failure: None,
+                created: created.clone(),
+                size,
+            };
             self.ledger.created.push(fleet.node_name(&vm));
             fleet.vms.push(vm);
             fleet.made += 1;
@@ -205,7 +222,8 @@ impl World {
         fleet.error = error;
         if let Some(operation) = fleet.operation.take() {
             let error = error.map(|code| json!({ "code": code, "message": ERROR_MESSAGE }));
-            self.operations[operation] = merged(json!({ "status": fleet.state }), json!({ "error": error }));
+            self.operations[operation] =
+                merged(json!({ "status": fleet.state }), json!({ "error": error }));
         }
     }
 
@@ -268,7 +286,8 @@ impl World {
 fn boot(kube: &Kube, fleet: &Fleet, vm: &Vm) {
     let size = size_named(vm.size);
     let id = fleet.vm_id(vm).replace(RESOURCE_GROUP, &RESOURCE_GROUP.to_lowercase());
-    let mut labels = json!({ "group": fleet.group.name, "topology.kubernetes.io/region": LOCATION });
+    let mut labels =
+        json!({ "group": fleet.group.name, "topology.kubernetes.io/region": LOCATION });
     if let Some(pool) = fleet.group.pool_name() {
         labels["kubernetes.azure.com/agentpool"] = pool.into();
         labels["kubernetes.azure.com/cluster"] = RESOURCE_GROUP.into();

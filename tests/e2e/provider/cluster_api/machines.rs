@@ -1,4 +1,5 @@
-//! What happens to Machines between passes: deletions that wait, health checks, errors, and other writers.
+//! What happens to Machines between passes: deletions that wait, health checks, errors, and other
+//! writers.
 
 use serde_json::json;
 
@@ -44,7 +45,8 @@ fn pods_go_to_a_healthy_group_though_a_health_check_keeps_renewing_the_stuck_mac
     }
     cluster.deploy("shop", 1, "3", json!({}));
     cluster.await_pods(0, 1);
-    // The API server dates Machines by real time, so the passes start in the past and the last Machine is new.
+    // The API server dates Machines by real time, so the passes start in the past and the last
+    // Machine is new.
     cluster.proxy.shift(-20);
     for stuck in ["a-1", "a-2"] {
         assert_eq!(cluster.run("").exits(0).actions(), [""; 0], "{stuck} may still come");
@@ -77,9 +79,14 @@ fn a_lack_of_capacity_sends_the_pods_to_another_group_at_once() {
     for kind in [Kind::Deployment, Kind::PoolWithMachines] {
         let cluster = failing_with(kind, "InsufficientInstanceCapacity");
         assert!(
-            cluster.run("status").exits(0).report["attention"].to_string().contains("InsufficientInstanceCapacity")
+            cluster.run("status").exits(0).report["attention"]
+                .to_string()
+                .contains("InsufficientInstanceCapacity")
         );
-        assert_eq!(cluster.run("").exits(0).actions(), ["undo-scale-up a 1->0 done", "scale-up b 0->1 done"]);
+        assert_eq!(
+            cluster.run("").exits(0).actions(),
+            ["undo-scale-up a 1->0 done", "scale-up b 0->1 done"]
+        );
         cluster.capi.reconcile();
         cluster.await_pods(1, 0);
     }
@@ -89,7 +96,10 @@ fn a_lack_of_capacity_sends_the_pods_to_another_group_at_once() {
 fn another_error_of_the_provider_is_shown_while_the_machine_is_awaited() {
     let cluster = failing_with(Kind::Deployment, "InvalidAMIID.NotFound");
     for command in ["", "status", "explain group/a"] {
-        assert!(cluster.run(command).exits(0).stdout.contains("InvalidAMIID.NotFound"), "{command}");
+        assert!(
+            cluster.run(command).exits(0).stdout.contains("InvalidAMIID.NotFound"),
+            "{command}"
+        );
     }
     assert_eq!((cluster.capi.size("a"), cluster.capi.size("b")), (1, 0));
 }
@@ -98,7 +108,10 @@ fn another_error_of_the_provider_is_shown_while_the_machine_is_awaited() {
 fn marks_that_cluster_api_has_yet_to_act_on_cost_no_other_node_its_timer() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 3));
-    assert_eq!(cluster.run(&format!("{AT_ONCE} --max-scale-down-parallelism=1")).cleanly().actions().len(), 4);
+    assert_eq!(
+        cluster.run(&format!("{AT_ONCE} --max-scale-down-parallelism=1")).cleanly().actions().len(),
+        4
+    );
     assert_eq!(cluster.capi.marked_machines(), ["web-1"]);
 
     assert_eq!(cluster.run("").cleanly().actions(), [""; 0]);
@@ -113,11 +126,20 @@ fn a_tool_that_puts_the_size_back_is_named() {
     cluster.await_pods(0, 1);
     cluster.run("").cleanly();
     let groups = cluster.capi.collection("MachineDeployment");
-    cluster.kube.patch(&groups, "web?fieldManager=gitops", json!({ "spec": { "replicas": 0 } })).unwrap();
+    cluster
+        .kube
+        .patch(&groups, "web?fieldManager=gitops", json!({ "spec": { "replicas": 0 } }))
+        .unwrap();
 
     let attention = cluster.run("status").exits(0).report["attention"].to_string();
-    assert!(attention.contains("gitops set the group's size to 0 after the scale-up from 0 to 1"), "{attention}");
+    assert!(
+        attention.contains("gitops set the group's size to 0 after the scale-up from 0 to 1"),
+        "{attention}"
+    );
     let run = cluster.run("").exits(0);
-    assert_eq!((run.errors(), run.actions()), (vec!["other-owner web".into()], vec!["scale-up web 0->1 done".into()]));
+    assert_eq!(
+        (run.errors(), run.actions()),
+        (vec!["other-owner web".into()], vec!["scale-up web 0->1 done".into()])
+    );
     cluster.run("").cleanly();
 }

@@ -26,7 +26,8 @@ fn the_size_is_lowered_exactly_once_and_after_the_drain() {
     let run = cluster.run(AT_ONCE).cleanly();
     assert_eq!(run.actions(), ["drain-node pool-1 done", "remove-nodes pool 2->1 done"]);
     let eviction = run.requests.iter().position(|request| request.is("POST", "/eviction")).unwrap();
-    let lowering = run.requests.iter().position(|request| request.json()["spec"]["replicas"] == 1).unwrap();
+    let lowering =
+        run.requests.iter().position(|request| request.json()["spec"]["replicas"] == 1).unwrap();
     assert!(eviction < lowering);
 
     // The provider is slow, and the node is still there.
@@ -37,7 +38,10 @@ fn the_size_is_lowered_exactly_once_and_after_the_drain() {
     cluster.capi.reconcile();
     cluster.run(AT_ONCE).cleanly();
     let ledger = cluster.capi.ledger();
-    assert_eq!((cluster.capi.size("pool"), ledger.deleted, ledger.killed_pods), (1, vec!["pool-1".into()], vec![]));
+    assert_eq!(
+        (cluster.capi.size("pool"), ledger.deleted, ledger.killed_pods),
+        (1, vec!["pool-1".into()], vec![])
+    );
 }
 
 #[test]
@@ -45,7 +49,10 @@ fn with_a_machine_that_machine_is_marked() {
     let cluster = pool_with_spare(Kind::PoolWithMachines, "pool-2");
     let run = cluster.run(AT_ONCE).cleanly();
     assert!(!run.stdout.contains("providerPicksVictim"));
-    assert_eq!((cluster.capi.size("pool"), cluster.capi.marked_machines()), (1, vec!["pool-2".into()]));
+    assert_eq!(
+        (cluster.capi.size("pool"), cluster.capi.marked_machines()),
+        (1, vec!["pool-2".into()])
+    );
 }
 
 #[test]
@@ -59,7 +66,13 @@ fn a_pool_that_is_not_known_to_obey_the_mark_keeps_its_size_while_a_node_is_prot
     assert!(cluster.run(AT_ONCE).cleanly().stdout.contains("providerPicksVictim"));
     assert_eq!(cluster.capi.marked_machines(), ["pool-2"], "it might obey");
     cluster.capi.reconcile();
-    assert!(cluster.run(AT_ONCE).exits(0).stdout.contains("the provider removed pool-1 instead of pool-2"));
+    assert!(
+        cluster
+            .run(AT_ONCE)
+            .exits(0)
+            .stdout
+            .contains("the provider removed pool-1 instead of pool-2")
+    );
     assert_eq!((cluster.marks("pool-2"), cluster.capi.marked_machines()), (vec![], vec![]));
 }
 
@@ -68,7 +81,11 @@ fn a_node_that_the_pool_no_longer_lists_costs_it_no_replica() {
     let cluster = pool_with_spare(Kind::PoolWithoutMachines, "pool-1");
     let (kube, pools) = (cluster.kube.clone(), cluster.capi.collection("MachinePool"));
     cluster.proxy.before("POST", "/eviction", move || {
-        kube.patch(&pools, "pool", json!({ "spec": { "providerIDList": ["test:///pool-2", "test:///pool-3"] } }));
+        kube.patch(
+            &pools,
+            "pool",
+            json!({ "spec": { "providerIDList": ["test:///pool-2", "test:///pool-3"] } }),
+        );
     });
 
     assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["machine-missing pool-1"]);
@@ -84,7 +101,10 @@ fn for_other_kinds_a_missing_machine_is_an_error_for_that_node_alone() {
     cluster.capi.lose_machine("web-1");
 
     assert_eq!(cluster.run(AT_ONCE).exits(0).errors(), ["machine-missing web-1"]);
-    assert_eq!((cluster.capi.size("web"), cluster.capi.size("other"), cluster.marks("web-1")), (2, 0, vec![]));
+    assert_eq!(
+        (cluster.capi.size("web"), cluster.capi.size("other"), cluster.marks("web-1")),
+        (2, 0, vec![])
+    );
 }
 
 #[test]
@@ -99,8 +119,7 @@ fn it_holds_back_while_another_node_of_the_pool_is_protected() {
     holds_back();
 
     cluster.kube.annotate(NODES, "pool-1", opt_out, "false");
-    let pinned =
-        json!({ "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } } });
+    let pinned = json!({ "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } } });
     cluster.bare_pod("pool-1", "pinned", "", pinned);
     cluster.await_pods(3, 0);
     holds_back();
@@ -108,7 +127,9 @@ fn it_holds_back_while_another_node_of_the_pool_is_protected() {
     cluster.kube.delete(PODS, "pinned");
     cluster.await_pods(2, 0);
     let kube = cluster.kube.clone();
-    cluster.proxy.before("POST", "/eviction", move || kube.annotate(NODES, "pool-1", opt_out, "true"));
+    cluster
+        .proxy
+        .before("POST", "/eviction", move || kube.annotate(NODES, "pool-1", opt_out, "true"));
     cluster.run(AT_ONCE).cleanly();
     assert_eq!(cluster.capi.size("pool"), 2, "protection that comes during the drain counts too");
 }

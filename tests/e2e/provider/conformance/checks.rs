@@ -68,17 +68,24 @@ impl Subject<'_> {
 
         let again = self.refresh(&group.id).unwrap();
         assert_eq!((&again.revision, again.target_size), (&group.revision, group.target_size));
-        assert_eq!((&again.instances, again.capabilities()), (&group.instances, group.capabilities()));
+        assert_eq!(
+            (&again.instances, again.capabilities()),
+            (&group.instances, group.capabilities())
+        );
         assert!(self.refresh(&format!("{}-absent", group.id)).is_err());
 
         let hints = registry::hints(&inventory, &group.id);
-        assert_eq!([hints.describe.is_some(), hints.delete_instances.is_some()], [self.has_hints; 2]);
+        assert_eq!(
+            [hints.describe.is_some(), hints.delete_instances.is_some()],
+            [self.has_hints; 2]
+        );
     }
 
     fn state_is_stored_and_a_stale_write_changes_nothing(&self) {
         let stale = self.observe();
         let state = GroupState::default().fenced(&stale);
-        let revision = self.runtime.block_on(self.provider.write(&stale, &Change::Remember, &state)).unwrap();
+        let revision =
+            self.runtime.block_on(self.provider.write(&stale, &Change::Remember, &state)).unwrap();
         let stored = self.refresh(&stale.id).unwrap();
         assert_ne!(revision, stale.revision);
         assert_eq!((&stored.revision, &stored.state), (&revision, &Stored::Valid(state)));
@@ -90,14 +97,27 @@ impl Subject<'_> {
             Change::Replace { instances: instances.clone() },
             Change::Decrease { to: 2, instances: instances.clone() },
         ] {
-            assert_eq!(self.write(&stale, &change).unwrap_err().kind, FailureKind::Conflict, "{change:?}");
+            assert_eq!(
+                self.write(&stale, &change).unwrap_err().kind,
+                FailureKind::Conflict,
+                "{change:?}"
+            );
         }
         let after = self.settled();
-        assert_eq!((after.target_size, node_names(&after), &after.state), (3, node_names(&stale), &stored.state));
+        assert_eq!(
+            (after.target_size, node_names(&after), &after.state),
+            (3, node_names(&stale), &stored.state)
+        );
 
         // The scale-down may have marked its instance before it met the conflict.
         self.write(&after, &Change::Unmark { instances }).unwrap();
-        assert!(self.refresh(&stale.id).unwrap().instances.iter().all(|instance| instance.mark.is_none()));
+        assert!(
+            self.refresh(&stale.id)
+                .unwrap()
+                .instances
+                .iter()
+                .all(|instance| instance.mark.is_none())
+        );
     }
 
     fn a_scale_up_is_stored_with_its_state(&self) {
@@ -116,18 +136,32 @@ impl Subject<'_> {
     fn a_scale_down_takes_only_what_it_names(&self) {
         let before = self.observe();
         let named = middle_instance(&before);
-        // A provider that deletes by id must ignore a size that is out of date, and a repeat of the request.
+        // A provider that deletes by id must ignore a size that is out of date, and a repeat of the
+        // request.
         let deletes_by_id = before.capabilities().deletes_by_id;
-        let change = Change::Decrease { to: if deletes_by_id { 1 } else { 3 }, instances: vec![named.id.clone()] };
+        let change = Change::Decrease {
+            to: if deletes_by_id { 1 } else { 3 },
+            instances: vec![named.id.clone()],
+        };
         self.write(&before, &change).unwrap();
-        if deletes_by_id && let Err(failure) = self.write(&self.refresh(&before.id).unwrap(), &change) {
-            assert_eq!(failure.kind, FailureKind::Throttled, "only a busy cloud may refuse: {failure:?}");
+        if deletes_by_id
+            && let Err(failure) = self.write(&self.refresh(&before.id).unwrap(), &change)
+        {
+            assert_eq!(
+                failure.kind,
+                FailureKind::Throttled,
+                "only a busy cloud may refuse: {failure:?}"
+            );
         }
 
         let after = self.settled();
         assert_eq!((after.target_size, after.instances.len()), (3, 3));
         assert!(node_names(&after).is_subset(&node_names(&before)));
-        assert!(named.anonymous || after.instance(&named.id).is_none(), "{} is still there", named.id);
+        assert!(
+            named.anonymous || after.instance(&named.id).is_none(),
+            "{} is still there",
+            named.id
+        );
     }
 
     fn replaces_deleted_instances_only_if_it_says_so(&self) {
@@ -154,9 +188,16 @@ impl Subject<'_> {
         let after = self.settled();
         if before.capabilities().cancels_placeholders {
             outcome.unwrap();
-            assert_eq!((after.target_size, node_names(&after)), (before.target_size, node_names(&before)));
+            assert_eq!(
+                (after.target_size, node_names(&after)),
+                (before.target_size, node_names(&before))
+            );
         } else {
-            assert_eq!(after.target_size, before.target_size + 1, "a bare number must never be lowered");
+            assert_eq!(
+                after.target_size,
+                before.target_size + 1,
+                "a bare number must never be lowered"
+            );
             assert!(node_names(&after).is_superset(&node_names(&before)));
         }
     }

@@ -45,8 +45,12 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(cluster: &TestCluster, discovery: &str) -> Self {
-        let kubeconfig = cluster.plane.kubeconfig("autoscale", &cluster.proxy.url(), AUTOSCALE_TOKEN);
-        let variables = BTreeMap::from([("AUTOSCALE_NODE_GROUP_AUTO_DISCOVERY".to_owned(), discovery.to_owned())]);
+        let kubeconfig =
+            cluster.plane.kubeconfig("autoscale", &cluster.proxy.url(), AUTOSCALE_TOKEN);
+        let variables = BTreeMap::from([(
+            "AUTOSCALE_NODE_GROUP_AUTO_DISCOVERY".to_owned(),
+            discovery.to_owned(),
+        )]);
         let mut layers = Layers::default();
         layers.add_environment(&variables).unwrap();
         let settings = layers.settings().unwrap();
@@ -63,7 +67,13 @@ impl Connection {
     pub fn check(&self, provider: &dyn Provider, settle: &dyn Fn()) {
         let cluster = LiveCluster { api: &self.api, priorities_namespace: None, own_pod: None };
         let nodes = || self.runtime.block_on(cluster.nodes()).unwrap();
-        check(&Subject { runtime: &self.runtime, provider, nodes: &nodes, settle, has_hints: true });
+        check(&Subject {
+            runtime: &self.runtime,
+            provider,
+            nodes: &nodes,
+            settle,
+            has_hints: true,
+        });
     }
 }
 

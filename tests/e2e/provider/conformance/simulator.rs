@@ -28,7 +28,13 @@ fn check_kind(kind: &str) {
             runtime.block_on(world.sleep(Span::minutes(10)));
         }
     };
-    check(&Subject { runtime: &runtime, provider: &world, nodes: &nodes, settle: &settle, has_hints: false });
+    check(&Subject {
+        runtime: &runtime,
+        provider: &world,
+        nodes: &nodes,
+        settle: &settle,
+        has_hints: false,
+    });
 }
 
 #[test]

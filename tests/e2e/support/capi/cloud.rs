@@ -40,7 +40,12 @@ pub struct Cloud {
 impl Cloud {
     pub fn new(workload: &Kube) -> Self {
         let workload = workload.clone();
-        Self { workload, vms: RefCell::default(), machine_names: RefCell::default(), ledger: RefCell::default() }
+        Self {
+            workload,
+            vms: RefCell::default(),
+            machine_names: RefCell::default(),
+            ledger: RefCell::default(),
+        }
     }
 
     pub fn ledger(&self) -> Ledger {
@@ -56,23 +61,34 @@ impl Cloud {
     }
 
     pub fn name_of(&self, machine: &str) -> Option<String> {
-        self.machine_names.borrow().iter().find(|(_, known)| *known == machine).map(|(name, _)| name.clone())
+        self.machine_names
+            .borrow()
+            .iter()
+            .find(|(_, known)| *known == machine)
+            .map(|(name, _)| name.clone())
     }
 
     /// Returns its name, which is also its Machine's unless that has one already.
     pub fn create(&self, group: &Group, machine: Option<&str>) -> String {
         let created = &mut self.ledger.borrow_mut().created;
-        let is_of_group = |name: &&String| name.rsplit_once('-').is_some_and(|(prefix, _)| prefix == group.name);
+        let is_of_group =
+            |name: &&String| name.rsplit_once('-').is_some_and(|(prefix, _)| prefix == group.name);
         let name = format!("{}-{}", group.name, created.iter().filter(is_of_group).count() + 1);
         created.push(name.clone());
         let machine = machine.unwrap_or(&name).to_owned();
         self.machine_names.borrow_mut().insert(name.clone(), machine.clone());
-        self.vms.borrow_mut().push(Vm { name: name.clone(), group: group.name, machine, has_booted: false });
+        self.vms.borrow_mut().push(Vm {
+            name: name.clone(),
+            group: group.name,
+            machine,
+            has_booted: false,
+        });
         name
     }
 
     pub fn has_stock(&self, group: &Group) -> bool {
-        self.vms.borrow().iter().filter(|vm| vm.group == group.name && vm.has_booted).count() < group.stock
+        self.vms.borrow().iter().filter(|vm| vm.group == group.name && vm.has_booted).count()
+            < group.stock
     }
 
     pub fn boot(&self, group: &Group, name: &str, annotations: Value) {
@@ -113,12 +129,18 @@ impl Cloud {
     }
 
     pub fn provider_ids(&self, group: &Group) -> Vec<String> {
-        self.vms_of(group).iter().filter(|vm| vm.has_booted).map(|vm| provider_id(&vm.name)).collect()
+        self.vms_of(group)
+            .iter()
+            .filter(|vm| vm.has_booted)
+            .map(|vm| provider_id(&vm.name))
+            .collect()
     }
 
     /// Whether a disruption budget forbids evicting one of the node's pods.
     pub fn is_held_by_budget(&self, node: &str) -> bool {
-        kubelet::workload_on(&self.workload, node).iter().any(|pod| !self.evict(pod, json!(["All"])))
+        kubelet::workload_on(&self.workload, node)
+            .iter()
+            .any(|pod| !self.evict(pod, json!(["All"])))
     }
 
     /// False if a budget forbids it.

@@ -1,8 +1,8 @@
 //! Runs Cluster API's real core manager, where `CLUSTER_API_MANAGER` names its binary and
 //! `CLUSTER_API_CONFIG` its `config` folder.
 //!
-//! It runs twice. One process serves the webhooks, all the time. The other runs the controllers, and is
-//! stopped between reconciles, so that a test decides when they act.
+//! It runs twice. One process serves the webhooks, all the time. The other runs the controllers,
+//! and is stopped between reconciles, so that a test decides when they act.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,9 @@ pub struct Manager {
 fn configured() -> Option<(PathBuf, PathBuf)> {
     let path = |name: &str| {
         let given = env::var_os(name).filter(|path| !path.is_empty())?;
-        Some(fs::canonicalize(&given).unwrap_or_else(|error| panic!("{name} is {given:?}: {error}")))
+        Some(
+            fs::canonicalize(&given).unwrap_or_else(|error| panic!("{name} is {given:?}: {error}")),
+        )
     };
     match (path("CLUSTER_API_MANAGER"), path("CLUSTER_API_CONFIG")) {
         (Some(binary), Some(config)) => Some((binary, config)),
@@ -41,11 +43,15 @@ fn configured() -> Option<(PathBuf, PathBuf)> {
 }
 
 /// True if the calling test must end now. It says so past the test harness, which would hide it.
-#[expect(clippy::explicit_write, reason = "the harness hides what eprintln! prints in a test that passes")]
+#[expect(
+    clippy::explicit_write,
+    reason = "the harness hides what eprintln! prints in a test that passes"
+)]
 pub fn skips_under_real_controllers(reason: &str) -> bool {
     let is_real = configured().is_some();
     if is_real {
-        writeln!(std::io::stderr(), "SKIPPED {}: {reason}", std::thread::current().name().unwrap()).unwrap();
+        writeln!(std::io::stderr(), "SKIPPED {}: {reason}", std::thread::current().name().unwrap())
+            .unwrap();
     }
     is_real
 }
@@ -58,8 +64,7 @@ impl Manager {
         fs::write(plane.directory.join("tls.crt"), identity.cert.pem()).unwrap();
         fs::write(plane.directory.join("tls.key"), identity.signing_key.serialize_pem()).unwrap();
         let authority = ByteString(identity.cert.pem().into_bytes());
-        let endpoint =
-            |path: &str| json!({ "url": format!("https://127.0.0.1:{webhook_port}{path}"), "caBundle": authority });
+        let endpoint = |path: &str| json!({ "url": format!("https://127.0.0.1:{webhook_port}{path}"), "caBundle": authority });
         install_crds(plane, &config, &endpoint("/convert"));
         install_webhooks(plane, &config, &endpoint);
         install_deletion_hold(plane);
@@ -72,19 +77,29 @@ impl Manager {
              --clustercache-client-qps=200 --clustercache-client-burst=400",
             plane.kubeconfig("admin", &plane.url, ADMIN_TOKEN).display()
         );
-        let flags = format!("{common} --namespace=kube-public --webhook-port={webhook_port} --diagnostics-address=0");
+        let flags = format!(
+            "{common} --namespace=kube-public --webhook-port={webhook_port} --diagnostics-address=0"
+        );
         plane.spawn_program("cluster-api-webhooks", &binary, &flags);
         let probe = super::provider::cluster_object("probe");
-        wait_until(&format!("Cluster API's webhooks answer (logs in {})", plane.directory.display()), || {
-            let path = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/clusters?dryRun=All";
-            plane.admin.request("POST", path, Some(&probe)).unwrap().0 == 201
-        });
+        wait_until(
+            &format!("Cluster API's webhooks answer (logs in {})", plane.directory.display()),
+            || {
+                let path = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/clusters?dryRun=All";
+                plane.admin.request("POST", path, Some(&probe)).unwrap().0 == 201
+            },
+        );
 
         let metrics = format!("127.0.0.1:{metrics_port}");
-        let flags =
-            format!("{common} --namespace=default --webhook-port={unused_port} --diagnostics-address={metrics}");
+        let flags = format!(
+            "{common} --namespace=default --webhook-port={unused_port} --diagnostics-address={metrics}"
+        );
         let controllers = plane.spawn_program("cluster-api-controllers", &binary, &flags);
-        Some(Self { controllers, metrics_url: format!("http://{metrics}/metrics"), client: plane.admin.client.clone() })
+        Some(Self {
+            controllers,
+            metrics_url: format!("http://{metrics}/metrics"),
+            client: plane.admin.client.clone(),
+        })
     }
 
     pub(super) fn resume(&self) {
@@ -97,15 +112,21 @@ impl Manager {
 
     /// Whether no controller is at work or has work queued.
     pub(super) fn is_idle(&self) -> bool {
-        let Ok(page) = self.client.get(&self.metrics_url).send().and_then(|reply| reply.text()) else { return false };
-        let is_gauge =
-            |line: &&str| line.starts_with("controller_runtime_active_workers") || line.starts_with("workqueue_depth");
+        let Ok(page) = self.client.get(&self.metrics_url).send().and_then(|reply| reply.text())
+        else {
+            return false;
+        };
+        let is_gauge = |line: &&str| {
+            line.starts_with("controller_runtime_active_workers")
+                || line.starts_with("workqueue_depth")
+        };
         page.lines().filter(is_gauge).all(|line| line.ends_with(" 0"))
     }
 }
 
 fn documents(path: &Path) -> Vec<Value> {
-    let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let text =
+        fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     serde_saphyr::from_multiple(&text).unwrap()
 }
 
@@ -114,7 +135,8 @@ fn install_crds(plane: &ControlPlane, config: &Path, conversion: &Value) {
     for file in fs::read_dir(config.join("crd/bases")).unwrap() {
         for mut crd in documents(&file.unwrap().path()) {
             if items(&crd["spec"]["versions"]).len() > 1 {
-                let webhook = json!({ "conversionReviewVersions": ["v1"], "clientConfig": conversion });
+                let webhook =
+                    json!({ "conversionReviewVersions": ["v1"], "clientConfig": conversion });
                 crd["spec"]["conversion"] = json!({ "strategy": "Webhook", "webhook": webhook });
             }
             all.push(crd);
@@ -125,7 +147,11 @@ fn install_crds(plane: &ControlPlane, config: &Path, conversion: &Value) {
     }
     wait_until("Cluster API's CRDs are established", || {
         let is_established = |it: &Value| it["type"] == "Established" && it["status"] == "True";
-        plane.admin.list(crds::CRDS).iter().all(|crd| items(&crd["status"]["conditions"]).iter().any(is_established))
+        plane
+            .admin
+            .list(crds::CRDS)
+            .iter()
+            .all(|crd| items(&crd["status"]["conditions"]).iter().any(is_established))
     });
 }
 
@@ -137,23 +163,28 @@ fn install_webhooks(plane: &ControlPlane, config: &Path, endpoint: &impl Fn(&str
             // Tests break a group by clearing its size, which this webhook would put back.
             if path.starts_with("/mutate") && path.ends_with("-machinedeployment") {
                 let expression = "oldObject == null || has(object.spec.replicas)";
-                webhook["matchConditions"] = json!([{ "name": "size-is-not-cleared", "expression": expression }]);
+                webhook["matchConditions"] =
+                    json!([{ "name": "size-is-not-cleared", "expression": expression }]);
             }
         }
-        let collection = format!("{ADMISSION}/{}", crds::plural(configuration["kind"].as_str().unwrap()));
+        let collection =
+            format!("{ADMISSION}/{}", crds::plural(configuration["kind"].as_str().unwrap()));
         plane.admin.create(&collection, configuration);
     }
 }
 
 fn install_deletion_hold(plane: &ControlPlane) {
     let rule = json!({ "apiGroups": ["cluster.x-k8s.io"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["machines"] });
-    let constraints =
-        json!({ "resourceRules": [rule], "namespaceSelector": { "matchLabels": { HOLD_DELETIONS: "true" } } });
-    let policy = json!({ "matchConstraints": constraints, "validations": [{ "expression": "false" }] });
+    let constraints = json!({ "resourceRules": [rule], "namespaceSelector": { "matchLabels": { HOLD_DELETIONS: "true" } } });
+    let policy =
+        json!({ "matchConstraints": constraints, "validations": [{ "expression": "false" }] });
     let binding = json!({ "policyName": HOLD_DELETIONS, "validationActions": ["Deny"] });
-    for (plural, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
-        plane
-            .admin
-            .create(&format!("{ADMISSION}/{plural}"), json!({ "metadata": { "name": HOLD_DELETIONS }, "spec": spec }));
+    for (plural, spec) in
+        [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)]
+    {
+        plane.admin.create(
+            &format!("{ADMISSION}/{plural}"),
+            json!({ "metadata": { "name": HOLD_DELETIONS }, "spec": spec }),
+        );
     }
 }

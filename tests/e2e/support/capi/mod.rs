@@ -1,5 +1,5 @@
-//! Cluster API's objects, and its controllers: a stand-in, or the real ones where [`manager`] finds them.
-//! Either way they act only while a test calls [`Capi::reconcile`].
+//! Cluster API's objects, and its controllers: a stand-in, or the real ones where [`manager`] finds
+//! them. Either way they act only while a test calls [`Capi::reconcile`].
 
 mod cloud;
 pub mod manager;
@@ -41,7 +41,9 @@ impl Kind {
         match self {
             Self::Deployment => "MachineDeployment",
             Self::Set => "MachineSet",
-            Self::PoolWithMachines | Self::PoolThatIgnoresMarks | Self::PoolWithoutMachines => "MachinePool",
+            Self::PoolWithMachines | Self::PoolThatIgnoresMarks | Self::PoolWithoutMachines => {
+                "MachinePool"
+            }
         }
     }
 
@@ -58,8 +60,8 @@ impl Kind {
     }
 }
 
-/// Its machines and nodes are named `NAME-1`, `NAME-2`, ..., and its nodes are labelled `group=NAME`.
-/// [`Capi::machine`] gives the name of a machine's Machine.
+/// Its machines and nodes are named `NAME-1`, `NAME-2`, ..., and its nodes are labelled
+/// `group=NAME`. [`Capi::machine`] gives the name of a machine's Machine.
 #[derive(Clone)]
 pub struct Group {
     pub name: &'static str,
@@ -79,7 +81,17 @@ pub struct Group {
 
 pub fn group(name: &'static str, size: u64) -> Group {
     let (object, node) = (json!({}), json!({}));
-    Group { name, kind: Kind::Deployment, size, min: 0, max: 10, stock: usize::MAX, error: None, object, node }
+    Group {
+        name,
+        kind: Kind::Deployment,
+        size,
+        min: 0,
+        max: 10,
+        stock: usize::MAX,
+        error: None,
+        object,
+        node,
+    }
 }
 
 impl Group {
@@ -113,7 +125,9 @@ pub struct Capi {
 impl Capi {
     /// With the real controllers if the management plane has started them.
     pub fn on(management: &ControlPlane, workload: &Kube, version: &'static str) -> Self {
-        let Some(manager) = &management.cluster_api else { return Self::new(&management.admin, workload, version) };
+        let Some(manager) = &management.cluster_api else {
+            return Self::new(&management.admin, workload, version);
+        };
         let capi = Self::empty(&management.admin, workload, version, Some(manager.clone()));
         capi.start_afresh(management);
         capi
@@ -133,13 +147,28 @@ impl Capi {
         for kind in crds::INFRASTRUCTURE_KINDS {
             management.delete_all(&crds::infrastructure(kind));
         }
-        capi.create("Cluster", json!({ "metadata": { "name": "test" }, "spec": { "paused": false } }));
+        capi.create(
+            "Cluster",
+            json!({ "metadata": { "name": "test" }, "spec": { "paused": false } }),
+        );
         capi
     }
 
-    fn empty(management: &Kube, workload: &Kube, version: &'static str, manager: Option<Manager>) -> Self {
+    fn empty(
+        management: &Kube,
+        workload: &Kube,
+        version: &'static str,
+        manager: Option<Manager>,
+    ) -> Self {
         let (management, cloud) = (management.clone(), Cloud::new(workload));
-        Self { management, workload: workload.clone(), version, manager, groups: RefCell::default(), cloud }
+        Self {
+            management,
+            workload: workload.clone(),
+            version,
+            manager,
+            groups: RefCell::default(),
+            cloud,
+        }
     }
 
     /// The real CRDs serve both versions, so a pass must be told to use the older.
@@ -152,7 +181,8 @@ impl Capi {
     }
 
     pub fn create(&self, kind: &str, object: Value) -> Value {
-        let header = json!({ "apiVersion": format!("cluster.x-k8s.io/{}", self.version), "kind": kind });
+        let header =
+            json!({ "apiVersion": format!("cluster.x-k8s.io/{}", self.version), "kind": kind });
         self.management.create(&self.collection(kind), merged(header, object))
     }
 
@@ -167,8 +197,7 @@ impl Capi {
             MAX_SIZE: group.max.to_string(),
             "capacity.cluster-autoscaler.kubernetes.io/labels": format!("group={}", group.name),
         });
-        let object =
-            json!({ "metadata": { "name": group.name, "annotations": annotations }, "spec": self.spec(&group) });
+        let object = json!({ "metadata": { "name": group.name, "annotations": annotations }, "spec": self.spec(&group) });
         self.create(group.kind.name(), merged(object, group.object.clone()));
         self.groups.borrow_mut().insert(group.name, group);
         self.reconcile();
@@ -184,24 +213,33 @@ impl Capi {
     }
 
     fn create_infrastructure(&self, kind: &str, object: Value) {
-        let header = json!({ "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": kind });
+        let header =
+            json!({ "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": kind });
         self.management.create(&crds::infrastructure(kind), merged(header, object));
     }
 
     pub fn set_template_status(&self, name: &str, status: Value) {
         let kind = self.groups.borrow()[name].kind.infrastructure();
-        self.management.patch(&crds::infrastructure(kind), name, json!({ "status": status })).unwrap();
+        self.management
+            .patch(&crds::infrastructure(kind), name, json!({ "status": status }))
+            .unwrap();
     }
 
-    /// Gives a MachineDeployment the template `NAME-next`. The rollout stalls after one new machine, whose
-    /// Node is ready but reports no pressure conditions, so that its Machine is not available.
+    /// Gives a MachineDeployment the template `NAME-next`. The rollout stalls after one new
+    /// machine, whose Node is ready but reports no pressure conditions, so that its Machine is not
+    /// available.
     pub fn start_rollout(&self, name: &str) {
-        let (template, usual_node) = (format!("{name}-next"), self.groups.borrow()[name].node.clone());
+        let (template, usual_node) =
+            (format!("{name}-next"), self.groups.borrow()[name].node.clone());
         self.add_infrastructure(Kind::Deployment, &template);
-        let only_ready = json!({ "status": { "conditions": [{ "type": "Ready", "status": "True" }] } });
-        self.groups.borrow_mut().get_mut(name).unwrap().node = merged(usual_node.clone(), only_ready);
+        let only_ready =
+            json!({ "status": { "conditions": [{ "type": "Ready", "status": "True" }] } });
+        self.groups.borrow_mut().get_mut(name).unwrap().node =
+            merged(usual_node.clone(), only_ready);
         self.patch(name, json!({ "spec": { "template": { "spec": { "infrastructureRef": { "name": template } } } } }));
-        self.reconcile_until("the rollout has surged", || self.nodes_of(name).len() as u64 > self.size(name));
+        self.reconcile_until("the rollout has surged", || {
+            self.nodes_of(name).len() as u64 > self.size(name)
+        });
         self.groups.borrow_mut().get_mut(name).unwrap().node = usual_node;
     }
 
@@ -228,10 +266,16 @@ impl Capi {
         if self.manager.is_some() {
             self.ensure_health_check();
         }
-        self.management.annotate(&self.collection("Machine"), &self.machine(machine), REMEDIATE_MACHINE, "");
+        self.management.annotate(
+            &self.collection("Machine"),
+            &self.machine(machine),
+            REMEDIATE_MACHINE,
+            "",
+        );
     }
 
-    /// Takes the Machine away and leaves its machine running, as stripping its finalizer by hand does.
+    /// Takes the Machine away and leaves its machine running, as stripping its finalizer by hand
+    /// does.
     pub fn lose_machine(&self, machine: &str) {
         self.erase(&self.collection("Machine"), &self.machine(machine));
         self.cloud.forget(machine);
@@ -251,7 +295,9 @@ impl Capi {
     }
 
     pub fn patch(&self, name: &str, patch: Value) {
-        self.management.patch(&self.collection(self.groups.borrow()[name].kind.name()), name, patch).unwrap();
+        self.management
+            .patch(&self.collection(self.groups.borrow()[name].kind.name()), name, patch)
+            .unwrap();
     }
 
     pub fn annotate(&self, name: &str, key: &str, value: impl Into<Value>) {
@@ -272,7 +318,8 @@ impl Capi {
     pub fn marked_machines(&self) -> Vec<String> {
         let machines = self.management.list(&self.collection("Machine"));
         let marked = machines.iter().filter(|machine| is_marked(machine));
-        let mut names: Vec<String> = marked.map(|machine| self.cloud.name_of(name(machine)).unwrap()).collect();
+        let mut names: Vec<String> =
+            marked.map(|machine| self.cloud.name_of(name(machine)).unwrap()).collect();
         names.sort();
         names
     }
@@ -281,7 +328,8 @@ impl Capi {
         self.cloud.ledger()
     }
 
-    /// Brings every group's machines and nodes in line with its size, as far as drains and stock allow.
+    /// Brings every group's machines and nodes in line with its size, as far as drains and stock
+    /// allow.
     pub fn reconcile(&self) {
         match &self.manager {
             Some(manager) => self.serve_real_controllers(manager),
@@ -294,7 +342,8 @@ impl Capi {
             "v1beta1" => json!({ "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1" }),
             _ => json!({ "apiGroup": "infrastructure.cluster.x-k8s.io" }),
         };
-        let infrastructure = merged(api, json!({ "kind": group.kind.infrastructure(), "name": group.name }));
+        let infrastructure =
+            merged(api, json!({ "kind": group.kind.infrastructure(), "name": group.name }));
         let machine = json!({ "clusterName": group.cluster(), "bootstrap": { "dataSecretName": "none" }, "infrastructureRef": infrastructure });
         json!({
             "clusterName": group.cluster(),
@@ -306,7 +355,9 @@ impl Capi {
 
     /// Whether no controller would touch it: it is paused, or has no size.
     fn is_left_alone(&self, object: &Value) -> bool {
-        let cluster = self.management.get(&self.collection("Cluster"), object["spec"]["clusterName"].as_str().unwrap());
+        let cluster = self
+            .management
+            .get(&self.collection("Cluster"), object["spec"]["clusterName"].as_str().unwrap());
         object["spec"]["replicas"].is_null()
             || has_annotation(object, "cluster.x-k8s.io/paused")
             || cluster.is_some_and(|cluster| cluster["spec"]["paused"] == true)
@@ -317,7 +368,11 @@ impl Capi {
     }
 
     fn owned(&self, kind: &str, owner: &Value) -> Vec<Value> {
-        self.management.list(&self.collection(kind)).into_iter().filter(|object| is_owned_by(object, owner)).collect()
+        self.management
+            .list(&self.collection(kind))
+            .into_iter()
+            .filter(|object| is_owned_by(object, owner))
+            .collect()
     }
 
     fn erase(&self, collection: &str, name: &str) {
@@ -331,7 +386,9 @@ fn replicas(object: &Value) -> usize {
 }
 
 fn is_owned_by(object: &Value, owner: &Value) -> bool {
-    super::items(&object["metadata"]["ownerReferences"]).iter().any(|it| it["uid"] == owner["metadata"]["uid"])
+    super::items(&object["metadata"]["ownerReferences"])
+        .iter()
+        .any(|it| it["uid"] == owner["metadata"]["uid"])
 }
 
 fn has_annotation(object: &Value, key: &str) -> bool {

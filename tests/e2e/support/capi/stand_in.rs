@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::cloud::provider_id;
-use super::{Capi, Group, Kind, REMEDIATE_MACHINE, has_annotation, has_joined, is_deleting, is_marked, replicas};
+use super::{
+    Capi, Group, Kind, REMEDIATE_MACHINE, has_annotation, has_joined, is_deleting, is_marked,
+    replicas,
+};
 use crate::support::kube::NODES;
 use crate::support::{items, kubelet, merged, name};
 
@@ -34,18 +37,29 @@ impl Capi {
     /// One step of a rolling update, with a surge of one and none unavailable.
     fn reconcile_deployment(&self, group: &Group, deployment: &Value) {
         let size = replicas(deployment);
-        let is_current = |set: &Value| set["spec"]["template"]["spec"] == deployment["spec"]["template"]["spec"];
+        let is_current =
+            |set: &Value| set["spec"]["template"]["spec"] == deployment["spec"]["template"]["spec"];
         let (mut current, old): (Vec<Value>, Vec<Value>) =
             self.owned("MachineSet", deployment).into_iter().partition(is_current);
-        let current = current.pop().unwrap_or_else(|| self.add_machine_set(deployment, old.len() + 1));
+        let current =
+            current.pop().unwrap_or_else(|| self.add_machine_set(deployment, old.len() + 1));
 
         let mut old_machines = 0;
         for set in &old {
-            let spare = self.nodes_of(group.name).iter().filter(|node| is_available(node)).count().saturating_sub(size);
+            let spare = self
+                .nodes_of(group.name)
+                .iter()
+                .filter(|node| is_available(node))
+                .count()
+                .saturating_sub(size);
             self.resize_set(group, set, replicas(set).saturating_sub(spare));
             old_machines += self.owned("Machine", set).len();
         }
-        self.resize_set(group, &current, size.min((size + 1).saturating_sub(old_machines).max(replicas(&current))));
+        self.resize_set(
+            group,
+            &current,
+            size.min((size + 1).saturating_sub(old_machines).max(replicas(&current))),
+        );
     }
 
     fn resize_set(&self, group: &Group, set: &Value, size: usize) {
@@ -58,21 +72,26 @@ impl Capi {
 
     /// Like the real controller, it copies the MachineDeployment's annotations.
     fn add_machine_set(&self, deployment: &Value, revision: usize) -> Value {
-        let annotations =
-            merged(deployment["metadata"]["annotations"].clone(), json!({ REVISION: revision.to_string() }));
+        let annotations = merged(
+            deployment["metadata"]["annotations"].clone(),
+            json!({ REVISION: revision.to_string() }),
+        );
         let metadata = json!({ "name": format!("{}-r{revision}", name(deployment)), "annotations": annotations, "ownerReferences": [self.reference_to(deployment)] });
         let spec = merged(deployment["spec"].clone(), json!({ "replicas": 0, "paused": null }));
         self.create("MachineSet", json!({ "metadata": metadata, "spec": spec }))
     }
 
-    /// A Machine counts toward the size until it is gone. Those already being deleted go first, then the
-    /// marked, then those without a Node.
+    /// A Machine counts toward the size until it is gone. Those already being deleted go first,
+    /// then the marked, then those without a Node.
     fn reconcile_machines(&self, group: &Group, owner: &Value) {
         let mut machines = self.owned("Machine", owner);
-        let is_doomed = |machine: &Value| is_deleting(machine) || has_annotation(machine, REMEDIATE_MACHINE);
-        let goes_first = |machine: &Value| group.kind != Kind::PoolThatIgnoresMarks && is_marked(machine);
-        machines
-            .sort_by_key(|machine| (!is_doomed(machine), !goes_first(machine), has_joined(machine), ordinal(machine)));
+        let is_doomed =
+            |machine: &Value| is_deleting(machine) || has_annotation(machine, REMEDIATE_MACHINE);
+        let goes_first =
+            |machine: &Value| group.kind != Kind::PoolThatIgnoresMarks && is_marked(machine);
+        machines.sort_by_key(|machine| {
+            (!is_doomed(machine), !goes_first(machine), has_joined(machine), ordinal(machine))
+        });
         let surplus = machines.len().saturating_sub(replicas(owner));
         let (mut staying, mut draining) = (Vec::new(), 0);
         for (position, machine) in machines.into_iter().enumerate() {
@@ -89,9 +108,10 @@ impl Capi {
                 "finalizers": ["machine.cluster.x-k8s.io"],
                 "ownerReferences": [self.reference_to(owner)],
             });
-            staying.push(
-                self.create("Machine", json!({ "metadata": metadata, "spec": owner["spec"]["template"]["spec"] })),
-            );
+            staying.push(self.create(
+                "Machine",
+                json!({ "metadata": metadata, "spec": owner["spec"]["template"]["spec"] }),
+            ));
         }
         staying.sort_by_key(ordinal);
         for machine in staying.iter().filter(|machine| !has_joined(machine)) {
@@ -102,14 +122,22 @@ impl Capi {
     fn provision(&self, group: &Group, machine: &str) {
         let (collection, status) = (self.collection("Machine"), format!("{machine}/status"));
         if self.cloud.has_stock(group) {
-            let annotations =
-                json!({ "cluster.x-k8s.io/machine": machine, "cluster.x-k8s.io/cluster-namespace": "default" });
+            let annotations = json!({ "cluster.x-k8s.io/machine": machine, "cluster.x-k8s.io/cluster-namespace": "default" });
             self.cloud.boot(group, machine, annotations);
-            self.management.patch(&collection, machine, json!({ "spec": { "providerID": provider_id(machine) } }));
-            let joined = json!({ "status": { "nodeRef": { "name": machine }, "conditions": null } });
+            self.management.patch(
+                &collection,
+                machine,
+                json!({ "spec": { "providerID": provider_id(machine) } }),
+            );
+            let joined =
+                json!({ "status": { "nodeRef": { "name": machine }, "conditions": null } });
             self.management.patch(&collection, &status, joined);
         } else if let Some(conditions) = group.failure("InfrastructureReady") {
-            self.management.patch(&collection, &status, json!({ "status": { "conditions": conditions } }));
+            self.management.patch(
+                &collection,
+                &status,
+                json!({ "status": { "conditions": conditions } }),
+            );
         }
     }
 
@@ -130,10 +158,18 @@ impl Capi {
     }
 
     fn list_in_pool(&self, group: &Group) {
-        self.patch(group.name, json!({ "spec": { "providerIDList": self.cloud.provider_ids(group) } }));
-        let nodes: Vec<Value> = self.nodes_of(group.name).iter().map(|node| json!({ "name": name(node) })).collect();
+        self.patch(
+            group.name,
+            json!({ "spec": { "providerIDList": self.cloud.provider_ids(group) } }),
+        );
+        let nodes: Vec<Value> =
+            self.nodes_of(group.name).iter().map(|node| json!({ "name": name(node) })).collect();
         let status = format!("{}/status", group.name);
-        self.management.patch(&self.collection("MachinePool"), &status, json!({ "status": { "nodeRefs": nodes } }));
+        self.management.patch(
+            &self.collection("MachinePool"),
+            &status,
+            json!({ "status": { "nodeRefs": nodes } }),
+        );
     }
 
     fn reference_to(&self, owner: &Value) -> Value {
@@ -146,10 +182,13 @@ fn ordinal(machine: &Value) -> u32 {
     name(machine).rsplit('-').next().unwrap().parse().unwrap()
 }
 
-/// A pressure condition that is not reported counts against the Machine as much as one that is true.
+/// A pressure condition that is not reported counts against the Machine as much as one that is
+/// true.
 fn is_available(node: &Value) -> bool {
     let reports = |kind: &str, status: &str| {
-        items(&node["status"]["conditions"]).iter().any(|it| it["type"] == kind && it["status"] == status)
+        items(&node["status"]["conditions"])
+            .iter()
+            .any(|it| it["type"] == kind && it["status"] == status)
     };
     reports("Ready", "True") && kubelet::PRESSURES.iter().all(|kind| reports(kind, "False"))
 }

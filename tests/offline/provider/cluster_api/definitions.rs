@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{CAPACITY, NOW, annotated, answer, group, infrastructure, machine, object, owned_by, read_group};
+use super::{
+    CAPACITY, NOW, annotated, answer, group, infrastructure, machine, object, owned_by, read_group,
+};
 
 fn with_capacity(pairs: &[(&str, &str)]) -> Value {
-    let annotate = |web, (key, value): &(&str, &str)| annotated(web, &format!("{CAPACITY}/{key}"), value);
+    let annotate =
+        |web, (key, value): &(&str, &str)| annotated(web, &format!("{CAPACITY}/{key}"), value);
     pairs.iter().fold(group("MachineDeployment", 0), annotate)
 }
 
@@ -27,10 +30,21 @@ fn remembers(objects: &[Value]) -> bool {
 #[test]
 fn an_empty_annotation_is_unset() {
     let plain = read_group(&[with_capacity(&[])]);
-    for key in ["gpu-count", "gpu-type", "maxPods", "ephemeral-disk", "labels", "taints", "csi-driver", "dra-driver"] {
+    for key in [
+        "gpu-count",
+        "gpu-type",
+        "maxPods",
+        "ephemeral-disk",
+        "labels",
+        "taints",
+        "csi-driver",
+        "dra-driver",
+    ] {
         assert_eq!(read_group(&[with_capacity(&[(key, " ")])]), plain, "{key}");
     }
-    for key in ["autoscaling-options-scaledownunneededtime", "cluster-api-autoscaler-node-group-min-size"] {
+    for key in
+        ["autoscaling-options-scaledownunneededtime", "cluster-api-autoscaler-node-group-min-size"]
+    {
         assert_eq!(
             read_group(&[annotated(with_capacity(&[]), &format!("cluster.x-k8s.io/{key}"), "")]),
             plain,
@@ -39,7 +53,10 @@ fn an_empty_annotation_is_unset() {
     }
     let template = infrastructure("Shape", "small", json!({ "capacity": { "cpu": "8" } }));
     for unset in ["", "0"] {
-        assert_eq!(new_node(&[with_capacity(&[("cpu", unset)]), template.clone()])["allocatable"]["cpu"], "8");
+        assert_eq!(
+            new_node(&[with_capacity(&[("cpu", unset)]), template.clone()])["allocatable"]["cpu"],
+            "8"
+        );
     }
 }
 
@@ -85,7 +102,8 @@ fn a_pools_template_gives_labels_only_through_machines_and_never_taints() {
 
 #[test]
 fn another_bootstrap_or_infrastructure_voids_the_remembered_node_and_another_version_does_not() {
-    let web = remembering(with_capacity(&[]), &read_group(&[with_capacity(&[])])["definition"]["digest"]);
+    let web =
+        remembering(with_capacity(&[]), &read_group(&[with_capacity(&[])])["definition"]["digest"]);
     let changed = |pointer: &str, value: Value| {
         let mut web = web.clone();
         web["spec"]["template"]["spec"]["version"] = json!("v1.35.0");
@@ -101,8 +119,10 @@ fn another_bootstrap_or_infrastructure_voids_the_remembered_node_and_another_ver
 
 #[test]
 fn a_node_stored_under_the_first_form_of_the_digest_is_still_remembered() {
-    let mut web = with_capacity(&[("labels", "a=b, c=d"), ("taints", "x:NoExecute"), ("csi-driver", "")]);
-    web["spec"]["template"]["metadata"]["labels"] = json!({ "node-role.kubernetes.io/db": "yes", "other": "no" });
+    let mut web =
+        with_capacity(&[("labels", "a=b, c=d"), ("taints", "x:NoExecute"), ("csi-driver", "")]);
+    web["spec"]["template"]["metadata"]["labels"] =
+        json!({ "node-role.kubernetes.io/db": "yes", "other": "no" });
     web["spec"]["template"]["spec"]["taints"] =
         json!([{ "key": "cni", "effect": "NoSchedule", "propagation": "OnInitialization" }]);
     let web = remembering(web, &json!("a58528e9bb23e0f5"));

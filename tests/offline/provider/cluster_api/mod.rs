@@ -35,7 +35,8 @@ fn group(kind: &str, replicas: u32) -> Value {
         "infrastructureRef": { "apiGroup": INFRASTRUCTURE, "kind": "Shape", "name": "small" },
         "bootstrap": { "configRef": { "kind": "KubeadmConfigTemplate", "name": "first" } },
     });
-    group["spec"] = json!({ "clusterName": "prod", "replicas": replicas, "template": { "spec": machine } });
+    group["spec"] =
+        json!({ "clusterName": "prod", "replicas": replicas, "template": { "spec": machine } });
     group
 }
 
@@ -45,7 +46,8 @@ fn annotated(mut object: Value, key: &str, value: &str) -> Value {
 }
 
 fn owned_by(owner: &Value, mut object: Value) -> Value {
-    object["metadata"]["ownerReferences"] = json!([{ "kind": owner["kind"], "name": owner["metadata"]["name"] }]);
+    object["metadata"]["ownerReferences"] =
+        json!([{ "kind": owner["kind"], "name": owner["metadata"]["name"] }]);
     object
 }
 
@@ -58,8 +60,12 @@ fn machine(owner: &Value, name: &str, status: Value) -> Value {
 }
 
 fn run(words: &str, objects: &[Value]) -> Outcome {
-    let arguments: Vec<&str> = words.split_whitespace().chain(["--from=-", "--output=json"]).collect();
-    autoscale(&arguments, json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string())
+    let arguments: Vec<&str> =
+        words.split_whitespace().chain(["--from=-", "--output=json"]).collect();
+    autoscale(
+        &arguments,
+        json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string(),
+    )
 }
 
 #[track_caller]
@@ -86,7 +92,8 @@ fn nodes_flags_are_said_to_have_no_effect() {
 #[test]
 fn a_size_that_was_put_back_is_reported_with_who_did_it() {
     let errors = |state: Value, managers: &[(&str, &str)]| {
-        let mut web = annotated(group("MachineSet", 0), "autoscale/group-state", &state.to_string());
+        let mut web =
+            annotated(group("MachineSet", 0), "autoscale/group-state", &state.to_string());
         let fields = json!({ "f:spec": { "f:replicas": {} } });
         let entry = |(manager, operation): &(&str, &str)| json!({ "manager": manager, "operation": operation, "fieldsV1": fields });
         web["metadata"]["managedFields"] = managers.iter().map(entry).collect();
@@ -94,7 +101,10 @@ fn a_size_that_was_put_back_is_reported_with_who_did_it() {
     };
     let open = json!({ "version": 1, "scaleUp": { "from": 0, "to": 2, "at": NOW } });
     let reported = errors(open.clone(), &[("argocd", "Update")]);
-    assert!(reported.contains("argocd set the group's size to 0 after the scale-up from 0 to 2"), "{reported}");
+    assert!(
+        reported.contains("argocd set the group's size to 0 after the scale-up from 0 to 2"),
+        "{reported}"
+    );
     assert!(errors(open.clone(), &[]).contains("something set the group's size to 0"));
     assert_eq!(errors(open, &[("autoscale", "Update")]), "[]");
 
