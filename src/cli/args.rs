@@ -68,8 +68,7 @@ pub fn definition() -> clap::Command {
     grammar("autoscale", Page::AllFlags)
 }
 
-/// Builds the grammar. It takes every flag with every subcommand, and `page` says only which ones
-/// the help lists.
+/// Builds the grammar. It takes every flag with every subcommand, and `page` says only which ones the help lists.
 fn grammar(program: &str, page: Page) -> clap::Command {
     let files = |name: &'static str, help: &'static str| {
         let argument = Arg::new(name).long(name).action(ArgAction::Append).value_name("FILE");

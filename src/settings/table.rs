@@ -45,8 +45,7 @@ settings! {
         @run "output" output: Output = "text";
         /// Exit with 3 when there are changes, and with 4 when there are errors or problems
         @run "detailed-exit-code" detailed_exit_code: bool = "false";
-        /// The longest time that a pass or command may run; the next pass continues longer work,
-        /// such as a drain
+        /// The longest time that a pass or command may run; the next pass continues longer work, such as a drain
         @run "timeout" timeout: Span = "50s";
         /// Read settings from this YAML file; its keys are flag names
         @local "config" config: Option<PathBuf> = "";
@@ -56,8 +55,7 @@ settings! {
         @run "ignore-cluster-autoscaler" ignore_cluster_autoscaler: bool = "false";
         /// How long the lock (the Lease) of a pass that died keeps other passes out
         @run "leader-elect-lease-duration" leader_elect_lease_duration: Span = "15s";
-        /// The name of Cluster Autoscaler's Lease, by which a running Cluster Autoscaler is
-        /// detected
+        /// The name of Cluster Autoscaler's Lease, by which a running Cluster Autoscaler is detected
         @run "leader-elect-resource-name" leader_elect_resource_name: Name = "cluster-autoscaler";
         /// The namespace of Cluster Autoscaler's Lease, if not --namespace
         @run "leader-elect-resource-namespace" leader_elect_resource_namespace: Option<Name> = "";
@@ -67,15 +65,13 @@ settings! {
         @run "logging-format" logging_format: LogFormat = "text";
     }
     "Connection" {
-        /// The workload cluster's kubeconfig; otherwise KUBECONFIG, then ~/.kube/config, then the
-        /// pod's own account
+        /// The workload cluster's kubeconfig; otherwise KUBECONFIG, then ~/.kube/config, then the pod's own account
         @local "kubeconfig" kubeconfig: Option<PathBuf> = "";
         /// The kubeconfig context to use
         @local "context" context: Option<String> = "";
         /// The API server's URL, used when --kubeconfig is not given
         @local "kubernetes" kubernetes: Option<String> = "";
-        /// The namespace that autoscale is installed in, with its Lease and ConfigMaps; it does not
-        /// filter pods
+        /// The namespace that autoscale is installed in, with its Lease and ConfigMaps; it does not filter pods
         @local "namespace" namespace: Name = "kube-system";
     }
     "Provider" {
@@ -83,16 +79,13 @@ settings! {
         "cloud-provider" cloud_provider: Option<ProviderName> = "";
         /// The management cluster's kubeconfig for Cluster API, or azure.json for Azure
         @local "cloud-config" cloud_config: Option<PathBuf> = "";
-        /// Which node groups to scale, as clusterapi:namespace=N,clusterName=C,LABEL=VALUE or
-        /// label:TAG=VALUE
+        /// Which node groups to scale, as clusterapi:namespace=N,clusterName=C,LABEL=VALUE or label:TAG=VALUE
         "node-group-auto-discovery" node_group_auto_discovery: Vec<String> = "";
         /// An Azure node group with its minimum and maximum size, as MIN:MAX:NAME
         "nodes" nodes: Vec<String> = "";
-        /// Without --cloud-config, use the cluster that this pod runs in as Cluster API's
-        /// management cluster
+        /// Without --cloud-config, use the cluster that this pod runs in as Cluster API's management cluster
         @local "clusterapi-cloud-config-authoritative" clusterapi_cloud_config_authoritative: bool = "false";
-        /// More kinds of infrastructure MachinePool that honour Cluster API's delete-machine
-        /// annotation
+        /// More kinds of infrastructure MachinePool that honour Cluster API's delete-machine annotation
         "clusterapi-delete-machine-kinds" clusterapi_delete_machine_kinds: Names = "";
     }
     "Limits" {
@@ -110,8 +103,7 @@ settings! {
         "enforce-node-group-min-size" enforce_node_group_min_size: bool = "false";
     }
     "Scale-up" {
-        /// How to choose the node group to scale up: a chain of least-waste, most-pods,
-        /// least-nodes, priority, price and random
+        /// How to choose the node group to scale up: a chain of least-waste, most-pods, least-nodes, priority, price and random
         "expander" expander: Expanders = "least-waste";
         /// Pending pods younger than this trigger no scale-up
         "new-pod-scale-up-delay" new_pod_scale_up_delay: Span = "0s";
@@ -123,13 +115,11 @@ settings! {
         "allowed-scheduler-names" allowed_scheduler_names: Names = "";
         /// Scale up even when the cluster has no ready node
         "scale-up-from-zero" scale_up_from_zero: bool = "true";
-        /// Expect a node group's new nodes to be schedulable even when its only known node is
-        /// cordoned
+        /// Expect a node group's new nodes to be schedulable even when its only known node is cordoned
         "scale-from-unschedulable" scale_from_unschedulable: bool = "false";
         /// How long a node group's last real node is used as its template for new nodes
         "node-info-cache-expire-time" node_info_cache_expire_time: Span = "87600h";
-        /// The key of a taint that new nodes have until they have started; such a node counts as
-        /// upcoming
+        /// The key of a taint that new nodes have until they have started; such a node counts as upcoming
         "startup-taint" startup_taint: Vec<String> = "";
         /// The older name of --startup-taint
         "ignore-taint" ignore_taint: Vec<String> = "";
@@ -143,8 +133,7 @@ settings! {
         "balance-similar-node-groups" balance_similar_node_groups: bool = "false";
         /// A label to ignore when deciding whether node groups are similar
         "balancing-ignore-label" balancing_ignore_label: Vec<String> = "";
-        /// A label that must match for node groups to be similar; with this flag nothing else is
-        /// compared
+        /// A label that must match for node groups to be similar; with this flag nothing else is compared
         "balancing-label" balancing_label: Vec<String> = "";
         /// The largest share by which memory capacity may differ between similar node groups
         "memory-difference-ratio" memory_difference_ratio: Share = "0.015";
@@ -154,8 +143,7 @@ settings! {
         "max-free-difference-ratio" max_free_difference_ratio: Share = "0.05";
     }
     "Health" {
-        /// How long to wait for an upcoming node to register before its scale-up times out and is
-        /// undone
+        /// How long to wait for an upcoming node to register before its scale-up times out and is undone
         "max-node-provision-time" max_node_provision_time: Span = "15m";
         /// How long a new node may be unready and still count as an upcoming node
         "max-node-startup-time" max_node_startup_time: Span = "15m";
@@ -163,18 +151,15 @@ settings! {
         "max-total-unready-percentage" max_total_unready_percentage: f64 = "45";
         /// Up to this many unready nodes never make a node group or the cluster unhealthy
         "ok-total-unready-count" ok_total_unready_count: Count = "3";
-        /// Delete machines that never registered as a Node even below the group's minimum, rather
-        /// than replace them
+        /// Delete machines that never registered as a Node even below the group's minimum, rather than replace them
         "force-delete-unregistered-nodes" force_delete_unregistered_nodes: bool = "false";
-        /// Delete machines that failed to start even below the group's minimum, rather than replace
-        /// them
+        /// Delete machines that failed to start even below the group's minimum, rather than replace them
         "force-delete-failed-nodes" force_delete_failed_nodes: bool = "false";
         /// How long a node group is in backoff after its first failed scale-up
         "initial-node-group-backoff-duration" initial_node_group_backoff_duration: Span = "5m";
         /// The longest backoff of a node group; the backoff doubles with each failed scale-up
         "max-node-group-backoff-duration" max_node_group_backoff_duration: Span = "30m";
-        /// A node group's backoff starts from the initial duration again after this long without a
-        /// failure
+        /// A node group's backoff starts from the initial duration again after this long without a failure
         "node-group-backoff-reset-timeout" node_group_backoff_reset_timeout: Span = "3h";
     }
     "Scale-down" {
@@ -182,14 +167,11 @@ settings! {
         "scale-down-enabled" scale_down_enabled: bool = "true";
         /// Scale down unready nodes too; false keeps them however long they are unready
         "scale-down-unready-enabled" scale_down_unready_enabled: bool = "true";
-        /// How long a ready node must be unneeded before it is scaled down; zero or less means at
-        /// once
+        /// How long a ready node must be unneeded before it is scaled down; zero or less means at once
         "scale-down-unneeded-time" scale_down_unneeded_time: Span = "10m";
-        /// How long an unready node must be unneeded before it is scaled down; zero or less means
-        /// at once
+        /// How long an unready node must be unneeded before it is scaled down; zero or less means at once
         "scale-down-unready-time" scale_down_unready_time: Span = "20m";
-        /// A node may be scaled down when pods request at most this share of it; 0 means only empty
-        /// nodes
+        /// A node may be scaled down when pods request at most this share of it; 0 means only empty nodes
         "scale-down-utilization-threshold" scale_down_utilization_threshold: Share = "0.5";
         /// A GPU node may be scaled down when pods request at most this share of its GPUs
         "scale-down-gpu-utilization-threshold" scale_down_gpu_utilization_threshold: Share = "0.5";
@@ -201,21 +183,17 @@ settings! {
         "scale-down-delay-after-add" scale_down_delay_after_add: Span = "10m";
         /// The cooldown after a node is deleted, during which no scale-down starts
         "scale-down-delay-after-delete" scale_down_delay_after_delete: Span = "0s";
-        /// The cooldown after a failed scale-down, during which no scale-down starts in that node
-        /// group
+        /// The cooldown after a failed scale-down, during which no scale-down starts in that node group
         "scale-down-delay-after-failure" scale_down_delay_after_failure: Span = "3m";
-        /// Apply the cooldowns after a scale-up and a deletion to each node group, not to the whole
-        /// cluster
+        /// Apply the cooldowns after a scale-up and a deletion to each node group, not to the whole cluster
         "scale-down-delay-type-local" scale_down_delay_type_local: bool = "false";
-        /// Trust an unneeded timer from before a gap in passes, or Cluster Autoscaler's soft taint,
-        /// up to this age
+        /// Trust an unneeded timer from before a gap in passes, or Cluster Autoscaler's soft taint, up to this age
         "node-deletion-candidate-ttl" node_deletion_candidate_ttl: Span = "0s";
         /// The maximum number of nodes that are being scaled down at once, empty or not
         "max-scale-down-parallelism" max_scale_down_parallelism: Count = "10";
         /// The maximum number of nodes that are being drained of pods at once
         "max-drain-parallelism" max_drain_parallelism: Count = "1";
-        /// The maximum number of unneeded nodes that get a PreferNoSchedule taint in one pass; 0
-        /// turns that taint off
+        /// The maximum number of unneeded nodes that get a PreferNoSchedule taint in one pass; 0 turns that taint off
         "max-bulk-soft-taint-count" max_bulk_soft_taint_count: Count = "10";
     }
     "Draining" {
@@ -227,8 +205,7 @@ settings! {
         "skip-nodes-with-local-storage" skip_nodes_with_local_storage: bool = "true";
         /// Do not scale down a node with a pod whose controller is of a custom kind, or is missing
         "skip-nodes-with-custom-controller-pods" skip_nodes_with_custom_controller_pods: bool = "true";
-        /// Do not scale down a node with a pod whose ReplicaSet or ReplicationController has fewer
-        /// replicas than this
+        /// Do not scale down a node with a pod whose ReplicaSet or ReplicationController has fewer replicas than this
         "min-replica-count" min_replica_count: i32 = "0";
         /// Cordon a node before draining it, as well as tainting it
         "cordon-node-before-terminating" cordon_node_before_terminating: bool = "true";
@@ -236,8 +213,7 @@ settings! {
         "node-delete-delay-after-taint" node_delete_delay_after_taint: Span = "5s";
         /// The longest time that a node's delay-deletion annotations may hold up its deletion
         "node-deletion-delay-timeout" node_deletion_delay_timeout: Span = "2m";
-        /// The longest grace period that an evicted pod gets, in seconds; zero or less means no
-        /// limit
+        /// The longest grace period that an evicted pod gets, in seconds; zero or less means no limit
         "max-graceful-termination-sec" max_graceful_termination_sec: i32 = "600";
         /// Drain pods in bands of priority, lowest first, each with its own longest grace period
         "drain-priority-config" drain_priority_config: Option<DrainBands> = "";

@@ -45,7 +45,7 @@ pub(super) fn record<'a>(
         let Some(newest) = recent.first() else { continue };
 
         let waiting: Vec<(usize, &Pod)> =
-            placements.next_pods(pods).filter(|(_, pod)| pod.created <= newest.created).collect();
+            placements.next_pods(pods).filter(|(_, pod)| pod.created < newest.created).collect();
         if waiting.is_empty() {
             continue;
         }
@@ -59,13 +59,8 @@ pub(super) fn record<'a>(
         if state.now - newest.created < EQUIPPED_WITHIN {
             for node in recent.iter().take_while(|node| state.now - node.created < EQUIPPED_WITHIN)
             {
-                // Dates are whole seconds, so an empty node may have come for a pod of its own age.
-                let came_for = |pod: &Pod| {
-                    pod.created < node.created
-                        || (pod.created == node.created && is_empty(node.slot, cluster))
-                };
                 let is_refused = |pod: &&&'a Pod| {
-                    came_for(pod) && own_failure(pod, node.slot, cluster).is_some()
+                    pod.created < node.created && own_failure(pod, node.slot, cluster).is_some()
                 };
                 if let Some(pod) = waiting.iter().find(is_refused) {
                     groups.expect_node(g);

@@ -64,7 +64,10 @@ fn a_node_gets_every_blocker_and_goes_once_each_is_lifted() {
         ["scale-down-disabled", "at-minimum", "no-controller", "disruption-budget"]
     );
     assert!(
-        blockers[3]["message"].as_str().unwrap().contains("default/db allows 0 disruptions"),
+        blockers[3]["message"]
+            .as_str()
+            .unwrap()
+            .contains("default/db, which allows 0 more disruptions"),
         "{blockers}"
     );
 
@@ -75,7 +78,7 @@ fn a_node_gets_every_blocker_and_goes_once_each_is_lifted() {
     cluster.run("").cleanly();
     let timed = cluster.run("explain node web-2").exits(0).report;
     assert_eq!(findings(&timed["blockers"]), ["unneeded web-2"]);
-    assert!(timed["message"].as_str().unwrap().contains("it may go at"));
+    assert!(timed["message"].as_str().unwrap().contains("can be removed at"));
     assert_eq!(
         cluster.run(&format!("explain node/web-2 {AT_ONCE}")).report["node"]["isGoing"],
         true

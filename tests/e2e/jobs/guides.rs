@@ -44,7 +44,7 @@ fn the_migration_guide_leads_there_and_back() {
         || cluster.kube.get(DEPLOYMENTS, "cluster-autoscaler").unwrap()["spec"]["replicas"].take();
 
     assert!(follow(carry_over).contains("mark-unneeded"));
-    assert!(follow(compare).contains("it may go at"));
+    assert!(follow(compare).contains("can be removed in"));
     assert_eq!(cluster.marks("web-1"), [""; 0]);
 
     cluster.plane.kubectl(&["apply", "--kustomize", "jobs"]);

@@ -97,45 +97,45 @@ fn every_refusal_carries_its_numbers() {
     cases.resident("big", asking(&[json!({ "cpu": "2500m", "memory": "1.5Gi" })]));
     cases.resident("proxy", port.clone());
     cases.resident("hermit", requiring("podAntiAffinity", "shunned"));
-    cases.probe("cpu", asking(&[json!({ "cpu": "2" })]), "it needs 2 cpu and 1500m is free");
+    cases.probe("cpu", asking(&[json!({ "cpu": "2" })]), "the pod needs 2 cpu and 1500m is free");
     cases.probe(
         "memory",
         asking(&[json!({ "memory": "1Gi" })]),
-        "it needs 1Gi memory and 512Mi is free",
+        "the pod needs 1Gi memory and 512Mi is free",
     );
     cases.probe(
         "gpu",
         asking(&[json!({ "example.com/gpu": "2" })]),
-        "it needs 2 example.com/gpu and 1 is free",
+        "the pod needs 2 example.com/gpu and 1 is free",
     );
     cases.probe(
         "label",
         json!({ "nodeSelector": { "disk": "ssd" } }),
-        "it needs the node label disk=ssd",
+        "the pod needs the node label disk=ssd",
     );
     cases.probe("port", port, "host port 80/TCP is taken by default/proxy");
     let same_zone = format!("in the same {ZONE_LABEL}");
     cases.probe(
         "lonely",
         requiring("podAffinity", "db"),
-        &format!("it needs a pod with app=db {same_zone}, and there are 0"),
+        &format!("the pod needs a pod with app=db {same_zone}, and there are 0"),
     );
     cases.probe(
         "shy",
         requiring("podAntiAffinity", "big"),
-        &format!("it avoids 1 pod with app=big {same_zone}"),
+        &format!("the pod avoids 1 pod with app=big {same_zone}"),
     );
     cases.probe(
         "shunned",
         json!({}),
-        &format!("the anti-affinity of 1 pod {same_zone} keeps it away"),
+        &format!("the anti-affinity of 1 pod {same_zone} keeps the pod away"),
     );
     let everyone = json!({ "matchExpressions": [{ "key": "app", "operator": "Exists" }] });
     let spread = json!({ "topologyKey": ZONE_LABEL, "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": everyone });
     cases.probe(
         "spread",
         json!({ "topologySpreadConstraints": [spread] }),
-        &format!("it would make 4 pods with app in this {ZONE_LABEL} against 0 in the emptiest, and maxSkew is 2"),
+        &format!("the pod would make 4 pods with app in this {ZONE_LABEL} against 0 in the emptiest, and maxSkew is 2"),
     );
     cases.sample.add(CSI_NODES, csi_node("here", &[(LIMITED, Some(1))]));
     cases.sample.add(VOLUMES, volume("left-over", csi(LIMITED, "left-over")));
@@ -144,14 +144,14 @@ fn every_refusal_carries_its_numbers() {
         "disk",
         csi(LIMITED, "disk"),
         json!({}),
-        &format!("it needs 1 attachment of {LIMITED} and 1 of 1 are in use"),
+        &format!("the pod needs 1 attachment of {LIMITED} and 1 of 1 are in use"),
     );
     let in_west = json!({ "metadata": { "labels": { ZONE_LABEL: "west" } } });
     cases.volume_probe(
         "zonal",
         csi(UNLIMITED, "zonal"),
         in_west,
-        "the volume of its claim zonal is in west",
+        "the volume of the pod's claim zonal is in west",
     );
     cases.judge();
 }
@@ -168,7 +168,7 @@ fn a_namespace_selector_that_goes_by_absence_is_read_as_this_version_reads_it() 
     let in_team = json!({ "metadata": { "namespace": NAMESPACES[0].0 } });
     cases.sample.add_pod(cluster::bound_pod("here", "db", "", in_team.clone()));
     cases.probe("follower", outside_teams("podAffinity", "db"), FITS);
-    let refusal = format!("it avoids 1 pod with app=db in the same {ZONE_LABEL}");
+    let refusal = format!("the pod avoids 1 pod with app=db in the same {ZONE_LABEL}");
     cases.probe("avoider", outside_teams("podAntiAffinity", "db"), &refusal);
     // The selector of a pod that already runs is read as documented.
     cases.resident("hermit", outside_teams("podAntiAffinity", "guest"));
@@ -196,9 +196,9 @@ fn the_schedulers_fine_print_holds() {
     };
     cases.resident("on-aws", aws.clone());
     cases.resident("on-gce", gce(true));
-    cases.probe("aws-reader", aws, "its disk vol-1 is mounted there by default/on-aws");
+    cases.probe("aws-reader", aws, "the pod's disk vol-1 is mounted there by default/on-aws");
     cases.probe("gce-reader", gce(true), FITS);
-    cases.probe("gce-writer", gce(false), "its disk pd-1 is mounted there by default/on-gce");
+    cases.probe("gce-writer", gce(false), "the pod's disk pd-1 is mounted there by default/on-gce");
 
     cases.sample.add(CLASSES, class("plain", UNLIMITED));
     cases.sample.add(CLAIMS, claim("namesake-data", "plain"));
@@ -207,7 +207,7 @@ fn the_schedulers_fine_print_holds() {
     cases.probe(
         "namesake",
         mounting(ephemeral),
-        "its claim namesake-data was not made for this pod",
+        "the pod's PersistentVolumeClaim namesake-data was not made for this pod",
     );
 
     let elsewhere = json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": ["there"] }] });
@@ -248,7 +248,7 @@ fn the_schedulers_fine_print_holds() {
             .sample
             .add(VOLUMES, merged(merged(volume(name, csi(UNLIMITED, name)), offered), details));
         cases.sample.add(CLAIMS, claim(name, name));
-        let refusal = format!("no volume of 1Gi can be had on the node for its claim {name}");
+        let refusal = format!("no volume of 1Gi can be had on the node for the pod's claim {name}");
         cases.probe(name, mounting(mount(name)), if fits { FITS } else { &refusal });
     }
     cases.judge();

@@ -62,7 +62,10 @@ fn a_new_node_offers_its_allocatable_less_its_daemon_sets() {
         .iter()
         .map(|group| &group["message"])
         .collect();
-    assert_eq!(answers, ["it needs 3 cpu and 2800m is free", "it needs 3 cpu and 2300m is free"]);
+    assert_eq!(
+        answers,
+        ["the pod needs 3 cpu and 2800m is free", "the pod needs 3 cpu and 2300m is free"]
+    );
 
     cluster.capi.add(Group {
         node: json!({ "status": { "capacity": { "cpu": "8" } } }),
@@ -113,6 +116,8 @@ fn only_the_group_in_the_zone_of_the_disk_grows_from_zero() {
         cluster.run("--scale-down-enabled=false").cleanly().actions(),
         ["scale-up west 0->2 done"]
     );
+    // Dates are whole seconds, and no real node joins in the second in which its pod was created.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     cluster.capi.reconcile();
     assert_eq!(
         cluster.run("--scale-down-enabled=false").cleanly().actions(),
@@ -284,5 +289,5 @@ fn a_pod_with_a_resource_claim_is_reported_buys_no_node_and_keeps_its_own() {
         (&finding["pods"], &finding["reason"]),
         (&json!(["default/waiter"]), &json!("not-simulated"))
     );
-    assert_eq!(finding["message"], "it uses a dynamic resource claim, which is not simulated");
+    assert_eq!(finding["message"], "the pod uses a dynamic resource claim, which is not simulated");
 }

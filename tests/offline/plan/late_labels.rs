@@ -7,9 +7,9 @@ use crate::support::builder::*;
 
 const DRIVERS_ZONE: &str = "topology.disk.example.com/zone";
 
-/// Two nodes joined so many minutes ago, and the pod was created so many minutes before them. The
-/// node that is listed first runs another pod.
-fn without_driver(age: i64, waited: i64) -> SnapshotBuilder {
+/// Two nodes joined so many minutes ago, for a pod that was already waiting. The first runs another
+/// pod.
+fn without_driver(age: i64) -> SnapshotBuilder {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("web", 2, SMALL);
     cluster.label("web", ZONE_LABEL, "west");
@@ -26,7 +26,7 @@ fn without_driver(age: i64, waited: i64) -> SnapshotBuilder {
     let storage = &mut cluster.0.workloads.storage;
     storage.volumes.insert("disk".into(), volume);
     storage.claims.entry("default".into()).or_default().insert("data".into(), claim);
-    let created = cluster.ago(age + waited);
+    let created = cluster.ago(age + 2);
     let pending = cluster.add_pod(Placement::Unschedulable, pod("db", "cpu=3"));
     pending.claims = vec!["data".into()];
     pending.created = created;
@@ -35,18 +35,12 @@ fn without_driver(age: i64, waited: i64) -> SnapshotBuilder {
 
 #[test]
 fn the_empty_one_is_waited_for_while_its_driver_may_still_start() {
-    for waited in [0, 2] {
-        let plan = without_driver(1, waited).plan("");
-        assert_eq!(
-            (plan.growth(), plan.pods()),
-            (String::new(), vec![(1, Reason::NodeOnItsWay)]),
-            "{waited}"
-        );
-    }
+    let plan = without_driver(1).plan("");
+    assert_eq!((plan.growth(), plan.pods()), (String::new(), vec![(1, Reason::NodeOnItsWay)]));
 }
 
 #[test]
 fn the_busy_one_does_not_hide_that_the_label_never_comes() {
-    let plan = without_driver(10, 2).plan("");
+    let plan = without_driver(10).plan("");
     assert_eq!((plan.growth(), plan.problems()), (String::new(), vec![Reason::NewNodeRefused]));
 }
