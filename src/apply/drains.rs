@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::groups::WriteError;
-use super::{Applied, Applier, Outcome, PlannedAction, concurrently};
+use super::{Applied, Applier, Outcome, PlannedAction, Waited, concurrently};
 use crate::kube::Freshness;
-use crate::model::{Change, Marks, Node, Pod, PodRef, Span, Timestamp, listed};
+use crate::model::{
+    Change, DELETION_TAINT, Marks, Node, NodeCause, Pod, PodRef, Span, Timestamp, Why, listed,
+};
 use crate::plan::drainability::Drainability;
 use crate::plan::{Drain, NodeRemoval, NodeStage, validation};
-use crate::runtime::failure::{Failure, FailureKind, optional};
+use crate::runtime::failure::{Failure, optional};
 
 const POLL_INTERVAL: Span = Span::seconds(1);
-/// A longer delay is counted from the date of the taint, since it may not fit in one pass.
-const SHORTEST_SETTLING: Span = Span::seconds(5);
 /// With no pod leaving for this long, the drain is left to the next pass.
 const LONGEST_STALL: Span = Span::seconds(12);
 
@@ -20,6 +20,8 @@ pub(super) struct Progress<'p> {
     pub drain: &'p Drain,
     /// As last read or written.
     pub node: Node,
+    /// When this pass knew that the taint had landed.
+    pub taint_seen_at: Timestamp,
     /// The plan removes it once it is drained.
     pub is_to_go: bool,
     pub pods: Vec<Pod>,
@@ -90,7 +92,8 @@ impl Applier<'_> {
     ) -> Vec<Progress<'p>> {
         let clock = self.env.clock;
         let mut all = concurrently(drains, async |drain| self.taint(drain, removal).await).await;
-        if !self.let_taints_settle(&mut all).await {
+        self.let_taints_settle(&mut all).await;
+        if all.iter().all(|progress| progress.stage != Stage::Draining) {
             return all;
         }
 
@@ -123,8 +126,10 @@ impl Applier<'_> {
             if clock.time_to_spare() < POLL_INTERVAL || clock.now() - last_headway > LONGEST_STALL {
                 break;
             }
+            if self.env.wait(POLL_INTERVAL).await == Waited::Interrupted {
+                break;
+            }
             was_busy = true;
-            clock.sleep(POLL_INTERVAL).await;
             self.reread(&mut all, Freshness::Cached).await;
         }
         if was_busy {
@@ -138,6 +143,9 @@ impl Applier<'_> {
                 progress.obstacle.get_or_insert(format!("waiting for {names} to stop"));
             }
         }
+        // Should this fail, the drain only waits once more when it is resumed.
+        let unfinished = all.iter().filter(|progress| progress.stage == Stage::Draining);
+        concurrently(unfinished, async |progress| self.confirm_taint(progress).await).await;
         all
     }
 
@@ -157,6 +165,7 @@ impl Applier<'_> {
         let mut progress = Progress {
             drain,
             node: self.nodes[drain.node.as_str()].clone(),
+            taint_seen_at: self.env.clock.now(),
             is_to_go: removal.is_some_and(|removal| removal.nodes.contains(&drain.node)),
             pods: Vec::new(),
             awaited_daemons: BTreeSet::new(),
@@ -168,49 +177,22 @@ impl Applier<'_> {
             stage: Stage::Draining,
             failure: None,
         };
-        match self
-            .set_marks(&progress.node, &drain.marks, |node| {
-                validation::check_node(node, self.env.settings)
-            })
-            .await
-        {
+        let is_resumed = drain.before == NodeStage::Draining;
+        if !is_resumed && self.env.must_finish_early() {
+            let note = "the pass was asked to finish early, so a later one starts the drain";
+            progress.stage = Stage::Over(Outcome::Skipped(note.into()));
+            return progress;
+        }
+        let check = |node: &Node| {
+            validation::check_node(node, self.env.settings)?;
+            if is_resumed { check_tainted(node) } else { Ok(()) }
+        };
+        match self.set_marks(&progress.node, &drain.marks, check).await {
             Ok(node) => progress.node = node,
             Err(error) => progress.stop(error),
         }
+        progress.taint_seen_at = self.env.clock.now();
         progress
-    }
-
-    /// Waits, because the scheduler may have chosen a node before it saw the taint. Returns false
-    /// if the drains must wait for a later pass.
-    async fn let_taints_settle(&self, all: &mut [Progress<'_>]) -> bool {
-        let clock = self.env.clock;
-        let delay = self.env.settings.node_delete_delay_after_taint;
-        // The taint's write may have landed long after its date, even a moment ago.
-        let least = delay.min(SHORTEST_SETTLING);
-        let mut active: Vec<&mut Progress> =
-            all.iter_mut().filter(|it| it.stage == Stage::Draining).collect();
-        let waits = active.iter().map(|progress| match progress.node.removal() {
-            Some(removal) if progress.drain.before == NodeStage::Draining => {
-                least.max((removal.since + delay) - clock.now())
-            }
-            _ => delay,
-        });
-        let Some(settling) = waits.max() else { return false };
-        if settling <= clock.time_to_spare() {
-            clock.sleep(settling).await;
-            return true;
-        }
-        if least > clock.time_to_spare() {
-            // Passes that are all this short of time would never end a drain.
-            for progress in
-                active.iter_mut().filter(|progress| progress.drain.before == NodeStage::Draining)
-            {
-                let message =
-                    "the pass had too little time left to continue the drain; raise --timeout";
-                progress.stop(Failure::new(FailureKind::NotSent, message).into());
-            }
-        }
-        false
     }
 
     /// Reads the draining nodes' pods again, and calls off each drain that may not go on.
@@ -287,4 +269,9 @@ impl Applier<'_> {
             let _ = self.write(group, &Change::Remember, &state).await;
         }
     }
+}
+
+/// Writing a drain's marks again must not put back a taint that someone has taken off.
+pub(super) fn check_tainted(node: &Node) -> Result<(), Why> {
+    if node.has_taint(DELETION_TAINT) { Ok(()) } else { Err(NodeCause::TaintRemoved.into()) }
 }

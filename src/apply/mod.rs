@@ -3,11 +3,13 @@
 
 mod daemons;
 mod drains;
+mod environment;
 mod evictions;
 mod groups;
 mod marks;
 mod outcome;
 mod removals;
+mod settling;
 mod unanswered;
 mod work;
 
@@ -19,13 +21,10 @@ use futures::{StreamExt, stream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::coop::unconstrained;
 
-use crate::kube::Cluster;
 use crate::model::{Change, GroupState, Node, NodeGroup, Problem, Snapshot, Why};
 use crate::plan::drainability::DrainRules;
 use crate::plan::{GroupAction, Plan};
-use crate::provider::Provider;
-use crate::runtime::clock::Clock;
-use crate::settings::Settings;
+pub use environment::{Environment, Waited};
 use groups::WriteError;
 pub use outcome::{Applied, Outcome, PlannedAction, Results};
 pub use unanswered::still_unanswered;
@@ -34,15 +33,6 @@ use work::GroupWork;
 const CONCURRENT_WRITES: usize = 16;
 /// Controllers touch the same objects, so a conflict alone is no reason to give up.
 const ATTEMPTS: usize = 4;
-
-/// The world that a pass acts on, real or simulated.
-#[derive(Clone, Copy)]
-pub struct Environment<'a> {
-    pub cluster: &'a dyn Cluster,
-    pub provider: &'a dyn Provider,
-    pub clock: &'a dyn Clock,
-    pub settings: &'a Settings,
-}
 
 pub struct Applier<'a> {
     env: Environment<'a>,

@@ -22,6 +22,7 @@ pub struct PassContext {
     started: Instant,
     timeout: Cell<Duration>,
     stage: watch::Sender<Stage>,
+    must_finish_early: watch::Sender<bool>,
     permit: Cell<Option<Permit>>,
     server_time: RefCell<ServerTime>,
 }
@@ -68,6 +69,7 @@ impl PassContext {
             started: Instant::now(),
             timeout: Cell::new(timeout.to_duration()),
             stage: watch::Sender::new(Stage::Working),
+            must_finish_early: watch::Sender::new(false),
             permit: Cell::new(None),
             server_time: RefCell::default(),
         }
@@ -89,6 +91,24 @@ impl PassContext {
             }
         };
         self.stage.send_replace(next);
+    }
+
+    /// Asks the pass to start no further removal, and to wait for no drain. Unlike
+    /// [`Self::terminate`] it cuts no request off: the pass makes its other writes, takes each drain
+    /// as far as it can without waiting, and ends with no error. It holds for good, so the next pass
+    /// needs a context of its own.
+    pub fn finish_early(&self) {
+        self.must_finish_early.send_replace(true);
+    }
+
+    pub fn must_finish_early(&self) -> bool {
+        *self.must_finish_early.borrow()
+    }
+
+    /// Returns once [`Self::finish_early`] has been called.
+    pub async fn asked_to_finish_early(&self) {
+        // The sender lives as long as `self`.
+        let _ = self.must_finish_early.subscribe().wait_for(|must| *must).await;
     }
 
     /// Opens the time that was kept back.

@@ -6,6 +6,7 @@ mod input;
 mod kube;
 mod model;
 mod offline;
+mod pass;
 mod plan;
 mod provider;
 mod publish;

@@ -1,5 +1,6 @@
 //! Writes that got no answer, and reach the server after the pass has moved on.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -130,7 +131,14 @@ fn an_undo_that_was_given_up_on_cannot_land_even_if_nothing_else_has_changed() {
 fn a_resumed_drain_waits_for_the_scheduler_however_old_its_taint_looks() {
     let cluster = one_empty_node();
     let flags = format!("{AT_ONCE} --node-delete-delay-after-taint=2m");
+    // Only the taint's own write lands, as when a pass has died.
+    let node_writes = AtomicUsize::new(0);
+    cluster.proxy.intercept(move |request| {
+        (request.is("PATCH", "/nodes/web-2") && node_writes.fetch_add(1, Ordering::SeqCst) > 0)
+            .then_some(Fault::Refuse(403))
+    });
     assert_eq!(cluster.run(&flags).cleanly().actions()[0], "drain-node web-2 in-progress");
+    cluster.proxy.stop_intercepting();
     cluster.proxy.advance(4);
 
     let started = Instant::now();

@@ -67,12 +67,23 @@ fn a_pass_that_is_cut_off_has_failed_in_its_exit_code_its_metrics_and_status() {
 }
 
 #[test]
-fn passes_with_no_time_to_go_on_with_a_drain_say_so() {
+fn passes_with_no_time_to_wait_finish_a_drain_or_say_why_not() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 1));
-    let flags = format!("{AT_ONCE} --timeout=8s --node-delete-delay-after-taint=5s");
+    let flags = format!("{AT_ONCE} --timeout=6s --node-delete-delay-after-taint=5s");
+    // Only the taint's own write lands, so no pass can store that it has seen the taint.
+    let has_tainted = AtomicBool::new(false);
+    cluster.proxy.intercept(move |request| {
+        (request.is("PATCH", "/nodes/") && has_tainted.swap(true, Ordering::SeqCst))
+            .then_some(Fault::Refuse(403))
+    });
     assert_eq!(cluster.run(&flags).cleanly().actions()[0], "drain-node web-1 in-progress");
-    assert!(cluster.run(&flags).exits(1).stderr.contains("raise --timeout"));
+    assert_eq!(cluster.run(&flags).exits(1).errors(), ["action-failed web-1"]);
+
+    cluster.proxy.stop_intercepting();
+    assert_eq!(cluster.run(&flags).cleanly().actions()[0], "drain-node web-1 in-progress");
+    cluster.proxy.advance(1);
+    assert_eq!(cluster.run(&flags).cleanly().actions()[1], "remove-nodes web 1->0 done");
 }
 
 #[test]
