@@ -105,7 +105,7 @@ pub fn measure(filter: &str, runs: usize) -> Vec<Timing> {
     timings
 }
 
-fn settings(extras: &str) -> Settings {
+pub fn settings(extras: &str) -> Settings {
     let mut layers = Layers::default();
     for document in parse_yaml(&format!("{UNPACED}{extras}")).unwrap() {
         layers.add_document(document, &Source::File("the benchmark".into())).unwrap();

@@ -173,6 +173,8 @@ pub enum Reason {
     MachineMissing,
     /// A list could not be read in full, so nothing is removed.
     IncompleteView,
+    /// There was more to plan than `--planning-budget` allows, and the rest is left for a later pass.
+    PlanningBudget,
     /// Remembered state was garbled, lost or dated in the future, and has been rebuilt.
     StateDamaged,
     /// Remembered state was written by a later release and is left untouched.

@@ -7,6 +7,7 @@ use crate::model::{
     STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads,
     tolerates,
 };
+use crate::scheduling::SelectorIndex;
 use crate::settings::Settings;
 
 /// The label that the shipped manifests give the job's pod.
@@ -43,8 +44,8 @@ pub struct DrainRules<'a> {
     settings: &'a Settings,
     /// By namespace, kind and name.
     controllers: FxHashMap<(&'a str, &'a str, &'a str), &'a Controller>,
-    /// By namespace: positions in `workloads.budgets`.
-    budgets: FxHashMap<&'a str, Vec<usize>>,
+    /// By their positions in `workloads.budgets`.
+    budgets: SelectorIndex<'a>,
     unready_nodes: FxHashSet<&'a str>,
 }
 
@@ -74,9 +75,11 @@ impl<'a> DrainRules<'a> {
                 controller.owner.name.as_str(),
             )
         };
-        let mut budgets: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+        let mut budgets = SelectorIndex::default();
         for (position, budget) in workloads.budgets.iter().enumerate() {
-            budgets.entry(&budget.namespace).or_default().push(position);
+            if let Some(selector) = &budget.selector {
+                budgets.insert(position, Some(&budget.namespace), selector.0.iter());
+            }
         }
         Self {
             workloads,
@@ -142,8 +145,8 @@ impl<'a> DrainRules<'a> {
 
     /// The PodDisruptionBudgets that select the pod, with their positions in the snapshot.
     pub fn pdbs_of<'p>(&'p self, pod: &'p Pod) -> impl Iterator<Item = (usize, &'a Pdb)> + 'p {
-        let nearby = self.budgets.get(pod.shape.namespace.as_str()).into_iter().flatten();
-        nearby.map(|&position| (position, &self.workloads.budgets[position])).filter(
+        let nearby = self.budgets.candidates(&pod.shape).into_iter();
+        nearby.map(|position| (position, &self.workloads.budgets[position])).filter(
             |(_, budget)| {
                 budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels))
             },

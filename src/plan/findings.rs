@@ -5,7 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Price, Reason, ScaleUpRequest, Timestamp, Why, counted, listed};
+use crate::model::{
+    Pod, Price, Reason, ScaleUpRequest, Timestamp, Why, counted, is_default, listed,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -203,9 +205,18 @@ pub struct PodFinding {
     pub why: Why,
     /// Each group's answer, for pods that none takes.
     pub groups: Vec<GroupVerdict>,
+    /// How many groups a very large report leaves out of `groups`. Their new nodes do not fit the
+    /// pods. `--full-report` and `explain` list them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub omitted_groups: u32,
 }
 
 impl PodFinding {
+    pub(super) fn new<'p>(pods: impl IntoIterator<Item = &'p Pod>, why: Why) -> Self {
+        let pods = pods.into_iter().map(Pod::id).collect();
+        Self { pods, why, groups: Vec::new(), omitted_groups: 0 }
+    }
+
     /// A node exists for them, is on its way or is being added.
     pub fn is_served(&self) -> bool {
         matches!(

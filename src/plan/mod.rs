@@ -56,13 +56,14 @@ pub fn plan_with(
     // up.
     let state = ClusterState::build(snapshot, settings, overrides);
     trace.inspect(&state);
-    // What needs room: pending pods, minimum sizes and headroom.
-    let demand = demand::collect(&state);
     let mut cluster = state.cluster_snapshot();
+    // What needs room: pending pods, minimum sizes and headroom.
+    let demand = demand::collect(&state, &cluster);
     // Which groups scale up, and what scale-down must leave alone for that.
     let scale_up = provision::plan(&state, &demand, &mut cluster, trace);
     // Which nodes are unneeded, and which of them are drained now.
     let scale_down = disruption::plan(&state, &scale_up.reservations, &mut cluster, trace);
+    trace.steps = cluster.steps.taken();
     // Actions, findings, and each object's next stored state.
     assemble::plan(&state, &demand, scale_up, scale_down)
 }

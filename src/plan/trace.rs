@@ -16,6 +16,8 @@ pub struct Trace {
     pub group_settings: Option<GroupSettings>,
     /// For a group that was read: the node that it would add.
     pub new_node: Option<Result<Node, Why>>,
+    /// The work that the plan took, in the unit of `--planning-budget`.
+    pub steps: u64,
 }
 
 pub enum Subject {

@@ -236,6 +236,11 @@ fn pending_pods(findings: &[PodFinding], now: Timestamp) -> String {
                 (PLAIN, vec![format!("  {}", verdict.group), verdict.why.message_at(now)])
             }),
         );
+        if finding.omitted_groups > 0 {
+            let groups = counted(finding.omitted_groups, "group");
+            let note = format!("{groups} with no fitting node left out; --full-report lists them");
+            text += &format!("    {}\n", paint(FAINT, &note));
+        }
     }
     text + &more(findings.len().saturating_sub(MOST_ROWS))
 }

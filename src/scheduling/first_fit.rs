@@ -1,64 +1,74 @@
-//! An ordered list of nodes, in which the first that fits a pod is found without visiting the full
-//! ones.
+//! An ordered list of nodes, in which the first that fits a pod is found without visiting those
+//! that are full, or that are not meant for such pods.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::room::Room;
-use super::{ClusterSnapshot, PreFilterState, Slot};
+use super::room_tree::{BLOCK, Refusers, RoomTree};
+use super::topology::NodeRulesId;
+use super::{ClusterSnapshot, PreFilterState, Slot, admits};
+use crate::model::Pod;
 
-/// So many neighbours share one leaf of the tree.
-const BLOCK: usize = 8;
+/// Bounds the memory: all subsets together hold at most so many times the nodes of the list.
+const MOST_COPIES: usize = 16;
 
+/// A node must keep its labels and taints while it is open.
 #[derive(Clone, Default)]
 pub struct FirstFitIndex {
-    /// By position. A closed node keeps its place.
-    slots: Vec<Option<Slot>>,
-    positions: FxHashMap<Slot, usize>,
-    closed: usize,
-    /// A binary tree over the blocks, with its root at 1. No node below an entry has more room than
-    /// it says. Placing a pod keeps that true, so an entry is only tightened when a search finds it
-    /// too high.
-    most_room: Vec<Room>,
+    all: RoomTree,
+    /// By position, whether open or not.
+    slots: Vec<Slot>,
+    /// By the pods' rules about nodes and their extended resources.
+    subsets: FxHashMap<(NodeRulesId, BTreeMap<String, i64>), Searches>,
+    nodes_in_subsets: usize,
+    /// The nodes that were closed or reopened since the first subset was made.
+    changes: Vec<Slot>,
+}
+
+/// A subset is made once searches have wasted as much work as it takes.
+#[derive(Clone, Default)]
+struct Searches {
+    misses: usize,
+    subset: Option<Subset>,
+}
+
+/// The nodes whose labels and taints let some pods in.
+#[derive(Clone, Default)]
+struct Subset {
+    nodes: RoomTree,
+    /// Their positions in the whole list.
+    positions: Vec<usize>,
+    nodes_seen: usize,
+    changes_seen: usize,
 }
 
 impl FirstFitIndex {
     pub fn push(&mut self, slot: Slot) {
-        self.positions.insert(slot, self.slots.len());
-        self.slots.push(Some(slot));
-        if self.slots.len() > self.blocks() * BLOCK {
-            self.most_room = vec![Room::BOUNDLESS; (self.most_room.len() * 2).max(2)];
-        }
-        self.reopen(slot);
+        self.all.push(slot);
+        self.slots.push(slot);
     }
 
     /// Whether it was open.
     pub fn close(&mut self, slot: Slot) -> bool {
-        let was_open =
-            self.positions.get(&slot).and_then(|position| self.slots[*position].take()).is_some();
-        self.closed += usize::from(was_open);
-        was_open
+        self.note_change(slot);
+        self.all.close(slot)
     }
 
     /// Also to be called for an open node that pods have been taken off.
     pub fn reopen(&mut self, slot: Slot) {
-        let Some(&position) = self.positions.get(&slot) else { return };
-        self.closed -= usize::from(self.slots[position].replace(slot).is_none());
-        let mut entry = self.blocks() + position / BLOCK;
-        while entry > 0 {
-            self.most_room[entry] = Room::BOUNDLESS;
-            entry /= 2;
-        }
+        self.note_change(slot);
+        self.all.reopen(slot);
     }
 
     /// The open nodes.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Slot> {
-        self.slots.iter().flatten().copied()
+        self.all.iter()
     }
 
     pub fn len(&self) -> usize {
-        self.slots.len() - self.closed
+        self.all.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,53 +90,100 @@ impl FirstFitIndex {
         // The node is usually close by.
         let end = among.end.min(self.end());
         let near = end.min((among.start + 1).next_multiple_of(BLOCK));
-        self.scan(cluster, state, among.start..near)
-            .or_else(|| self.descend(cluster, state, &(near..end), 1, 0..self.blocks() * BLOCK))
+        let found = self.all.scan(cluster, state, among.start..near);
+        if found.is_some() || near == end {
+            return found;
+        }
+        self.search(cluster, state, near..end)
     }
 
-    fn blocks(&self) -> usize {
-        self.most_room.len() / 2
-    }
-
-    fn scan<'a>(
-        &self,
-        cluster: &ClusterSnapshot<'a>,
-        state: &PreFilterState<'a>,
-        mut among: Range<usize>,
-    ) -> Option<(usize, Slot)> {
-        among.find_map(|position| {
-            Some((position, self.slots[position].filter(|slot| cluster.fits(state, *slot))?))
-        })
-    }
-
-    /// `span` is the positions below `entry`.
-    fn descend<'a>(
+    fn search<'a>(
         &mut self,
         cluster: &ClusterSnapshot<'a>,
         state: &PreFilterState<'a>,
-        among: &Range<usize>,
-        entry: usize,
-        span: Range<usize>,
+        among: Range<usize>,
     ) -> Option<(usize, Slot)> {
-        let shared = span.start.max(among.start)..span.end.min(among.end);
-        if shared.is_empty() || !self.most_room[entry].covers(&state.demand) {
-            return None;
+        let pod = state.pod;
+        let Some(rules) = cluster.node_rules_id(pod) else {
+            return self.all.first_fit(cluster, state, among, Refusers::Keep);
+        };
+        let searches =
+            self.subsets.entry((rules, pod.shape.requests.extended.clone())).or_default();
+        if searches.misses > self.slots.len().max(4 * BLOCK) {
+            searches.misses = 0;
+            let open = self.all.iter().filter(|slot| cluster.is_open_to(pod, *slot)).count();
+            if open * 10 < self.all.len() * 9
+                && self.nodes_in_subsets < MOST_COPIES * self.slots.len()
+            {
+                searches.subset =
+                    Some(Subset { changes_seen: self.changes.len(), ..Subset::default() });
+            }
         }
-        if span.len() == BLOCK {
-            return self.scan(cluster, state, shared).or_else(|| {
-                let open = self.slots[span.start..].iter().take(BLOCK).flatten();
-                self.most_room[entry] =
-                    open.map(|slot| cluster.free[*slot].usable()).fold(Room::NONE, Room::max);
-                None
-            });
+        let Some(subset) = &mut searches.subset else {
+            self.all.misses = 0;
+            let found = self.all.first_fit(cluster, state, among, Refusers::Keep);
+            searches.misses += self.all.misses;
+            return found;
+        };
+        let before = subset.positions.len();
+        subset.add_new_nodes(pod, &self.slots, &self.all, cluster);
+        // A subset without nodes counts too, or changes would not be noted for it.
+        self.nodes_in_subsets = (self.nodes_in_subsets + subset.positions.len() - before).max(1);
+        subset.follow(&self.changes, &self.all);
+        subset.first_fit(cluster, state, among)
+    }
+
+    fn note_change(&mut self, slot: Slot) {
+        if self.nodes_in_subsets > 0 {
+            self.changes.push(slot);
         }
-        let (middle, left, right) = (span.start.midpoint(span.end), 2 * entry, 2 * entry + 1);
-        let found = self
-            .descend(cluster, state, among, left, span.start..middle)
-            .or_else(|| self.descend(cluster, state, among, right, middle..span.end));
-        let on_the_right = if middle < self.end() { self.most_room[right] } else { Room::NONE };
-        self.most_room[entry] = self.most_room[left].max(on_the_right);
-        found
+    }
+}
+
+impl Subset {
+    fn add_new_nodes(
+        &mut self,
+        pod: &Pod,
+        slots: &[Slot],
+        all: &RoomTree,
+        cluster: &ClusterSnapshot,
+    ) {
+        for (position, &slot) in slots.iter().enumerate().skip(self.nodes_seen) {
+            // A closed node may have a taint that it loses again.
+            let is_closed = !all.is_open(slot);
+            if is_closed || admits(cluster.node(slot), &pod.shape.rules).is_ok() {
+                self.nodes.push(slot);
+                self.positions.push(position);
+            }
+            if is_closed {
+                self.nodes.close(slot);
+            }
+        }
+        self.nodes_seen = slots.len();
+    }
+
+    fn follow(&mut self, changes: &[Slot], all: &RoomTree) {
+        for &slot in &changes[self.changes_seen..] {
+            if all.is_open(slot) {
+                self.nodes.reopen(slot);
+            } else {
+                self.nodes.close(slot);
+            }
+        }
+        self.changes_seen = changes.len();
+    }
+
+    /// Positions are those of the whole list.
+    fn first_fit<'a>(
+        &mut self,
+        cluster: &ClusterSnapshot<'a>,
+        state: &PreFilterState<'a>,
+        among: Range<usize>,
+    ) -> Option<(usize, Slot)> {
+        let own = |position: usize| self.positions.partition_point(|other| *other < position);
+        let among = own(among.start)..own(among.end);
+        let (position, slot) = self.nodes.first_fit(cluster, state, among, Refusers::Close)?;
+        Some((self.positions[position], slot))
     }
 }
 
@@ -146,11 +203,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::{Node, Pod, PodShape, Resources, Workloads};
+    use crate::model::{Node, Pod, PodShape, Resources, Rules, Selector, Workloads};
     use crate::scheduling::Origin;
 
     #[test]
-    fn it_finds_what_trying_every_seat_finds() {
+    fn it_finds_what_trying_every_node_finds() {
         let (mut random, workloads) = (fastrand::Rng::with_seed(1), Workloads::default());
         let mut size = |most| Resources {
             milli_cpu: random.i64(0..most),
@@ -162,9 +219,22 @@ mod tests {
             shape: Arc::new(PodShape { requests, ..PodShape::default() }),
             ..Pod::default()
         };
-        let pods: Vec<Pod> = (0..5000).map(|_| pod(size(8))).collect();
-        let nodes: Vec<Node> =
+        let mut pods: Vec<Pod> = (0..5000).map(|_| pod(size(8))).collect();
+        let mut nodes: Vec<Node> =
             (0..200).map(|_| Node { allocatable: size(30), ..Node::default() }).collect();
+        let pool = |serial: usize| [("pool".to_owned(), (serial % 4).to_string())];
+        for (serial, node) in nodes.iter_mut().enumerate() {
+            node.labels.extend(pool(serial));
+            node.allocatable.set("nvidia.com/gpu", serial as i64 % 3);
+        }
+        for pod in &mut pods {
+            let shape = Arc::make_mut(&mut pod.shape);
+            shape.requests.set("nvidia.com/gpu", random.i64(-3..2));
+            if random.bool() {
+                let node_selector = Selector::from_labels(pool(random.usize(..)));
+                shape.rules = Arc::new(Rules { node_selector, ..Rules::default() });
+            }
+        }
         let (mut cluster, mut index) =
             (ClusterSnapshot::new(&workloads, &pods), FirstFitIndex::default());
         let (mut is_open, mut outcomes) = (Vec::new(), [0, 0]);
@@ -198,5 +268,6 @@ mod tests {
             outcomes[usize::from(expected.is_some())] += 1;
         }
         assert!(outcomes.iter().all(|count| *count > 500), "{outcomes:?}");
+        assert!(index.subsets.values().filter(|it| it.subset.is_some()).count() > 4);
     }
 }

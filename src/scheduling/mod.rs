@@ -4,25 +4,33 @@
 //! back, so a trial costs only what it touches.
 
 mod certainty;
+mod constraints;
 mod cursor;
 mod filter_failure;
 mod first_fit;
 mod node_rules;
 mod pod_traits;
 mod room;
+mod room_tree;
+mod selector_index;
+mod steps;
 mod topology;
 mod volumes;
 
 use std::borrow::Cow;
 
+pub use constraints::Constraints;
 pub use cursor::FirstFitCursor;
 pub use filter_failure::FilterFailure;
 pub use first_fit::FirstFitIndex;
 pub use node_rules::admits;
 pub use pod_traits::{are_equivalent, depends_on_other_pods, is_one_per_node};
+pub use room::Room;
+pub use selector_index::SelectorIndex;
+pub use steps::Steps;
+pub use topology::NodeRulesId;
 
 use crate::model::{Node, Pod, Workloads};
-use room::Room;
 use topology::{Neighbours, ProfileId, Topology};
 use volumes::{VolumeNeeds, Volumes};
 
@@ -36,6 +44,7 @@ pub struct ClusterSnapshot<'a> {
     topology: Topology<'a>,
     volumes: Volumes<'a>,
     journal: Vec<Undo<'a>>,
+    pub steps: Steps,
 }
 
 #[derive(Clone)]
@@ -87,8 +96,9 @@ impl<'a> ClusterSnapshot<'a> {
             nodes: Vec::new(),
             free: Vec::new(),
             topology: Topology::new(workloads, pods),
-            volumes: Volumes::new(&workloads.storage),
+            volumes: Volumes::new(workloads),
             journal: Vec::new(),
+            steps: Steps::unlimited(),
         }
     }
 
@@ -101,6 +111,7 @@ impl<'a> ClusterSnapshot<'a> {
             topology: self.topology.clone(),
             volumes: self.volumes.clone(),
             journal: Vec::new(),
+            steps: self.steps.clone(),
         }
     }
 
@@ -116,7 +127,13 @@ impl<'a> ClusterSnapshot<'a> {
         &self.nodes[slot].pods
     }
 
+    /// What the node has free.
+    pub fn room(&self, slot: Slot) -> Room {
+        self.free[slot]
+    }
+
     pub fn add_node(&mut self, node: Cow<'a, Node>, origin: Origin) -> Slot {
+        self.steps.take(Steps::TO_ADD_A_NODE);
         let slot = self.nodes.len();
         self.topology.add_node(slot, &node);
         self.free.push(Room::offered_by(&node));
@@ -210,6 +227,7 @@ impl<'a> ClusterSnapshot<'a> {
     }
 
     pub fn pre_filter(&self, pod: &'a Pod) -> PreFilterState<'a> {
+        self.steps.take(1);
         // Rules that were not indexed would otherwise be passed over.
         let volumes = if self.topology.knows(&pod.shape) {
             self.volumes.needs(pod)
@@ -241,6 +259,11 @@ impl<'a> ClusterSnapshot<'a> {
         if self.fits(&self.pre_filter(pod), slot) { self.room_for(pod, slot) as u32 } else { 0 }
     }
 
+    /// Nothing for a pod with rules that the cluster was not made for.
+    pub fn node_rules_id(&self, pod: &Pod) -> Option<NodeRulesId> {
+        self.topology.node_rules_id(&pod.shape)
+    }
+
     pub fn kind_of(&self, pod: &Pod) -> Kind {
         Kind(
             self.topology.profile_id(&pod.shape),
@@ -251,6 +274,7 @@ impl<'a> ClusterSnapshot<'a> {
 
     /// The same answer as [`Self::check`], found faster where the answer is no.
     pub fn fits(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
+        self.steps.take(1);
         self.free[slot].covers(&state.demand)
             && self.check_neighbours(state, slot).is_ok()
             && self.check_node(state, slot).is_ok()
@@ -258,6 +282,7 @@ impl<'a> ClusterSnapshot<'a> {
     }
 
     pub fn check(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
+        self.steps.take(1);
         self.check_node(state, slot)?;
         self.check_neighbours(state, slot)?;
         self.check_volumes(state, slot)
@@ -294,20 +319,32 @@ impl<'a> ClusterSnapshot<'a> {
             return Err(FilterFailure::NotSimulated(rule));
         }
         admits(&info.node, &shape.rules)?;
-        let mut free = self.free[slot];
-        if shape.never_preempts || !shape.rules.affinity.is_empty() {
-            for other in info
-                .expendable
-                .iter()
-                .filter(|other| shape.never_preempts || self.attracts(other, state.pod))
-            {
-                free.adjust(&Room::needed_by(other), -1);
-            }
-        }
-        free.check(&state.demand)?;
+        self.room_open_to(state.pod, slot).check(&state.demand)?;
         room::check_extended(&info.node, &info.pods, shape)?;
         node_rules::check_ports(&info.pods, &shape.rules)?;
         node_rules::check_disks(&info.pods, &shape.rules)
+    }
+
+    /// What the node has free, without the room of the expendable pods that this one leaves in
+    /// place.
+    pub fn room_open_to(&self, pod: &Pod, slot: Slot) -> Room {
+        let (shape, mut free) = (&pod.shape, self.free[slot]);
+        if shape.never_preempts || !shape.rules.affinity.is_empty() {
+            for other in &self.nodes[slot].expendable {
+                if shape.never_preempts || self.attracts(other, pod) {
+                    free.adjust(&Room::needed_by(other), -1);
+                }
+            }
+        }
+        free
+    }
+
+    /// Whether the node's labels, taints, extended resources and ports let the pod in.
+    fn is_open_to(&self, pod: &Pod, slot: Slot) -> bool {
+        let (info, shape) = (&self.nodes[slot], &*pod.shape);
+        admits(&info.node, &shape.rules).is_ok()
+            && room::check_extended(&info.node, &info.pods, shape).is_ok()
+            && node_rules::check_ports(&info.pods, &shape.rules).is_ok()
     }
 
     pub fn check_volumes(
@@ -321,6 +358,7 @@ impl<'a> ClusterSnapshot<'a> {
     }
 
     fn account(&mut self, pod: &'a Pod, slot: Slot, sign: i32) {
+        self.steps.take(Steps::TO_MOVE_A_POD);
         self.free[slot].adjust(&Room::needed_by(pod), -i64::from(sign));
         self.topology.count(pod, slot, sign);
         self.volumes.count(pod, sign);

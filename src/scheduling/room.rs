@@ -6,8 +6,8 @@ use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, PodShape, qu
 const NAMES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
 
 /// The four resources that every node has. Negative when a node is overcommitted.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Room([i64; 4]);
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Room([i64; 4]);
 
 impl Room {
     pub const NONE: Self = Self([i64::MIN; 4]);
@@ -38,6 +38,11 @@ impl Room {
     /// The larger of each resource.
     pub fn max(self, other: Self) -> Self {
         Self(std::array::from_fn(|i| self.0[i].max(other.0[i])))
+    }
+
+    /// The smaller of each resource.
+    pub fn min(self, other: Self) -> Self {
+        Self(std::array::from_fn(|i| self.0[i].min(other.0[i])))
     }
 
     /// How many times the demand fits, with the fraction.

@@ -1,11 +1,13 @@
 //! The scheduler's four volume filters: binding, zone, single-pod access and attachment limits.
 
+use std::rc::Rc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{FilterFailure, Origin};
 use crate::model::{
-    Binding, LEGACY_REGION_LABEL, LEGACY_ZONE_LABEL, Node, Pod, Pvc, REGION_LABEL, Storage,
-    StorageClass, Volume, ZONE_LABEL,
+    Binding, LEGACY_REGION_LABEL, LEGACY_ZONE_LABEL, Node, NodeAffinity, Pod, Pvc, REGION_LABEL,
+    Storage, StorageClass, Volume, Workloads, ZONE_LABEL,
 };
 
 /// Each zone label of a volume, and the node label that may stand in for it.
@@ -25,6 +27,22 @@ pub(super) struct Volumes<'a> {
     reserved: FxHashMap<&'a str, Vec<&'a Volume>>,
     /// How many placed pods use each claim, by namespace and name.
     users: FxHashMap<(&'a str, &'a str), i32>,
+    /// The claims that several pods mount.
+    shared: Rc<FxHashSet<(&'a str, &'a str)>>,
+}
+
+/// What the filters read of one of a pod's claims.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum ClaimTraits<'a> {
+    /// Nothing is like it but itself.
+    Named(&'a str, &'a str),
+    Bound {
+        affinity: &'a Option<NodeAffinity>,
+        zones: [Option<&'a String>; 4],
+        driver: Option<&'a str>,
+    },
+    /// Its volume is still to be made, on any node.
+    Unbound { class: &'a str, size: i64 },
 }
 
 /// A driver and a volume's identity within it.
@@ -47,9 +65,18 @@ struct WaitingClaim<'a> {
 }
 
 impl<'a> Volumes<'a> {
-    pub fn new(storage: &'a Storage) -> Self {
-        let mut volumes =
-            Self { storage, free: <_>::default(), reserved: <_>::default(), users: <_>::default() };
+    pub fn new(workloads: &'a Workloads) -> Self {
+        let (storage, mut seen) = (&workloads.storage, FxHashSet::default());
+        let mounts = workloads.pods.iter().flat_map(|pod| {
+            pod.claims.iter().map(|name| (pod.shape.namespace.as_str(), name.as_str()))
+        });
+        let mut volumes = Self {
+            storage,
+            free: <_>::default(),
+            reserved: <_>::default(),
+            users: <_>::default(),
+            shared: Rc::new(mounts.filter(|claim| !seen.insert(*claim)).collect()),
+        };
         for volume in storage.volumes.values() {
             match &volume.claim {
                 Some(claim) => volumes.reserved.entry(claim).or_default().push(volume),
@@ -114,6 +141,34 @@ impl<'a> Volumes<'a> {
             needs.attachments.dedup();
         }
         Ok(needs)
+    }
+
+    /// The same for pods that every node answers alike, such as the replicas of a StatefulSet.
+    pub fn traits(&self, pod: &'a Pod) -> Vec<ClaimTraits<'a>> {
+        let namespace = pod.shape.namespace.as_str();
+        let named = |name: &'a String| ClaimTraits::Named(namespace, name);
+        let depends_on_users = |name: &String| {
+            self.shared.contains(&(namespace, name.as_str()))
+                || self.storage.claim(namespace, name).is_none_or(Pvc::is_single_pod)
+        };
+        let needs = match self.needs(pod) {
+            Ok(needs) if !pod.claims.iter().any(depends_on_users) => needs,
+            _ => return pod.claims.iter().map(named).collect(),
+        };
+        let bound = needs.bound.iter().map(|&(_, volume)| ClaimTraits::Bound {
+            affinity: &volume.node_affinity,
+            zones: ZONE_LABELS.map(|(label, _)| volume.labels.get(label)),
+            driver: attachment_of(volume).map(|(driver, _)| driver),
+        });
+        let waiting =
+            needs.waiting.iter().map(|&WaitingClaim { name, claim, ref candidates, .. }| {
+                if candidates.is_empty() && claim.selected_node.is_none() {
+                    ClaimTraits::Unbound { class: &claim.class, size: claim.size }
+                } else {
+                    ClaimTraits::Named(namespace, name)
+                }
+            });
+        bound.chain(waiting).collect()
     }
 
     pub fn check(

@@ -54,6 +54,10 @@ impl Adviser<'_> {
                 "compare the permissions of these credentials with jobs/base/rbac.yaml",
                 self.shell.kubectl(&["auth", "can-i", "--list"]),
             ),
+            Reason::PlanningBudget => Advice::new(
+                "if this lasts, time a pass with no budget, and raise planning-budget in the settings",
+                self.shell.autoscale(&["--dry-run", "--planning-budget=0"]),
+            ),
             _ => return None,
         })
     }

@@ -26,7 +26,9 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let finding = case.plan.pods.iter().find(|finding| finding.pods.contains(&id));
     let verdict = finding.map_or_else(|| not_pending(pod, case), |finding| finding.why.clone());
     let verdicts = match finding {
-        Some(finding) if !finding.groups.is_empty() => finding.groups.clone(),
+        Some(finding) if !finding.groups.is_empty() && finding.omitted_groups == 0 => {
+            finding.groups.clone()
+        }
         _ if pod.node().is_some() || pod.shape.role != Role::Workload => Vec::new(),
         _ => {
             case.trace(Subject::Pod {

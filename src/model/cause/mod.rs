@@ -5,6 +5,7 @@ mod eviction;
 mod group;
 mod node;
 mod pending_pod;
+mod planning_budget;
 mod recovery;
 
 pub use diagnosis::*;
@@ -12,6 +13,7 @@ pub use eviction::*;
 pub use group::*;
 pub use node::*;
 pub use pending_pod::*;
+pub use planning_budget::*;
 pub use recovery::*;
 
 use super::{Fact, Reason, TimeStyle};
@@ -27,6 +29,7 @@ pub enum Cause {
     PendingPod(PendingPodCause),
     Group(GroupCause),
     Recovery(RecoveryCause),
+    Budget(BudgetCause),
     Diagnosis(DiagnosisCause),
     /// In the words of a provider, a server, a parser or the scheduler's filters.
     Reported {
@@ -44,6 +47,7 @@ impl Cause {
             Self::PendingPod(cause) => cause.reason(),
             Self::Group(cause) => cause.reason(),
             Self::Recovery(cause) => cause.reason(),
+            Self::Budget(_) => Reason::PlanningBudget,
             Self::Diagnosis(cause) => cause.reason(),
             Self::Reported { reason, .. } => *reason,
         }
@@ -56,6 +60,7 @@ impl Cause {
             Self::PendingPod(cause) => cause.describe(time),
             Self::Group(cause) => cause.describe(time),
             Self::Recovery(cause) => cause.describe(time),
+            Self::Budget(cause) => cause.describe(),
             Self::Diagnosis(cause) => cause.describe(time),
             Self::Reported { message, .. } => message.clone(),
         }
@@ -83,6 +88,12 @@ impl From<GroupCause> for Cause {
 impl From<RecoveryCause> for Cause {
     fn from(cause: RecoveryCause) -> Self {
         Self::Recovery(cause)
+    }
+}
+
+impl From<BudgetCause> for Cause {
+    fn from(cause: BudgetCause) -> Self {
+        Self::Budget(cause)
     }
 }
 

@@ -63,11 +63,7 @@ pub(super) fn plan(
 
     for (cause, pods) in &demand.ignored_pods {
         let why = PendingPodCause::Ignored(cause.clone()).into();
-        plan.pods.push(PodFinding {
-            pods: pods.iter().map(|pod| pod.id()).collect(),
-            why,
-            groups: Vec::new(),
-        });
+        plan.pods.push(PodFinding::new(pods.iter().copied(), why));
     }
     plan.pods.extend(scale_up.pods);
     plan.problems = [state.problems.clone(), scale_up.problems, scale_down.problems].concat();

@@ -100,8 +100,9 @@ pub(super) fn unconfirmed_timers(
         let Some(stored) = node.node.state.valid().and_then(|state| state.unneeded_since) else {
             continue;
         };
-        let is_confirmed = decision.why().reason != Reason::IncompleteView
-            && unneeded_since(decision) == Some(stored);
+        let is_confirmed =
+            !matches!(decision.why().reason, Reason::IncompleteView | Reason::PlanningBudget)
+                && unneeded_since(decision) == Some(stored);
         if !node.is_leaving() && !is_confirmed {
             let confirmed =
                 last_confirmed(state.snapshot, node.node).or(last_pass).unwrap_or(stored);

@@ -9,6 +9,7 @@ pub use pending_pods::PodEquivalenceGroup;
 
 use super::state::{ClusterState, GroupId, NodeTemplate};
 use crate::model::{IgnoredPod, Pod, Rules, Toleration, UNSCHEDULABLE_TAINT};
+use crate::scheduling::ClusterSnapshot;
 use crate::settings::Headroom;
 
 pub struct Demand<'a> {
@@ -36,8 +37,8 @@ pub struct HeadroomDemand<'a> {
     pub rules: Arc<Rules>,
 }
 
-pub fn collect<'a>(state: &'a ClusterState<'a>) -> Demand<'a> {
-    let (pods, ignored_pods) = pending_pods::collect(state);
+pub fn collect<'a>(state: &'a ClusterState<'a>, cluster: &ClusterSnapshot<'a>) -> Demand<'a> {
+    let (pods, ignored_pods) = pending_pods::collect(state, cluster);
     Demand { pods, ignored_pods, minimums: minimums(state), headroom: headroom(state) }
 }
 

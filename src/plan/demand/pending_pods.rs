@@ -5,22 +5,41 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{IgnoredPod, Placement, Pod, PodShape, Role, Span, Timestamp};
+use crate::model::{IgnoredPod, Owner, Placement, Pod, Role, Span, Timestamp};
 use crate::plan::drainability::is_expendable;
 use crate::plan::state::ClusterState;
+use crate::scheduling::{ClusterSnapshot, Constraints, Room};
 use crate::settings::Settings;
 
+/// Pods of one workload, size and priority, with the same constraints.
 #[derive(Clone)]
 pub struct PodEquivalenceGroup<'a> {
     /// Oldest first. Never empty.
     pub pods: Vec<&'a Pod>,
     /// Set while they may use existing and upcoming nodes, but not trigger a scale-up.
     pub too_young_until: Option<Timestamp>,
+    pub size: Room,
+    /// Numbers the distinct [`Constraints`]. Without it, the group is taken to be like no other.
+    pub constraints: Option<usize>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    namespace: &'a str,
+    owner: Option<&'a Owner>,
+    priority: i32,
+    size: Room,
+    constraints: usize,
+    is_too_young: bool,
 }
 
 impl<'a> PodEquivalenceGroup<'a> {
     pub fn of(pods: Vec<&'a Pod>) -> Self {
-        Self { pods, too_young_until: None }
+        Self { size: Room::needed_by(pods[0]), pods, too_young_until: None, constraints: None }
+    }
+
+    pub fn has_constraints_of(&self, other: &Self) -> bool {
+        self.constraints.is_some() && self.constraints == other.constraints
     }
 
     pub fn sample(&self) -> &'a Pod {
@@ -30,9 +49,11 @@ impl<'a> PodEquivalenceGroup<'a> {
 
 pub(super) fn collect<'a>(
     state: &ClusterState<'a>,
+    cluster: &ClusterSnapshot<'a>,
 ) -> (Vec<PodEquivalenceGroup<'a>>, BTreeMap<IgnoredPod, Vec<&'a Pod>>) {
     let mut groups: Vec<PodEquivalenceGroup> = Vec::new();
-    let mut positions: FxHashMap<(*const PodShape, &[String], bool), usize> = FxHashMap::default();
+    let mut positions: FxHashMap<Key, usize> = FxHashMap::default();
+    let mut numbers: FxHashMap<Constraints, usize> = FxHashMap::default();
     let mut ignored: BTreeMap<IgnoredPod, Vec<&Pod>> = BTreeMap::new();
     for pod in state.snapshot.workloads.pods.iter().filter(|pod| is_pending(pod, state)) {
         if let Some(cause) = why_ignored(pod, state.settings) {
@@ -42,12 +63,23 @@ pub(super) fn collect<'a>(
         let delay =
             pod.shape.scale_up_delay.unwrap_or_default().max(state.settings.new_pod_scale_up_delay);
         let is_too_young = delay > Span::ZERO && pod.created + delay > state.now;
-        let position = *positions
-            .entry((&raw const *pod.shape, &pod.claims, is_too_young))
-            .or_insert(groups.len());
+        let next = numbers.len();
+        let constraints = *numbers.entry(cluster.constraints_of(pod)).or_insert(next);
+        let key = Key {
+            namespace: &pod.shape.namespace,
+            owner: pod.shape.owner.as_ref(),
+            priority: pod.shape.priority,
+            size: Room::needed_by(pod),
+            constraints,
+            is_too_young,
+        };
+        let position = *positions.entry(key).or_insert(groups.len());
         match groups.get_mut(position) {
             Some(group) => group.pods.push(pod),
-            None => groups.push(PodEquivalenceGroup::of(vec![pod])),
+            None => groups.push(PodEquivalenceGroup {
+                constraints: Some(constraints),
+                ..PodEquivalenceGroup::of(vec![pod])
+            }),
         }
         if is_too_young {
             groups[position].too_young_until =

@@ -5,7 +5,7 @@ use super::eligibility::Candidate;
 use super::methods::{self, Command, Unremovable};
 use super::simulator::{Pdbs, RemovalSimulator};
 use super::{order, victims};
-use crate::model::Why;
+use crate::model::{BudgetCause, Problem, Reason, Target, Why};
 use crate::plan::resource_limiter::ResourceLimiter;
 use crate::plan::state::{ByGroup, Decision, GroupStatus, StateNode};
 use crate::scheduling::ClusterSnapshot;
@@ -32,6 +32,8 @@ pub(super) fn propose<'a>(
     cluster: &mut ClusterSnapshot<'a>,
 ) -> Vec<Command> {
     let start = cluster.checkpoint();
+    let has_deferred_pods = context.reserved.has_deferred_pods;
+    cluster.steps.allow(if has_deferred_pods { 0 } else { context.state.planning_budget() });
     let mut proposals = run(context, &ordered, simulator.clone(), cluster);
     let lost_timers = |proposals: &Proposals| {
         let staying = proposals.iter().filter_map(|proposal| proposal.as_ref().err());
@@ -39,8 +41,9 @@ pub(super) fn propose<'a>(
     };
     // New timers change the order, and so the packing. The order that started them must not be lost
     // by that alone, or they would be started and stopped for ever.
-    if lost_timers(&proposals) > 0 {
+    if lost_timers(&proposals) > 0 && !has_deferred_pods {
         cluster.roll_back(start);
+        cluster.steps.allow(context.state.planning_budget());
         let newest_timer =
             candidates.iter().filter_map(|candidate| context.unneeded_since(candidate.node)).max();
         let ordered = order::arrange(context, candidates, newest_timer);
@@ -53,6 +56,10 @@ pub(super) fn propose<'a>(
     for proposal in proposals {
         match proposal {
             Ok(command) => commands.push(command),
+            Err(Unremovable { node, why }) if why.reason == Reason::PlanningBudget => {
+                let marks = context.state.nodes[node].marks.clone();
+                context.decide(node, Decision::Unjudged { marks, why });
+            }
             Err(Unremovable { node, why }) => context.decide(node, Decision::Keep(why)),
         }
     }
@@ -89,10 +96,22 @@ impl Attempt<'_, '_> {
             return Err(why.clone());
         }
         self.limiter.check_removal(node.node)?;
+        if self.cluster.steps.are_used_up() {
+            return Err(BudgetCause::Node.into());
+        }
         self.simulator.simulate_removal(node, Pdbs::MustAllow, self.cluster)?;
         self.limiter.add(node.node, -1);
         Ok(())
     }
+}
+
+/// Reports the candidates that the planning budget did not reach.
+pub(super) fn untried(context: &Context) -> Option<Problem> {
+    let state = context.state;
+    let decisions = state.nodes.keys().filter_map(|node| context.decision(node));
+    let nodes = decisions.filter(|it| it.why().reason == Reason::PlanningBudget).count();
+    let cause = BudgetCause::NodesLeft { nodes, budget: state.settings.planning_budget };
+    (nodes > 0).then(|| Why::from(cause).about(Target::Cluster))
 }
 
 /// A node that cannot go must not keep the room and the disruptions from one that can.

@@ -47,9 +47,10 @@ pub fn plan<'a>(
     let ordered = order::arrange(&context, &candidates, None);
     let mut simulator = RemovalSimulator::new(&context, &ordered, cluster);
     // Drains that are under way have the first claim on the room elsewhere.
-    let problems = resume::drains(&mut context, &mut simulator, cluster);
+    let mut problems = resume::drains(&mut context, &mut simulator, cluster);
     // Each method proposes commands for the candidates that can go together.
     let commands = attempt::propose(&mut context, &candidates, ordered, simulator, cluster);
+    problems.extend(attempt::untried(&context));
     // Timers and budgets say which of those start now.
     budget::admit(&mut context, commands);
     stranded::forget_old(&mut context);

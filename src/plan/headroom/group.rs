@@ -9,7 +9,7 @@ use crate::model::{GroupCause, Pod, Resources, Role, Why, Workloads, counted};
 use crate::plan::HeadroomFinding;
 use crate::plan::demand::HeadroomDemand;
 use crate::plan::state::{GroupId, NodeTemplate};
-use crate::scheduling::{ClusterSnapshot, Slot};
+use crate::scheduling::{ClusterSnapshot, Slot, admits};
 use crate::settings::{Headroom, describe_requests};
 
 /// Keeps an exact share from being rounded up to one pod more.
@@ -149,6 +149,11 @@ impl<'a> GroupHeadroom<'a> {
 
     pub(super) fn covers(&self, slot: Slot) -> bool {
         self.nodes.contains_key(&slot)
+    }
+
+    /// Whether the labels and taints of any of its nodes let the pod in.
+    pub(super) fn admits(&self, pod: &Pod, cluster: &ClusterSnapshot) -> bool {
+        self.nodes.keys().any(|slot| admits(cluster.node(*slot), &pod.shape.rules).is_ok())
     }
 
     pub(super) fn attracts(&self, pod: &'a Pod, cluster: &ClusterSnapshot<'a>) -> bool {

@@ -4,13 +4,14 @@
 //! Free cores alone would not do: twenty nodes with a little left on each have no room for any pod.
 
 mod group;
+mod removal;
 mod virtual_pod;
 
 pub use group::GroupHeadroom;
 
 use super::demand::HeadroomDemand;
 use super::state::{ClusterState, GroupId, StateNode};
-use crate::model::{Marks, NodeCause, Pod, Resources, Role, Why};
+use crate::model::Marks;
 use crate::scheduling::{self, ClusterSnapshot, Slot};
 
 pub struct SpareCapacity<'a> {
@@ -19,11 +20,16 @@ pub struct SpareCapacity<'a> {
     /// was counted as spare.
     cluster: ClusterSnapshot<'a>,
     pub groups: Vec<GroupHeadroom<'a>>,
+    shortcuts: removal::Shortcuts,
 }
 
 impl Clone for SpareCapacity<'_> {
     fn clone(&self) -> Self {
-        Self { cluster: self.cluster.fork(), groups: self.groups.clone() }
+        Self {
+            cluster: self.cluster.fork(),
+            groups: self.groups.clone(),
+            shortcuts: self.shortcuts.clone(),
+        }
     }
 }
 
@@ -56,98 +62,11 @@ impl<'a> SpareCapacity<'a> {
                 &cluster,
             ));
         }
-        Some(Self { cluster, groups })
+        Some(Self { cluster, groups, shortcuts: removal::Shortcuts::default() })
     }
 
     pub fn of(&self, group: GroupId) -> Option<&GroupHeadroom<'a>> {
         self.groups.iter().find(|headroom| headroom.group == group)
-    }
-
-    /// Counts a ready node out and its pods in, unless some group would then lack headroom that
-    /// `is_kept` asks for. `moved` is where scale-down has placed the pods.
-    pub fn remove_node(
-        &mut self,
-        state: &ClusterState,
-        (group, slot): (GroupId, Slot),
-        moved: &[(&'a Pod, Slot)],
-        is_kept: impl Fn(GroupId) -> bool,
-    ) -> Result<(), Why> {
-        let checkpoint = self.cluster.checkpoint();
-        let before: Vec<(u32, Resources)> =
-            self.groups.iter().map(|it| (it.shortfall(), it.used.clone())).collect();
-        let changed = self.move_pods(state, group, slot, moved);
-        let is_hurt = |i: &usize| {
-            self.groups[*i].shortfall() > before[*i].0 && is_kept(self.groups[*i].group)
-        };
-        let Some(hurt) = (0..self.groups.len()).find(is_hurt) else { return Ok(()) };
-
-        self.cluster.roll_back(checkpoint);
-        for (i, slot) in changed {
-            self.groups[i].recount(slot, &self.cluster);
-        }
-        for (headroom, (_, used)) in self.groups.iter_mut().zip(before) {
-            headroom.used = used;
-        }
-        let hurt = &self.groups[hurt];
-        Err(NodeCause::Headroom {
-            group: state.groups[hurt.group].id().to_owned(),
-            headroom: hurt.describe(),
-        }
-        .into())
-    }
-
-    /// Returns the nodes whose room has changed, each with the position of its group.
-    fn move_pods(
-        &mut self,
-        state: &ClusterState,
-        group: GroupId,
-        slot: Slot,
-        moved: &[(&'a Pod, Slot)],
-    ) -> Vec<(usize, Slot)> {
-        let mut changed = Vec::new();
-        let mut pods = self.cluster.clear(slot);
-        pods.retain(|pod| pod.shape.role == Role::Workload);
-        // Asked first, as a pod may repel its own copy once that is placed.
-        let attracted: Vec<Vec<bool>> = self
-            .groups
-            .iter()
-            .map(|other| {
-                moved
-                    .iter()
-                    .map(|(pod, _)| other.group != group && other.attracts(pod, &self.cluster))
-                    .collect()
-            })
-            .collect();
-        let mut is_left_lean = false;
-        if let Some(i) = self.groups.iter().position(|headroom| headroom.group == group) {
-            let own = &mut self.groups[i];
-            // Its pods are taken to stay in the group, whose spare room attracts them.
-            if own.covers(slot) {
-                own.count_out(slot, &pods);
-                changed.push((i, slot));
-                for pod in pods {
-                    changed.extend(own.take_in(pod, &mut self.cluster).map(|slot| (i, slot)));
-                }
-            }
-            is_left_lean = !own.has_a_node_over();
-        }
-
-        let price = |group: GroupId| state.groups[group].settings.hourly_price;
-        for (i, other) in
-            self.groups.iter_mut().enumerate().filter(|(_, other)| other.group != group)
-        {
-            // The scheduler favours spare room over the nodes that scale-down chose. That is let
-            // pass only where the node that replaces the room costs no more, and this group will
-            // not be the next to add one.
-            let costs_more =
-                price(other.group).zip(price(group)).is_some_and(|(other, own)| other > own);
-            for (&(pod, destination), &is_attracted) in moved.iter().zip(&attracted[i]) {
-                if other.covers(destination) || ((costs_more || is_left_lean) && is_attracted) {
-                    changed.extend(other.take_in(pod, &mut self.cluster).map(|slot| (i, slot)));
-                }
-            }
-        }
-        changed
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::estimator::could_ever_take;
+use super::takers::PodsByConstraints;
 use super::{Placements, PlannedGroups};
 use crate::model::{Marks, NodeCause, Why};
 use crate::plan::demand::PodEquivalenceGroup;
@@ -31,7 +31,9 @@ pub(super) fn filter_out_schedulable<'a>(
     let can_have_node = state.templates.iter_enumerated().any(|(g, template)| {
         let can_add = groups.upcoming(g) > 0 || groups.obstacle(g).is_none();
         can_add
-            && template.as_ref().is_ok_and(|template| could_ever_take(template, &alone, cluster)[0])
+            && template.as_ref().is_ok_and(|template| {
+                PodsByConstraints::new(&alone).could_ever_take(template, cluster)[0]
+            })
     });
     if can_have_node {
         pods.extend(alone);

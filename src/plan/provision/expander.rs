@@ -59,6 +59,21 @@ impl ExpansionOption {
             oldest_pod,
         })
     }
+
+    /// Stands for a group that was not packed. Only its priority, price and failures count.
+    pub fn worst(position: usize, group: GroupId, oldest_pod: Timestamp) -> Self {
+        let nodes = u16::MAX.into();
+        Self {
+            position,
+            group,
+            nodes,
+            pods: 0,
+            stranded: 0,
+            waste: 2.0,
+            idle_gpus: 1.0,
+            oldest_pod,
+        }
+    }
 }
 
 pub struct ExpanderChain<'a> {
@@ -108,6 +123,16 @@ impl<'a> ExpanderChain<'a> {
         let mut left = self.narrow(options, self.chain());
         keep_lowest(&mut left, |option| option.idle_gpus);
         left.into_iter().next()
+    }
+
+    /// The options' positions, in the order in which they would be chosen.
+    pub(super) fn rank(&self, mut options: Vec<ExpansionOption>) -> Vec<usize> {
+        let mut ranked = Vec::new();
+        while let Some(best) = self.choose(options.clone()) {
+            options.retain(|option| option.position != best.position);
+            ranked.push(best.position);
+        }
+        ranked
     }
 
     /// The positions of the options with a price that are still in the running where the chain

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pending::PendingOutcome;
 use super::{ExpanderChain, Limits, Placements, PlannedGroups, provision};
-use crate::model::{GroupCause, Problem, Reason, Target, Why, Workloads};
+use crate::model::{BudgetCause, GroupCause, Problem, Reason, Target, Why, Workloads};
 use crate::plan::HeadroomFinding;
 use crate::plan::demand::{Demand, PodEquivalenceGroup};
 use crate::plan::headroom::{GroupHeadroom, SpareCapacity};
@@ -69,6 +69,9 @@ pub(super) fn fill<'a>(
         }
         if headroom.template.node.cordoned {
             obstacle.get_or_insert(GroupCause::HeadroomWouldBeCordoned.into());
+        }
+        if pending.has_deferred_pods {
+            obstacle.get_or_insert(BudgetCause::Headroom.into());
         }
         // A trial node is added alone.
         let is_on_trial =
@@ -172,9 +175,8 @@ fn yield_to_pending_pods(
 fn held_back(pending: &PendingOutcome, reasons: &[Reason]) -> Vec<(GroupId, usize)> {
     let mut held_back = Vec::new();
     for unserved in &pending.unserved {
-        let hindered =
-            unserved.answers.iter_enumerated().filter(|(_, why)| reasons.contains(&why.reason));
-        held_back.extend(hindered.map(|(g, _)| (g, unserved.pods.len())));
+        let hindered = unserved.answers.iter().filter(|(_, why)| reasons.contains(&why.reason));
+        held_back.extend(hindered.map(|(g, _)| (*g, unserved.pods.len())));
     }
     held_back
 }

@@ -3,6 +3,7 @@
 //! [`provision`] finds new nodes for any pods, and has no effect beyond the simulated cluster.
 //! [`plan`] calls it for each kind of demand in turn.
 
+mod budget;
 mod estimator;
 mod existing;
 mod expander;
@@ -13,9 +14,12 @@ mod pending;
 mod placements;
 mod planned_groups;
 mod priorities;
+mod served;
 mod stranded;
+mod takers;
 mod template_mismatch;
 mod trials;
+mod unserved;
 mod upcoming;
 mod verdicts;
 
@@ -34,6 +38,7 @@ use super::state::{ByGroup, ClusterState, GroupId, NextState, NodeId};
 use super::{HeadroomFinding, PodFinding, Trace};
 use crate::model::{Pod, Problem, Why};
 use crate::scheduling::ClusterSnapshot;
+use verdicts::Verdicts;
 
 pub struct ScaleUp<'a> {
     pub increases: FxHashMap<GroupId, Increase>,
@@ -55,6 +60,8 @@ pub struct Reservations<'a> {
     pub cancelled_drains: FxHashMap<NodeId, Why>,
     /// Groups whose starting nodes are counted on.
     pub awaited_groups: FxHashSet<GroupId>,
+    /// Some pending pods were not planned, and any node may be needed for them.
+    pub has_deferred_pods: bool,
     pub(super) spare: Option<SpareCapacity<'a>>,
 }
 
@@ -71,7 +78,13 @@ pub fn plan<'a>(
     let mut groups = PlannedGroups::new(state);
     // Minimums come first, so that pending pods can count on these nodes.
     let minimum_problems = groups.scale_up_to_minimums(&demand.minimums);
-    let pending = pending::serve(state, demand, &mut groups, cluster);
+    let pending = budget::serve_within_budget(state, &demand.pods, &mut groups, cluster);
+    if let Some(pod) = trace.pod(state)
+        && pending.unserved.iter().any(|it| it.omitted_groups > 0 && it.pods.contains(&pod))
+    {
+        let verdicts = Verdicts { state, groups: &groups, stored: &pending.stored };
+        trace.group_verdicts = verdicts::name_groups(state, verdicts.of_all_groups(pod, cluster));
+    }
     // Headroom gets what pending pods have left of every limit.
     let headroom = headroom::fill(state, demand, &pending, &mut groups, cluster);
 
@@ -91,6 +104,7 @@ pub fn plan<'a>(
             expected_pods: pending.expected_pods,
             cancelled_drains: pending.cancelled_drains,
             awaited_groups: &pending.awaited_groups | &headroom.awaited_groups,
+            has_deferred_pods: pending.has_deferred_pods,
             spare: headroom.spare,
         },
     }

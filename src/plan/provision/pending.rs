@@ -3,16 +3,18 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::increases::Trigger;
+use super::served::{self, NodeSource};
 use super::trials::Trials;
+use super::unserved::{self, Unserved};
 use super::upcoming::Upcoming;
-use super::verdicts::{self, NodeSource, Unserved};
+use super::verdicts::Verdicts;
 use super::{
     ExpanderChain, NewNode, Placements, PlannedGroups, existing, provision, stranded,
     template_mismatch,
 };
 use crate::model::{PendingPodCause, Pod, Problem, Span, Why};
 use crate::plan::PodFinding;
-use crate::plan::demand::{Demand, PodEquivalenceGroup};
+use crate::plan::demand::PodEquivalenceGroup;
 use crate::plan::state::{ByGroup, ClusterState, GroupId, NextState, NodeId};
 use crate::scheduling::{ClusterSnapshot, Slot};
 use crate::settings::Expander;
@@ -26,7 +28,9 @@ pub(super) struct PendingOutcome<'a> {
     pub new_nodes: Vec<NewNode>,
     pub triggers: FxHashMap<GroupId, Trigger>,
     pub served: Vec<PodFinding>,
-    pub unserved: Vec<Unserved>,
+    pub unserved: Vec<Unserved<'a>>,
+    /// Some pods were left out for lack of planning budget.
+    pub has_deferred_pods: bool,
     pub expected_pods: FxHashMap<NodeId, &'a Pod>,
     pub cancelled_drains: FxHashMap<NodeId, Why>,
     pub awaited_groups: FxHashSet<GroupId>,
@@ -35,14 +39,15 @@ pub(super) struct PendingOutcome<'a> {
     pub problems: Vec<Problem>,
 }
 
+/// Returns nothing if the cluster's steps ran out.
 pub(super) fn serve<'a>(
     state: &'a ClusterState<'a>,
-    demand: &Demand<'a>,
+    pods: &[PodEquivalenceGroup<'a>],
     groups: &mut PlannedGroups<'a>,
     cluster: &mut ClusterSnapshot<'a>,
-) -> PendingOutcome<'a> {
+) -> Option<PendingOutcome<'a>> {
     // Existing nodes.
-    let mut pods = demand.pods.clone();
+    let mut pods = pods.to_vec();
     let placements = existing::filter_out_schedulable(state, &mut pods, groups, cluster);
     let (expander, mut problems) = ExpanderChain::new(state);
     // Flaws in the expanders' settings matter only when a group is to be chosen.
@@ -60,8 +65,7 @@ pub(super) fn serve<'a>(
     let trials = Trials::review(state, &pods, groups, &stored, cluster);
 
     // Upcoming nodes, and nodes that are being drained.
-    let is_excluded = &|g, pod_group| trials.is_overtaken(g, pod_group);
-    let mut placements = Upcoming { pods: &pods, groups, expander: &expander, is_excluded }
+    let mut placements = Upcoming { pods: &pods, groups, expander: &expander, trials: &trials }
         .schedule_on_upcoming(placements, cluster);
     let upcoming_nodes = placements.new_nodes.clone();
     let cancelled_drains = existing::cancel_drains(state, &pods, &mut placements, cluster);
@@ -70,6 +74,9 @@ pub(super) fn serve<'a>(
     let mut waits = postpone(state, &pods, &mut placements);
     let mut options = groups.options(&pods, cluster, |g| groups.room(g));
     for option in &mut options {
+        if !trials.has_history() && stored[option.group].state.anti_flapping.mismatch().is_none() {
+            continue;
+        }
         option.exclude(|g, pod_group| {
             trials.needs_trial(g, pod_group)
                 || template_mismatch::wait(&stored[g], pods[pod_group].sample(), state.now)
@@ -77,11 +84,14 @@ pub(super) fn serve<'a>(
         });
     }
     let provisioned = provision(&pods, &options, &groups.limits, &expander, &placements, cluster);
+    if cluster.steps.are_used_up() {
+        return None;
+    }
     let placements = provisioned.placements;
     groups.limits = provisioned.limits;
     let new_nodes = placements.new_nodes[upcoming_nodes.len()..].to_vec();
     let sources = add_nodes(&upcoming_nodes, &new_nodes, groups);
-    let served = verdicts::served(state, &pods, &placements, &sources);
+    let served = served::list(state, &pods, &placements, &sources);
 
     // Trial nodes, for the pods on which a group has timed out.
     let started = trials.start(&placements, &upcoming_nodes, &expander, groups, cluster);
@@ -89,8 +99,10 @@ pub(super) fn serve<'a>(
 
     let mut expected_pods = served.expected_pods;
     expected_pods.extend(mismatches.expected_pods);
-    PendingOutcome {
-        unserved: verdicts::unserved(state, &pods, &placements, waits, groups, &stored, cluster),
+    let verdicts = Verdicts { state, groups, stored: &stored };
+    Some(PendingOutcome {
+        unserved: unserved::list(&pods, &placements, &waits, &verdicts, cluster),
+        has_deferred_pods: false,
         upcoming_nodes,
         new_nodes,
         triggers: served.triggers.into_iter().chain(started.triggers).collect(),
@@ -101,7 +113,7 @@ pub(super) fn serve<'a>(
         expander,
         stored,
         problems,
-    }
+    })
 }
 
 /// Sets aside the pods that may not have a new node yet. Returns why, by pod group.

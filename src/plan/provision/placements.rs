@@ -99,12 +99,23 @@ impl Placements {
         }
         let mut cursor = FirstFitCursor::default();
         let mut has_placed = false;
+        // No node has taken a pod of this group, and none has been placed since.
+        let mut refused: Option<&PodEquivalenceGroup> = None;
         for pod_group in pod_groups {
+            let next = &pods[pod_group];
+            if cluster.steps.are_used_up() {
+                break;
+            }
+            if refused.is_some_and(|it| next.has_constraints_of(it) && next.size.covers(&it.size)) {
+                continue;
+            }
             for &pod in self.unplaced_of(pods, pod_group) {
                 let Some(slot) = cursor.find(cluster, &cluster.pre_filter(pod), &mut self.nodes)
                 else {
+                    refused = Some(next);
                     break;
                 };
+                refused = None;
                 cluster.place(pod, slot);
                 self.record(pod_group, slot);
                 has_placed = true;

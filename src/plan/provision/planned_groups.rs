@@ -1,5 +1,11 @@
 //! Each group's size as this pass adds to it, and how much more it may get.
 
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use super::estimator::Queue;
+use super::takers::PodsByConstraints;
 use super::{GroupOption, Limits};
 use crate::model::{GroupCause, Problem, Target, Why};
 use crate::plan::demand::{BelowMinimum, PodEquivalenceGroup};
@@ -32,6 +38,10 @@ impl<'a> PlannedGroups<'a> {
             deleting: group.deleting_beyond_size(),
         };
         Self { state, sizes: state.groups.iter().map(size).collect(), limits: Limits::new(state) }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.sizes.len()
     }
 
     pub fn size(&self, g: GroupId) -> u32 {
@@ -88,22 +98,23 @@ impl<'a> PlannedGroups<'a> {
         room: impl Fn(GroupId) -> u32,
     ) -> Vec<GroupOption<'a>> {
         let mut options = Vec::new();
+        let by_constraints = PodsByConstraints::new(pods);
+        let mut known: FxHashSet<Rc<Queue>> = FxHashSet::default();
         for (g, template) in self.state.templates.iter_enumerated() {
             if let Ok(template) = template
                 && room(g) > 0
                 && !pods.is_empty()
             {
-                let mut option = GroupOption::new(
-                    g,
-                    template,
-                    &self.state.groups[g].group.template_spec,
-                    self.size(g),
-                    room(g),
-                );
                 // Upcoming nodes count, so that pods are packed onto them as they were when those
                 // were requested.
-                option.admit(pods, self.upcoming(g).saturating_add(self.room(g)), cluster);
-                options.push(option);
+                let most_nodes = self.upcoming(g).saturating_add(self.room(g));
+                let takes = by_constraints.could_ever_take(template, cluster);
+                let queue = Queue::new(takes, pods, &template.node.allocatable, most_nodes);
+                // Groups of one machine type sort their pods only once.
+                let queue = known.get(&queue).cloned().unwrap_or_else(|| Rc::new(queue));
+                known.insert(queue.clone());
+                let spec = &self.state.groups[g].group.template_spec;
+                options.push(GroupOption::new(g, template, spec, self.size(g), room(g), queue));
             }
         }
         options

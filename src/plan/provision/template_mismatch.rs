@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::estimator::could_ever_take;
+use super::takers::PodsByConstraints;
 use super::{Placements, PlannedGroups};
 use crate::model::{
     GroupCause, Pod, Problem, Reason, Role, Target, TemplateMismatch, Timestamp, Why,
@@ -39,6 +39,7 @@ pub(super) fn record<'a>(
     cluster: &mut ClusterSnapshot<'a>,
 ) -> Mismatches<'a> {
     let mut mismatches = Mismatches::default();
+    let by_constraints = PodsByConstraints::new(pods);
     for (g, group) in state.groups.iter_enumerated().filter(|(_, group)| !group.is_held()) {
         let Ok(template) = &state.templates[g] else { continue };
         let recent = recent_nodes(state, group);
@@ -49,7 +50,7 @@ pub(super) fn record<'a>(
         if waiting.is_empty() {
             continue;
         }
-        let fits_template = could_ever_take(template, pods, cluster);
+        let fits_template = by_constraints.could_ever_take(template, cluster);
         let waiting: Vec<&Pod> = waiting
             .into_iter()
             .filter(|(pod_group, _)| fits_template[*pod_group])

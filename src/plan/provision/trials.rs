@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::estimator::could_ever_take;
 use super::expander::ExpansionOption;
 use super::increases::Trigger;
+use super::takers::PodsByConstraints;
 use super::{ExpanderChain, NewNode, Placements, PlannedGroups, template_mismatch};
 use crate::model::{Backoff, PendingPodCause, Span, Timestamp, Why};
 use crate::plan::demand::PodEquivalenceGroup;
@@ -77,9 +77,10 @@ impl<'r, 'a> Trials<'r, 'a> {
         if pods.is_empty() || !state.groups.iter().any(has_history) {
             return trials;
         }
+        let by_constraints = PodsByConstraints::new(pods);
         for (g, template) in state.templates.iter_enumerated() {
             let takes = match template {
-                Ok(template) => could_ever_take(template, pods, cluster),
+                Ok(template) => by_constraints.could_ever_take(template, cluster),
                 Err(_) => vec![false; pods.len()],
             };
             trials.records.push(GroupRecord::of(state, g, groups, takes));
@@ -87,6 +88,11 @@ impl<'r, 'a> Trials<'r, 'a> {
         trials.histories =
             (0..pods.len()).map(|pod_group| trials.history(pod_group, groups)).collect();
         trials
+    }
+
+    /// Without that, no pod is kept from any group.
+    pub fn has_history(&self) -> bool {
+        !self.records.is_empty()
     }
 
     /// Whether the pods should not wait for this group's nodes, since another group has delivered

@@ -1,7 +1,8 @@
 //! Places pods on nodes that are already on their way. A pod left over here gets a second node, so
 //! several ways of packing are tried.
 
-use super::estimator::pack_most_constrained_first;
+use super::estimator::{FEW_GROUPS, pack_most_constrained_first};
+use super::trials::Trials;
 use super::{ExpanderChain, GroupOption, Limits, Placements, PlannedGroups, provision};
 use crate::plan::demand::PodEquivalenceGroup;
 use crate::plan::state::GroupId;
@@ -12,8 +13,8 @@ enum Packing {
     /// As the expanders choose among the upcoming nodes.
     ByExpander,
     MostConstrainedFirst,
-    /// As if the upcoming nodes had not been requested. The search for the cheapest mix need not
-    /// find the same packing when it has less to choose from.
+    /// As if the upcoming nodes had not been requested. The search for the cheapest mix, and the
+    /// shortlist among many groups, need not find the same packing with less to choose from.
     Replay,
 }
 
@@ -21,8 +22,7 @@ pub(super) struct Upcoming<'r, 'a> {
     pub pods: &'r [PodEquivalenceGroup<'a>],
     pub groups: &'r PlannedGroups<'a>,
     pub expander: &'r ExpanderChain<'a>,
-    /// Whether the pods of a pod group should not wait for a group's nodes.
-    pub is_excluded: &'r dyn Fn(GroupId, usize) -> bool,
+    pub trials: &'r Trials<'r, 'a>,
 }
 
 impl<'a> Upcoming<'_, 'a> {
@@ -66,7 +66,7 @@ impl<'a> Upcoming<'_, 'a> {
             Packing::MostConstrainedFirst if options.len() > 1 => {
                 Some(pack_most_constrained_first(pods, options, expander, before, cluster))
             }
-            Packing::Replay if expander.goes_by_price() => {
+            Packing::Replay if expander.goes_by_price() || groups.count() > FEW_GROUPS => {
                 let options =
                     self.options(cluster, |g| groups.upcoming(g).saturating_add(groups.room(g)));
                 let replayed = provision(
@@ -95,8 +95,10 @@ impl<'a> Upcoming<'_, 'a> {
         room: impl Fn(GroupId) -> u32,
     ) -> Vec<GroupOption<'a>> {
         let mut options = self.groups.options(self.pods, cluster, room);
-        for option in &mut options {
-            option.exclude(self.is_excluded);
+        if self.trials.has_history() {
+            for option in &mut options {
+                option.exclude(|g, pod_group| self.trials.is_overtaken(g, pod_group));
+            }
         }
         options
     }

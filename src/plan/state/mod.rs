@@ -28,7 +28,7 @@ pub(super) use template::is_same_machine;
 use super::drainability::{DrainRules, Drainability, is_own};
 use super::{NodeReadiness, Overrides};
 use crate::model::{Pod, Problem, Reason, Snapshot, Timestamp, Why};
-use crate::scheduling::Slot;
+use crate::scheduling::{Slot, Steps};
 use crate::settings::Settings;
 use local_storage::LocalStorage;
 
@@ -80,6 +80,14 @@ impl<'a> ClusterState<'a> {
 
     pub fn is_own_pod(&self, pod: &Pod) -> bool {
         is_own(pod, &self.snapshot.workloads, self.settings)
+    }
+
+    /// The steps that scale-up may take, and scale-down again.
+    pub fn planning_budget(&self) -> u64 {
+        match self.settings.planning_budget {
+            0 => Steps::UNLIMITED,
+            steps => steps.into(),
+        }
     }
 
     /// The slot of the node that the pod is bound to.

@@ -34,7 +34,7 @@ pub enum Decision {
     LeaveAlone(Why),
     /// It stays, with none of our marks.
     Keep(Why),
-    /// The cluster could not be read in full, so its timer neither starts nor stops.
+    /// The cluster could not be read or planned in full, so its timer neither starts nor stops.
     Unjudged {
         marks: Marks,
         why: Why,

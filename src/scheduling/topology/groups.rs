@@ -7,13 +7,16 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    AffinityTerm, Labels, Node, NodeAffinity, Operator, Pod, PodMatcher, PodShape, Rules, Selector,
+    AffinityTerm, HostPort, Labels, Node, NodeAffinity, Pod, PodMatcher, PodShape, Rules, Selector,
     Spread, Toleration, Workloads,
 };
-use crate::scheduling::node_rules;
+use crate::scheduling::{SelectorIndex, node_rules};
 
 pub(super) type CounterId = usize;
 pub(in crate::scheduling) type ProfileId = usize;
+/// Stands for a node selector, a node affinity, tolerations and host ports.
+pub type NodeRulesId = usize;
+type RulesId = usize;
 type KeyId = usize;
 type ScopeId = usize;
 
@@ -60,6 +63,8 @@ type ScopeKey<'a> = (
     Option<&'a [Toleration]>,
 );
 
+type NodeRules<'a> = (&'a Selector, &'a Option<NodeAffinity>, &'a [Toleration], &'a [HostPort]);
+
 /// What shapes have in common that have the same rules, and that other pods' rules treat alike.
 #[derive(Default)]
 pub(super) struct Profile<'a> {
@@ -71,6 +76,8 @@ pub(super) struct Profile<'a> {
 /// Each rule with its counter.
 #[derive(Default)]
 pub(super) struct OwnRules<'a> {
+    /// Zero is for no rules.
+    pub about_nodes: NodeRulesId,
     pub affinity: Vec<(&'a AffinityTerm, CounterId)>,
     pub anti_affinity: Vec<(&'a AffinityTerm, CounterId)>,
     /// The anti-affinity again, as it bears on pods that come later.
@@ -88,53 +95,30 @@ impl Scope<'_> {
 }
 
 impl<'a> TopologyGroups<'a> {
-    /// Replicas are listed together, so comparing each shape with the one before finds nearly all
-    /// that can be shared, even where every pod has a label of its own.
     pub fn new(workloads: &'a Workloads, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
         let mut builder =
             Builder { is_lax: workloads.has_lax_namespace_selectors, ..Builder::default() };
-        let (no_rules, mut seen) = (Rules::default(), FxHashSet::<*const PodShape>::default());
-        let blank = Profile::default();
-        let mut runs: Vec<(&Rules, Rc<OwnRules>, Vec<&PodShape>)> =
-            vec![(&no_rules, blank.own.clone(), Vec::new())];
-        for shape in pods.into_iter().map(|pod| &*pod.shape).filter(|shape| seen.insert(*shape)) {
-            match runs.last_mut() {
-                Some((rules, _, shapes))
-                    if std::ptr::eq(*rules, &*shape.rules) || **rules == *shape.rules =>
-                {
-                    shapes.push(shape)
-                }
-                _ => {
-                    runs.push((&shape.rules, Rc::new(builder.register(&shape.rules)), vec![shape]))
-                }
-            }
-        }
+        let mut seen = FxHashSet::<*const PodShape>::default();
+        let shapes = pods.into_iter().map(|pod| &*pod.shape).filter(|shape| seen.insert(*shape));
+        let shapes: Vec<(&PodShape, RulesId)> =
+            shapes.map(|shape| (shape, builder.rules_id(&shape.rules))).collect();
 
-        let Self { keys, scopes, counters, mut profile_ids, .. } = builder.groups;
-        let (index, mut profiles, mut matched_by) =
-            (Index::new(&counters), vec![blank], Vec::new());
-        for (_, own, shapes) in runs {
-            for shape in shapes {
-                matched_by.clear();
-                if !counters.is_empty() {
-                    matched_by.extend(
-                        index
-                            .candidates(shape)
-                            .filter(|id| counters[*id].counts(shape, &workloads.namespaces)),
-                    );
-                }
-                if !profiles.last().is_some_and(|last| {
-                    Rc::ptr_eq(&last.own, &own) && last.matched_by == matched_by
-                }) {
-                    profiles.push(Profile { own: own.clone(), matched_by: matched_by.clone() });
-                }
-                if profiles.len() > 1 {
-                    profile_ids.reserve(seen.len() - profile_ids.len());
-                    profile_ids.insert(shape, profiles.len() - 1);
-                }
+        let mut groups = builder.groups;
+        let index = index(&groups.counters);
+        let mut ids: FxHashMap<(RulesId, Vec<CounterId>), ProfileId> = FxHashMap::default();
+        groups.profiles.push(Profile::default());
+        for (shape, rules) in shapes {
+            let mut matched_by = index.candidates(shape);
+            matched_by.retain(|id| groups.counters[*id].counts(shape, &workloads.namespaces));
+            if matched_by.is_empty() && *shape.rules == Rules::default() {
+                continue;
             }
+            let id = intern(&mut ids, &mut groups.profiles, (rules, matched_by), |(_, ids)| {
+                Profile { own: builder.own_rules[rules].clone(), matched_by: ids.clone() }
+            });
+            groups.profile_ids.insert(shape, id);
         }
-        Self { keys, scopes, counters, profiles, profile_ids }
+        groups
     }
 
     pub fn profile_id(&self, shape: &PodShape) -> ProfileId {
@@ -168,11 +152,37 @@ struct Builder<'a> {
     keys: FxHashMap<&'a str, KeyId>,
     scopes: FxHashMap<ScopeKey<'a>, ScopeId>,
     counters: FxHashMap<Counter<'a>, CounterId>,
+    node_rules: FxHashMap<NodeRules<'a>, NodeRulesId>,
+    rules: FxHashMap<&'a Rules, RulesId>,
+    last_rules: Option<(&'a Rules, RulesId)>,
+    own_rules: Vec<Rc<OwnRules<'a>>>,
 }
 
 impl<'a> Builder<'a> {
+    fn rules_id(&mut self, rules: &'a Rules) -> RulesId {
+        // Replicas are listed together, and comparing is cheaper than hashing.
+        if let Some((last, id)) = self.last_rules
+            && (std::ptr::eq(last, rules) || last == rules)
+        {
+            return id;
+        }
+        let id = *self.rules.entry(rules).or_insert(self.own_rules.len());
+        if id == self.own_rules.len() {
+            let own = self.register(rules);
+            self.own_rules.push(Rc::new(own));
+        }
+        self.last_rules = Some((rules, id));
+        id
+    }
+
     fn register(&mut self, rules: &'a Rules) -> OwnRules<'a> {
-        let mut own = OwnRules::default();
+        let Rules { node_selector, node_affinity, tolerations, host_ports, .. } = rules;
+        let next = self.node_rules.len() + 1;
+        let about_nodes = *self
+            .node_rules
+            .entry((node_selector, node_affinity, tolerations, host_ports))
+            .or_insert(next);
+        let mut own = OwnRules { about_nodes, ..OwnRules::default() };
         for term in &rules.affinity {
             // The scheduler wants one and the same pod to satisfy all of a pod's affinity terms.
             let matchers = rules.affinity.iter().map(|term| &term.pods).collect();
@@ -247,41 +257,20 @@ fn intern<K: Eq + Hash, V>(
     })
 }
 
-/// Counters by a label they require, so that a shape is not tried against every rule.
-#[derive(Default)]
-struct Index<'a> {
-    by_label: FxHashMap<(&'a str, &'a str), Vec<CounterId>>,
-    unindexed: Vec<CounterId>,
-}
-
-impl<'a> Index<'a> {
-    fn new(counters: &[Counter<'a>]) -> Self {
-        let mut index = Self::default();
-        for (id, counter) in counters.iter().enumerate() {
-            let requirements = counter
-                .matchers
-                .iter()
-                .filter_map(|matcher| matcher.selector.as_ref())
-                .flat_map(|selector| &selector.0);
-            let labels = requirements
-                .filter(|requirement| {
-                    requirement.operator == Operator::In && requirement.values.len() == 1
-                })
-                .map(|requirement| (requirement.key.as_str(), requirement.values[0].as_str()));
-            // The least shared label keeps the buckets short when many charts use the same ones.
-            match labels.min_by_key(|label| index.by_label.get(label).map_or(0, Vec::len)) {
-                Some(label) => index.by_label.entry(label).or_default().push(id),
-                None => index.unindexed.push(id),
+/// So that a shape is not tried against every rule.
+fn index<'a>(counters: &[Counter<'a>]) -> SelectorIndex<'a> {
+    let mut index = SelectorIndex::default();
+    for (id, counter) in counters.iter().enumerate() {
+        let selectors = counter.matchers.iter().filter_map(|matcher| matcher.selector.as_ref());
+        let requirements = selectors.flat_map(|selector| &selector.0);
+        match counter.matchers.iter().find(|matcher| matcher.namespace_selector.is_none()) {
+            Some(matcher) => {
+                for namespace in &matcher.namespaces {
+                    index.insert(id, Some(namespace), requirements.clone());
+                }
             }
+            None => index.insert(id, None, requirements),
         }
-        index
     }
-
-    fn candidates(&self, shape: &'a PodShape) -> impl Iterator<Item = CounterId> {
-        let indexed = shape
-            .labels
-            .iter()
-            .filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
-        indexed.flatten().chain(&self.unindexed).copied()
-    }
+    index
 }

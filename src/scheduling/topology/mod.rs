@@ -12,8 +12,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::{FilterFailure, Slot};
-use crate::model::{Node, Pod, PodShape, Workloads};
+use crate::model::{Node, Pod, PodShape, Rules, Workloads};
 use anti_affinity::AntiAffinityCounts;
+pub use groups::NodeRulesId;
 pub(super) use groups::ProfileId;
 use groups::{CounterId, Purpose, TopologyGroups};
 use tally::{Domain, Tally};
@@ -150,6 +151,13 @@ impl<'a> Topology<'a> {
 
     pub fn profile_id(&self, shape: &PodShape) -> ProfileId {
         self.groups.profile_id(shape)
+    }
+
+    /// Nothing for a shape that has rules and was not among those that this was built for.
+    pub fn node_rules_id(&self, shape: &PodShape) -> Option<NodeRulesId> {
+        let id = self.groups.profile_id(shape);
+        (id != ProfileId::default() || *shape.rules == Rules::default())
+            .then(|| self.groups.profiles[id].own.about_nodes)
     }
 
     pub fn neighbours(&self, shape: &PodShape) -> Neighbours {

@@ -37,10 +37,10 @@ fn each_stage_returns_its_own_result() {
     let state = ClusterState::build(&snapshot, &settings, &overrides);
     assert_eq!(state.groups.iter().map(|group| group.counts.ready).collect::<Vec<_>>(), [0, 2]);
 
-    let demand = demand::collect(&state);
+    let mut cluster = state.cluster_snapshot();
+    let demand = demand::collect(&state, &cluster);
     assert_eq!(demand.pods.iter().map(|pods| pods.pods.len()).collect::<Vec<_>>(), [2]);
 
-    let mut cluster = state.cluster_snapshot();
     let scale_up = provision::plan(&state, &demand, &mut cluster, &mut Trace::default());
     let increases: Vec<_> = scale_up
         .increases
@@ -63,9 +63,13 @@ fn a_later_stage_can_provision_for_running_pods_within_what_scale_up_has_left() 
         let (snapshot, settings, overrides) = (mixed().0, settings(flags), Overrides::default());
         let state = ClusterState::build(&snapshot, &settings, &overrides);
         let mut cluster = state.cluster_snapshot();
-        let reserved =
-            provision::plan(&state, &demand::collect(&state), &mut cluster, &mut Trace::default())
-                .reservations;
+        let reserved = provision::plan(
+            &state,
+            &demand::collect(&state, &cluster),
+            &mut cluster,
+            &mut Trace::default(),
+        )
+        .reservations;
 
         let pods =
             [PodEquivalenceGroup::of(state.nodes[state.node_id("web-1").unwrap()].pods.clone())];

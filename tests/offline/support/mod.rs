@@ -4,6 +4,8 @@
 mod binary;
 pub mod builder;
 pub mod commands;
+#[path = "../../shared/shapes.rs"]
+pub mod shapes;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

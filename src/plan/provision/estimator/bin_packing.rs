@@ -5,6 +5,7 @@
 //! keeps each refill that costs no more. Its effort is counted rather than timed, and its seed is
 //! fixed.
 
+use super::shortlist::FEW_GROUPS;
 use crate::plan::provision::Limits;
 use crate::plan::state::GroupId;
 
@@ -57,6 +58,8 @@ struct Search<'s> {
     bin_types: &'s [BinType],
     /// By class: the least that one pod's share of a node can cost.
     worth: Vec<f64>,
+    /// Bin types that hold the same pods. Only the cheapest of each set is filled.
+    alike: Vec<Vec<usize>>,
     random: fastrand::Rng,
     effort: u64,
 }
@@ -73,6 +76,7 @@ pub fn cheapest(classes: &[PodClass], bin_types: &[BinType], limits: &Limits) ->
         classes,
         bin_types,
         worth: worth.collect(),
+        alike: alike(bin_types),
         random: fastrand::Rng::with_seed(0),
         effort: 0,
     };
@@ -100,6 +104,23 @@ pub fn cheapest(classes: &[PodClass], bin_types: &[BinType], limits: &Limits) ->
         }
     }
     best.bins
+}
+
+/// A few bin types are all filled, as chance then finds more ways to fill them.
+fn alike(bin_types: &[BinType]) -> Vec<Vec<usize>> {
+    let mut sets: Vec<Vec<usize>> = Vec::new();
+    for (position, bin_type) in bin_types.iter().enumerate() {
+        let is_alike = |set: &&mut Vec<usize>| {
+            let other = &bin_types[set[0]];
+            bin_types.len() > FEW_GROUPS
+                && (&other.free, &other.takes) == (&bin_type.free, &bin_type.takes)
+        };
+        match sets.iter_mut().find(is_alike) {
+            Some(set) => set.push(position),
+            None => sets.push(vec![position]),
+        }
+    }
+    sets
 }
 
 impl Search<'_> {
@@ -208,7 +229,11 @@ impl Search<'_> {
                 solution.available[*p] > 0
                     && solution.limits.exceeded(self.bin_types[*p].group).is_none()
             };
-            let available: Vec<usize> = (0..self.bin_types.len()).filter(is_available).collect();
+            let cheapest = |set: &Vec<usize>| {
+                let available = set.iter().copied().filter(is_available);
+                available.min_by(|a, b| prices[*a].total_cmp(&prices[*b]))
+            };
+            let available: Vec<usize> = self.alike.iter().filter_map(cheapest).collect();
             let rates = available.into_iter().map(|bin_type| {
                 let pods = self.fill(bin_type, &solution.unplaced, &values, noise);
                 let value: f64 =

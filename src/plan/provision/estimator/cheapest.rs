@@ -2,18 +2,22 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bin_packing::{self, Bin, BinType, PodClass};
-use super::{Estimator, NewNodes, Packing};
+use super::shortlist::FEW_GROUPS;
+use super::{Estimator, NewNodes, Packing, Queue, Ranking};
 use crate::model::{PODS, Price, Spread};
-use crate::scheduling::{ClusterSnapshot, Slot, is_one_per_node};
+use crate::scheduling::{ClusterSnapshot, Room, Slot, is_one_per_node};
 
 /// With more sizes of pod than this, near sizes are searched as one.
 const MOST_CLASSES: usize = 24;
 /// How many sizes are told apart between one amount and its double, ever more coarsely.
 const STEPS_PER_DOUBLING: [f64; 6] = [1e9, 8.0, 4.0, 2.0, 1.0, 0.5];
+/// Among many groups, only so many of the cheapest machine types are tried over zones.
+const MOST_BALANCED_TRIES: usize = 4;
 
 /// The nodes that the search would add.
 #[derive(Default)]
@@ -46,11 +50,12 @@ impl<'a> Estimator<'_, 'a> {
                 FirstStep::Nothing => {}
                 FirstStep::Mix(mix) => attempt.add_mix(mix, priced, cluster),
                 FirstStep::Balanced(groups) => {
-                    while attempt.expand(groups, &self.groups[groups[0]].order, cluster) {}
+                    let order = self.groups[groups[0]].queue.order(self.pods);
+                    while attempt.expand(groups, order, cluster) {}
                 }
             }
-            while let Some(best) = self.expander.choose(attempt.expansion_options(priced, cluster))
-            {
+            let mut ranking = Ranking::default();
+            while let Some(best) = attempt.best_option(priced, &mut ranking, cluster) {
                 attempt.expand_with_similar(best.position, cluster);
             }
             attempt
@@ -83,10 +88,30 @@ impl<'a> Estimator<'_, 'a> {
                 .or_default()
                 .push(position);
         }
-        kinds
+        let mut kinds: Vec<Vec<usize>> = kinds
             .into_values()
             .filter(|kind| kind.len() > 1 && kind.iter().any(|group| priced.contains(group)))
-            .collect()
+            .collect();
+        if self.groups.len() > FEW_GROUPS {
+            kinds.sort_by_cached_key(|kind| self.least_cost_per_pod(kind[0]).to_bits());
+            kinds.truncate(MOST_BALANCED_TRIES);
+        }
+        kinds
+    }
+
+    /// What the group's nodes cost for each pod that it could take, with no room wasted.
+    fn least_cost_per_pod(&self, position: usize) -> f64 {
+        let group = &self.groups[position];
+        let (mut total, mut pods) = (Room::default(), 0);
+        for (pod_group, &unplaced) in self.placements.unplaced.iter().enumerate() {
+            if group.takes(pod_group) {
+                total.adjust(&self.pods[pod_group].size, unplaced as i64);
+                pods += unplaced;
+            }
+        }
+        let nodes = 1.0 / Room::offered_by(&group.template.node).times(&total);
+        let price = self.expander.price(group.group).filter(|_| pods > 0);
+        price.map_or(f64::MAX, |price| price.as_f64() * nodes / pods as f64)
     }
 
     fn score(&self) -> Score {
@@ -107,8 +132,11 @@ impl<'a> Estimator<'_, 'a> {
         let groups = || priced.iter().map(|group| &self.groups[*group]);
         let sample = |pod_group: usize| self.pods[pod_group].sample();
         let unplaced = &self.placements.unplaced;
+        let mut seen = FxHashSet::default();
+        let queues = groups().filter(|group| seen.insert(Rc::as_ptr(&group.queue)));
+        let queues: Vec<&Queue> = queues.map(|group| &*group.queue).collect();
         let is_wanted = |pod_group: &usize| {
-            unplaced[*pod_group] > 0 && groups().any(|group| group.takes[*pod_group])
+            unplaced[*pod_group] > 0 && queues.iter().any(|queue| queue.takes[*pod_group])
         };
         let wanted: Vec<usize> = (0..self.pods.len()).filter(is_wanted).collect();
         let requested = wanted
@@ -125,7 +153,7 @@ impl<'a> Estimator<'_, 'a> {
             let mut members: Vec<Vec<usize>> = Vec::new();
             for &pod_group in &wanted {
                 let size = needs(pod_group).map(|need| ((need + 1.0).log2() * steps) as i64);
-                let takers = groups().map(|group| i64::from(group.takes[pod_group]));
+                let takers = queues.iter().map(|queue| i64::from(queue.takes[pod_group]));
                 let key: Vec<i64> = size
                     .chain(takers)
                     .chain([i64::from(is_one_per_node(sample(pod_group)))])
@@ -167,7 +195,7 @@ impl<'a> Estimator<'_, 'a> {
                 price: self.expander.price(group.group).unwrap_or_default().as_f64(),
                 free: resources.iter().map(|name| free.get(name) as f64).collect(),
                 available: group.room,
-                takes: members.iter().map(|pod_groups| group.takes[pod_groups[0]]).collect(),
+                takes: members.iter().map(|pod_groups| group.takes(pod_groups[0])).collect(),
             }
         });
         let bins = bin_packing::cheapest(

@@ -4,17 +4,24 @@ mod bin_packing;
 mod cheapest;
 mod group_option;
 mod new_nodes;
+mod packer;
+mod queue;
 mod retries;
+mod shortlist;
 mod similar;
 
 pub use group_option::GroupOption;
-pub(super) use group_option::could_ever_take;
+pub(super) use queue::Queue;
+pub(super) use shortlist::FEW_GROUPS;
 
 use super::expander::ExpansionOption;
-use super::{ExpanderChain, Limits, NewNode, Placements};
+use super::{ExpanderChain, Limits, Placements};
 use crate::plan::demand::PodEquivalenceGroup;
-use crate::scheduling::{ClusterSnapshot, FilterFailure, FirstFitCursor, FirstFitIndex, Slot};
+use crate::scheduling::{ClusterSnapshot, FilterFailure};
 use new_nodes::NewNodes;
+use packer::Packing;
+use queue::PackingOrder;
+use shortlist::Ranking;
 
 #[derive(Clone)]
 pub struct Provisioned {
@@ -59,8 +66,9 @@ pub(super) fn pack_most_constrained_first<'a>(
     let all: Vec<usize> = (0..groups.len()).collect();
     let mut order: Vec<usize> = (0..pods.len()).collect();
     order.sort_by_cached_key(|pod_group| {
-        groups.iter().filter(|group| group.takes[*pod_group]).count()
+        groups.iter().filter(|group| group.takes(*pod_group)).count()
     });
+    let order = PackingOrder::new(order, pods);
     let mut estimator = Estimator {
         pods,
         expander,
@@ -82,14 +90,6 @@ struct Estimator<'r, 'a> {
     limits: Limits,
 }
 
-/// The result of one packing. It stays in the simulated cluster until rolled back.
-#[derive(Default)]
-struct Packing {
-    nodes: Vec<NewNode>,
-    /// Each pod's pod group and node.
-    pods: Vec<(usize, Slot)>,
-}
-
 impl<'a> Estimator<'_, 'a> {
     /// In each round, every group's expansion option for the pods that are left is worked out, and
     /// one is taken.
@@ -100,28 +100,33 @@ impl<'a> Estimator<'_, 'a> {
             return;
         }
         let all: Vec<usize> = (0..self.groups.len()).collect();
+        let mut ranking = Ranking::default();
         loop {
-            let options = self.expansion_options(&all, cluster);
-            let priced = self.expander.price_contenders(&options);
-            let Some(best) = self.expander.choose(options) else { return };
-            if priced.is_empty() {
+            let mut priced = Vec::new();
+            if self.expander.goes_by_price() {
+                priced = self.expander.price_contenders(&self.rough_options(&all, cluster));
+            }
+            if !priced.is_empty() {
+                self.expand_cheapest(&priced, cluster);
+            } else if let Some(best) = self.best_option(&all, &mut ranking, cluster) {
                 self.expand_with_similar(best.position, cluster);
             } else {
-                self.expand_cheapest(&priced, cluster);
+                return;
             }
         }
     }
 
     /// Returns whether any node was added.
     fn expand_with_similar(&mut self, group: usize, cluster: &mut ClusterSnapshot<'a>) -> bool {
-        self.expand(&self.with_similar(group), &self.groups[group].order.clone(), cluster)
+        let queue = self.groups[group].queue.clone();
+        self.expand(&self.with_similar(group), queue.order(self.pods), cluster)
     }
 
     /// Returns whether any node was added.
     fn expand(
         &mut self,
         groups: &[usize],
-        order: &[usize],
+        order: &PackingOrder,
         cluster: &mut ClusterSnapshot<'a>,
     ) -> bool {
         let mut limits = self.limits.clone();
@@ -148,8 +153,11 @@ impl<'a> Estimator<'_, 'a> {
         cluster: &mut ClusterSnapshot<'a>,
     ) -> Option<ExpansionOption> {
         let group = &self.groups[position];
-        let before = cluster.checkpoint();
-        let packing = self.pack(&[position], &group.order, &mut self.limits.clone(), cluster);
+        if !group.may_add(&self.limits) {
+            return None;
+        }
+        let (before, order) = (cluster.checkpoint(), group.queue.order(self.pods));
+        let packing = self.pack(&[position], order, &mut self.limits.clone(), cluster);
         let stranded = self.count_stranded(group, &packing, cluster);
         cluster.roll_back(before);
         let pods = packing.pods.iter().map(|(pod_group, _)| self.pods[*pod_group].sample());
@@ -172,17 +180,21 @@ impl<'a> Estimator<'_, 'a> {
         cluster: &mut ClusterSnapshot<'a>,
     ) -> usize {
         let mut stranded = 0;
-        for &pod_group in &group.order {
+        let packed: Vec<&[(usize, _)]> = packing.pods.chunk_by(|a, b| a.0 == b.0).collect();
+        for &pod_group in &group.queue.order(self.pods).with_affinity {
             let pod = self.pods[pod_group].sample();
-            let packed = || packing.pods.iter().map(|(pod_group, _)| *pod_group);
-            if pod.shape.rules.affinity.is_empty()
-                || !packed().any(|other| cluster.attracts(self.pods[other].sample(), pod))
+            let mut left = self.placements.unplaced[pod_group];
+            if left == 0 || cluster.steps.are_used_up() {
+                continue;
+            }
+            cluster.steps.take(packed.len() as u64);
+            // Its partner may have been packed after it.
+            left -= packed.iter().find(|run| run[0].0 == pod_group).map_or(0, |run| run.len());
+            if left == 0
+                || !packed.iter().any(|run| cluster.attracts(self.pods[run[0].0].sample(), pod))
             {
                 continue;
             }
-            // Its partner may have been packed after it.
-            let mut left = self.placements.unplaced[pod_group]
-                - packed().filter(|other| *other == pod_group).count();
             for node in &packing.nodes {
                 while left > 0 && cluster.fits(&cluster.pre_filter(pod), node.slot) {
                     cluster.place(pod, node.slot);
@@ -204,8 +216,8 @@ impl<'a> Estimator<'_, 'a> {
         if !expander.settings.balance_similar_node_groups {
             return vec![position];
         }
-        let waiting = leader
-            .order
+        let order = &leader.queue.order(self.pods).pod_groups;
+        let waiting = order
             .iter()
             .filter_map(|pod_group| self.placements.unplaced_of(self.pods, *pod_group).first());
         let oldest_pod = waiting.map(|pod| pod.created).min();
@@ -218,56 +230,13 @@ impl<'a> Estimator<'_, 'a> {
             ) && expander.priority(leader.group) == expander.priority(other.group)
                 && failed_them_at(other) <= failed_them_at(leader)
                 && expander.price(leader.group) == expander.price(other.group)
-                && leader.order.iter().all(|pod_group| {
-                    self.placements.unplaced[*pod_group] == 0 || other.takes[*pod_group]
+                && order.iter().all(|pod_group| {
+                    self.placements.unplaced[*pod_group] == 0 || other.takes(*pod_group)
                 })
         };
         let others = (0..self.groups.len())
             .filter(|other| *other != position && is_similar(&self.groups[*other]));
         std::iter::once(position).chain(others).collect()
-    }
-
-    /// First fit, adding a node to the smallest group whenever a pod fits none of those added so
-    /// far.
-    fn pack(
-        &self,
-        groups: &[usize],
-        order: &[usize],
-        limits: &mut Limits,
-        cluster: &mut ClusterSnapshot<'a>,
-    ) -> Packing {
-        let mut packing = Packing::default();
-        let (mut nodes, mut cursor) = (FirstFitIndex::default(), FirstFitCursor::default());
-        let mut sources: Vec<NewNodes> =
-            groups.iter().map(|group| NewNodes::of(&self.groups[*group])).collect();
-        for &pod_group in order {
-            for &pod in self.placements.unplaced_of(self.pods, pod_group) {
-                let state = cluster.pre_filter(pod);
-                // Under zone spread most tries end so, and need no search.
-                if sources.iter().all(|source| source.is_crowded(&state, cluster)) {
-                    break;
-                }
-                let slot = match cursor.find(cluster, &state, &mut nodes) {
-                    Some(slot) => slot,
-                    None => {
-                        sources.sort_by_key(NewNodes::group_size);
-                        let mut takers =
-                            sources.iter_mut().filter(|source| source.group.takes[pod_group]);
-                        let Some(node) =
-                            takers.find_map(|source| source.add_for(pod, limits, cluster))
-                        else {
-                            break;
-                        };
-                        nodes.push(node.slot);
-                        packing.nodes.push(node);
-                        node.slot
-                    }
-                };
-                cluster.place(pod, slot);
-                packing.pods.push((pod_group, slot));
-            }
-        }
-        packing
     }
 
     /// `limits` is what the packing has left.

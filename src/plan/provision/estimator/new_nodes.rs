@@ -66,7 +66,7 @@ impl<'r, 'a> NewNodes<'r, 'a> {
         Some(self.count_in(self.group.template.add_node(zone, cluster), zone, limits))
     }
 
-    fn may_add(&self, limits: &Limits) -> bool {
+    pub fn may_add(&self, limits: &Limits) -> bool {
         self.has_room() && limits.exceeded(self.group.group).is_none()
     }
 

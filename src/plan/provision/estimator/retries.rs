@@ -98,7 +98,7 @@ impl<'a> Estimator<'_, 'a> {
             .placements
             .next_pods(self.pods)
             .take_while(|(pod_group, _)| priority(*pod_group) > lowest);
-        waiting.any(|(pod_group, _)| limited().any(|group| group.takes[pod_group]))
+        waiting.any(|(pod_group, _)| limited().any(|group| group.takes(pod_group)))
     }
 
     /// Whether pods were placed that their spread rule would refuse, now that all zones are there.
