@@ -1,47 +1,19 @@
 //! An ordered list of nodes, in which the first that fits a pod is found without visiting those
 //! that are full, or that are not meant for such pods.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use super::room_tree::{BLOCK, RoomTree};
+use super::subsets::Subsets;
+use super::{ClusterSnapshot, PreFilterState, Slot};
 
-use super::room_tree::{BLOCK, Refusers, RoomTree};
-use super::topology::NodeRulesId;
-use super::{ClusterSnapshot, PreFilterState, Slot, admits};
-use crate::model::Pod;
-
-/// Bounds the memory: all subsets together hold at most so many times the nodes of the list.
-const MOST_COPIES: usize = 16;
-
-/// A node must keep its labels and taints while it is open.
+/// A node must keep its labels and taints, but for the deletion taint while it is closed.
 #[derive(Clone, Default)]
 pub struct FirstFitIndex {
     all: RoomTree,
     /// By position, whether open or not.
     slots: Vec<Slot>,
-    /// By the pods' rules about nodes and their extended resources.
-    subsets: FxHashMap<(NodeRulesId, BTreeMap<String, i64>), Searches>,
-    nodes_in_subsets: usize,
-    /// The nodes that were closed or reopened since the first subset was made.
-    changes: Vec<Slot>,
-}
-
-/// A subset is made once searches have wasted as much work as it takes.
-#[derive(Clone, Default)]
-struct Searches {
-    misses: usize,
-    subset: Option<Subset>,
-}
-
-/// The nodes whose labels and taints let some pods in.
-#[derive(Clone, Default)]
-struct Subset {
-    nodes: RoomTree,
-    /// Their positions in the whole list.
-    positions: Vec<usize>,
-    nodes_seen: usize,
-    changes_seen: usize,
+    subsets: Subsets,
 }
 
 impl FirstFitIndex {
@@ -52,13 +24,13 @@ impl FirstFitIndex {
 
     /// Whether it was open.
     pub fn close(&mut self, slot: Slot) -> bool {
-        self.note_change(slot);
+        self.subsets.note_change(slot);
         self.all.close(slot)
     }
 
     /// Also to be called for an open node that pods have been taken off.
     pub fn reopen(&mut self, slot: Slot) {
-        self.note_change(slot);
+        self.subsets.note_change(slot);
         self.all.reopen(slot);
     }
 
@@ -94,96 +66,7 @@ impl FirstFitIndex {
         if found.is_some() || near == end {
             return found;
         }
-        self.search(cluster, state, near..end)
-    }
-
-    fn search<'a>(
-        &mut self,
-        cluster: &ClusterSnapshot<'a>,
-        state: &PreFilterState<'a>,
-        among: Range<usize>,
-    ) -> Option<(usize, Slot)> {
-        let pod = state.pod;
-        let Some(rules) = cluster.node_rules_id(pod) else {
-            return self.all.first_fit(cluster, state, among, Refusers::Keep);
-        };
-        let searches =
-            self.subsets.entry((rules, pod.shape.requests.extended.clone())).or_default();
-        if searches.misses > self.slots.len().max(4 * BLOCK) {
-            searches.misses = 0;
-            let open = self.all.iter().filter(|slot| cluster.is_open_to(pod, *slot)).count();
-            if open * 10 < self.all.len() * 9
-                && self.nodes_in_subsets < MOST_COPIES * self.slots.len()
-            {
-                searches.subset =
-                    Some(Subset { changes_seen: self.changes.len(), ..Subset::default() });
-            }
-        }
-        let Some(subset) = &mut searches.subset else {
-            self.all.misses = 0;
-            let found = self.all.first_fit(cluster, state, among, Refusers::Keep);
-            searches.misses += self.all.misses;
-            return found;
-        };
-        let before = subset.positions.len();
-        subset.add_new_nodes(pod, &self.slots, &self.all, cluster);
-        // A subset without nodes counts too, or changes would not be noted for it.
-        self.nodes_in_subsets = (self.nodes_in_subsets + subset.positions.len() - before).max(1);
-        subset.follow(&self.changes, &self.all);
-        subset.first_fit(cluster, state, among)
-    }
-
-    fn note_change(&mut self, slot: Slot) {
-        if self.nodes_in_subsets > 0 {
-            self.changes.push(slot);
-        }
-    }
-}
-
-impl Subset {
-    fn add_new_nodes(
-        &mut self,
-        pod: &Pod,
-        slots: &[Slot],
-        all: &RoomTree,
-        cluster: &ClusterSnapshot,
-    ) {
-        for (position, &slot) in slots.iter().enumerate().skip(self.nodes_seen) {
-            // A closed node may have a taint that it loses again.
-            let is_closed = !all.is_open(slot);
-            if is_closed || admits(cluster.node(slot), &pod.shape.rules).is_ok() {
-                self.nodes.push(slot);
-                self.positions.push(position);
-            }
-            if is_closed {
-                self.nodes.close(slot);
-            }
-        }
-        self.nodes_seen = slots.len();
-    }
-
-    fn follow(&mut self, changes: &[Slot], all: &RoomTree) {
-        for &slot in &changes[self.changes_seen..] {
-            if all.is_open(slot) {
-                self.nodes.reopen(slot);
-            } else {
-                self.nodes.close(slot);
-            }
-        }
-        self.changes_seen = changes.len();
-    }
-
-    /// Positions are those of the whole list.
-    fn first_fit<'a>(
-        &mut self,
-        cluster: &ClusterSnapshot<'a>,
-        state: &PreFilterState<'a>,
-        among: Range<usize>,
-    ) -> Option<(usize, Slot)> {
-        let own = |position: usize| self.positions.partition_point(|other| *other < position);
-        let among = own(among.start)..own(among.end);
-        let (position, slot) = self.nodes.first_fit(cluster, state, among, Refusers::Close)?;
-        Some((self.positions[position], slot))
+        self.subsets.first_fit(&mut self.all, &self.slots, cluster, state, near..end)
     }
 }
 
@@ -203,7 +86,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::{Node, Pod, PodShape, Resources, Rules, Selector, Workloads};
+    use crate::model::*;
     use crate::scheduling::Origin;
 
     #[test]
@@ -225,12 +108,22 @@ mod tests {
         let pool = |serial: usize| [("pool".to_owned(), (serial % 4).to_string())];
         for (serial, node) in nodes.iter_mut().enumerate() {
             node.labels.extend(pool(serial));
+            node.labels.insert(HOSTNAME_LABEL.into(), serial.to_string());
             node.allocatable.set("nvidia.com/gpu", serial as i64 % 3);
         }
         for pod in &mut pods {
             let shape = Arc::make_mut(&mut pod.shape);
             shape.requests.set("nvidia.com/gpu", random.i64(-3..2));
-            if random.bool() {
+            if random.u8(..4) == 0 {
+                let labels = [("app".to_owned(), random.u8(..2).to_string())];
+                let selector = Some(Selector::from_labels(labels.clone()));
+                let pods =
+                    PodMatcher { selector, namespaces: vec![String::new()], ..<_>::default() };
+                let anti_affinity =
+                    vec![AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() }];
+                shape.labels.extend(labels);
+                shape.rules = Arc::new(Rules { anti_affinity, ..Rules::default() });
+            } else if random.bool() {
                 let node_selector = Selector::from_labels(pool(random.usize(..)));
                 shape.rules = Arc::new(Rules { node_selector, ..Rules::default() });
             }
@@ -268,6 +161,6 @@ mod tests {
             outcomes[usize::from(expected.is_some())] += 1;
         }
         assert!(outcomes.iter().all(|count| *count > 500), "{outcomes:?}");
-        assert!(index.subsets.values().filter(|it| it.subset.is_some()).count() > 4);
+        assert!(index.subsets.count() > 8);
     }
 }

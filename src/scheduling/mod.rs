@@ -14,6 +14,7 @@ mod room;
 mod room_tree;
 mod selector_index;
 mod steps;
+mod subsets;
 mod topology;
 mod volumes;
 
@@ -337,14 +338,6 @@ impl<'a> ClusterSnapshot<'a> {
             }
         }
         free
-    }
-
-    /// Whether the node's labels, taints, extended resources and ports let the pod in.
-    fn is_open_to(&self, pod: &Pod, slot: Slot) -> bool {
-        let (info, shape) = (&self.nodes[slot], &*pod.shape);
-        admits(&info.node, &shape.rules).is_ok()
-            && room::check_extended(&info.node, &info.pods, shape).is_ok()
-            && node_rules::check_ports(&info.pods, &shape.rules).is_ok()
     }
 
     pub fn check_volumes(

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::room::Room;
+use super::subsets::Audience;
 use super::{ClusterSnapshot, PreFilterState, Slot};
 
 /// So many neighbours share one leaf of the tree.
@@ -21,23 +22,14 @@ pub(super) struct RoomTree {
     /// it says. Placing a pod keeps that true, so an entry is only tightened when a search finds it
     /// too high.
     most_room: Vec<Room>,
-    /// How many nodes searches have visited in vain.
-    pub misses: usize,
-}
-
-/// What a search does with a node that would refuse the pod whatever its CPU and memory.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Refusers {
-    Keep,
-    /// For a list that only such pods search.
-    Close,
 }
 
 struct Search<'s, 'a> {
     cluster: &'s ClusterSnapshot<'a>,
     state: &'s PreFilterState<'a>,
     among: Range<usize>,
-    refusers: Refusers,
+    audience: Option<Audience>,
+    misses: usize,
 }
 
 impl RoomTree {
@@ -87,19 +79,22 @@ impl RoomTree {
         self.positions.get(&slot).is_some_and(|position| self.slots[*position].is_some())
     }
 
-    /// The position and slot of the first node among these positions that fits.
+    /// The position and slot of the first node among these positions that fits, and how many nodes
+    /// were visited in vain. A list that only one `audience` searches closes the nodes that are not
+    /// open to it.
     pub fn first_fit<'a>(
         &mut self,
         cluster: &ClusterSnapshot<'a>,
         state: &PreFilterState<'a>,
         among: Range<usize>,
-        refusers: Refusers,
-    ) -> Option<(usize, Slot)> {
+        audience: Option<Audience>,
+    ) -> (Option<(usize, Slot)>, usize) {
         let among = among.start..among.end.min(self.end());
-        self.descend(&Search { cluster, state, among, refusers }, 1, 0..self.blocks() * BLOCK)
+        let mut search = Search { cluster, state, among, audience, misses: 0 };
+        (self.descend(&mut search, 1, 0..self.blocks() * BLOCK), search.misses)
     }
 
-    /// The same, by trying each node.
+    /// The first that fits, by trying each node.
     pub fn scan<'a>(
         &self,
         cluster: &ClusterSnapshot<'a>,
@@ -118,7 +113,7 @@ impl RoomTree {
     /// `span` is the positions below `entry`.
     fn descend(
         &mut self,
-        search: &Search,
+        search: &mut Search,
         entry: usize,
         span: Range<usize>,
     ) -> Option<(usize, Slot)> {
@@ -129,6 +124,7 @@ impl RoomTree {
         if span.len() == BLOCK {
             let found = self.scan(search.cluster, search.state, shared);
             if found.is_none() {
+                search.misses += BLOCK;
                 self.tighten(search, entry, span.start);
             }
             return found;
@@ -144,12 +140,11 @@ impl RoomTree {
 
     /// Brings the leaf of the block that begins at `start` up to date.
     fn tighten(&mut self, search: &Search, entry: usize, start: usize) {
-        self.misses += BLOCK;
         self.most_room[entry] = Room::NONE;
         for place in self.slots[start..].iter_mut().take(BLOCK) {
             let Some(slot) = *place else { continue };
-            if search.refusers == Refusers::Close
-                && !search.cluster.is_open_to(search.state.pod, slot)
+            if let Some(audience) = search.audience
+                && !search.cluster.is_open_to(audience, search.state.pod, slot)
             {
                 *place = None;
                 self.closed += 1;

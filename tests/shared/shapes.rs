@@ -9,7 +9,7 @@ use autoscale::model::*;
 /// A shape has `scale` times as many groups, nodes and pods. Its text is its settings.
 pub type Shape = (&'static str, fn(&mut World, usize), &'static str);
 
-pub const SHAPES: [Shape; 14] = [
+pub const SHAPES: [Shape; 15] = [
     ("Underused nodes", underused, ""),
     ("The same, with pods pinned to their groups", underused_pinned, ""),
     (
@@ -29,6 +29,7 @@ pub const SHAPES: [Shape; 14] = [
     ("Deployments with zone spread", spread_deployments, ""),
     ("One StatefulSet with zone spread and volumes", stateful_set, ""),
     ("Pods that select an empty group", selecting_pods, ""),
+    ("Pods that avoid a pod on every node", avoiding_pods, ""),
     ("GPU pods beside nodes with no GPU", gpu_pods, ""),
     ("Pods that are too large for every group", oversized_pods, ""),
     ("Queues at groups that are full", full_queues, ""),
@@ -124,6 +125,15 @@ fn selecting_pods(world: &mut World, scale: usize) {
     world.busy_group("web", 200 * scale, 5000, 9000);
     world.group("ci", ZONES[0], (16, 64), 0, 5000);
     world.distinct_pods(600 * scale, |shape| pin(shape, "ci"));
+}
+
+fn avoiding_pods(world: &mut World, scale: usize) {
+    world.busy_group("web", 200 * scale, 5000, 9000);
+    let pods = own_pods(&workload("busy", 0, 0));
+    let term = AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() };
+    world.distinct_pods(600 * scale, |shape| {
+        Arc::make_mut(&mut shape.rules).anti_affinity.push(term.clone());
+    });
 }
 
 fn gpu_pods(world: &mut World, scale: usize) {

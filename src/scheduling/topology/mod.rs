@@ -11,8 +11,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::subsets::Audience;
 use super::{FilterFailure, Slot};
-use crate::model::{Node, Pod, PodShape, Rules, Workloads};
+use crate::model::{HOSTNAME_LABEL, Node, Pod, PodShape, Rules, Workloads};
 use anti_affinity::AntiAffinityCounts;
 pub use groups::NodeRulesId;
 pub(super) use groups::ProfileId;
@@ -158,6 +159,36 @@ impl<'a> Topology<'a> {
         let id = self.groups.profile_id(shape);
         (id != ProfileId::default() || *shape.rules == Rules::default())
             .then(|| self.groups.profiles[id].own.about_nodes)
+    }
+
+    /// The audiences that such a pod belongs to, the narrowest first.
+    pub fn audiences(&self, shape: &PodShape) -> impl Iterator<Item = Audience> {
+        let id = self.groups.profile_id(shape);
+        let has_anti_affinity = self.anti_affinity_on_host(id).next().is_some();
+        let own = has_anti_affinity.then_some(Audience::Profile(id));
+        own.into_iter().chain(self.node_rules_id(shape).map(Audience::NodeRules))
+    }
+
+    /// Whether anti-affinity about pods on this very node keeps such a pod away.
+    pub fn is_repelled_from_host(&self, profile: ProfileId, slot: Slot) -> bool {
+        self.anti_affinity_on_host(profile).any(|(id, is_own)| {
+            let key = self.groups.counters[id].key;
+            self.domains[key][slot].is_some_and(|domain| {
+                let present = self.anti_affinity_counts[key].get(domain, id);
+                if is_own { present.avoided > 0 } else { present.repelling > 0 }
+            })
+        })
+    }
+
+    /// The rules by hostname that bear on such a pod, and whether each is its own.
+    fn anti_affinity_on_host(&self, profile: ProfileId) -> impl Iterator<Item = (CounterId, bool)> {
+        let profile = &self.groups.profiles[profile];
+        let own = profile.own.anti_affinity.iter().map(|(_, id)| (*id, true));
+        own.chain(profile.matched_by.iter().map(|id| (*id, false))).filter(|(id, _)| {
+            let counter = &self.groups.counters[*id];
+            counter.purpose == Purpose::AntiAffinity
+                && self.groups.keys[counter.key] == HOSTNAME_LABEL
+        })
     }
 
     pub fn neighbours(&self, shape: &PodShape) -> Neighbours {

@@ -50,8 +50,9 @@ impl<'a> Estimator<'_, 'a> {
                 FirstStep::Nothing => {}
                 FirstStep::Mix(mix) => attempt.add_mix(mix, priced, cluster),
                 FirstStep::Balanced(groups) => {
-                    let order = self.groups[groups[0]].queue.order(self.pods);
-                    while attempt.expand(groups, order, cluster) {}
+                    let order =
+                        self.groups[groups[0]].queue.order(self.pods, &self.placements.unplaced);
+                    while attempt.expand(groups, &order, cluster) {}
                 }
             }
             let mut ranking = Ranking::default();

@@ -119,7 +119,8 @@ impl<'a> Estimator<'_, 'a> {
     /// Returns whether any node was added.
     fn expand_with_similar(&mut self, group: usize, cluster: &mut ClusterSnapshot<'a>) -> bool {
         let queue = self.groups[group].queue.clone();
-        self.expand(&self.with_similar(group), queue.order(self.pods), cluster)
+        let order = queue.order(self.pods, &self.placements.unplaced);
+        self.expand(&self.with_similar(group), &order, cluster)
     }
 
     /// Returns whether any node was added.
@@ -144,6 +145,9 @@ impl<'a> Estimator<'_, 'a> {
         groups: &[usize],
         cluster: &mut ClusterSnapshot<'a>,
     ) -> Vec<ExpansionOption> {
+        if self.placements.count_unplaced() == 0 {
+            return Vec::new();
+        }
         groups.iter().filter_map(|group| self.expansion_option(*group, cluster)).collect()
     }
 
@@ -156,9 +160,10 @@ impl<'a> Estimator<'_, 'a> {
         if !group.may_add(&self.limits) {
             return None;
         }
-        let (before, order) = (cluster.checkpoint(), group.queue.order(self.pods));
-        let packing = self.pack(&[position], order, &mut self.limits.clone(), cluster);
-        let stranded = self.count_stranded(group, &packing, cluster);
+        let before = cluster.checkpoint();
+        let order = group.queue.order(self.pods, &self.placements.unplaced);
+        let packing = self.pack(&[position], &order, &mut self.limits.clone(), cluster);
+        let stranded = self.count_stranded(group, &order, &packing, cluster);
         cluster.roll_back(before);
         let pods = packing.pods.iter().map(|(pod_group, _)| self.pods[*pod_group].sample());
         let option = ExpansionOption::new(
@@ -176,12 +181,13 @@ impl<'a> Estimator<'_, 'a> {
     fn count_stranded(
         &self,
         group: &GroupOption<'a>,
+        order: &PackingOrder,
         packing: &Packing,
         cluster: &mut ClusterSnapshot<'a>,
     ) -> usize {
         let mut stranded = 0;
         let packed: Vec<&[(usize, _)]> = packing.pods.chunk_by(|a, b| a.0 == b.0).collect();
-        for &pod_group in &group.queue.order(self.pods).with_affinity {
+        for &pod_group in &order.with_affinity {
             let pod = self.pods[pod_group].sample();
             let mut left = self.placements.unplaced[pod_group];
             if left == 0 || cluster.steps.are_used_up() {
@@ -216,7 +222,7 @@ impl<'a> Estimator<'_, 'a> {
         if !expander.settings.balance_similar_node_groups {
             return vec![position];
         }
-        let order = &leader.queue.order(self.pods).pod_groups;
+        let order = &leader.queue.order(self.pods, &self.placements.unplaced).pod_groups;
         let waiting = order
             .iter()
             .filter_map(|pod_group| self.placements.unplaced_of(self.pods, *pod_group).first());

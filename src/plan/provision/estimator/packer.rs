@@ -24,8 +24,8 @@ struct Packer<'r, 'a> {
     nodes: FirstFitIndex,
     cursor: FirstFitCursor<'a>,
     packing: Packing,
-    /// A spread rule keeps pods like these off every new node, until another pod is placed.
-    crowded: Option<&'r PodEquivalenceGroup<'a>>,
+    /// A spread rule keeps pods with these constraints off every new node, until another is placed.
+    crowded: Option<usize>,
 }
 
 impl<'a> Estimator<'_, 'a> {
@@ -49,7 +49,7 @@ impl<'a> Estimator<'_, 'a> {
             crowded: None,
         };
         let (mut gaps, mut pods_in_gaps) = (vec![Room::BOUNDLESS], 0);
-        for (block, least) in order.least_by_block.iter().enumerate().skip(first / BLOCK) {
+        for (block, summary) in order.blocks.iter().enumerate().skip(first / BLOCK) {
             if packer.packing.pods.len() > pods_in_gaps {
                 (gaps, pods_in_gaps) =
                     (packer.gaps(&order.least, cluster), packer.packing.pods.len());
@@ -58,7 +58,8 @@ impl<'a> Estimator<'_, 'a> {
                 break;
             }
             let may_fit = |size: &Room| gaps.iter().any(|gap| gap.covers(size));
-            if !may_fit(least) {
+            let is_crowded = packer.crowded.is_some() && packer.crowded == summary.constraints;
+            if is_crowded || !may_fit(&summary.least) {
                 continue;
             }
             let end = order.pod_groups.len().min((block + 1) * BLOCK);
@@ -88,41 +89,49 @@ impl<'a> Estimator<'_, 'a> {
         let in_zone = |zone: Option<usize>| {
             let before = cluster.checkpoint();
             let slot = group.template.add_node(zone, cluster);
-            let mut refused: Option<&PodEquivalenceGroup> = None;
-            let found = order.pod_groups[start..].iter().position(|pod_group| {
-                let next = &self.pods[*pod_group];
-                // The group takes each of them by size, so a refusal is about their constraints.
-                if !is_wanted(pod_group) || refused.is_some_and(|it| next.has_constraints_of(it)) {
-                    return false;
+            // The group takes each of the pods by size, so a refusal is about their constraints.
+            let mut refused: Option<usize> = None;
+            let mut position = start;
+            while let Some(&pod_group) = order.pod_groups.get(position) {
+                if refused.is_some() && refused == order.blocks[position / BLOCK].constraints {
+                    position = (position + 1).next_multiple_of(BLOCK);
+                    continue;
                 }
-                refused = Some(next);
-                let pod = self.placements.unplaced_of(self.pods, *pod_group)[0];
-                cluster.fits(&cluster.pre_filter(pod), slot)
-            });
+                let constraints = self.pods[pod_group].constraints;
+                if is_wanted(&pod_group) && (refused.is_none() || refused != constraints) {
+                    let pod = self.placements.unplaced_of(self.pods, pod_group)[0];
+                    if cluster.fits(&cluster.pre_filter(pod), slot) {
+                        break;
+                    }
+                    refused = constraints;
+                }
+                position += 1;
+            }
             cluster.roll_back(before);
-            found
+            position
         };
-        Some(start + group.template.zone_choices().into_iter().filter_map(in_zone).min()?)
+        let first = group.template.zone_choices().into_iter().map(in_zone).min()?;
+        (first < order.pod_groups.len()).then_some(first)
     }
 }
 
-impl<'r, 'a> Packer<'r, 'a> {
+impl<'a> Packer<'_, 'a> {
     /// Places the pods until one finds no node.
     fn place(
         &mut self,
         position: usize,
-        pod_group: &'r PodEquivalenceGroup<'a>,
+        pod_group: &PodEquivalenceGroup<'a>,
         pods: &[&'a Pod],
         cluster: &mut ClusterSnapshot<'a>,
     ) {
-        if self.crowded.is_some_and(|crowded| pod_group.has_constraints_of(crowded)) {
+        if self.crowded.is_some() && self.crowded == pod_group.constraints {
             return;
         }
         for &pod in pods {
             let state = cluster.pre_filter(pod);
             // Under zone spread most tries end so, and need no search.
             if self.sources.iter().all(|source| source.is_crowded(&state, cluster)) {
-                self.crowded = Some(pod_group);
+                self.crowded = pod_group.constraints;
                 return;
             }
             let found = self.cursor.find(cluster, &state, &mut self.nodes);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::{Estimator, NewNodes, Packing};
+use crate::plan::demand::PodEquivalenceGroup;
 use crate::plan::state::GroupId;
 use crate::scheduling::{ClusterSnapshot, Slot};
 
@@ -76,11 +77,17 @@ impl<'a> Estimator<'_, 'a> {
     /// Pods of one priority get all they can before the next are looked at.
     fn estimate_by_priority(&mut self, cluster: &mut ClusterSnapshot<'a>) {
         let unplaced = std::mem::replace(&mut self.placements.unplaced, vec![0; self.pods.len()]);
+        let priority = |pod_group: &PodEquivalenceGroup| pod_group.sample().shape.priority;
         let mut admitted = 0;
-        for tier in
-            self.pods.chunk_by(|a, b| a.sample().shape.priority == b.sample().shape.priority)
-        {
-            let tier = admitted..admitted + tier.len();
+        while let Some(first) = self.pods.get(admitted) {
+            let rest = &self.pods[admitted..];
+            let length = if self.groups.iter().any(|group| group.may_add(&self.limits)) {
+                rest.iter().take_while(|other| priority(other) == priority(first)).count()
+            } else {
+                // Only the room on the nodes is left, and that is given out by priority anyway.
+                rest.len()
+            };
+            let tier = admitted..admitted + length;
             admitted = tier.end;
             self.placements.unplaced[tier.clone()].copy_from_slice(&unplaced[tier]);
             self.placements.schedule(self.pods, cluster);

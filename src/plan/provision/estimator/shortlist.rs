@@ -19,6 +19,8 @@ use crate::scheduling::{ClusterSnapshot, FirstFitIndex};
 pub(in crate::plan::provision) const FEW_GROUPS: usize = 32;
 const FEW_PAIRS: usize = 20_000;
 const SHORTLIST: usize = 12;
+/// Enough where each group takes thousands of pods.
+const SHORTEST_LIST: usize = 4;
 const SAMPLE: usize = 256;
 const FEWEST_ROUNDS_PER_RANKING: usize = 8;
 
@@ -87,7 +89,9 @@ impl<'a> Estimator<'_, 'a> {
                 options.extend(self.expansion_option(roomier, cluster));
             }
             options.push(option);
-            if options.len() >= SHORTLIST {
+            let packed: usize = options.iter().map(|option| option.pods).sum();
+            if options.len() >= SHORTLIST || (packed > FEW_PAIRS && options.len() >= SHORTEST_LIST)
+            {
                 break;
             }
         }
