@@ -19,8 +19,6 @@ use crate::scheduling::{ClusterSnapshot, FirstFitIndex};
 pub(in crate::plan::provision) const FEW_GROUPS: usize = 32;
 const FEW_PAIRS: usize = 20_000;
 const SHORTLIST: usize = 12;
-/// Enough where each group takes thousands of pods.
-const SHORTEST_LIST: usize = 4;
 const SAMPLE: usize = 256;
 const FEWEST_ROUNDS_PER_RANKING: usize = 8;
 
@@ -90,8 +88,7 @@ impl<'a> Estimator<'_, 'a> {
             }
             options.push(option);
             let packed: usize = options.iter().map(|option| option.pods).sum();
-            if options.len() >= SHORTLIST || (packed > FEW_PAIRS && options.len() >= SHORTEST_LIST)
-            {
+            if options.len() >= shortlist_length(packed) {
                 break;
             }
         }
@@ -205,5 +202,14 @@ impl<'a> Estimator<'_, 'a> {
             Some(ExpansionOption { position, nodes, pods, ..option })
         };
         groups.iter().enumerate().filter_map(option).collect()
+    }
+}
+
+/// The fewer pods the packings so far have placed, the more of them are worth making.
+fn shortlist_length(packed: usize) -> usize {
+    match packed {
+        0..SAMPLE => usize::MAX,
+        SAMPLE..FEW_PAIRS => SHORTLIST,
+        _ => SHORTLIST / 3,
     }
 }
