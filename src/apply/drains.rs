@@ -51,6 +51,8 @@ pub(super) enum Stage {
 
 impl Progress<'_> {
     pub fn into_applied(self) -> Applied {
+        let has_stopping_pods = self.stage == Stage::Draining
+            && self.pods.iter().any(|pod| pod.deletion_timestamp.is_some());
         let outcome = match self.stage {
             Stage::Drained => Outcome::Done,
             Stage::Over(outcome) => outcome,
@@ -62,6 +64,7 @@ impl Progress<'_> {
             action: PlannedAction::Drain(self.drain.clone()),
             outcome,
             evicted: self.evicted,
+            has_stopping_pods,
             failure: self.failure,
         }
     }
@@ -166,7 +169,8 @@ impl Applier<'_> {
             drain,
             node: self.nodes[drain.node.as_str()].clone(),
             taint_seen_at: self.env.clock.now(),
-            is_to_go: removal.is_some_and(|removal| removal.nodes.contains(&drain.node)),
+            is_to_go: removal.is_some_and(|removal| removal.nodes.contains(&drain.node))
+                && !self.hosts_this_process(drain),
             pods: Vec::new(),
             awaited_daemons: BTreeSet::new(),
             has_asked_daemons: false,
@@ -193,6 +197,15 @@ impl Applier<'_> {
         }
         progress.taint_seen_at = self.env.clock.now();
         progress
+    }
+
+    /// Whether this process has run on the node since before its taint. The plan leaves a node to
+    /// the next pass only when it taints it, and one process may make several plans.
+    fn hosts_this_process(&self, drain: &Drain) -> bool {
+        let (Some(pod), Some(removal)) = (self.own_pod, &drain.marks.state.removal) else {
+            return false;
+        };
+        pod.node() == Some(&drain.node) && pod.created <= removal.since
     }
 
     /// Reads the draining nodes' pods again, and calls off each drain that may not go on.

@@ -21,7 +21,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::coop::unconstrained;
 
-use crate::model::{Change, GroupState, Node, NodeGroup, Problem, Snapshot, Why};
+use crate::model::{Change, GroupState, Node, NodeGroup, Pod, Problem, Snapshot, Why, Workloads};
 use crate::plan::drainability::DrainRules;
 use crate::plan::{GroupAction, Plan};
 pub use environment::{Environment, Waited};
@@ -39,6 +39,8 @@ pub struct Applier<'a> {
     plan: &'a Plan,
     snapshot: &'a Snapshot,
     nodes: BTreeMap<&'a str, &'a Node>,
+    /// The pod that this process runs in.
+    own_pod: Option<&'a Pod>,
     rules: DrainRules<'a>,
     limits: Limits,
     /// Each group as last read or written.
@@ -83,6 +85,7 @@ impl<'a> Applier<'a> {
             plan,
             snapshot,
             nodes: snapshot.nodes.iter().map(|node| (node.name.as_str(), node)).collect(),
+            own_pod: find_own_pod(&snapshot.workloads),
             rules: DrainRules::new(snapshot, env.settings),
             limits: Limits {
                 scale_ups: limit(),
@@ -218,6 +221,11 @@ pub async fn carry_out(env: Environment<'_>, plan: &Plan, snapshot: &Snapshot) -
     let applier = Applier::new(env, plan, snapshot);
     let actions = applier.run().await;
     applier.into_results(actions)
+}
+
+fn find_own_pod(workloads: &Workloads) -> Option<&Pod> {
+    let (namespace, name) = workloads.own_pod.as_deref()?.split_once('/')?;
+    workloads.pods.iter().find(|pod| pod.name == name && pod.shape.namespace == namespace)
 }
 
 fn is_scale_up(action: &GroupAction) -> bool {

@@ -18,6 +18,8 @@ pub struct Applied {
     pub outcome: Outcome,
     /// The pods that a drain evicted in this pass.
     pub evicted: Vec<PodRef>,
+    /// The drain is in progress, and has a pod that is stopping.
+    pub has_stopping_pods: bool,
     /// The request that kept the action from being done.
     pub failure: Option<Failure>,
 }
@@ -66,7 +68,13 @@ impl PlannedAction {
     }
 
     pub(super) fn with(self, outcome: Outcome) -> Applied {
-        Applied { action: self, outcome, evicted: Vec::new(), failure: None }
+        Applied {
+            action: self,
+            outcome,
+            evicted: Vec::new(),
+            has_stopping_pods: false,
+            failure: None,
+        }
     }
 
     /// Gives the action the outcome of its write.

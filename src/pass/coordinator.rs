@@ -13,6 +13,9 @@ use crate::publish::events::Event;
 use crate::report::Report;
 use crate::runtime::failure::Fallible;
 
+/// Well within the pause that a pass leaves between its rounds.
+const LOCK_POLL_INTERVAL: Span = Span::millis(250);
+
 /// The lock, the record and the Events of a cluster, real or simulated.
 #[async_trait(?Send)]
 pub trait Coordinator {
@@ -56,7 +59,7 @@ pub(super) async fn wait_for_lock(
             let message = format!("{}; try again, or raise --timeout", why.message());
             return Ok(Turn::Theirs(Why::new(why.reason, message)));
         }
-        env.clock.sleep(Span::seconds(1)).await;
+        env.clock.sleep(LOCK_POLL_INTERVAL).await;
     }
 }
 

@@ -38,8 +38,8 @@ pub trait Provider {
         Ok(Vec::new())
     }
 
-    /// Stores what the provider has learnt that belongs to no one group. Called last in every pass
-    /// that holds the lock, even one that failed.
+    /// Stores what the provider has learnt that belongs to no one group. Called last in every round
+    /// that holds the lock, even one that failed. Another round may follow.
     async fn finish(&self) -> Vec<Problem> {
         Vec::new()
     }

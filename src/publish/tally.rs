@@ -4,7 +4,12 @@ use crate::model::{Reason, RemovalCause, Tally, Target};
 use crate::report::{ActionKind, Outcome, Report, Value};
 
 /// Adds what this pass did to `tally`.
-pub fn count(mut tally: Tally, report: &Report) -> Tally {
+pub fn count(tally: Tally, report: &Report) -> Tally {
+    count_round(tally, report, None)
+}
+
+/// Adds what one round did. An error that the `earlier` rounds of its pass had is counted already.
+pub fn count_round(mut tally: Tally, report: &Report, earlier: Option<&Report>) -> Tally {
     let add = |counter: &mut u64, amount: usize| *counter = counter.saturating_add(amount as u64);
     for action in &report.actions {
         add(&mut tally.evicted, action.evicted.len());
@@ -32,8 +37,10 @@ pub fn count(mut tally: Tally, report: &Report) -> Tally {
             _ => {}
         }
     }
-    let errors =
-        |reason| report.errors.iter().filter(|problem| problem.why.reason == reason).count();
+    let errors = |reason| {
+        let of_reason = report.errors.iter().filter(|problem| problem.why.reason == reason);
+        of_reason.filter(|problem| !earlier.is_some_and(|it| it.has_told(problem))).count()
+    };
     add(&mut tally.scale_ups_timed_out, errors(Reason::ScaleUpTimedOut));
     add(&mut tally.scale_ups_failed, errors(Reason::InstancesFailed));
     tally

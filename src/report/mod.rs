@@ -5,6 +5,7 @@ mod basis;
 pub mod diagnosis;
 pub mod explanation;
 pub mod overview;
+mod rounds;
 pub mod style;
 pub mod text;
 
@@ -121,34 +122,42 @@ impl Report {
         actions: Vec<Action>,
         failures: Vec<Problem>,
     ) -> Self {
-        let Plan { mut groups, nodes, pods, problems: mut errors, .. } = plan;
+        let Plan { groups, nodes, pods, problems: mut errors, .. } = plan;
         errors.extend(failures);
-        for group in &mut groups {
-            let is_about_it = |problem: &&Problem| matches!(&problem.target, Target::Group(id) if *id == group.name);
-            group.error = errors.iter().find(is_about_it).map(|problem| problem.why.clone());
-        }
-        let cause = interruption(&actions).or_else(|| total_failure(&groups, &actions));
-        if let Some(cause) = &cause
-            && (cause.reason == Reason::NoGroups || actions.iter().any(Action::was_cut_off))
-        {
-            errors.push(cause.clone().about(Target::Cluster));
-        }
-        let status = if cause.is_some() { PassStatus::Failed } else { PassStatus::Ran };
-        Self {
+        let report = Self {
             format_version: FORMAT_VERSION,
             time,
             dry_run,
-            status,
-            cause,
+            status: PassStatus::Ran,
+            cause: None,
             actions,
-            cost: CostFinding::of(&groups),
+            cost: None,
             groups,
             errors,
             pending_pods: pods,
             nodes,
             what_if: None,
             basis: None,
+        };
+        report.concluded()
+    }
+
+    /// Fills in what follows from the actions, groups and errors.
+    fn concluded(mut self) -> Self {
+        for group in &mut self.groups {
+            let is_about_it = |problem: &&Problem| matches!(&problem.target, Target::Group(id) if *id == group.name);
+            group.error = self.errors.iter().find(is_about_it).map(|problem| problem.why.clone());
         }
+        let actions = &self.actions;
+        self.cause = interruption(actions).or_else(|| total_failure(&self.groups, actions));
+        if let Some(cause) = &self.cause
+            && (cause.reason == Reason::NoGroups || actions.iter().any(Action::was_cut_off))
+        {
+            self.errors.push(cause.clone().about(Target::Cluster));
+        }
+        self.status = if self.cause.is_some() { PassStatus::Failed } else { PassStatus::Ran };
+        self.cost = CostFinding::of(&self.groups);
+        self
     }
 
     /// Whether few enough of the cluster's nodes are unready.

@@ -21,6 +21,8 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_
 pub struct PassContext {
     started: Instant,
     timeout: Cell<Duration>,
+    /// How long it last took to read the cluster and plan.
+    reading_time: Cell<Option<Duration>>,
     stage: watch::Sender<Stage>,
     must_finish_early: watch::Sender<bool>,
     permit: Cell<Option<Permit>>,
@@ -31,7 +33,7 @@ pub struct PassContext {
 enum Stage {
     Working,
     Terminated,
-    WrappingUp { until: Instant },
+    WrappingUp { until: Instant, was_terminated: bool },
 }
 
 /// The right to write, for as long as the Lease is certainly ours.
@@ -68,6 +70,7 @@ impl PassContext {
         Self {
             started: Instant::now(),
             timeout: Cell::new(timeout.to_duration()),
+            reading_time: Cell::new(None),
             stage: watch::Sender::new(Stage::Working),
             must_finish_early: watch::Sender::new(false),
             permit: Cell::new(None),
@@ -86,14 +89,15 @@ impl PassContext {
     pub fn terminate(&self) {
         let next = match *self.stage.borrow() {
             Stage::Working | Stage::Terminated => Stage::Terminated,
-            Stage::WrappingUp { until } => {
-                Stage::WrappingUp { until: until.min(Instant::now() + self.reserve()) }
-            }
+            Stage::WrappingUp { until, .. } => Stage::WrappingUp {
+                until: until.min(Instant::now() + self.reserve()),
+                was_terminated: true,
+            },
         };
         self.stage.send_replace(next);
     }
 
-    /// Asks the pass to start no further removal, and to wait for no drain. Unlike
+    /// Asks the pass to start no further round or removal, and to wait for no drain. Unlike
     /// [`Self::terminate`] it cuts no request off: the pass makes its other writes, takes each drain
     /// as far as it can without waiting, and ends with no error. It holds for good, so the next pass
     /// needs a context of its own.
@@ -113,12 +117,30 @@ impl PassContext {
 
     /// Opens the time that was kept back.
     pub fn wrap_up(&self) {
-        let until = match *self.stage.borrow() {
+        let (until, was_terminated) = match *self.stage.borrow() {
             Stage::WrappingUp { .. } => return,
-            Stage::Terminated => Instant::now() + self.reserve(),
-            Stage::Working => self.deadline(),
+            Stage::Terminated => (Instant::now() + self.reserve(), true),
+            Stage::Working => (self.deadline(), false),
         };
-        self.stage.send_replace(Stage::WrappingUp { until });
+        self.stage.send_replace(Stage::WrappingUp { until, was_terminated });
+    }
+
+    /// Keeps that time back again, for another round. A pass that was told to stop gets none.
+    pub fn resume_work(&self) {
+        let next = match *self.stage.borrow() {
+            Stage::Working | Stage::Terminated => return,
+            Stage::WrappingUp { was_terminated: true, .. } => Stage::Terminated,
+            Stage::WrappingUp { was_terminated: false, .. } => Stage::Working,
+        };
+        self.stage.send_replace(next);
+    }
+
+    pub fn note_reading_time(&self, time: Duration) {
+        self.reading_time.set(Some(time));
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
     }
 
     pub fn note_server_time(&self, time: SystemTime) {
@@ -267,11 +289,17 @@ impl PassContext {
         WRAP_UP.min(self.timeout.get() / 5)
     }
 
+    /// Kept for the requests that end a removal. They take longer where reading does.
+    fn time_for_last_writes(&self) -> Duration {
+        let (least, most) = (self.timeout.get() / 10, self.timeout.get() / 5);
+        self.reading_time.get().map_or(most, |time| (time * 4).clamp(least, most))
+    }
+
     fn time_left(&self) -> Duration {
         let deadline = match *self.stage.borrow() {
             Stage::Working => self.deadline() - self.reserve(),
             Stage::Terminated => return Duration::ZERO,
-            Stage::WrappingUp { until } => until,
+            Stage::WrappingUp { until, .. } => until,
         };
         deadline.saturating_duration_since(Instant::now())
     }
@@ -298,7 +326,7 @@ impl Clock for PassContext {
     }
 
     fn time_to_spare(&self) -> Span {
-        Span::millis(self.time_left().saturating_sub(self.timeout.get() / 5).as_millis() as i64)
+        Span::millis(self.time_left().saturating_sub(self.time_for_last_writes()).as_millis() as i64)
     }
 
     async fn sleep(&self, span: Span) {
@@ -337,6 +365,18 @@ mod tests {
             context.compute("plan", move || renewal.recv_timeout(Duration::from_secs(60)));
         let (result, sent) = futures::join!(computing, async { renewed.send(()) });
         assert_eq!((result, sent), (Ok(Ok(())), Ok(())));
+    }
+
+    #[test]
+    fn work_resumes_after_wrapping_up_unless_a_signal_came() {
+        let context = PassContext::new(Span::minutes(10));
+        context.wrap_up();
+        context.resume_work();
+        assert_eq!(context.stopped(), None);
+        context.wrap_up();
+        context.terminate();
+        context.resume_work();
+        assert_eq!(context.stopped().as_deref(), Some("the pass was told to stop"));
     }
 
     #[tokio::test]

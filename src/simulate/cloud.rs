@@ -4,8 +4,8 @@ use super::scenario::{FaultKind, GroupKind, GroupSpec};
 use super::world::World;
 use crate::model::{
     Change, DEFAULT_POD_LIMIT, DeletionMark, GroupState, HOSTNAME_LABEL, Instance, InstancePhase,
-    Joined, Labels, Node, NodeCondition, NodeGroup, NodeTemplateSpec, RemovalMethod, Span, Stored,
-    Timestamp, ZONE_LABEL, listed,
+    Joined, Labels, Node, NodeCondition, NodeGroup, NodeTemplateSpec, Reason, RemovalMethod, Span,
+    Stored, Timestamp, Why, ZONE_LABEL, listed,
 };
 
 const GROUP_LABEL: &str = "group";
@@ -51,6 +51,13 @@ impl<'a> CloudGroup<'a> {
     /// A MachineSet makes no successor while a Machine is still being deleted.
     fn counts_deleting(&self) -> bool {
         self.spec.kind == GroupKind::MachineDeployment
+    }
+
+    /// A scale set takes one deletion at a time, as on Azure.
+    fn deletion_wait(&self) -> Option<Why> {
+        let is_deleting = self.machines.iter().any(|machine| machine.gone_at.is_some());
+        (self.spec.kind == GroupKind::ScaleSet && is_deleting)
+            .then(|| Why::new(Reason::Settling, "the cloud is still deleting machines"))
     }
 
     /// A machine for which the cloud has no stock costs nothing once it is overdue.
@@ -108,6 +115,7 @@ impl<'a> CloudGroup<'a> {
             } else {
                 RemovalMethod::MarkAndLower
             },
+            deletion_wait: self.deletion_wait(),
             deleting_holds_replica: self.counts_deleting(),
             deleting_outlasts_size: self.counts_deleting(),
             template_spec: NodeTemplateSpec {

@@ -19,6 +19,7 @@ use crate::publish::cluster::Published;
 use crate::publish::events::Event;
 use crate::report::Report;
 use crate::runtime::clock::{Clock, let_others_run};
+use crate::runtime::context::WRAP_UP;
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 pub(super) struct StandIn<'a> {
@@ -171,10 +172,12 @@ impl Clock for StandIn<'_> {
         self.world.borrow().now
     }
 
-    /// The real pass keeps about the same share back for its last writes.
+    /// The real pass keeps as much back for its last writes, where reading takes no time.
     fn time_to_spare(&self) -> Span {
+        let timeout = self.timeout.to_duration();
+        let to_wait = timeout - WRAP_UP.min(timeout / 5) - timeout / 10;
         let world = self.world.borrow();
-        (world.pass_began + Span::seconds(self.timeout.as_seconds() * 3 / 4)) - world.now
+        (world.pass_began + Span::seconds(to_wait.as_secs() as i64)) - world.now
     }
 
     async fn sleep(&self, span: Span) {

@@ -157,8 +157,11 @@ impl Memory {
             for record in records.sizes.values_mut() {
                 record.until = record.until.min(now + KEEP_KNOWN);
             }
-            self.records.replace(records);
-            self.stored.replace(Some((map.metadata.resource_version, stored)));
+            // A read beside this one may have been first, and have learnt more since.
+            if self.stored.borrow().is_none() {
+                self.records.replace(records);
+                self.stored.replace(Some((map.metadata.resource_version, stored)));
+            }
         }
         let name = format!("the ConfigMap {}/{MAP_NAME}", store.namespace);
         Ok(match &*self.stored.borrow() {

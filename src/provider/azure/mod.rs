@@ -216,6 +216,8 @@ impl Provider for Azure {
     }
 
     async fn refresh(&self, id: &str, nodes: &[Node]) -> Fallible<NodeGroup> {
+        // After `finish`, the times until which Azure throttles must be read again.
+        self.memory.load(&self.store, || self.now()).await?;
         let index = NodeIndex::new(nodes);
         let reading = self.read_again(id, &index).await?;
         if let ScaleUpProgress::Unseen { to, doubt: Some(_) } = reading.progress {

@@ -5,3 +5,4 @@ mod deadlines;
 mod load;
 mod processes;
 mod round_trip;
+mod rounds;

@@ -1,13 +1,13 @@
 //! Runs one pass at a time on a scenario's cluster.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use async_trait::async_trait;
 use autoscale::apply::Environment;
 use autoscale::kube::Cluster;
 use autoscale::kube::installation::UpstreamAutoscaler;
 use autoscale::kube::lease::Turn;
-use autoscale::model::{PassRecord, Span, Timestamp};
+use autoscale::model::{PassRecord, Reason, Span, Timestamp, Why};
 use autoscale::pass::{Coordinator, Pass, PassNotes};
 use autoscale::provider::Provider;
 use autoscale::publish::cluster::Published;
@@ -29,6 +29,10 @@ pub struct Rig<'a> {
     pub world: Box<dyn World + 'a>,
     pub settings: Settings,
     pub record: RefCell<Option<PassRecord>>,
+    pub events: RefCell<Vec<Event>>,
+    /// How often the lock was taken, and after how many times someone else has it.
+    pub turns: Cell<usize>,
+    pub most_turns: usize,
 }
 
 /// A group `web` of nodes that are all due, but for one. Each has a pod that takes `stop_time` to
@@ -49,7 +53,12 @@ impl<'a> Rig<'a> {
         let world = Box::new(idle_world(scenario));
         world.sleep(Span::seconds(1)).await;
         let settings = scenario.settings(Layers::default()).unwrap();
-        Self { world, settings, record: RefCell::default() }
+        let (record, events, turns) = Default::default();
+        Self { world, settings, record, events, turns, most_turns: usize::MAX }
+    }
+
+    pub async fn pass(&self) -> Report {
+        self.pass_until(Span::minutes(10)).await
     }
 
     /// Runs a pass that is asked to finish early once it has run for so long.
@@ -120,10 +129,15 @@ impl Coordinator for Rig<'_> {
     }
 
     async fn try_lock(&self) -> Fallible<Turn> {
+        if self.turns.get() == self.most_turns {
+            return Ok(Turn::Theirs(Why::new(Reason::Locked, "someone else has the lock")));
+        }
+        self.turns.set(self.turns.get() + 1);
         Ok(Turn::Ours { last_pass: self.record.borrow().clone() })
     }
 
-    async fn publish(&self, _: &[Event], _: Option<&Report>) -> Published {
+    async fn publish(&self, events: &[Event], _: Option<&Report>) -> Published {
+        self.events.borrow_mut().extend_from_slice(events);
         Published::default()
     }
 

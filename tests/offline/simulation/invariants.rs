@@ -24,6 +24,7 @@ pub enum Rule {
     ProtectedNodeRemoved,
     DataLost,
     RemovedEarly,
+    TooManyAtOnce,
     BlamedForThrottling,
     PodsKeptWaiting,
     ScheduleBroken,

@@ -43,6 +43,8 @@ impl Coordinator for Requests {
             )));
         }
         world.pass.has_lock = true;
+        world.pass.rounds += 1;
+        world.pass.round_began = world.now;
         world.use_lock("began");
         Ok(Turn::Ours { last_pass: world.last_pass.clone() })
     }
@@ -63,6 +65,7 @@ impl Coordinator for Requests {
             return failure(FailureKind::NotSent);
         }
         world.use_lock("unlocked");
+        world.judge_round();
         world.pass.has_lock = false;
         world.locked_until = None;
         if let Some(record) = notes.and_then(|notes| notes.record) {

@@ -10,6 +10,7 @@ mod growth;
 mod history;
 mod invariants;
 mod lease;
+mod parallelism;
 mod reads;
 mod requests;
 mod rest;
@@ -80,6 +81,7 @@ fn no_seed_breaks_an_invariant() {
             "preempted",
             "stood back",
             "Events",
+            "started in a further round",
             "renewed by a health check",
         ];
         let of_azure = [

@@ -19,7 +19,7 @@ use super::writes::{Write, failure};
 
 /// The default `--timeout`, less what the real pass keeps back.
 const DEADLINE: Span = Span::seconds(47);
-const LAST_WAIT: Span = Span::seconds(37);
+const LAST_WAIT: Span = Span::seconds(42);
 
 pub struct Requests(pub RefCell<World>);
 
@@ -159,7 +159,10 @@ impl Requests {
 #[async_trait(?Send)]
 impl Cluster for Requests {
     async fn nodes(&self) -> Fallible<Vec<Node>> {
-        self.read(|world| Ok(world.show_nodes()))
+        self.read(|world| {
+            world.note_nodes_read();
+            Ok(world.show_nodes())
+        })
     }
 
     async fn workloads(&self) -> Fallible<(Workloads, VolumeLimits)> {
@@ -185,6 +188,7 @@ impl Cluster for Requests {
     }
 
     async fn write_marks(&self, node: &Node) -> Fallible<Node> {
+        self.0.borrow_mut().note_marks_sent(node);
         self.0.borrow_mut().submit(Write::Marks(Box::new(node.clone())))?;
         Ok(Node {
             resource_version: (node.resource_version.parse::<u32>().unwrap() + 1).to_string(),

@@ -16,6 +16,7 @@ use fastrand::Rng;
 use super::capacity::Capacity;
 use super::faults::FaultRates;
 use super::invariants::{Rule, Violation};
+use super::parallelism::Round;
 use super::scale_set::ScaleSet;
 use super::writes::Write;
 
@@ -64,6 +65,10 @@ pub struct Pass {
     pub is_running: bool,
     pub is_dead: bool,
     pub has_lock: bool,
+    /// How often it has taken the lock, and when it last did.
+    pub rounds: u32,
+    pub round_began: Timestamp,
+    pub round: Round,
     pub host: Option<u32>,
     /// The app of the pod that it preempted to get its node.
     pub victim: Option<usize>,

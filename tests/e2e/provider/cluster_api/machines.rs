@@ -108,10 +108,9 @@ fn another_error_of_the_provider_is_shown_while_the_machine_is_awaited() {
 fn marks_that_cluster_api_has_yet_to_act_on_cost_no_other_node_its_timer() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("web", 3));
-    assert_eq!(
-        cluster.run(&format!("{AT_ONCE} --max-scale-down-parallelism=1")).cleanly().actions().len(),
-        4
-    );
+    // With the cooldown, the pass does not wait for the controllers.
+    let one = "--max-scale-down-parallelism=1 --scale-down-delay-after-delete=1m";
+    assert_eq!(cluster.run(&format!("{AT_ONCE} {one}")).cleanly().actions().len(), 4);
     assert_eq!(cluster.capi.marked_machines(), ["web-1"]);
 
     assert_eq!(cluster.run("").cleanly().actions(), [""; 0]);
