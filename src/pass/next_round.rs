@@ -35,6 +35,12 @@ impl Reading {
         }
         Self { took, ..self }
     }
+
+    /// How long the next reading must wait to keep within [`READING_PARTS`].
+    fn time_until_next(self, now: Duration) -> Span {
+        let left = (self.began + self.took * READING_PARTS).saturating_sub(now);
+        Span::millis(left.as_millis() as i64)
+    }
 }
 
 /// What a round leaves for the one that is to follow it.
@@ -76,9 +82,7 @@ impl NextRound {
 
     /// Waits until the round may begin. Returns false if the pass must end instead.
     pub async fn await_start(&self, env: Environment<'_>) -> bool {
-        let Reading { began, took } = self.reading;
-        let within_share = (began + took * READING_PARTS).saturating_sub(stopwatch(env));
-        let mut pause = SHORTEST_PAUSE.max(Span::millis(within_share.as_millis() as i64));
+        let mut pause = SHORTEST_PAUSE.max(self.reading.time_until_next(stopwatch(env)));
         if !self.shrunk.is_empty() {
             pause = pause.max(env.settings.scale_down_delay_after_delete);
         }
@@ -173,5 +177,17 @@ fn stopwatch(env: Environment) -> Duration {
     match env.clock.context() {
         Some(context) => context.elapsed(),
         None => (env.clock.now() - Timestamp::default()).to_duration(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_reading_delays_the_next_by_what_the_round_has_not_used_anyway() {
+        let reading = Reading { began: Duration::from_secs(10), took: Duration::from_secs(4) };
+        let pause_at = |second| reading.time_until_next(Duration::from_secs(second));
+        assert_eq!([19, 22, 30].map(pause_at), [3, 0, 0].map(Span::seconds));
     }
 }

@@ -72,17 +72,16 @@ impl Pass<'_> {
             Err(failure) => return ended_by(earlier, &failure).into(),
         };
         let work = async {
-            let result = self.reconcile_again(last_pass, &earlier.report, next).await;
-            if !matches!(result, Ok(Some(_))) {
-                wrap_up(self.env).await;
-            }
-            result
+            let mut finished = match self.reconcile_again(last_pass, &earlier.report, next).await {
+                Ok(Some((so_far, record))) => return (so_far, Some(record)),
+                Ok(None) => earlier,
+                Err(failure) => ended_by(earlier, &failure),
+            };
+            finished.report.errors.extend(wrap_up(self.env).await);
+            (finished.into(), None)
         };
-        match holding_lock(self.coordinator, work).await {
-            Ok(Some((so_far, record))) => self.unlock(so_far, Some(record)).await,
-            Ok(None) => self.unlock(earlier.into(), None).await,
-            Err(failure) => self.unlock(ended_by(earlier, &failure).into(), None).await,
-        }
+        let (so_far, record) = holding_lock(self.coordinator, work).await;
+        self.unlock(so_far, record).await
     }
 
     /// Observes, plans, applies and publishes.

@@ -35,8 +35,11 @@ pub fn render(
 ) -> String {
     let mut page = Page::default();
     let has_run = report.status == PassStatus::Ran;
-    page.gauge("autoscale_last_pass_timestamp_seconds", "When the last pass began.")
-        .value(report.time.unix() as f64);
+    page.gauge(
+        "autoscale_last_pass_timestamp_seconds",
+        "When the last pass last read the cluster.",
+    )
+    .value(report.time.unix() as f64);
     page.gauge("autoscale_last_pass_succeeded", "Whether the last pass ran.").value(has_run);
     let last_success = if has_run { Some(report.time) } else { earlier };
     if let Some(time) = last_success {
@@ -95,7 +98,7 @@ impl Page {
     fn add_cluster(&mut self, report: &Report, capacity: &Resources, settings: &Settings) {
         self.gauge("cluster_safe_to_autoscale", "Whether few enough nodes are unready.")
             .value(report.is_healthy());
-        self.gauge("last_activity", "When the last pass began.")
+        self.gauge("last_activity", "When the last pass last read the cluster.")
             .by("activity", [("main", report.time.unix() as f64)]);
 
         let standing =

@@ -97,6 +97,22 @@ fn an_idle_pass_reads_the_list_and_each_set_once() {
 }
 
 #[test]
+fn a_pass_goes_on_to_another_set_and_does_not_poll_one_that_is_deleting() {
+    let cluster = AzureCluster::with([group("a", 2), group("b", 2)]);
+    cluster.cloud.world().page_size = 100;
+    let run = cluster.run(&format!("{AT_ONCE} --max-scale-down-parallelism=1")).cleanly();
+    let mut removals = run.actions();
+    removals.retain(|action| action.starts_with("remove-nodes"));
+    assert_eq!(removals, ["remove-nodes a 2->1 done", "remove-nodes b 2->1 done"]);
+
+    let requests = cluster.cloud.take_requests();
+    let reads = |path| requests.iter().filter(|request| request.is("GET", path)).count();
+    // Each round lists the sets. `b` is read in each round, before its removal, and once after.
+    assert_eq!((reads("/virtualMachineScaleSets?"), reads("/b/virtualMachines")), (2, 4));
+    assert_eq!(cluster.cloud.world().entra_requests.len(), 1);
+}
+
+#[test]
 fn a_batch_stops_at_the_minimum() {
     let cluster = AzureCluster::with([Group { min: 2, ..group("web", 5) }]);
     cluster.run(AT_ONCE).cleanly();

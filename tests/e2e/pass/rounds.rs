@@ -65,15 +65,33 @@ fn one_pass_removes_several_batches_and_never_more_than_the_parallelism_at_once(
 
 #[test]
 fn no_round_removes_the_node_that_the_pass_runs_on() {
-    let cluster = with_empty_nodes(3);
+    let cluster = with_empty_nodes(4);
     cluster.bare_pod("web-1", "this-pass", "", json!({}));
     cluster.await_pods(1, 0);
     let mut command = cluster.command(&format!("{AT_ONCE} {TWO_AT_A_TIME}"));
     command.envs([("POD_NAMESPACE", "default"), ("POD_NAME", "this-pass")]);
     finish(&cluster, Running::start(&mut command)).cleanly();
     cluster.capi.reconcile();
-    assert_eq!(cluster.node_names(), ["web-1"]);
+    // The other is kept as room for the next pass's pod.
+    assert_eq!(cluster.node_names(), ["web-1", "web-4"]);
     assert!(cluster.marks("web-1").contains(&"deletion-taint"));
+}
+
+#[test]
+fn no_further_drain_starts_until_the_scheduler_has_tried_the_pods_of_the_last() {
+    let cluster = with_empty_nodes(3);
+    // No scheduler has this name, so the test binds the first pods and nobody their replacements.
+    cluster.deploy("shop", 3, "100m", json!({ "spec": { "schedulerName": "slow" } }));
+    wait_until("the pods exist", || cluster.kube.list(PODS).len() == 3);
+    for (pod, node) in cluster.kube.list(PODS).iter().zip(cluster.node_names()) {
+        let binding = json!({ "metadata": { "name": name(pod) }, "target": { "name": node } });
+        cluster.kube.create(&format!("{PODS}/{}/binding", name(pod)), binding);
+    }
+    cluster.await_pods(3, 0);
+
+    let run = finish(&cluster, Running::start(&mut cluster.command(AT_ONCE))).cleanly();
+    assert_eq!(removals(&run), ["remove-nodes web 3->2 done"]);
+    assert_eq!(run.node_reason("web-2"), "parallelism-limit");
 }
 
 #[test]
@@ -114,7 +132,8 @@ fn a_command_that_waits_for_the_lock_gets_it_between_rounds() {
     // Only with the lock does it find that.
     assert_eq!(run.report["cause"]["reason"], "plan-stale", "{}", run.stdout);
     assert_ne!(cluster.capi.size("web"), 0);
-    drop(pass);
+    signal(pass.id(), "TERM");
+    cluster.finish(pass);
 }
 
 #[test]

@@ -32,7 +32,7 @@ workloads: [{{name: shop, replicas: {pods}, requests: {{cpu: 100m}}, stop-time: 
 #[tokio::test]
 async fn a_cluster_shrinks_at_the_published_pace() {
     let (empty, busy, expected) = match std::env::var("PACE").as_deref() {
-        Ok("full") => (500, 200, [8, 50, 50, 134]),
+        Ok("full") => (500, 200, [8, 50, 51, 134]),
         _ => (100, 12, [2, 10, 4, 9]),
     };
     let minutes = [
