@@ -200,6 +200,8 @@ impl World {
                 group.scale_set.note_resize();
                 group.is_meddled_with = true;
             }
+            // A pass is judged by the record that it has left.
+            Fault::EraseLastPass if self.pass.has_left_record_and_goes_on() => {}
             Fault::EraseLastPass => self.last_pass = None,
             Fault::EraseGroupState => {
                 group.state = Stored::Absent;

@@ -70,6 +70,7 @@ impl Coordinator for Requests {
         world.locked_until = None;
         if let Some(record) = notes.and_then(|notes| notes.record) {
             world.last_pass = Some(record);
+            world.pass.has_left_record = true;
         }
         Ok(())
     }

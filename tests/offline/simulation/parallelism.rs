@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use autoscale::model::{DELETION_TAINT, Node, RemovalCause};
+use autoscale::model::{DELETION_TAINT, Node, RemovalCause, Stored};
 
 use super::invariants::{Rule, Verdict, Violation, require};
 use super::world::World;
@@ -18,13 +18,25 @@ pub struct Round {
 impl World {
     pub fn note_nodes_read(&mut self) {
         let staying = self.machines.iter().filter(|machine| {
-            machine.is_live() && machine.deletion.is_none() && machine.mark.is_none()
+            machine.is_live()
+                && machine.deletion.is_none()
+                && machine.mark.is_none()
+                && !self.has_newer_state(machine.group)
         });
         let draining = staying
             .filter_map(|machine| machine.node.as_ref())
             .filter(|node| node.has_reversible_drain() && node.has_taint(DELETION_TAINT));
         let causes = draining.filter_map(|node| Some((node.name.clone(), node.removal()?.cause)));
-        self.pass.round.under_way.get_or_insert_with(|| causes.collect());
+        let causes = causes.collect();
+        self.pass.round.under_way.get_or_insert(causes);
+    }
+
+    /// The group's drains then stand still, and hold back no other group.
+    fn has_newer_state(&self, g: usize) -> bool {
+        let members = self.machines.iter().filter(|machine| machine.group == g);
+        let mut nodes = members.filter_map(|machine| machine.node.as_ref());
+        matches!(self.groups[g].state, Stored::Newer(_))
+            || nodes.any(|node| matches!(node.state, Stored::Newer(_)))
     }
 
     /// Whether or not the write then lands.
@@ -55,6 +67,9 @@ impl World {
             removals.values().filter(|cause| **cause == RemovalCause::Underutilized).count() as u32
         };
         let mut all = round.under_way.unwrap_or_default();
+        all.retain(|name, _| {
+            self.position(name).is_some_and(|m| !self.has_newer_state(self.machines[m].group))
+        });
         all.extend(round.started.clone());
         let settings = &self.settings;
         require!(

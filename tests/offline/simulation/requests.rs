@@ -275,13 +275,13 @@ impl Clock for Requests {
         let until = self.now() + span;
         let_others_run().await;
         let mut world = self.0.borrow_mut();
-        world.pass.is_running = false;
+        (world.pass.is_running, world.pass.is_waiting) = (false, true);
         if span > Span::seconds(1) || world.strikes(Fault::Interleaving) {
             world.inject_faults(2);
         }
         world.advance_to(until);
         world.step += 1;
-        world.pass.is_running = true;
+        (world.pass.is_running, world.pass.is_waiting) = (true, false);
         world.pass.woke = world.step;
     }
 }

@@ -63,6 +63,8 @@ pub struct Pass {
     pub woke: u64,
     /// False between passes, and while it waits.
     pub is_running: bool,
+    pub is_waiting: bool,
+    pub has_left_record: bool,
     pub is_dead: bool,
     pub has_lock: bool,
     /// How often it has taken the lock, and when it last did.
@@ -208,6 +210,12 @@ pub struct Task {
     pub created: Timestamp,
     pub host: Option<u32>,
     pub deletion_timestamp: Option<Timestamp>,
+}
+
+impl Pass {
+    pub fn has_left_record_and_goes_on(&self) -> bool {
+        self.has_left_record && (self.is_running || self.is_waiting)
+    }
 }
 
 impl Machine {
