@@ -4,6 +4,8 @@ kind: Kustomization
 resources:
   - base
   - cluster-api-rbac.yaml
+# To react to pending pods within seconds:
+# components: [watch]
 images:
   # Point this at the image that you built from the Dockerfile.
   - name: autoscale

@@ -20,3 +20,4 @@ pub mod runtime;
 pub mod scheduling;
 pub mod settings;
 pub mod simulate;
+pub mod watch;

@@ -14,11 +14,11 @@ use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane};
 use crate::support::kube::NODES;
 use crate::support::{etcd, name};
 
-const GROUPS: [&str; 10] = [
+pub const GROUPS: [&str; 10] = [
     "pool-0", "pool-1", "pool-2", "pool-3", "pool-4", "pool-5", "pool-6", "pool-7", "pool-8",
     "pool-9",
 ];
-/// The one that Cluster Autoscaler 1.31 knows.
+/// Older releases of Cluster Autoscaler know no later one.
 const VERSION: &str = "v1beta1";
 const TEAMS: usize = 20;
 const DAEMONS: usize = 2;
@@ -38,7 +38,7 @@ pub struct Size {
 pub struct Cluster {
     pub plane: ControlPlane,
     pub kubeconfig: PathBuf,
-    capi: Capi,
+    pub capi: Capi,
     stencils: Stencils,
     /// By group: the UID of its MachineSet.
     machine_sets: Vec<String>,

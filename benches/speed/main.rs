@@ -1,11 +1,13 @@
 //! Measures whole passes on a real API server, and planning alone, against the project's goals.
 
 mod cluster;
+mod cron_job;
 mod daemon;
 mod objects;
 mod passes;
 mod planning;
 mod process;
+mod reaction;
 mod snapshots;
 mod stencil;
 #[allow(dead_code)]
@@ -22,6 +24,7 @@ use cluster::Size;
 pub const TENTH: Size = Size { nodes: 500, pending: 500 };
 pub const USUAL: Size = Size { nodes: 1_000, pending: 5_000 };
 pub const LARGEST: Size = Size { nodes: 5_000, pending: 5_000 };
+const REACTION_NODES: [usize; 2] = [100, 1_000];
 
 fn main() {
     let options = Command::new("speed")
@@ -48,20 +51,31 @@ fn main() {
                 .value_name("PATH")
                 .value_parser(|path: &str| std::fs::canonicalize(path))
                 .help(
-                    "Also measure this binary, built with the clusterapi provider, on 1,000 nodes",
+                    "Also measure this binary, built with the clusterapi provider",
                 ),
+            Arg::new("reaction")
+                .long("reaction")
+                .value_name("PODS")
+                .value_parser(value_parser!(u16).range(1..))
+                .help("Measure only the time from unschedulable to resize, for so many pods; 20 cover a minute evenly"),
             // Cargo passes it.
             Arg::new("bench").long("bench").action(ArgAction::SetTrue).hide(true),
         ])
         .get_matches();
     let runs = usize::from(*options.get_one::<u16>("runs").unwrap());
     let most_nodes: usize = *options.get_one("most-nodes").unwrap();
+    let cluster_autoscaler = options.get_one::<PathBuf>("cluster-autoscaler");
+    if let Some(&pods) = options.get_one::<u16>("reaction") {
+        let sizes: Vec<usize> =
+            REACTION_NODES.into_iter().filter(|nodes| *nodes <= most_nodes).collect();
+        return reaction::measure(&sizes, pods.into(), cluster_autoscaler);
+    }
 
     let plans = planning::measure(options.get_one::<String>("planning").unwrap(), runs);
     tables::print_planning(&plans);
     let sizes: Vec<Size> =
         [TENTH, USUAL, LARGEST].into_iter().filter(|size| size.nodes <= most_nodes).collect();
-    let passes = passes::measure(&sizes, runs, options.get_one::<PathBuf>("cluster-autoscaler"));
+    let passes = passes::measure(&sizes, runs, cluster_autoscaler);
     tables::print_goals(&passes, &plans);
 }
 

@@ -31,6 +31,14 @@ pub fn watch(process: &Running, started: Instant, mut is_done: impl FnMut() -> b
     Cost { seconds, cpu_seconds: ticks / 100.0, peak_mib: peak_kib / 1024.0 }
 }
 
+/// Waits without a limit, and at little cost.
+pub fn await_exit(process: &Running) {
+    watch(process, Instant::now(), || {
+        std::thread::sleep(Duration::from_millis(50));
+        false
+    });
+}
+
 pub fn own_cpu_seconds() -> f64 {
     // Brings the kernel's count up to date.
     std::thread::yield_now();

@@ -3,7 +3,8 @@
 use crate::cluster::PODS_PER_NODE;
 use crate::passes::{Figures, Results};
 use crate::planning::Timing;
-use crate::{LARGEST, TENTH, USUAL};
+use crate::reaction::Reactions;
+use crate::{LARGEST, TENTH, USUAL, median};
 
 fn times_plain(timing: &Timing, all: &[Timing]) -> Option<f64> {
     let plain = all.iter().find(|other| other.is_plain && other.direction == timing.direction)?;
@@ -46,6 +47,18 @@ pub fn print_passes(results: &Results) {
         println!(
             "| {name} | {seconds:.2} s | {ratio:.1}x | {peak:.0} MiB | {cpu:.2} s | {server_cpu_seconds:.2} s |"
         );
+    }
+    println!();
+}
+
+pub fn print_reactions(nodes: usize, results: &[Reactions]) {
+    println!("| {nodes} nodes: unschedulable to resize | Pods | Median | Mean | Longest |");
+    println!("|---|--:|--:|--:|--:|");
+    for Reactions { name, seconds } in results {
+        let (pods, median) = (seconds.len(), median(seconds.iter().copied()));
+        let mean = seconds.iter().sum::<f64>() / pods as f64;
+        let longest = seconds.iter().copied().fold(0.0, f64::max);
+        println!("| {name} | {pods} | {median:.2} s | {mean:.2} s | {longest:.2} s |");
     }
     println!();
 }

@@ -4,6 +4,8 @@ kind: Kustomization
 resources:
   - ../base
   - rbac.yaml
+# To react to pending pods within seconds:
+# components: [../watch]
 patches:
   - path: identity.yaml
   - path: settings.yaml

@@ -25,6 +25,8 @@ azure:
 
 schedule: "* * * * *"
 suspend: false
+# Each Job stays for 55 s, and runs another pass when pods turn unschedulable. Made for a Job a minute.
+watch: false
 
 # For what never comes from the cluster, such as --pushgateway-url and --cloud-config.
 args: []

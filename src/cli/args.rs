@@ -32,8 +32,17 @@ impl Invocation {
             matches!(self.command, Command::Reconcile | Command::Status | Command::Explain(_));
         let takes_from =
             takes_with || matches!(self.command, Command::Unstick(_) | Command::Snapshot);
-        let names_namespace = self.flags.iter().any(|(flag, _)| flag.name == "namespace");
+        let takes_watch = matches!(self.command, Command::Reconcile | Command::Simulate { .. });
+        let is_given = |name| self.flags.iter().any(|(flag, _)| flag.name == name);
+        let names_namespace = is_given("namespace");
         match &self.command {
+            _ if is_given("watch") && !takes_watch => {
+                Err(format!("{name} runs once and does not take --watch; remove that flag"))
+            }
+            Command::Reconcile if is_given("watch") && !self.files.is_empty() => {
+                Err("--from and --with make one plan, so there is nothing to watch; remove --watch"
+                    .into())
+            }
             _ if !takes_from && !self.files.from.is_empty() => {
                 Err(format!("{name} does not take --from; remove that flag"))
             }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::Invocation;
 use super::progress::Progress;
@@ -73,13 +72,10 @@ impl Call {
     /// Runs work that writes to its end. It shows progress, and winds the work down on SIGTERM or
     /// SIGINT.
     pub async fn supervise<T>(&self, context: &PassContext, work: impl Future<Output = T>) -> T {
-        let listeners = (signal(SignalKind::terminate()), signal(SignalKind::interrupt()));
         self.watchdog.allow_winding_down();
         let listen = async {
-            if let (Ok(mut terminate), Ok(mut interrupt)) = listeners {
-                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-                context.terminate();
-            }
+            self.watchdog.told_to_stop().await;
+            context.terminate();
             std::future::pending().await
         };
         tokio::select! { result = self.progress.during(work) => result, never = listen => never }
@@ -113,7 +109,7 @@ impl Call {
 #[async_trait(?Send)]
 impl Frontend for Call {
     fn deadline_set(&self, context: &PassContext) {
-        self.watchdog.enforce_deadline_of(context);
+        self.watchdog.enforce_deadline(context.deadline());
     }
 
     fn settings_completed(&self, settings: &Settings) {

@@ -7,6 +7,7 @@ const EVERYDAY: &[&str] = &[
     "output",
     "detailed-exit-code",
     "timeout",
+    "watch",
     "from",
     "with",
     "cloud-provider",
@@ -52,7 +53,7 @@ impl Page<'_> {
             Self::Subcommand("apply") => {
                 &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler"]
             }
-            Self::Subcommand("simulate") => return ["output", "config"].contains(&flag),
+            Self::Subcommand("simulate") => return ["output", "watch", "config"].contains(&flag),
             Self::Subcommand(_) => return false,
         };
         own.contains(&flag) || WHICH_CLUSTER.contains(&flag)
@@ -86,6 +87,7 @@ pub(super) fn main_footer(program: &str, page: Page) -> String {
             ("--dry-run -o json", "Print what one pass would do"),
             ("--with app.yaml", "See which nodes a workload would need"),
             ("", "Run one pass"),
+            ("--watch 55s", "Run one pass, and another whenever pods turn unschedulable"),
         ],
     );
     match page {

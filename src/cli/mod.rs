@@ -11,6 +11,7 @@ mod progress;
 mod providers;
 mod reconcile;
 mod unstick;
+mod watch;
 mod watchdog;
 
 use std::ffi::OsString;
@@ -19,6 +20,7 @@ use args::Invocation;
 use call::Call;
 use commands::Command;
 
+use crate::model::Span;
 use crate::offline::File;
 use crate::offline::saved_plan::SavedPlan;
 use crate::pass::live::Error;
@@ -56,7 +58,14 @@ async fn execute(invocation: Invocation) -> Result<u8, Error> {
 async fn dispatch(call: &mut Call) -> Result<u8, Error> {
     call.read_local_settings().map_err(Error::usage)?;
     match &call.invocation.command {
-        Command::Reconcile => reconcile::run(call, None).await,
+        Command::Reconcile => {
+            let local = call.layers.unchecked().map_err(Error::usage)?;
+            if local.watch > Span::ZERO && call.invocation.files.is_empty() {
+                watch::run(call, &call.request().local_settings()?).await
+            } else {
+                reconcile::run(call, None).await
+            }
+        }
         Command::Status => inspect::status(call).await,
         Command::Explain(question) => inspect::explain(call, question).await,
         Command::Unstick(options) => unstick::run(call, options).await,

@@ -27,11 +27,23 @@ pub(super) fn print(
     match output {
         Output::Text => write(anstream::stdout().lock(), &as_text()),
         Output::Json => as_json(),
+        Output::JsonLines => print_raw(&escaped(
+            serde_json::to_string(result).map_err(|error| failed(&error))? + "\n",
+        )),
         Output::Yaml => match serde_saphyr::to_string(result).map_err(|error| failed(&error))? {
             // The YAML writer lets direction marks stand. JSON is YAML too, and can escape them.
             yaml if yaml.contains(needs_escape) => as_json(),
             yaml => print_raw(&yaml),
         },
+    }
+}
+
+/// Sets one result apart from the one before it.
+pub(super) fn print_separator(output: Output) -> Result<(), Error> {
+    match output {
+        Output::Text => print_raw("\n"),
+        Output::Yaml => print_raw("---\n"),
+        Output::Json | Output::JsonLines => Ok(()),
     }
 }
 

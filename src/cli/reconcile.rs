@@ -1,11 +1,12 @@
 //! The plain command and `apply`: run one pass, print its report, and choose the exit code.
 
 use super::{Call, Error, output};
+use crate::model::Why;
 use crate::offline::saved_plan::SavedPlan;
 use crate::pass::live;
 use crate::pass::view::Depth;
-use crate::report::{PassStatus, text};
-use crate::settings::{Flag, Source};
+use crate::report::{PassStatus, Report, text};
+use crate::settings::{Flag, Settings, Source};
 
 /// Runs a pass. With `saved`, only what that plan approves is done.
 pub(super) async fn run(call: &Call, saved: Option<&SavedPlan>) -> Result<u8, Error> {
@@ -17,13 +18,22 @@ pub(super) async fn run(call: &Call, saved: Option<&SavedPlan>) -> Result<u8, Er
         let mut view = call.view(Depth::Plan).await?;
         (view.take_report(), view.settings)
     };
-    output::start_log(&settings);
-    output::log_report(&report, &settings);
-    output::print(&report, settings.output, || text::render(&report))?;
-    match &report.cause {
-        Some(cause) if report.status == PassStatus::Failed => Err(Error::Failed(cause.message())),
-        _ => Ok(report.exit_code(settings.detailed_exit_code)),
+    print(&report, &settings)?;
+    match failure(&report) {
+        Some(message) => Err(Error::Failed(message)),
+        None => Ok(report.exit_code(settings.detailed_exit_code)),
     }
+}
+
+pub(super) fn print(report: &Report, settings: &Settings) -> Result<(), Error> {
+    output::start_log(settings);
+    output::log_report(report, settings);
+    output::print(report, settings.output, || text::render(report))
+}
+
+/// Says why the pass failed, if it did.
+pub(super) fn failure(report: &Report) -> Option<String> {
+    report.cause.as_ref().filter(|_| report.status == PassStatus::Failed).map(Why::message)
 }
 
 /// Counts a pass that its settings kept from starting as failed. The metrics go wherever the valid

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::output;
-use crate::runtime::context::{PassContext, WRAP_UP};
+use crate::runtime::context::WRAP_UP;
 
 /// How long after `--timeout` the metrics and the result may still be delivered.
 const OVERRUN: Duration = Duration::from_secs(2);
@@ -17,12 +17,15 @@ const OVERRUN: Duration = Duration::from_secs(2);
 const AFTER_SIGNAL: Duration = WRAP_UP.saturating_add(Duration::from_millis(1500));
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
-pub(super) struct Watchdog(watch::Sender<Orders>);
+pub(super) struct Watchdog {
+    orders: watch::Sender<Orders>,
+    has_signal: watch::Sender<bool>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Orders {
     deadline: Option<Instant>,
-    /// The command listens for signals itself, and needs a moment to wind down.
+    /// The command awaits [`Watchdog::told_to_stop`], and needs a moment to wind down.
     winds_down: bool,
 }
 
@@ -36,27 +39,35 @@ impl Watchdog {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
         };
         let (orders, receiver) = watch::channel(Orders::default());
-        thread::Builder::new()
-            .spawn(move || runtime.block_on(keep_watch(receiver, terminate, interrupt)))?;
-        Ok(Self(orders))
+        let has_signal = watch::Sender::new(false);
+        let watching = keep_watch(receiver, has_signal.clone(), terminate, interrupt);
+        thread::Builder::new().spawn(move || runtime.block_on(watching))?;
+        Ok(Self { orders, has_signal })
     }
 
-    pub fn enforce_deadline_of(&self, context: &PassContext) {
-        self.0.send_modify(|orders| orders.deadline = Some(context.deadline() + OVERRUN));
+    pub fn enforce_deadline(&self, deadline: Instant) {
+        self.orders.send_modify(|orders| orders.deadline = Some(deadline + OVERRUN));
     }
 
     /// For as long as a person is being asked.
     pub fn lift_deadline(&self) {
-        self.0.send_modify(|orders| orders.deadline = None);
+        self.orders.send_modify(|orders| orders.deadline = None);
     }
 
     pub fn allow_winding_down(&self) {
-        self.0.send_modify(|orders| orders.winds_down = true);
+        self.orders.send_modify(|orders| orders.winds_down = true);
+    }
+
+    /// Returns once SIGTERM or SIGINT has come, however long ago.
+    pub async fn told_to_stop(&self) {
+        // The sender lives as long as `self`.
+        let _ = self.has_signal.subscribe().wait_for(|has_signal| *has_signal).await;
     }
 }
 
 async fn keep_watch(
     mut orders: watch::Receiver<Orders>,
+    has_signal: watch::Sender<bool>,
     mut terminate: Signal,
     mut interrupt: Signal,
 ) {
@@ -77,6 +88,7 @@ async fn keep_watch(
         // As a shell reports a process that the signal ended.
         process::exit(128 + received.as_raw_value());
     }
+    has_signal.send_replace(true);
     let end = Instant::now() + AFTER_SIGNAL;
     sleep_until(deadline.map_or(end, |deadline| deadline.min(end))).await;
     give_up("the command was told to stop, and could not finish in time")

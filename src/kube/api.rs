@@ -3,6 +3,7 @@
 
 mod path;
 mod refusal;
+mod watch;
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
@@ -398,7 +399,7 @@ fn encode(object: &impl Serialize) -> Fallible<Value> {
     })
 }
 
-fn garbled(what: &str, error: &str) -> Failure {
+pub(super) fn garbled(what: &str, error: &str) -> Failure {
     Failure::new(
         FailureKind::OutcomeUnknown,
         format!("cannot {what}: the reply is cut short or garbled ({error})"),

@@ -30,6 +30,8 @@ pub struct LiveCluster<'a> {
     pub priorities_namespace: Option<&'a str>,
     /// `namespace/name`, when this process runs in a pod.
     pub own_pod: Option<String>,
+    /// Is shown each list of all pods.
+    pub on_pods: &'a dyn Fn(&[Pod]),
 }
 
 /// Reads the lists that a pass can do without, noting those that fail.
@@ -206,6 +208,7 @@ impl Cluster for LiveCluster<'_> {
             self.priorities(),
         );
         let pods = pods?;
+        (self.on_pods)(&pods);
         Ok((
             Workloads {
                 has_lax_namespace_selectors: self.has_lax_namespace_selectors(&pods).await,

@@ -6,6 +6,7 @@ pub mod framing;
 pub mod installation;
 pub mod lease;
 mod live;
+pub mod pod_watch;
 pub mod wire;
 
 use std::collections::BTreeMap;

@@ -64,7 +64,7 @@ impl Layers {
             }
             Support::LocalOnly if matches!(source, Source::ConfigMap(_) | Source::Saved(_)) => {
                 bail!(
-                    "{place}: endpoints, credentials and paths are never taken from the cluster; pass it as --{}",
+                    "{place}: endpoints, credentials, paths and --watch are never taken from the cluster; pass it as --{}",
                     flag.name
                 );
             }

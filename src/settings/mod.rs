@@ -24,6 +24,8 @@ use anyhow::bail;
 
 use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Span};
 
+const LONGEST_WATCH: Span = Span::minutes(24 * 60);
+
 /// One flag. Its name is also its key in a settings file.
 #[derive(Debug, Clone, Copy)]
 pub struct Flag {
@@ -56,7 +58,7 @@ pub enum Support {
     /// Honoured, but it says how a command runs and reports, so no snapshot or plan carries it.
     RunOnly,
     /// Honoured, but never from the cluster: whoever can edit a ConfigMap must not be able to
-    /// redirect a person's credentials.
+    /// redirect a person's credentials, or keep their command from ending.
     LocalOnly,
     /// Means nothing to a process that runs once.
     NoEffect,
@@ -122,6 +124,9 @@ impl Settings {
     fn check_together(&self) -> anyhow::Result<()> {
         if self.timeout < Span::seconds(1) {
             bail!("--timeout must be at least 1s");
+        }
+        if self.watch < Span::ZERO || self.watch > LONGEST_WATCH {
+            bail!("--watch must be from 0s to {LONGEST_WATCH}");
         }
         if self.leader_elect_lease_duration < Span::seconds(1) {
             bail!("--leader-elect-lease-duration must be at least 1s");

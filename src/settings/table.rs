@@ -47,6 +47,8 @@ settings! {
         @run "detailed-exit-code" detailed_exit_code: bool = "false";
         /// The longest time that a pass or command may run; the next pass continues longer work, such as a drain
         @run "timeout" timeout: Span = "50s";
+        /// Stay until this long after the start, and run another pass whenever pods turn unschedulable
+        @local "watch" watch: Span = "0s";
         /// Read settings from this YAML file; its keys are flag names
         @local "config" config: Option<PathBuf> = "";
         /// Restart the timers of unneeded nodes when no pass has run for longer than this

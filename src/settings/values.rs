@@ -108,7 +108,9 @@ value!(f64, "NUMBER", |text| {
     number.ok_or_else(|| format!("{text:?} is not a number of 0 or more"))
 });
 
-choice!(Output, "text|json|yaml" { Text = "text", Json = "json", Yaml = "yaml" });
+choice!(Output, "text|json|jsonl|yaml" {
+    Text = "text", Json = "json", JsonLines = "jsonl", Yaml = "yaml"
+});
 choice!(LogFormat, "text|json" { Text = "text", Json = "json" });
 choice!(ProviderName, "clusterapi|azure" { ClusterApi = "clusterapi", Azure = "azure" });
 choice!(Expander, "NAME" {

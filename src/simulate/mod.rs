@@ -1,6 +1,7 @@
 //! An in-memory cluster and cloud on a virtual clock, driven by the real pass.
 
 mod cloud;
+mod job;
 mod pods;
 mod scenario;
 mod scheduler;
@@ -18,10 +19,10 @@ pub use timeline::Timeline;
 use crate::apply::Environment;
 use crate::kube::Cluster;
 use crate::model::Span;
-use crate::pass::Pass;
 use crate::provider::Provider;
 use crate::runtime::clock::Clock;
 use crate::settings::Settings;
+use job::Job;
 use stand_in::StandIn;
 use world::World;
 
@@ -48,18 +49,22 @@ pub async fn play(scenario: &Scenario, settings: &Settings) -> Timeline {
     };
     let env = Environment { cluster: &stand_in, provider: &stand_in, clock: &stand_in, settings };
     let mut timeline = Timeline::new(scenario);
+    let mut job = None;
     for second in (0..=scenario.duration.as_seconds() / 60 * 60).step_by(TICK_SECONDS as usize) {
-        let is_pass_due = {
-            let mut world = stand_in.world.borrow_mut();
-            world.tick(Span::seconds(second));
-            if second % 60 == 0 {
-                timeline.begin(world.sample(second / 60));
-            }
-            second % scenario.pass_interval.as_seconds() == 0 && !world.skips_pass()
-        };
-        if is_pass_due {
-            let happenings = std::mem::take(&mut stand_in.world.borrow_mut().happenings);
-            timeline.record(happenings, Pass::new(env, &stand_in).run().await.report);
+        stand_in.world.borrow_mut().tick(Span::seconds(second));
+        if second % 60 == 0 {
+            timeline.begin(stand_in.world.borrow_mut().sample(second / 60));
+        }
+        if stand_in.world.borrow().skips_pass() {
+            job = None;
+        } else if second % scenario.pass_interval.as_seconds() == 0 {
+            job.insert(Job::start(&stand_in, env)).run_pass(&mut timeline).await;
+        }
+        let next_tick = scenario.start + Span::seconds(second + TICK_SECONDS);
+        while let Some(job) = &job
+            && job.await_next_pass(next_tick)
+        {
+            job.run_pass(&mut timeline).await;
         }
     }
     timeline.summary = Summary::of(&stand_in.world.borrow(), settings);

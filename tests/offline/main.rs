@@ -16,3 +16,4 @@ mod settings;
 mod simulate;
 mod simulation;
 mod support;
+mod watch;

@@ -10,13 +10,13 @@ spec:
   {{- if .Values.suspend }}
   suspend: true
   {{- end }}
-  concurrencyPolicy: Replace
+  concurrencyPolicy: {{ ternary "Allow" "Replace" .Values.watch }}
   startingDeadlineSeconds: 45
   successfulJobsHistoryLimit: 1
   failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
       backoffLimit: 0
-      activeDeadlineSeconds: 58
+      activeDeadlineSeconds: {{ ternary 120 58 .Values.watch }}
       template:
-        {{- include "autoscale.pod" (dict "root" . "args" list) | nindent 8 }}
+        {{- include "autoscale.pod" (dict "root" . "args" (ternary (list "--watch=55s") (list) .Values.watch)) | nindent 8 }}

@@ -128,6 +128,10 @@ impl Status {
 }
 
 impl Pod {
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
     pub fn node_name(&self) -> &str {
         &self.spec.node_name
     }

@@ -3,11 +3,13 @@
 mod coordinator;
 mod request;
 mod session;
+mod watch;
 
 use std::rc::Rc;
 
 pub use request::{Error, Frontend, Request};
 pub use session::Session;
+pub use watch::Watch;
 
 use super::view::{Depth, View};
 use super::{Finished, Pass, Step};

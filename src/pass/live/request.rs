@@ -7,7 +7,8 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 use crate::kube::api::Api;
-use crate::kube::connect::ConnectError;
+use crate::kube::connect::{self, ConnectError};
+use crate::model::Pod;
 use crate::pass::Step;
 use crate::provider::Provider;
 use crate::runtime::context::PassContext;
@@ -36,6 +37,9 @@ pub trait Frontend {
 
     fn step_began(&self, step: Step);
 
+    /// Called with each list of all pods.
+    fn pods_read(&self, _pods: &[Pod]) {}
+
     /// Sets up the provider that the settings ask for.
     async fn provider(
         &self,
@@ -48,6 +52,17 @@ impl Request<'_> {
     /// Gives the settings without those in the cluster's ConfigMap.
     pub fn local_settings(&self) -> Result<Settings, Error> {
         self.layers.settings().map_err(Error::usage)
+    }
+
+    /// Connects to the workload cluster.
+    pub(super) async fn connect(&self, context: &Rc<PassContext>) -> Result<Api, Error> {
+        let local = self.local_settings()?;
+        let address = connect::Address {
+            kubeconfig: local.kubeconfig.as_deref(),
+            context: local.context.as_deref(),
+            url: local.kubernetes.as_deref(),
+        };
+        Ok(connect::workload(address, context).await?)
     }
 
     /// Starts the clock of `--timeout`.

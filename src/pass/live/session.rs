@@ -6,10 +6,10 @@ use std::rc::Rc;
 use super::{Error, Frontend, Request};
 use crate::apply::Environment;
 use crate::input;
+use crate::kube::LiveCluster;
 use crate::kube::api::Api;
 use crate::kube::installation::InstallationClient;
-use crate::kube::{LiveCluster, connect};
-use crate::model::INSTALLATION;
+use crate::model::{INSTALLATION, Pod};
 use crate::offline::dump::Dump;
 use crate::provider::Provider;
 use crate::provider::cluster_api::{self, ClusterApi};
@@ -28,17 +28,14 @@ pub struct Session<'a> {
     provider: Box<dyn Provider>,
     /// `namespace/name`, when this process runs in a pod.
     own_pod: Option<String>,
+    on_pods: PodListener<'a>,
 }
+
+type PodListener<'a> = Box<dyn Fn(&[Pod]) + 'a>;
 
 impl<'a> Session<'a> {
     pub async fn open(request: Request<'a>, context: &Rc<PassContext>) -> Result<Self, Error> {
-        let local = request.local_settings()?;
-        let address = connect::Address {
-            kubeconfig: local.kubeconfig.as_deref(),
-            context: local.context.as_deref(),
-            url: local.kubernetes.as_deref(),
-        };
-        let api = connect::workload(address, context).await?;
+        let api = request.connect(context).await?;
         let (layers, settings) = complete_settings(request, &api).await?;
         let provider = request.frontend.provider(&settings, &api).await?;
         Ok(Self {
@@ -48,6 +45,7 @@ impl<'a> Session<'a> {
             frontend: request.frontend,
             provider,
             own_pod: own_pod(request.variables),
+            on_pods: Box::new(move |pods| request.frontend.pods_read(pods)),
         })
     }
 
@@ -62,7 +60,15 @@ impl<'a> Session<'a> {
         let options =
             cluster_api::Options::new(&settings, request.variables).map_err(Error::usage)?;
         let provider = Box::new(ClusterApi::new(api.clone(), options));
-        Ok(Self { api, layers, settings, frontend: request.frontend, provider, own_pod: None })
+        Ok(Self {
+            api,
+            layers,
+            settings,
+            frontend: request.frontend,
+            provider,
+            own_pod: None,
+            on_pods: Box::new(|_| {}),
+        })
     }
 
     pub fn installation(&self) -> InstallationClient<'_> {
@@ -85,6 +91,7 @@ impl<'a> Session<'a> {
             api: &self.api,
             priorities_namespace: needs_priorities.then_some(self.settings.namespace.0.as_str()),
             own_pod: self.own_pod.clone(),
+            on_pods: &self.on_pods,
         }
     }
 

@@ -63,12 +63,31 @@ fn rendered(tool: &str, arguments: &[&str]) -> BTreeMap<String, Value> {
         .collect()
 }
 
+/// A copy of `jobs` in which the component is turned on, as its comments say.
+fn copy_with_watch() -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    assert!(Command::new("cp").args(["-R", "jobs"]).arg(copy.path()).status().unwrap().success());
+    for folder in ["jobs", "jobs/azure"] {
+        let path = copy.path().join(folder).join("kustomization.yaml");
+        let text = std::fs::read_to_string(&path).unwrap();
+        std::fs::write(path, text.replace("# components:", "components:")).unwrap();
+    }
+    copy
+}
+
 #[test]
 fn the_chart_and_the_kustomizations_render_the_same_objects() {
     let azure = "provider=azure,azure.tenantId=TENANT_ID,azure.clientId=CLIENT_ID";
-    for (values, folders) in
-        [("unstick.enabled=true", &["jobs", "jobs/unstick"][..]), (azure, &["jobs/azure"])]
-    {
+    let azure_with_watch = format!("{azure},watch=true");
+    let copy = copy_with_watch();
+    let [watching, watching_azure] =
+        ["jobs", "jobs/azure"].map(|folder| copy.path().join(folder).display().to_string());
+    for (values, folders) in [
+        ("unstick.enabled=true", &["jobs", "jobs/unstick"][..]),
+        (azure, &["jobs/azure"]),
+        ("watch=true", &[&watching]),
+        (&azure_with_watch, &[&watching_azure]),
+    ] {
         let chart = rendered(
             "helm",
             &["template", "jobs/chart", "--namespace=kube-system", "--set", values],
@@ -162,6 +181,17 @@ fn a_pod_on_a_dead_node_wedges_forbid_for_good_and_not_the_shipped_policy() {
 
     patch("autoscale", json!({ "spec": { "concurrencyPolicy": shipped } }));
     wait_until("the next Job has taken its place", || jobs().len() == 1 && jobs() != stuck);
+
+    // That one is stuck as well. With the component's policy it is left alone, and keeps none out.
+    let stuck = jobs();
+    let component: Value =
+        serde_saphyr::from_str(include_str!("../../../jobs/watch/cronjob.yaml")).unwrap();
+    patch(
+        "autoscale",
+        json!({ "spec": { "concurrencyPolicy": component["spec"]["concurrencyPolicy"] } }),
+    );
+    miss_a_run(5, &|| jobs().len() == 2);
+    assert!(jobs().contains(&stuck[0]));
 }
 
 /// The chart in a namespace of its own, and a pending pod.

@@ -132,7 +132,12 @@ impl LoadedSample {
                 )
                 .await
                 .unwrap();
-                let cluster = LiveCluster { api: &api, priorities_namespace: None, own_pod: None };
+                let cluster = LiveCluster {
+                    api: &api,
+                    priorities_namespace: None,
+                    own_pod: None,
+                    on_pods: &|_| {},
+                };
                 let (mut nodes, (workloads, mut limits)) =
                     futures::try_join!(cluster.nodes(), cluster.workloads()).unwrap();
                 assert_eq!(workloads.gaps, []);

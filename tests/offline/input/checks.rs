@@ -273,6 +273,7 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
             api: &api,
             priorities_namespace: Some(&settings.namespace.0),
             own_pod: None,
+            on_pods: &|_| {},
         };
         let env = Environment {
             cluster: &cluster,

@@ -9,7 +9,7 @@ use regex::Regex;
 
 /// Each folder, and the others that it may import. A folder names only those above it, so there is
 /// no cycle.
-const ALLOWED: [(&str, &str); 16] = [
+const ALLOWED: [(&str, &str); 17] = [
     ("model", ""),
     ("settings", "model"),
     ("scheduling", "model"),
@@ -21,10 +21,11 @@ const ALLOWED: [(&str, &str); 16] = [
     ("provider", "model settings runtime input kube"),
     ("apply", "model settings plan runtime kube provider"),
     ("report", "model settings plan diagnose runtime apply"),
+    ("watch", "model settings plan report"),
     ("publish", "model settings plan runtime kube report"),
     ("offline", "model settings plan runtime input kube report"),
-    ("pass", "model settings plan diagnose runtime input kube provider apply report publish offline"),
-    ("simulate", "model settings scheduling plan runtime input kube provider apply report publish pass"),
+    ("pass", "model settings plan diagnose runtime input kube provider apply report watch publish offline"),
+    ("simulate", "model settings scheduling plan runtime input kube provider apply report watch publish pass"),
     ("cli", "model settings diagnose runtime input kube provider report offline pass simulate"),
 ];
 

@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use autoscale::apply::Environment;
-use autoscale::model::Span;
-use autoscale::pass;
+use autoscale::model::{Span, Timestamp};
+use autoscale::pass::{self, Step};
 use autoscale::report::Report;
+use autoscale::watch::{Next, Watcher};
 
 use super::faults::Fault;
 use super::invariants::{Rule, Violation};
@@ -28,6 +30,10 @@ const MOST_PASSES_TO_RUN: u32 = 75;
 const GAPS_AT_REST: [i64; 8] = [1, 1, 1, 2, 5, 8, 8, 8];
 /// Every so many seeds, the storm lasts two days.
 const LONG_STORM_EVERY: u64 = 500;
+/// Every so many seeds, each Job of the storm watches until just before the next one.
+const WATCH_EVERY: u64 = 4;
+const GAP_BETWEEN_JOBS: i64 = 5;
+const WATCH_PASSES: &str = "passes of a watch";
 
 pub struct Ending {
     pub violation: Option<Violation>,
@@ -47,7 +53,7 @@ pub fn play(seed: u64, keeps_log: bool) -> Ending {
         settings: &settings,
     };
     let played = catch_unwind(AssertUnwindSafe(|| {
-        storm(&requests, env, seed % LONG_STORM_EVERY == LONG_STORM_EVERY - 1);
+        storm(&requests, env, seed);
         (serve_pods(&requests, env), calm(&requests, env))
     }));
     let mut world = requests.0.into_inner();
@@ -60,11 +66,13 @@ pub fn play(seed: u64, keeps_log: bool) -> Ending {
     Ending { violation, passes_to_run, passes_to_rest, tally, log }
 }
 
-fn storm(requests: &Requests, env: Environment, is_long: bool) {
+fn storm(requests: &Requests, env: Environment, seed: u64) {
+    let is_long = seed % LONG_STORM_EVERY == LONG_STORM_EVERY - 1;
     let (passes, interval) = match &mut requests.0.borrow_mut().rng {
         _ if is_long => (2 * 24 * 60, 60),
         rng => (rng.u32(15..=60), pick(rng, &[20, 60, 60, 60, 60, 180])),
     };
+    let mut job_began = requests.0.borrow().pass.began;
     for _ in 0..passes {
         let mut world = requests.0.borrow_mut();
         if world.violation.is_some() {
@@ -80,8 +88,80 @@ fn storm(requests: &Requests, env: Environment, is_long: bool) {
         } else {
             interval
         };
+        let after_last_pass = (job_began + Span::seconds(gap)) - world.pass.began;
+        world.begin_pass(after_last_pass);
+        job_began = world.pass.began;
         drop(world);
-        run_pass(requests, env, Span::seconds(gap));
+        if seed % WATCH_EVERY == 1 {
+            Watch::new(requests, env, Span::seconds(interval - GAP_BETWEEN_JOBS)).run();
+        } else {
+            finish_pass(requests, pass::Pass::new(env, requests));
+        }
+    }
+}
+
+/// A Job with `--watch`, whose first pass has begun.
+struct Watch<'a> {
+    requests: &'a Requests,
+    env: Environment<'a>,
+    started: Timestamp,
+    watcher: RefCell<Watcher>,
+}
+
+impl<'a> Watch<'a> {
+    fn new(requests: &'a Requests, env: Environment<'a>, length: Span) -> Self {
+        let watcher = RefCell::new(Watcher::new(length.to_duration()));
+        Self { requests, env, started: env.clock.now(), watcher }
+    }
+
+    fn run(&self) {
+        let on_step = |step| {
+            if step == Step::Planning {
+                let pods = self.requests.0.borrow().show_pods(false);
+                let mut watcher = self.watcher.borrow_mut();
+                watcher.pass_read(self.elapsed(), &pods, self.env.settings);
+                watcher.reading_ended(self.elapsed());
+            }
+        };
+        loop {
+            let pass = pass::Pass { on_step: &on_step, ..pass::Pass::new(self.env, self.requests) };
+            let report = finish_pass(self.requests, pass);
+            self.watcher.borrow_mut().pass_ended(self.elapsed(), &report);
+            if self.requests.0.borrow().pass.is_dead || !self.await_next_pass() {
+                return;
+            }
+            self.requests.0.borrow_mut().begin_pass(Span::ZERO);
+            self.requests.0.borrow_mut().count(WATCH_PASSES, 1);
+            self.watcher.borrow_mut().pass_began(self.elapsed());
+        }
+    }
+
+    /// Demand changes meanwhile. Returns false if the watch ends first.
+    fn await_next_pass(&self) -> bool {
+        loop {
+            self.show_pods();
+            let now = self.elapsed();
+            let mut world = self.requests.0.borrow_mut();
+            let wait = match self.watcher.borrow().next(now) {
+                Next::Pass if world.violation.is_none() => return true,
+                Next::Pass | Next::Exit => return false,
+                Next::WaitUntil(time) => Span::millis((time - now).as_millis() as i64),
+            };
+            if one_in(&mut world.rng, 8) {
+                world.change_demand();
+            }
+            let until = world.within(20).min(world.now + wait);
+            world.advance_to(until);
+        }
+    }
+
+    fn show_pods(&self) {
+        let pods = self.requests.0.borrow().show_pods(false);
+        self.watcher.borrow_mut().pods_listed(self.elapsed(), &pods, self.env.settings);
+    }
+
+    fn elapsed(&self) -> Duration {
+        (self.env.clock.now() - self.started).to_duration()
     }
 }
 
@@ -140,13 +220,17 @@ fn calm(requests: &Requests, env: Environment) -> u32 {
 
 fn run_pass(requests: &Requests, env: Environment, gap: Span) {
     requests.0.borrow_mut().begin_pass(gap);
-    let report = run_to_end(pass::Pass::new(env, requests).run()).report;
+    finish_pass(requests, pass::Pass::new(env, requests));
+}
+
+fn finish_pass(requests: &Requests, pass: pass::Pass) -> Report {
+    let report = run_to_end(pass.run()).report;
     let mut world = requests.0.borrow_mut();
     world.pass.is_running = false;
     world.pass.host = None;
     world.run_workloads();
     if world.pass.is_dead {
-        return;
+        return report;
     }
     tell!(world, "{}", summary(&report));
     if world.pass.has_lock {
@@ -157,6 +241,7 @@ fn run_pass(requests: &Requests, env: Environment, gap: Span) {
     {
         world.report(Rule::LockMisused, "made a plan and left no record".into());
     }
+    report
 }
 
 impl World {
@@ -206,4 +291,10 @@ fn summary(report: &Report) -> String {
         .iter()
         .map(|problem| format!("\n           {}: {}", problem.target, problem.why.message()));
     format!("pass: {}", sizes.chain(nodes).chain(pods).chain(errors).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn some_seeds_run_the_passes_of_a_watch() {
+    let has_them = |seed| play(seed, false).tally.contains_key(WATCH_PASSES);
+    assert!((0..20).any(has_them));
 }

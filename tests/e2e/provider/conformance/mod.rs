@@ -65,7 +65,12 @@ impl Connection {
     }
 
     pub fn check(&self, provider: &dyn Provider, settle: &dyn Fn()) {
-        let cluster = LiveCluster { api: &self.api, priorities_namespace: None, own_pod: None };
+        let cluster = LiveCluster {
+            api: &self.api,
+            priorities_namespace: None,
+            own_pod: None,
+            on_pods: &|_| {},
+        };
         let nodes = || self.runtime.block_on(cluster.nodes()).unwrap();
         check(&Subject {
             runtime: &self.runtime,

@@ -1,0 +1,12 @@
+{{- if .Values.watch }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: autoscale-watch
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
+---
+{{ include "autoscale.binding" (dict "root" . "kind" "ClusterRole" "name" "autoscale-watch") }}
+{{- end }}
