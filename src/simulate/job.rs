@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 use super::stand_in::StandIn;
 use super::timeline::Timeline;
 use crate::apply::Environment;
@@ -35,7 +37,8 @@ impl<'a, 's> Job<'a, 's> {
                 watcher.reading_ended(self.elapsed());
             }
         };
-        let pass = Pass { on_step: &on_step, ..Pass::new(self.env, self.stand_in) };
+        let env = Environment { clock: self, ..self.env };
+        let pass = Pass { on_step: &on_step, ..Pass::new(env, self.stand_in) };
         let report = pass.run().await.report;
         self.watcher.borrow_mut().pass_ended(self.elapsed(), &report);
         timeline.record(happenings, report);
@@ -61,6 +64,9 @@ impl<'a, 's> Job<'a, 's> {
     }
 
     fn show_pods(&self) {
+        if self.elapsed() >= self.env.settings.watch.to_duration() {
+            return;
+        }
         let pods = &self.stand_in.world.borrow().objects.pods;
         self.watcher.borrow_mut().pods_listed(self.elapsed(), pods, self.env.settings);
     }
@@ -72,5 +78,25 @@ impl<'a, 's> Job<'a, 's> {
     /// Rounds up to the whole seconds of the virtual clock.
     fn time_of(&self, elapsed: Duration) -> Timestamp {
         self.started + Span::millis(elapsed.as_millis() as i64)
+    }
+}
+
+/// The world's clock, with no time to spare once the pass is to finish early.
+#[async_trait(?Send)]
+impl Clock for Job<'_, '_> {
+    fn now(&self) -> Timestamp {
+        self.env.clock.now()
+    }
+
+    fn time_to_spare(&self) -> Span {
+        self.show_pods();
+        match self.watcher.borrow().finish_early_at() {
+            Some(time) if time <= self.elapsed() => Span::ZERO,
+            _ => self.env.clock.time_to_spare(),
+        }
+    }
+
+    async fn sleep(&self, span: Span) {
+        self.env.clock.sleep(span).await;
     }
 }

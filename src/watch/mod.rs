@@ -140,7 +140,7 @@ impl Watcher {
     /// When the running pass should leave further removals to the next one: once new pods wait
     /// only for it to end, or the watch is over. The first pass has its whole `--timeout` however
     /// short the watch is.
-    pub fn hurry_at(&self) -> Option<Duration> {
+    pub fn finish_early_at(&self) -> Option<Duration> {
         let for_pods = self.due().filter(|due| !self.pass.is_reading && *due < self.end);
         for_pods.or((!self.pass.is_first).then_some(self.end))
     }

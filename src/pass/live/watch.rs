@@ -55,14 +55,14 @@ impl<'a> Watch<'a> {
 
     /// Runs a whole pass on a connection of its own, as [`super::run`] does.
     pub async fn run_pass(&self, context: &Rc<PassContext>) -> Result<(Report, Settings), Error> {
-        let hurry = async {
-            self.await_hurry().await;
-            //HURRY
+        let interrupt = async {
+            self.await_early_finish().await;
+            context.finish_early();
             std::future::pending().await
         };
         let (report, settings) = tokio::select! {
             result = super::run(Request { frontend: self, ..self.request }, context, None) => result?,
-            never = hurry => never,
+            never = interrupt => never,
         };
         self.tell(|watcher, now| watcher.pass_ended(now, &report));
         self.may_connect.send_replace(true);
@@ -146,11 +146,12 @@ impl<'a> Watch<'a> {
         }
     }
 
-    async fn await_hurry(&self) {
+    async fn await_early_finish(&self) {
         let mut changes = self.watcher.subscribe();
         loop {
-            let hurry_at = changes.borrow_and_update().hurry_at().unwrap_or(Duration::MAX);
-            let wait = hurry_at.saturating_sub(self.started.elapsed());
+            let finish_early_at =
+                changes.borrow_and_update().finish_early_at().unwrap_or(Duration::MAX);
+            let wait = finish_early_at.saturating_sub(self.started.elapsed());
             if wait.is_zero() {
                 return;
             }

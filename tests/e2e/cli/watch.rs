@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::support::capi::group;
-use crate::support::cluster::TestCluster;
+use crate::support::cluster::{AT_ONCE, TestCluster, only_in};
 use crate::support::control_plane::AUTOSCALE_TOKEN;
 use crate::support::http::{Request, Response};
 use crate::support::kube::LEASES;
@@ -124,6 +124,22 @@ fn each_new_pod_gets_a_whole_pass_and_the_lease_is_free_in_between() {
     let ran = passes.find(|pass| pass.report["status"] == "ran").unwrap();
     assert_eq!(ran.actions(), ["scale-up web 1->2 done"]);
     assert_eq!(watching.stop(), (Some(3), vec![]));
+}
+
+#[test]
+fn a_pass_that_is_busy_with_a_scale_down_makes_way_for_a_new_pod() {
+    let Watchable(cluster) = &Watchable::new();
+    cluster.capi.add(group("idle", 1));
+    let flags = format!("{AT_ONCE} --timeout=1h --node-delete-delay-after-taint=10m");
+    let watching = Watching::directly(cluster, &flags);
+    wait_until("the pass waits", || cluster.marks("idle-1").contains(&"deletion-taint"));
+
+    cluster.deploy("shop", 1, "3", only_in("web"));
+    let first = watching.next_pass();
+    assert_eq!(first.actions()[0], "drain-node idle-1 in-progress");
+    assert_eq!(first.errors(), [""; 0]);
+    wait_until("the next pass has scaled up", || cluster.capi.size("web") == 1);
+    assert_eq!(cluster.capi.size("idle"), 1);
 }
 
 #[test]

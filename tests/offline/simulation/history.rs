@@ -8,10 +8,12 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use autoscale::apply::Environment;
 use autoscale::model::{Span, Timestamp};
 use autoscale::pass::{self, Step};
 use autoscale::report::Report;
+use autoscale::runtime::clock::Clock;
 use autoscale::watch::{Next, Watcher};
 
 use super::faults::Fault;
@@ -123,8 +125,9 @@ impl<'a> Watch<'a> {
                 watcher.reading_ended(self.elapsed());
             }
         };
+        let env = Environment { clock: self, ..self.env };
         loop {
-            let pass = pass::Pass { on_step: &on_step, ..pass::Pass::new(self.env, self.requests) };
+            let pass = pass::Pass { on_step: &on_step, ..pass::Pass::new(env, self.requests) };
             let report = finish_pass(self.requests, pass);
             self.watcher.borrow_mut().pass_ended(self.elapsed(), &report);
             if self.requests.0.borrow().pass.is_dead || !self.await_next_pass() {
@@ -162,6 +165,26 @@ impl<'a> Watch<'a> {
 
     fn elapsed(&self) -> Duration {
         (self.env.clock.now() - self.started).to_duration()
+    }
+}
+
+/// The world's clock, with no time to spare once the pass is to finish early.
+#[async_trait(?Send)]
+impl Clock for Watch<'_> {
+    fn now(&self) -> Timestamp {
+        self.env.clock.now()
+    }
+
+    fn time_to_spare(&self) -> Span {
+        self.show_pods();
+        match self.watcher.borrow().finish_early_at() {
+            Some(time) if time <= self.elapsed() => Span::ZERO,
+            _ => self.env.clock.time_to_spare(),
+        }
+    }
+
+    async fn sleep(&self, span: Span) {
+        self.env.clock.sleep(span).await;
     }
 }
 

@@ -57,3 +57,19 @@ fn simulate_serves_a_pod_at_once_while_a_job_watches() {
     assert_eq!(wait("--watch=20s", ""), 120);
     assert_eq!(wait("--watch=55s", "faults: [{kind: missed-passes, from: 20s, until: 1m}]"), 120);
 }
+
+#[test]
+fn simulate_ends_a_drain_early_for_a_new_pod() {
+    // The first pass evicts a pod at 5 s, and would wait for it beyond the new pod's arrival.
+    let scenario = "
+duration: 3m
+settings: {scale-down-unneeded-time: 0s, watch: 55s}
+groups:
+  - {name: idle, size: 2, max: 2, node: {cpu: 4, memory: 16Gi}}
+  - {name: big, max: 1, boot-time: 61s, node: {cpu: 16, memory: 16Gi}}
+workloads:
+  - {name: slow, replicas: 2, requests: {cpu: 100m}, stop-time: 30s}
+  - {name: shop, replicas: {8s: 1}, requests: {cpu: 10}}
+";
+    assert_eq!(json("simulate -", scenario)["summary"]["longestWaitSeconds"], 62);
+}

@@ -346,24 +346,24 @@ fn a_stream_of_pods_keeps_it_reading_for_a_quarter_of_the_time() {
 }
 
 #[test]
-fn a_running_pass_is_hurried_only_for_a_pod_that_it_has_not_read() {
+fn a_running_pass_finishes_early_only_for_a_pod_that_it_has_not_read() {
     let mut watched = Watched::starting("");
     watched.add(fitting());
-    assert_eq!(watched.watcher.hurry_at(), None);
+    assert_eq!(watched.watcher.finish_early_at(), None);
     watched.read(1000);
-    assert_eq!(watched.watcher.hurry_at(), None);
+    assert_eq!(watched.watcher.finish_early_at(), None);
     watched.now = ms(5000);
     watched.add(fitting());
-    assert_eq!(watched.watcher.hurry_at(), Some(ms(5300)));
+    assert_eq!(watched.watcher.finish_early_at(), Some(ms(5300)));
 }
 
 #[test]
-fn a_later_pass_is_hurried_at_the_end_and_not_before_the_next_may_read() {
+fn a_later_pass_finishes_early_at_the_end_and_not_before_the_next_may_read() {
     let mut watched = Watched::idle("");
     watched.add(fitting());
     watched.begin_pass();
     watched.read(7000);
-    assert_eq!(watched.watcher.hurry_at(), Some(ms(END)));
+    assert_eq!(watched.watcher.finish_early_at(), Some(ms(END)));
     watched.add(fitting());
-    assert_eq!(watched.watcher.hurry_at(), Some(ms(300 + 4 * 7000)));
+    assert_eq!(watched.watcher.finish_early_at(), Some(ms(300 + 4 * 7000)));
 }
