@@ -71,3 +71,32 @@ impl Exit {
         if self.is_failing { 1 } else { self.detail }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use PassStatus::{Failed, Ran, StoodBack};
+
+    use super::*;
+    use crate::model::{Reason, Timestamp, Why};
+
+    #[test]
+    fn a_failure_sets_the_exit_code_until_a_later_pass_has_run() {
+        for (statuses, plain, detailed) in [
+            (&[Ran, StoodBack][..], 0, 0),
+            (&[Ran, Failed], 1, 1),
+            (&[Failed, StoodBack], 1, 1),
+            (&[Failed, Ran], 0, 4),
+        ] {
+            let codes = [false, true].map(|is_detailed| {
+                let mut exit = Exit::default();
+                for &status in statuses {
+                    let why = Why::new(Reason::PassFailed, "");
+                    let report = Report::without_plan(Timestamp::default(), false, status, why);
+                    exit.count(&report, is_detailed);
+                }
+                exit.code()
+            });
+            assert_eq!(codes, [plain, detailed], "{statuses:?}");
+        }
+    }
+}

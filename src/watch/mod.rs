@@ -39,7 +39,7 @@ struct PassProgress {
     is_first: bool,
     began: Duration,
     has_read_pods: bool,
-    is_reading: bool,
+    reading_ended: Option<Duration>,
 }
 
 /// What to do while no pass is running.
@@ -66,7 +66,7 @@ impl Watcher {
                 is_first: true,
                 began: Duration::ZERO,
                 has_read_pods: false,
-                is_reading: true,
+                reading_ended: None,
             },
         }
     }
@@ -94,11 +94,11 @@ impl Watcher {
     /// A pass after the first one has begun.
     pub fn pass_began(&mut self, now: Duration) {
         self.pass =
-            PassProgress { is_first: false, began: now, has_read_pods: false, is_reading: true };
+            PassProgress { is_first: false, began: now, has_read_pods: false, reading_ended: None };
     }
 
-    /// The running pass has read these pods. Only its first list counts, which is the one that it
-    /// plans scale-ups for.
+    /// The running pass has read these pods. Only its first list counts: a later one belongs to
+    /// work that the pass may drop without a word.
     pub fn pass_read(&mut self, now: Duration, pods: &[Pod], settings: &Settings) {
         if std::mem::replace(&mut self.pass.has_read_pods, true) {
             return;
@@ -110,7 +110,11 @@ impl Watcher {
 
     /// The running pass has all that it plans on.
     pub fn reading_ended(&mut self, now: Duration) {
-        if std::mem::take(&mut self.pass.is_reading) && !self.pass.is_first {
+        if self.pass.reading_ended.is_some() {
+            return;
+        }
+        self.pass.reading_ended = Some(now);
+        if !self.pass.is_first {
             self.budget.charge(self.pass.began, now);
         }
     }
@@ -120,7 +124,8 @@ impl Watcher {
         if has_done_its_job(report) {
             self.backoff.reset();
             self.pods.learn_refusals(now, &report.pending_pods);
-            self.revisit_at = wait_for_young_pods(report).map(|wait| now + wait);
+            let planned_at = self.pass.reading_ended.unwrap_or(now);
+            self.revisit_at = wait_for_young_pods(report).map(|wait| planned_at + wait);
             return;
         }
         self.retry_at = now + self.backoff.next_delay();
@@ -141,7 +146,8 @@ impl Watcher {
     /// only for it to end, or the watch is over. The first pass has its whole `--timeout` however
     /// short the watch is.
     pub fn finish_early_at(&self) -> Option<Duration> {
-        let for_pods = self.due().filter(|due| !self.pass.is_reading && *due < self.end);
+        let for_pods =
+            self.due().filter(|due| self.pass.reading_ended.is_some() && *due < self.end);
         for_pods.or((!self.pass.is_first).then_some(self.end))
     }
 
@@ -160,7 +166,7 @@ fn has_done_its_job(report: &Report) -> bool {
         && scale_ups.all(|action| matches!(action.result, None | Some(Outcome::Done)))
 }
 
-/// How long until some pods are old enough to trigger a scale-up.
+/// How long after the plan some pods are old enough to trigger a scale-up.
 fn wait_for_young_pods(report: &Report) -> Option<Duration> {
     let waits = report.pending_pods.iter().filter_map(|finding| match finding.why.cause() {
         Cause::PendingPod(PendingPodCause::TooYoung { until }) => Some(*until - report.time),

@@ -8,7 +8,7 @@ const QUIET_TIME: Duration = Duration::from_millis(300);
 const LONGEST_GATHERING: Duration = Duration::from_secs(2);
 
 /// The passes after the first may read for one part in so many of the time.
-const TIME_PER_READ: u32 = 4;
+const TIME_PER_READ: u32 = 3;
 /// A pass on a small cluster costs its requests and writes, however little it downloads.
 const SHORTEST_READ: Duration = Duration::from_millis(500);
 /// How much idle time counts toward later reads.

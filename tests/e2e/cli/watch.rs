@@ -1,4 +1,4 @@
-//! `--watch` on a real API server. No test waits for a watch to end by itself but the one about that.
+//! `--watch` on a real API server.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -18,6 +18,7 @@ use crate::support::run::{Run, signal};
 use crate::support::wait_until;
 
 const RULES: &str = "jobs/watch/rbac.yaml";
+const ENDLESS: &str = "--watch=1h --output=jsonl";
 const WATCH: &str = "/api/v1/pods?watch=true";
 
 /// A cluster with the group `web` at size 0, and the shipped right to watch.
@@ -64,16 +65,11 @@ impl Watching {
     /// Bypasses the proxy, which holds a reply back until it is whole.
     fn directly(cluster: &TestCluster, flags: &str) -> Self {
         let config = cluster.plane.kubeconfig("direct", &cluster.plane.url, AUTOSCALE_TOKEN);
-        Self::start(cluster.command(flags).env("KUBECONFIG", config))
+        Self::start(cluster.command(&format!("{ENDLESS} {flags}")).env("KUBECONFIG", config))
     }
 
     fn start(command: &mut Command) -> Self {
-        let mut child = command
-            .args(["--watch=1h", "--output=jsonl"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
@@ -81,8 +77,13 @@ impl Watching {
     }
 
     #[track_caller]
+    fn next_line(&self) -> String {
+        self.lines.recv_timeout(Duration::from_secs(60)).expect("no pass ran")
+    }
+
+    #[track_caller]
     fn next_pass(&self) -> Run {
-        let stdout = self.lines.recv_timeout(Duration::from_secs(60)).expect("no pass ran");
+        let stdout = self.next_line();
         let report = serde_json::from_str(&stdout).unwrap();
         Run { code: None, report, stdout, stderr: String::new(), requests: Vec::new() }
     }
@@ -143,6 +144,22 @@ fn a_pass_that_is_busy_with_a_scale_down_makes_way_for_a_new_pod() {
 }
 
 #[test]
+fn a_dry_run_prints_a_yaml_document_for_each_pass_and_writes_nothing() {
+    let Watchable(cluster) = &Watchable::new();
+    let mut watching = Watching::directly(cluster, "--dry-run --output=yaml");
+    let mut lines = vec![watching.next_line()];
+    cluster.deploy("shop", 1, "3", json!({}));
+    while !lines.iter().any(|line| line.contains("kind: scale-up")) {
+        lines.push(watching.next_line());
+    }
+    let (code, rest) = watching.stop();
+    let reports: Vec<Value> =
+        serde_saphyr::from_multiple(&[lines, rest].concat().join("\n")).unwrap();
+    assert_eq!((code, reports.len(), &reports[1]["actions"][0]["after"]), (Some(0), 2, &json!(1)));
+    assert_eq!((cluster.capi.size("web"), cluster.kube.get(LEASES, "autoscale")), (0, None));
+}
+
+#[test]
 fn a_broken_watch_is_resumed_and_misses_no_pod() {
     fn end_soon(request: &mut Request) {
         request.path = request.path.replace("timeoutSeconds=60", "timeoutSeconds=1");
@@ -161,7 +178,7 @@ fn a_broken_watch_is_resumed_and_misses_no_pod() {
             _ => Fault::Rewrite(end_soon, |_| {}),
         })
     });
-    let mut watching = Watching::start(&mut cluster.command(""));
+    let mut watching = Watching::start(&mut cluster.command(ENDLESS));
     assert_eq!(watching.next_pass().actions(), [""; 0]);
     cluster.deploy("shop", 1, "3", json!({}));
     assert_eq!(watching.next_pass().actions(), ["scale-up web 0->1 done"]);

@@ -31,6 +31,15 @@ fn as_a_variable_it_leaves_other_commands_alone() {
 }
 
 #[test]
+fn with_no_server_it_prints_its_one_pass_and_fails() {
+    // Nothing listens on a port that has just been given back.
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let outcome = run(&format!("--kubernetes=http://{address} --watch=2s -o jsonl"), "");
+    assert_eq!(outcome.code, Some(1));
+    assert_eq!(serde_json::from_str::<Value>(&outcome.stdout).unwrap()["status"], "failed");
+}
+
+#[test]
 fn jsonl_is_the_same_document_on_one_line() {
     for words in [format!("--from {DUMP}"), format!("status --from {DUMP}")] {
         let line = text(&format!("{words} -o jsonl"), "");

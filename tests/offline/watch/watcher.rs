@@ -314,15 +314,18 @@ fn a_pod_that_was_too_young_gets_a_pass_once_it_is_old_enough() {
     let now = watched.cluster.0.now;
     watched.add(fitting());
     watched.cluster.0.workloads.pods.last_mut().unwrap().created = now;
-    watched.pass();
-    assert_eq!(watched.wait(), Some(20_000));
+    watched.begin_pass();
+    watched.read(100);
+    watched.now += ms(5000);
+    watched.end_pass();
+    assert_eq!(watched.wait(), Some(15_000));
     watched.cluster.wait(1);
     watched.pass();
     assert_eq!(watched.wait(), None);
 }
 
 #[test]
-fn a_stream_of_pods_keeps_it_reading_for_a_quarter_of_the_time() {
+fn a_stream_of_pods_keeps_it_reading_for_a_third_of_the_time() {
     for read_time in [10, 500, 2000, 7000] {
         let mut watched = Watched::idle("");
         // Idle time buys little.
@@ -332,7 +335,7 @@ fn a_stream_of_pods_keeps_it_reading_for_a_quarter_of_the_time() {
         watched.add(fitting());
         while watched.wait().is_some() {
             watched.begin_pass();
-            let allowance = (watched.now - stream_began + ms(10_000)) / 4;
+            let allowance = (watched.now - stream_began + ms(10_000)) / 3;
             assert!(ms(passes * read_time.max(500)) <= allowance, "{read_time}: {passes}");
             watched.read(read_time);
             watched.add(fitting());
@@ -341,7 +344,7 @@ fn a_stream_of_pods_keeps_it_reading_for_a_quarter_of_the_time() {
             watched.watcher.pass_ended(watched.now, &report);
             passes += 1;
         }
-        assert!(passes >= 300_000 / 4 / read_time.max(500), "{read_time}: {passes}");
+        assert!(passes >= 300_000 / 3 / read_time.max(500), "{read_time}: {passes}");
     }
 }
 
@@ -365,5 +368,5 @@ fn a_later_pass_finishes_early_at_the_end_and_not_before_the_next_may_read() {
     watched.read(7000);
     assert_eq!(watched.watcher.finish_early_at(), Some(ms(END)));
     watched.add(fitting());
-    assert_eq!(watched.watcher.finish_early_at(), Some(ms(300 + 4 * 7000)));
+    assert_eq!(watched.watcher.finish_early_at(), Some(ms(300 + 3 * 7000)));
 }
