@@ -37,8 +37,8 @@ pub fn install(plane: &mut ControlPlane) {
     plane.start_controllers("cronjob,job");
 }
 
-/// Runs the Jobs for as long as `work` takes. Also returns the seconds between their processes.
-pub fn run_during<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, Vec<f64>) {
+/// Runs the Jobs for as long as `work` takes. Also logs the seconds between their processes.
+pub fn run_during<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> T {
     let (plane, kube) = (&cluster.plane, &cluster.plane.admin);
     let kubeconfig = plane.kubeconfig("autoscale", &plane.url, AUTOSCALE_TOKEN);
     // Resumed any earlier, the controller would start a Job in the middle of the minute.
@@ -56,7 +56,8 @@ pub fn run_during<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, Vec<f64
         kube.delete_all(JOBS);
         kube.delete_all(PODS);
         let gaps = runs.windows(2).map(|pair| pair[1].0.duration_since(pair[0].1).as_secs_f64());
-        (result.unwrap(), gaps.collect())
+        eprintln!("  seconds between Jobs: {:.1?}", gaps.collect::<Vec<_>>());
+        result.unwrap()
     })
 }
 

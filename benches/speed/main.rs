@@ -58,6 +58,11 @@ fn main() {
                 .value_name("PODS")
                 .value_parser(value_parser!(u16).range(1..))
                 .help("Measure only the time from unschedulable to resize, for so many pods; 20 cover a minute evenly"),
+            Arg::new("only")
+                .long("only")
+                .default_value("")
+                .value_name("TEXT")
+                .help("With --reaction, only the rows whose name contains this"),
             // Cargo passes it.
             Arg::new("bench").long("bench").action(ArgAction::SetTrue).hide(true),
         ])
@@ -68,7 +73,8 @@ fn main() {
     if let Some(&pods) = options.get_one::<u16>("reaction") {
         let sizes: Vec<usize> =
             REACTION_NODES.into_iter().filter(|nodes| *nodes <= most_nodes).collect();
-        return reaction::measure(&sizes, pods.into(), cluster_autoscaler);
+        let filter = options.get_one::<String>("only").unwrap();
+        return reaction::measure(&sizes, pods.into(), filter, cluster_autoscaler);
     }
 
     let plans = planning::measure(options.get_one::<String>("planning").unwrap(), runs);

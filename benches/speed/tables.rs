@@ -3,7 +3,7 @@
 use crate::cluster::PODS_PER_NODE;
 use crate::passes::{Figures, Results};
 use crate::planning::Timing;
-use crate::reaction::Reactions;
+use crate::reaction::{PATIENCE, Reactions};
 use crate::{LARGEST, TENTH, USUAL, median};
 
 fn times_plain(timing: &Timing, all: &[Timing]) -> Option<f64> {
@@ -52,13 +52,24 @@ pub fn print_passes(results: &Results) {
 }
 
 pub fn print_reactions(nodes: usize, results: &[Reactions]) {
-    println!("| {nodes} nodes: unschedulable to resize | Pods | Median | Mean | Longest |");
+    println!(
+        "| {nodes} nodes: unschedulable to resize | Served within {PATIENCE:?} | Median | Mean | Longest |"
+    );
     println!("|---|--:|--:|--:|--:|");
+    let show = |seconds: f64| {
+        if seconds.is_finite() { format!("{seconds:.2} s") } else { "unknown".to_owned() }
+    };
     for Reactions { name, seconds } in results {
+        if seconds.is_empty() {
+            println!("| {name} | No resize within {PATIENCE:?} of its start | | | |");
+            continue;
+        }
+        let served = seconds.iter().filter(|seconds| seconds.is_finite()).count();
         let (pods, median) = (seconds.len(), median(seconds.iter().copied()));
         let mean = seconds.iter().sum::<f64>() / pods as f64;
         let longest = seconds.iter().copied().fold(0.0, f64::max);
-        println!("| {name} | {pods} | {median:.2} s | {mean:.2} s | {longest:.2} s |");
+        let [median, mean, longest] = [median, mean, longest].map(show);
+        println!("| {name} | {served} of {pods} | {median} | {mean} | {longest} |");
     }
     println!();
 }
