@@ -3,7 +3,8 @@
 use crate::cluster::PODS_PER_NODE;
 use crate::passes::{Figures, Results};
 use crate::planning::Timing;
-use crate::{LARGEST, TENTH, USUAL};
+use crate::reaction::{PATIENCE, Reactions};
+use crate::{LARGEST, TENTH, USUAL, median};
 
 fn times_plain(timing: &Timing, all: &[Timing]) -> Option<f64> {
     let plain = all.iter().find(|other| other.is_plain && other.direction == timing.direction)?;
@@ -46,6 +47,29 @@ pub fn print_passes(results: &Results) {
         println!(
             "| {name} | {seconds:.2} s | {ratio:.1}x | {peak:.0} MiB | {cpu:.2} s | {server_cpu_seconds:.2} s |"
         );
+    }
+    println!();
+}
+
+pub fn print_reactions(nodes: usize, results: &[Reactions]) {
+    println!(
+        "| {nodes} nodes: unschedulable to resize | Served within {PATIENCE:?} | Median | Mean | Longest |"
+    );
+    println!("|---|--:|--:|--:|--:|");
+    let show = |seconds: f64| {
+        if seconds.is_finite() { format!("{seconds:.2} s") } else { "unknown".to_owned() }
+    };
+    for Reactions { name, seconds } in results {
+        if seconds.is_empty() {
+            println!("| {name} | No resize within {PATIENCE:?} of its start | | | |");
+            continue;
+        }
+        let served = seconds.iter().filter(|seconds| seconds.is_finite()).count();
+        let (pods, median) = (seconds.len(), median(seconds.iter().copied()));
+        let mean = seconds.iter().sum::<f64>() / pods as f64;
+        let longest = seconds.iter().copied().fold(0.0, f64::max);
+        let [median, mean, longest] = [median, mean, longest].map(show);
+        println!("| {name} | {served} of {pods} | {median} | {mean} | {longest} |");
     }
     println!();
 }
