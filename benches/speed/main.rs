@@ -3,6 +3,7 @@
 mod cluster;
 mod cron_job;
 mod daemon;
+mod hard_shapes;
 mod objects;
 mod passes;
 mod planning;
@@ -77,8 +78,10 @@ fn main() {
         return reaction::measure(&sizes, pods.into(), filter, cluster_autoscaler);
     }
 
-    let plans = planning::measure(options.get_one::<String>("planning").unwrap(), runs);
+    let filter = options.get_one::<String>("planning").unwrap();
+    let plans = planning::measure(filter, runs);
     tables::print_planning(&plans);
+    hard_shapes::measure_and_print(filter, runs);
     let sizes: Vec<Size> =
         [TENTH, USUAL, LARGEST].into_iter().filter(|size| size.nodes <= most_nodes).collect();
     let passes = passes::measure(&sizes, runs, cluster_autoscaler);

@@ -85,14 +85,12 @@ pub fn print_goals(passes: &[Results], plans: &[Timing]) {
         );
     };
     let of = |size| passes.iter().find(|results| results.size == size);
-    for (results, most_mib) in [(USUAL, 100.0), (LARGEST, 300.0)]
-        .into_iter()
-        .filter_map(|(size, mib)| Some((of(size)?, mib)))
-    {
+    for (size, most_times, most_mib) in [(USUAL, 1.3, 50.0), (LARGEST, 2.0, 300.0)] {
+        let Some(results) = of(size) else { continue };
         let (nodes, cost) = (results.size.nodes, results.scale_up.cost);
         goal(
             &format!("{nodes} nodes: time against the floor"),
-            2.0,
+            most_times,
             cost.seconds / results.floor.cost.seconds,
         );
         goal(&format!("{nodes} nodes: peak MiB"), most_mib, cost.peak_mib);

@@ -99,6 +99,7 @@ impl<'a> PlannedGroups<'a> {
     ) -> Vec<GroupOption<'a>> {
         let mut options = Vec::new();
         let by_constraints = PodsByConstraints::new(pods);
+        #[expect(clippy::mutable_key_type, reason = "a queue is compared without its cached order")]
         let mut known: FxHashSet<Rc<Queue>> = FxHashSet::default();
         for (g, template) in self.state.templates.iter_enumerated() {
             if let Ok(template) = template

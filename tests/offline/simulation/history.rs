@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use autoscale::apply::Environment;
-use autoscale::model::{Span, Timestamp};
+use autoscale::model::{Reason, Span, Timestamp};
 use autoscale::pass::{self, Step};
 use autoscale::report::Report;
 use autoscale::runtime::clock::Clock;
@@ -256,6 +256,9 @@ fn finish_pass(requests: &Requests, pass: pass::Pass) -> Report {
         return report;
     }
     tell!(world, "{}", summary(&report));
+    if report.errors.iter().any(|error| error.why.reason == Reason::PlanningBudget) {
+        world.count("planning budget used up", 1);
+    }
     if world.pass.has_lock {
         world.report(Rule::LockMisused, "ended with the lock held".into());
     }

@@ -82,6 +82,7 @@ fn no_seed_breaks_an_invariant() {
             "stood back",
             "Events",
             "started in a further round",
+            "planning budget used up",
             "renewed by a health check",
         ];
         let of_azure = [

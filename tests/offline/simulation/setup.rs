@@ -19,6 +19,8 @@ pub const GROUP_LABEL: &str = "group";
 /// A disk driver gives it the node's own name.
 pub const DISK_LABEL: &str = "topology.disk.example.com/owner";
 const DEDICATED: &str = "dedicated";
+/// Every so many seeds, the planner has too few steps for more than a few pending pods.
+const SMALL_BUDGET_EVERY: u64 = 7;
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -38,6 +40,9 @@ impl World {
             group.scale_set = ScaleSet::of_seed(seed);
         }
         let mut settings = settings(&mut rng);
+        if seed % SMALL_BUDGET_EVERY == 2 {
+            settings.planning_budget = 500;
+        }
         if rng.bool() {
             for group in &mut groups {
                 group.capacity = Capacity::draw(&mut rng);

@@ -137,6 +137,7 @@ impl<'a> Estimator<'_, 'a> {
                 && rules.anti_affinity.is_empty())
         });
         let pods = self.placements.count_unplaced();
+        #[expect(clippy::mutable_key_type, reason = "a queue is compared without its cached order")]
         let mut sets: FxHashMap<_, Vec<usize>> = FxHashMap::default();
         for &position in groups {
             let group = &self.groups[position];
