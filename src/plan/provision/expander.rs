@@ -1,7 +1,11 @@
 //! `--expander`: chooses between the groups' expansion options.
 
+use std::cmp::Reverse;
+
 use super::priorities;
-use crate::model::{CPU, MEMORY, Node, Pod, Price, Problem, Reason, Timestamp, digest};
+use crate::model::{
+    Backoff, CPU, MEMORY, Node, Pod, Price, Problem, Reason, Span, Timestamp, digest,
+};
 use crate::plan::state::{ByGroup, ClusterState, GroupId};
 use crate::settings::{Expander, Settings};
 
@@ -86,7 +90,42 @@ struct GroupTraits {
     price: Option<Price>,
     /// Stands in for chance, so that a snapshot always gives the same plan.
     random: u32,
-    failed_at: Option<Timestamp>,
+    failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy)]
+struct Failure {
+    at: Timestamp,
+    /// Until then, one group after another has timed out in its place.
+    unmet_until: Timestamp,
+}
+
+/// From one group's failure until a pass has asked the next.
+const TIME_TO_FALL_BACK: Span = Span::minutes(5);
+
+/// Pods may be replaced while they wait, as the job's own is every minute. So a failure also counts
+/// for those that came during the timeouts that followed it.
+fn last_failures(state: &ClusterState) -> ByGroup<Option<Failure>> {
+    let groups = state.groups.iter_enumerated();
+    let mut backoffs: Vec<(GroupId, &Backoff)> = groups
+        .filter_map(|(g, group)| Some((g, group.stored.state.provisioning.backoff()?)))
+        .collect();
+    backoffs.sort_by_key(|(_, backoff)| Reverse(backoff.failed_at));
+    let mut failures: ByGroup<Option<Failure>> = vec![None; state.groups.len()].into();
+    // The next timeout after the failure at hand, and how long it took.
+    let mut next: Option<(Failure, Span)> = None;
+    for (g, backoff) in backoffs {
+        let at = backoff.failed_at;
+        let in_its_place = next.filter(|(next, took)| next.at <= at + TIME_TO_FALL_BACK + *took);
+        let unmet_until =
+            in_its_place.map_or(at, |(next, _)| next.unmet_until.max(next.at + TIME_TO_FALL_BACK));
+        let failure = Failure { at, unmet_until };
+        failures[g] = Some(failure);
+        if backoff.code == Backoff::TIMEOUT {
+            next = Some((failure, state.groups[g].settings.provision_time));
+        }
+    }
+    failures
 }
 
 impl<'a> ExpanderChain<'a> {
@@ -104,12 +143,13 @@ impl<'a> ExpanderChain<'a> {
             let message = "--expander=price has no effect, as no group has a price; set hourly-price in the setting groups";
             problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
         }
-        let traits = state.groups.iter().zip(priorities).map(|(group, priority)| GroupTraits {
-            priority,
+        let failures = last_failures(state);
+        let traits = state.groups.iter_enumerated().map(|(g, group)| GroupTraits {
+            priority: priorities[g],
             price: group.settings.hourly_price,
             random: fastrand::Rng::with_seed(digest(&format!("{} {}", group.id(), state.now)))
                 .u32(..),
-            failed_at: group.stored.state.provisioning.backoff().map(|backoff| backoff.failed_at),
+            failure: failures[g],
         });
         (Self { settings: state.settings, traits: traits.collect() }, problems)
     }
@@ -155,7 +195,8 @@ impl<'a> ExpanderChain<'a> {
 
     /// When the group last failed, if a pod of this age was already waiting.
     pub(super) fn failed_at(&self, group: GroupId, oldest_pod: Timestamp) -> Option<Timestamp> {
-        self.traits[group].failed_at.filter(|at| *at >= oldest_pod)
+        let failure = self.traits[group].failure?;
+        (failure.unmet_until >= oldest_pod).then_some(failure.at)
     }
 
     /// Only where priorities are compared.

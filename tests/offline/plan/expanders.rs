@@ -282,3 +282,24 @@ fn priorities_that_could_not_be_read_put_the_choice_off_but_not_for_ever() {
         cluster.wait(5);
     }
 }
+
+#[test]
+fn silent_groups_do_not_take_turns_for_ever_while_the_waiting_pods_are_replaced() {
+    let choice = |minutes_since_first_failure| {
+        let mut cluster = SnapshotBuilder::new();
+        for name in ["first", "second", "third"] {
+            cluster.add_group(name, 0, SMALL);
+        }
+        for (name, minutes) in [("first", minutes_since_first_failure), ("second", 1)] {
+            let backoff = serde_json::json!({
+                "failedAt": cluster.ago(minutes), "length": "5m", "code": "timeout", "message": "",
+            });
+            cluster.store(name, "backoff", backoff);
+        }
+        cluster.pending(1, pod("shop", "cpu=3"));
+        cluster.0.workloads.pods[0].created = cluster.0.now;
+        cluster.plan("").growth()
+    };
+    assert_eq!(choice(17), "third +1");
+    assert_eq!(choice(60), "first +1", "that failure was for other pods");
+}
