@@ -105,6 +105,25 @@ fn the_shortage_is_timed_and_not_each_machine_of_a_health_check() {
 }
 
 #[test]
+fn a_scale_up_beside_a_machine_that_never_joined_and_never_goes_gets_its_full_time() {
+    let mut cluster = with_deleting(1);
+    cluster.0.nodes.clear();
+    cluster.group("web").instances.clear();
+    cluster.add_machine("web", "stuck");
+    cluster.pass("");
+    cluster.group("web").instances[0].phase = InstancePhase::Deleting;
+    cluster.wait(20);
+    cluster.pending(1, pod("shop", "cpu=3"));
+    assert_eq!(cluster.pass("").changes(), [&Change::Increase { to: 2 }]);
+    cluster.add_machine("web", "new");
+    let timed_out = (1..60).find(|_| {
+        cluster.wait(1);
+        !cluster.pass("").problems().is_empty()
+    });
+    assert_eq!(timed_out, Some(15));
+}
+
+#[test]
 fn a_trickle_of_new_pods_does_not_put_the_timeout_off() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("pool", 0, SMALL);

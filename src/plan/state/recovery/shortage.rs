@@ -16,12 +16,15 @@ impl Recovery<'_, '_> {
             .min(self.never_arrived());
         let (size, provisioning) =
             (self.status.group.target_size, &mut self.status.stored.state.provisioning);
-        if left == 0 || size < shortage.size {
+        // If it ran out with only a deleting machine to blame, a later scale-up gets its full time.
+        let ran_out = shortage.since + self.status.settings.provision_time;
+        let is_superseded = provisioning.request().is_some_and(|request| request.at >= ran_out);
+        if left == 0 || size < shortage.size || is_superseded {
             provisioning.end_shortage();
             return 0;
         }
         provisioning.continue_shortage(size);
-        if self.now - shortage.since >= self.status.settings.provision_time { left } else { 0 }
+        if self.now >= ran_out { left } else { 0 }
     }
 
     /// Starts a record, unless the open scale-up is timing the shortage. That saves a write.
