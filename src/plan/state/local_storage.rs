@@ -83,8 +83,10 @@ impl<'a> LocalStorage<'a> {
     /// A volume that may be on this machine, which has lost its Node. Without the Node's name, any
     /// orphan may.
     pub fn orphan_on(&self, instance: &Instance) -> Option<&'a str> {
+        // A hostname label may have the short form of a Node's name, or the other way round.
         let is_its_node = |node: &str| {
-            instance.node_name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(node))
+            let name = instance.node_name.as_deref();
+            name.is_none_or(|name| without_domain(name).eq_ignore_ascii_case(without_domain(node)))
         };
         self.orphans.iter().find(|(_, node)| is_its_node(node)).map(|(volume, _)| *volume)
     }
@@ -136,6 +138,10 @@ impl<'a> LocalStorage<'a> {
         let (namespace, name) = volume.claim.as_ref()?.split_once('/')?;
         self.storage.claim(namespace, name)
     }
+}
+
+fn without_domain(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(host, _)| host)
 }
 
 fn may_lose_data(pod: &Pod) -> bool {

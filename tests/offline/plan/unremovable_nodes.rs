@@ -257,7 +257,12 @@ fn a_host_path_volume_without_affinity_keeps_the_node_whose_pod_mounts_it() {
 
 #[test]
 fn a_machine_that_lost_its_node_is_kept_while_a_volume_may_be_on_it() {
-    for (node_name, is_kept) in [(Some("web-1"), true), (None, true), (Some("another"), false)] {
+    for (node_name, is_kept) in [
+        (Some("web-1"), true),
+        (Some("web-1.ec2.internal"), true),
+        (None, true),
+        (Some("another"), false),
+    ] {
         let mut cluster = with_volume(HOSTNAME_LABEL, "web-1");
         cluster.0.nodes.remove(0);
         let lost = &mut cluster.group("web").instances[0];
