@@ -31,6 +31,16 @@ impl World {
         self.pass.round.under_way.get_or_insert(causes);
     }
 
+    /// A machine that was lost after the nodes were read is no longer being removed.
+    pub fn note_groups_read(&mut self) {
+        let lost = self.machines.iter().filter(|machine| !machine.is_live());
+        if let Some(under_way) = &mut self.pass.round.under_way {
+            for machine in lost {
+                under_way.remove(&machine.name);
+            }
+        }
+    }
+
     /// The group's drains then stand still, and hold back no other group.
     fn has_newer_state(&self, g: usize) -> bool {
         let members = self.machines.iter().filter(|machine| machine.group == g);

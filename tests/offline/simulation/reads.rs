@@ -25,6 +25,11 @@ impl World {
         tasks.iter().filter_map(|task| self.show_pod(task)).chain(self.own_pod()).collect()
     }
 
+    /// A plan rests on three reads, and the room may be gone at any of them.
+    pub fn note_room_for_own_pod(&mut self) {
+        self.pass.lacks_room |= self.pass.host.is_some() && !self.is_sure_of_room_for_own_pod();
+    }
+
     pub fn show_workloads(&mut self) -> Workloads {
         let is_stale = self.strikes(Fault::StaleRead);
         self.pass.has_gap = self.strikes(Fault::IncompleteList);
@@ -32,8 +37,8 @@ impl World {
         let pending =
             |a| tasks.iter().filter(|task| task.app == a && task.host.is_none()).count() as u32;
         self.pass.pending = (0..self.apps.len()).map(pending).collect();
-        self.pass.lacks_room |=
-            self.pass.host.is_some() && (is_stale || !self.is_sure_of_room_for_own_pod());
+        self.pass.lacks_room |= self.pass.host.is_some() && is_stale;
+        self.note_room_for_own_pod();
 
         let budgets = self.apps.iter().enumerate().filter_map(|(a, app)| {
             if self.pass.has_gap {
@@ -172,6 +177,8 @@ fn instance(machine: &Machine, kind: Kind, nodes: &[Node]) -> Instance {
         id: machine.name.clone(),
         revision: machine.revision.to_string(),
         node: has_node.then(|| machine.name.clone()),
+        // A scale set gives each VM's computer name.
+        node_name: (!has_node && kind == Kind::ScaleSet).then(|| machine.name.clone()),
         created: (kind != Kind::Pool).then_some(machine.created),
         phase: match machine.life {
             Phase::Failed => {

@@ -161,6 +161,7 @@ impl Cluster for Requests {
     async fn nodes(&self) -> Fallible<Vec<Node>> {
         self.read(|world| {
             world.note_nodes_read();
+            world.note_room_for_own_pod();
             Ok(world.show_nodes())
         })
     }
@@ -210,6 +211,8 @@ impl Cluster for Requests {
 impl Provider for Requests {
     async fn observe(&self, nodes: &[Node]) -> Fallible<Inventory> {
         self.read(|world| {
+            world.note_room_for_own_pod();
+            world.note_groups_read();
             let mut inventory = Inventory::default();
             for g in 0..world.groups.len() {
                 let group = &mut world.groups[g];

@@ -93,8 +93,12 @@ impl World {
             let kept = joined.max(self.terms(g, self.now).min).min(self.groups[g].target_size);
             // A scale set does not say whether a machine ever joined, so this flag may keep any of
             // them.
-            let keeps_all =
-                self.groups[g].kind == Kind::ScaleSet && !self.settings.scale_down_unready_enabled;
+            let keeps_all = match self.groups[g].kind {
+                Kind::ScaleSet => !self.settings.scale_down_unready_enabled,
+                // The provider could pick the protected node in its place.
+                Kind::Pool => self.has_protected_node(g),
+                Kind::Deployment => false,
+            };
             if has_stock(g) || keeps_all { self.groups[g].target_size } else { kept }
         };
         let nodes: u32 = (0..self.groups.len()).map(size).sum();
@@ -177,8 +181,18 @@ impl World {
     /// It may be unneeded, and something outside it says that it stays.
     fn is_held_back(&self, machine: &Machine) -> bool {
         let group = &self.groups[machine.group];
+        let joined = self.machines.iter().filter(|other| other.node.is_some());
+        let milli_cpu: i64 = joined.map(|other| self.groups[other.group].milli_cpu).sum();
+        (milli_cpu - group.milli_cpu) / 1000 < self.settings.cores_total.min
+            || (!self.terms(machine.group, self.now).allows_drains
+                && self.residents(machine.id).count() > 0)
+            || (group.kind == Kind::Pool
+                && (machine.has_foreign_cordon || self.has_protected_node(machine.group)))
+    }
+
+    fn has_protected_node(&self, g: usize) -> bool {
         let only_empty_nodes_go = self.settings.scale_down_utilization_threshold.0 == 0.0
-            || !self.terms(machine.group, self.now).allows_drains;
+            || !self.terms(g, self.now).allows_drains;
         let is_protected = |peer: &Machine| {
             peer.protected_since.is_some()
                 || peer.has_data
@@ -186,12 +200,6 @@ impl World {
                     .residents(peer.id)
                     .any(|task| only_empty_nodes_go || self.apps[task.app].is_pinned)
         };
-        let joined = self.machines.iter().filter(|other| other.node.is_some());
-        let milli_cpu: i64 = joined.map(|other| self.groups[other.group].milli_cpu).sum();
-        (milli_cpu - group.milli_cpu) / 1000 < self.settings.cores_total.min
-            || (!self.terms(machine.group, self.now).allows_drains
-                && self.residents(machine.id).count() > 0)
-            || (group.kind == Kind::Pool
-                && (machine.has_foreign_cordon || self.live(machine.group).any(is_protected)))
+        self.live(g).any(is_protected)
     }
 }

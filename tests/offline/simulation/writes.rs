@@ -9,7 +9,7 @@ use autoscale::runtime::failure::{Failure, FailureKind, Fallible};
 
 use super::faults::Fault;
 use super::scale_set::Notes;
-use super::world::{Deletion, Kind, World, tell};
+use super::world::{Deletion, Kind, Phase, World, tell};
 
 /// As long as an API server works on a request whose client has gone.
 const LATEST_LANDING_SECONDS: i64 = 60;
@@ -291,7 +291,17 @@ impl World {
 
     fn set_size(&mut self, g: usize, size: u32, asked_at: Timestamp) {
         let added = size.saturating_sub(self.size_as_seen(g));
+        // A node that makes up for one which a health check is deleting has no time of its own.
+        let is_replacement = self.machines.iter().any(|machine| {
+            machine.group == g
+                && machine.joined.is_none()
+                && matches!(machine.life, Phase::Deleting { .. })
+        });
         let group = &mut self.groups[g];
+        let is_running = |since: &Timestamp| {
+            is_replacement && asked_at - *since < self.settings.max_node_provision_time
+        };
+        let asked_at = group.short_since.filter(is_running).unwrap_or(asked_at).min(asked_at);
         group.target_size = size;
         // Nobody counts on a trial node.
         if group.state.valid().is_some_and(|state| state.provisioning.is_trial()) {
