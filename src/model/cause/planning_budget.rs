@@ -22,7 +22,7 @@ impl BudgetCause {
                 "no headroom is added while pending pods are left for a later pass".into()
             }
             Self::PodsLeft { pods, budget } => format!(
-                "--planning-budget={budget} was used up, so this pass leaves out {} and starts no removal",
+                "--planning-budget={budget} was used up, so this pass leaves out {}",
                 counted(*pods, "pending pod")
             ),
             Self::NodesLeft { nodes, budget } => format!(

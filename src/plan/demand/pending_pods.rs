@@ -30,7 +30,7 @@ struct Key<'a> {
     priority: i32,
     size: Room,
     constraints: usize,
-    is_too_young: bool,
+    too_young_until: Option<i64>,
 }
 
 impl<'a> PodEquivalenceGroup<'a> {
@@ -62,7 +62,8 @@ pub(super) fn collect<'a>(
         }
         let delay =
             pod.shape.scale_up_delay.unwrap_or_default().max(state.settings.new_pod_scale_up_delay);
-        let is_too_young = delay > Span::ZERO && pod.created + delay > state.now;
+        let too_young_until =
+            Some(pod.created + delay).filter(|until| delay > Span::ZERO && *until > state.now);
         let next = numbers.len();
         let constraints = *numbers.entry(cluster.constraints_of(pod)).or_insert(next);
         let key = Key {
@@ -71,19 +72,16 @@ pub(super) fn collect<'a>(
             priority: pod.shape.priority,
             size: Room::needed_by(pod),
             constraints,
-            is_too_young,
+            too_young_until: too_young_until.map(Timestamp::unix),
         };
         let position = *positions.entry(key).or_insert(groups.len());
         match groups.get_mut(position) {
             Some(group) => group.pods.push(pod),
             None => groups.push(PodEquivalenceGroup {
+                too_young_until,
                 constraints: Some(constraints),
                 ..PodEquivalenceGroup::of(vec![pod])
             }),
-        }
-        if is_too_young {
-            groups[position].too_young_until =
-                groups[position].too_young_until.max(Some(pod.created + delay));
         }
     }
     for group in &mut groups {

@@ -32,24 +32,37 @@ pub(super) fn propose<'a>(
     cluster: &mut ClusterSnapshot<'a>,
 ) -> Vec<Command> {
     let start = cluster.checkpoint();
-    let has_deferred_pods = context.reserved.has_deferred_pods;
-    cluster.steps.allow(if has_deferred_pods { 0 } else { context.state.planning_budget() });
+    let may_try = !context.reserved.deferred_pods_need_room;
+    cluster.steps.allow(if may_try { context.state.planning_budget() } else { 0 });
     let mut proposals = run(context, &ordered, simulator.clone(), cluster);
+    let mut run_again = |ordered: Vec<Candidate>| {
+        cluster.roll_back(start);
+        cluster.steps.allow(context.state.planning_budget());
+        run(context, &ordered, simulator.clone().reordered(context, &ordered), cluster)
+    };
     let lost_timers = |proposals: &Proposals| {
         let staying = proposals.iter().filter_map(|proposal| proposal.as_ref().err());
         staying.filter(|unremovable| context.unneeded_since(unremovable.node).is_some()).count()
     };
     // New timers change the order, and so the packing. The order that started them must not be lost
     // by that alone, or they would be started and stopped for ever.
-    if lost_timers(&proposals) > 0 && !has_deferred_pods {
-        cluster.roll_back(start);
-        cluster.steps.allow(context.state.planning_budget());
+    if lost_timers(&proposals) > 0 && may_try {
         let newest_timer =
             candidates.iter().filter_map(|candidate| context.unneeded_since(candidate.node)).max();
-        let ordered = order::arrange(context, candidates, newest_timer);
-        let as_before = run(context, &ordered, simulator.reordered(context, &ordered), cluster);
+        let as_before = run_again(order::arrange(context, candidates, newest_timer));
         if lost_timers(&as_before) < lost_timers(&proposals) {
             proposals = as_before;
+        }
+    }
+    // Nodes that can never go must not use up the steps in every pass.
+    let is_untried = |proposal: &Result<Command, Unremovable>| {
+        proposal.as_ref().is_err_and(|it| it.why.reason == Reason::PlanningBudget)
+    };
+    if may_try && proposals.iter().any(is_untried) {
+        let in_turn = run_again(order::take_turns(context, ordered));
+        let removals = |proposals: &Proposals| proposals.iter().flatten().count();
+        if removals(&in_turn) > removals(&proposals) {
+            proposals = in_turn;
         }
     }
     let mut commands = Vec::new();

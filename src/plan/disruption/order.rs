@@ -47,6 +47,20 @@ pub(super) fn arrange(
     ranked.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
+/// Starts each method's candidates that have no timer at another one in every pass.
+pub(super) fn take_turns(context: &Context, mut ordered: Vec<Candidate>) -> Vec<Candidate> {
+    let has_timer = |candidate: &Candidate| context.unneeded_since(candidate.node).is_some();
+    let class = |candidate: &Candidate| {
+        (candidate.postponed.is_some(), methods::rank(candidate), has_timer(candidate))
+    };
+    for candidates in ordered.chunk_by_mut(|a, b| class(a) == class(b)) {
+        if !has_timer(&candidates[0]) {
+            candidates.rotate_left(context.state.take_turns(0..candidates.len()));
+        }
+    }
+    ordered
+}
+
 /// How many managed nodes each zone has: within each group that spans zones, and over all the
 /// others.
 struct Zones<'a> {

@@ -7,7 +7,7 @@ use super::{Placements, PlannedGroups};
 use crate::model::{Marks, NodeCause, Why};
 use crate::plan::demand::PodEquivalenceGroup;
 use crate::plan::state::{ClusterState, NodeId};
-use crate::scheduling::{ClusterSnapshot, FirstFitIndex};
+use crate::scheduling::{ClusterSnapshot, FirstFitIndex, Slot};
 
 /// Also adds the job's own pod to `pods` if it needs a new node.
 ///
@@ -52,14 +52,9 @@ pub(super) fn cancel_drains<'a>(
     cluster: &mut ClusterSnapshot<'a>,
 ) -> FxHashMap<NodeId, Why> {
     let mut cancelled = FxHashMap::default();
-    for (id, node) in state
-        .nodes
-        .iter_enumerated()
-        .filter(|(_, node)| node.is_draining() && node.node.has_reversible_drain())
-    {
-        let Some(slot) = node.slot_without_drain() else { continue };
+    for (id, slot) in reversible_drains(state) {
         let before = cluster.checkpoint();
-        cluster.replace_node(slot, node.node.with_marks(&Marks::default()));
+        cluster.replace_node(slot, state.nodes[id].node.with_marks(&Marks::default()));
         let fitting = placements
             .next_pods(pods)
             .find(|(_, pod)| cluster.fits(&cluster.pre_filter(pod), slot));
@@ -72,6 +67,31 @@ pub(super) fn cancel_drains<'a>(
         }
     }
     cancelled
+}
+
+/// By pod group: whether such a pod fits a node whose drain could be cancelled.
+pub(super) fn fit_draining_nodes<'a>(
+    state: &ClusterState,
+    pods: &[PodEquivalenceGroup<'a>],
+    cluster: &mut ClusterSnapshot<'a>,
+) -> Vec<bool> {
+    let mut fits = vec![false; pods.len()];
+    for (id, slot) in reversible_drains(state) {
+        let before = cluster.checkpoint();
+        cluster.replace_node(slot, state.nodes[id].node.with_marks(&Marks::default()));
+        for (fits, pod_group) in fits.iter_mut().zip(pods) {
+            *fits |= cluster.fits(&cluster.pre_filter(pod_group.sample()), slot);
+        }
+        cluster.roll_back(before);
+    }
+    fits
+}
+
+fn reversible_drains(state: &ClusterState) -> impl Iterator<Item = (NodeId, Slot)> {
+    let nodes = state.nodes.iter_enumerated();
+    nodes
+        .filter(|(_, node)| node.is_draining() && node.node.has_reversible_drain())
+        .filter_map(|(id, node)| Some((id, node.slot_without_drain()?)))
 }
 
 fn schedule<'a>(

@@ -70,7 +70,7 @@ pub(super) fn fill<'a>(
         if headroom.template.node.cordoned {
             obstacle.get_or_insert(GroupCause::HeadroomWouldBeCordoned.into());
         }
-        if pending.has_deferred_pods {
+        if pending.deferred_pods_need_room {
             obstacle.get_or_insert(BudgetCause::Headroom.into());
         }
         // A trial node is added alone.

@@ -61,7 +61,7 @@ pub struct Reservations<'a> {
     /// Groups whose starting nodes are counted on.
     pub awaited_groups: FxHashSet<GroupId>,
     /// Some pending pods were not planned, and any node may be needed for them.
-    pub has_deferred_pods: bool,
+    pub deferred_pods_need_room: bool,
     pub(super) spare: Option<SpareCapacity<'a>>,
 }
 
@@ -104,7 +104,7 @@ pub fn plan<'a>(
             expected_pods: pending.expected_pods,
             cancelled_drains: pending.cancelled_drains,
             awaited_groups: &pending.awaited_groups | &headroom.awaited_groups,
-            has_deferred_pods: pending.has_deferred_pods,
+            deferred_pods_need_room: pending.deferred_pods_need_room,
             spare: headroom.spare,
         },
     }

@@ -29,14 +29,23 @@ pub(super) struct PendingOutcome<'a> {
     pub triggers: FxHashMap<GroupId, Trigger>,
     pub served: Vec<PodFinding>,
     pub unserved: Vec<Unserved<'a>>,
-    /// Some pods were left out for lack of planning budget.
-    pub has_deferred_pods: bool,
+    /// The planning budget left out pods that any node may be needed for.
+    pub deferred_pods_need_room: bool,
     pub expected_pods: FxHashMap<NodeId, &'a Pod>,
     pub cancelled_drains: FxHashMap<NodeId, Why>,
     pub awaited_groups: FxHashSet<GroupId>,
     pub expander: ExpanderChain<'a>,
     pub stored: ByGroup<NextState>,
     pub problems: Vec<Problem>,
+}
+
+impl PendingOutcome<'_> {
+    /// Whether some pod gets a node that the scheduler cannot use yet.
+    pub fn gains_nodes(&self) -> bool {
+        !(self.upcoming_nodes.is_empty()
+            && self.new_nodes.is_empty()
+            && self.cancelled_drains.is_empty())
+    }
 }
 
 /// Returns nothing if the cluster's steps ran out.
@@ -102,7 +111,7 @@ pub(super) fn serve<'a>(
     let verdicts = Verdicts { state, groups, stored: &stored };
     Some(PendingOutcome {
         unserved: unserved::list(&pods, &placements, &waits, &verdicts, cluster),
-        has_deferred_pods: false,
+        deferred_pods_need_room: false,
         upcoming_nodes,
         new_nodes,
         triggers: served.triggers.into_iter().chain(started.triggers).collect(),

@@ -45,25 +45,21 @@ pub(super) fn record<'a>(
         let recent = recent_nodes(state, group);
         let Some(newest) = recent.first() else { continue };
 
-        let waiting: Vec<(usize, &Pod)> =
+        let mut waiting: Vec<(usize, &Pod)> =
             placements.next_pods(pods).filter(|(_, pod)| pod.created < newest.created).collect();
         if waiting.is_empty() {
             continue;
         }
         let fits_template = by_constraints.could_ever_take(template, cluster);
-        let waiting: Vec<&Pod> = waiting
-            .into_iter()
-            .filter(|(pod_group, _)| fits_template[*pod_group])
-            .map(|(_, pod)| pod)
-            .collect();
+        waiting.retain(|(pod_group, _)| fits_template[*pod_group]);
 
         if state.now - newest.created < EQUIPPED_WITHIN {
             for node in recent.iter().take_while(|node| state.now - node.created < EQUIPPED_WITHIN)
             {
-                let is_refused = |pod: &&&'a Pod| {
+                let is_refused = |(_, pod): &&(usize, &'a Pod)| {
                     pod.created < node.created && own_failure(pod, node.slot, cluster).is_some()
                 };
-                if let Some(pod) = waiting.iter().find(is_refused) {
+                if let Some((_, pod)) = waiting.iter().find(is_refused) {
                     groups.expect_node(g);
                     mismatches.expected_pods.insert(node.id, pod);
                 }
@@ -80,20 +76,23 @@ pub(super) fn record<'a>(
             continue;
         }
         // One odd node among good ones says nothing of the next, nor does one zone of the others.
-        let refused_by_all = |pod: &'a Pod| {
+        let refused_by_all = |(pod_group, pod): (usize, &'a Pod)| {
             let witnesses = &recent[..recent.partition_point(|node| node.created > pod.created)];
             let failure = lasting_failure(pod, witnesses.first()?.slot, cluster)?;
             let all_agree =
                 witnesses.iter().all(|node| lasting_failure(pod, node.slot, cluster).is_some());
-            (all_agree && witnesses.len() >= template.zones.len()).then_some((pod, failure))
+            (all_agree && witnesses.len() >= template.zones.len())
+                .then_some((pod_group, pod, failure))
         };
-        let refused: Vec<(&Pod, FilterFailure)> =
+        let refused: Vec<(usize, &Pod, FilterFailure)> =
             waiting.into_iter().filter_map(refused_by_all).collect();
-        let Some((pod, failure)) = refused.first() else { continue };
+        let Some((_, pod, failure)) = refused.first() else { continue };
         let node = state.nodes[newest.id].name().to_owned();
         let why =
             Why::from(GroupCause::TemplateMismatch { node, pod: pod.id(), failure: failure.why() });
-        let workloads = refused.iter().map(|(pod, _)| pod.workload()).collect();
+        // Each pod without a controller is a workload of its own.
+        let all = refused.iter().flat_map(|(pod_group, ..)| &pods[*pod_group].pods);
+        let workloads = all.map(|pod| pod.workload()).collect();
         stored.state.anti_flapping.mismatched(
             group.group,
             newest.created,

@@ -17,6 +17,8 @@ use crate::scheduling::{ClusterSnapshot, Room};
 
 /// How many verdicts a plan words in full, unless `--full-report` is set.
 const MOST_VERDICTS: usize = 50_000;
+/// Verdicts that only repeat the finding before take time to word, but no room in the report.
+const REPEATS_PER_VERDICT: usize = 10;
 
 /// Pods that have no node, for one and the same reason.
 pub(super) struct Unserved<'a> {
@@ -171,14 +173,16 @@ impl<'r, 'a> Findings<'r, 'a> {
         let known = self.whole.get(&wording).copied();
         if let Some(last) = known.filter(|position| position + 1 == self.list.len()) {
             self.list[last].pods.extend(pods);
-        } else if let Some(left) = self.verdicts_left.checked_sub(outlines.len()) {
-            self.verdicts_left = left;
+        } else if self.verdicts_left >= outlines.len() {
             let answers = match known {
                 Some(position) => self.list[position].answers.clone(),
                 None => self.verdicts.of_all_groups(pod, cluster),
             };
             let why = self.sole_cause(&answers).unwrap_or_else(|| self.count_reasons(outlines));
+            let findings = self.list.len();
             self.push(Unserved { answers, ..Unserved::waiting(pods.to_vec(), why) });
+            let weight = if self.list.len() > findings { 1 } else { REPEATS_PER_VERDICT };
+            self.verdicts_left -= outlines.len().div_ceil(weight);
             self.whole.insert(wording, self.list.len() - 1);
         } else {
             self.add_abridged(pods, outlines, cluster);

@@ -90,6 +90,13 @@ impl<'a> ClusterState<'a> {
         }
     }
 
+    /// Picks by the snapshot's time, so that every choice has its turn in some pass. `choices` must
+    /// not be empty.
+    pub fn take_turns(&self, choices: std::ops::Range<usize>) -> usize {
+        let mut random = fastrand::Rng::with_seed(self.now.unix() as u64);
+        choices.start + random.u64(..choices.len() as u64) as usize
+    }
+
     /// The slot of the node that the pod is bound to.
     pub fn slot_of(&self, pod: &Pod) -> Option<Slot> {
         self.nodes[self.node_id(pod.node()?)?].slot

@@ -176,6 +176,19 @@ fn a_small_pod_on_such_a_node_hides_nothing_and_neither_do_many_workloads() {
 }
 
 #[test]
+fn every_pod_without_a_controller_is_remembered_as_refused() {
+    let mut cluster = template_mismatch();
+    cluster.pending(1, pod_for(("disk", "ssd"), "db", "cpu=1"));
+    for pod in &mut cluster.0.workloads.pods {
+        std::sync::Arc::make_mut(&mut pod.shape).owner = None;
+    }
+    cluster.wait(5);
+    assert_eq!(cluster.pass("").problems(), [Reason::NewNodeRefused]);
+    cluster.0.workloads.pods.remove(0);
+    assert_eq!(cluster.plan("").growth(), "");
+}
+
+#[test]
 fn one_odd_node_among_good_ones_or_an_old_one_shuts_no_group() {
     let mut cluster = template_mismatch();
     cluster.wait(24 * 60);

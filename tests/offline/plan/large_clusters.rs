@@ -98,17 +98,17 @@ fn a_replica_whose_claim_cannot_be_used_does_not_hold_back_the_others() {
 
 #[test]
 fn a_very_large_report_leaves_out_the_groups_that_do_not_fit_and_says_so() {
-    let mut cluster = SnapshotBuilder(shapes::build(shapes::oversized_pods, 1));
+    let mut cluster = SnapshotBuilder(shapes::build(shapes::oversized_pods, 2));
     cluster.add_group("huge", 0, "cpu=96,memory=96Gi").max = 0;
     let abridged = plan(&cluster.0, &settings("")).pods;
     let whole = plan(&cluster.0, &settings("full-report: true")).pods;
-    assert!(whole.iter().all(|finding| (finding.groups.len(), finding.omitted_groups) == (46, 0)));
+    assert!(whole.iter().all(|finding| (finding.groups.len(), finding.omitted_groups) == (91, 0)));
 
     let (last, first) = abridged.split_last().unwrap();
     assert_eq!(first[..first.len() - 1], whole[..first.len() - 1]);
-    assert_eq!(abridged.iter().map(|finding| finding.pods.len()).sum::<usize>(), 1200);
+    assert_eq!(abridged.iter().map(|finding| finding.pods.len()).sum::<usize>(), 2400);
     let listed: Vec<_> = last.groups.iter().map(|it| (it.group.as_str(), it.why.reason)).collect();
-    assert_eq!((listed, last.omitted_groups), (vec![("huge", Reason::AtMaximum)], 45));
+    assert_eq!((listed, last.omitted_groups), (vec![("huge", Reason::AtMaximum)], 90));
 
     let id = last.pods.last().unwrap();
     let in_whole = whole.iter().find(|finding| finding.pods.contains(id)).unwrap();
@@ -131,4 +131,19 @@ fn pods_of_one_kind_get_one_finding_however_many_sizes_they_have() {
     let findings = plan(&snapshot, &settings("")).pods;
     let sizes: Vec<_> = findings.iter().map(|it| (it.pods.len(), it.groups.len())).collect();
     assert_eq!(sizes, [(1200, 45)]);
+}
+
+#[test]
+fn a_small_report_is_whole_however_many_pods_get_the_same_answers() {
+    let mut cluster = SnapshotBuilder::new();
+    for serial in 0..230 {
+        cluster.add_group(&format!("g{serial}"), 0, SMALL);
+        let mut shape = pod("giant", "cpu=64");
+        let toleration = Toleration { key: Some(format!("key{serial}")), ..Toleration::default() };
+        Arc::make_mut(&mut shape.rules).tolerations.push(toleration);
+        cluster.pending(1, shape);
+    }
+    let findings = cluster.plan("").0.pods;
+    let sizes: Vec<_> = findings.iter().map(|it| (it.pods.len(), it.groups.len())).collect();
+    assert_eq!(sizes, [(230, 230)]);
 }

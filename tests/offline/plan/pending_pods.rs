@@ -264,3 +264,17 @@ fn a_zone_that_starts_at_zero_gets_its_share_in_the_same_pass() {
     cluster.pending(16, spread_over_zones(pod("shop", "cpu=1")));
     assert_eq!([(); 2].map(|()| cluster.pass("").growth()), ["a +2, b +2", ""]);
 }
+
+#[test]
+fn each_young_pod_is_told_its_own_time() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 0, SMALL);
+    cluster.pending(2, pod("shop", "cpu=1"));
+    cluster.0.workloads.pods[0].created = cluster.ago(4);
+    cluster.0.workloads.pods[1].created = cluster.ago(1);
+    let plan = cluster.plan("new-pod-scale-up-delay: 5m").0;
+    let causes: Vec<&Cause> = plan.pods.iter().map(|finding| finding.why.cause()).collect();
+    let until =
+        |minutes| Cause::PendingPod(PendingPodCause::TooYoung { until: cluster.ago(minutes) });
+    assert_eq!(causes, [&until(-1), &until(-4)]);
+}

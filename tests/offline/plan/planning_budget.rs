@@ -76,3 +76,73 @@ fn scale_down_acts_on_the_nodes_that_it_has_tried_and_keeps_the_timers_of_the_re
     assert_eq!(verdict.problems(), [Reason::PlanningBudget]);
     assert_ne!(verdict.0.unconfirmed_timers, UnconfirmedTimers::default());
 }
+
+#[test]
+fn an_important_pod_gets_its_draining_node_back_though_no_group_can_grow_for_it() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("big", 1, "cpu=32,memory=64Gi").max = 1;
+    cluster.add_group("web", 1, SMALL).max = 1000;
+    cluster.fill("web");
+    cluster.running("big-1", daemon("logs", "cpu=10m"));
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["big-1"]);
+    cluster.pending(100, pod("batch", "cpu=4"));
+    cluster.pending(1, with_priority(1000, pod("giant", "cpu=30")));
+    let verdict = cluster.plan("planning-budget: 1000");
+    assert_eq!(verdict.problems(), [Reason::PlanningBudget]);
+    assert_eq!(verdict.returned_to_service(), ["big-1"]);
+}
+
+#[test]
+fn important_pods_that_never_get_a_node_do_not_keep_the_others_waiting() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 20, SMALL).max = 100;
+    cluster.fill("web");
+    for serial in 0..20 {
+        let lonely = beside("nobody", pod(&format!("lonely{serial}"), "cpu=1"));
+        cluster.pending(1, with_priority(10, lonely));
+    }
+    cluster.pending(1, pod("shop", "cpu=3"));
+    let is_served = (0..200).any(|_| {
+        cluster.wait(1);
+        let verdict = cluster.plan("planning-budget: 20");
+        assert_eq!(verdict.problems(), [Reason::PlanningBudget]);
+        verdict.growth() == "web +1"
+    });
+    assert!(is_served);
+}
+
+#[test]
+fn pods_that_nothing_takes_hold_back_removals_only_while_they_are_new() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 1, SMALL);
+    for serial in 0..100 {
+        cluster.pending(1, pod(&format!("giant{serial}"), &format!("cpu={}", 64 + serial)));
+    }
+    cluster.0.workloads.pods[0].created = cluster.0.now;
+    let settings = format!("{AT_ONCE}planning-budget: 20");
+    assert_eq!(cluster.plan(&settings).node("web-1").reason, Reason::PlanningBudget);
+    cluster.wait(5);
+    let verdict = cluster.plan(&settings);
+    assert_eq!(
+        (verdict.problems(), verdict.drained()),
+        (vec![Reason::PlanningBudget], vec!["web-1"])
+    );
+}
+
+#[test]
+fn nodes_that_can_never_go_do_not_keep_the_others_from_being_tried() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 8, SMALL);
+    for serial in 1..=7 {
+        let name = format!("web-{serial}");
+        cluster.running(&name, pod_for((HOSTNAME_LABEL, &name), "pinned", "cpu=100m"));
+    }
+    cluster.running("web-8", pod("shop", "cpu=1"));
+    let is_found = (0..60).any(|_| {
+        cluster.wait(1);
+        let verdict = cluster.plan("planning-budget: 1");
+        assert_eq!(verdict.problems(), [Reason::PlanningBudget]);
+        verdict.node("web-8").reason == Reason::Unneeded
+    });
+    assert!(is_found);
+}
