@@ -301,7 +301,8 @@ impl World {
         let is_running = |since: &Timestamp| {
             is_replacement && asked_at - *since < self.settings.max_node_provision_time
         };
-        let asked_at = group.short_since.filter(is_running).unwrap_or(asked_at).min(asked_at);
+        let earlier = group.short_since.into_iter().chain(group.purchases.iter().copied());
+        let asked_at = earlier.filter(is_running).fold(asked_at, Timestamp::min);
         group.target_size = size;
         // Nobody counts on a trial node.
         if group.state.valid().is_some_and(|state| state.provisioning.is_trial()) {
