@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::pinned::NodesByName;
 use super::room_tree::{BLOCK, RoomTree};
 use super::subsets::Subsets;
 use super::{ClusterSnapshot, PreFilterState, Slot};
@@ -14,6 +15,7 @@ pub struct FirstFitIndex {
     /// By position, whether open or not.
     slots: Vec<Slot>,
     subsets: Subsets,
+    by_name: NodesByName,
 }
 
 impl FirstFitIndex {
@@ -66,6 +68,15 @@ impl FirstFitIndex {
         if found.is_some() || near == end {
             return found;
         }
+        if state.volumes.is_err() || cluster.topology.lacks_partner(&state.neighbours) {
+            return None;
+        }
+        if let Some(pinned) = self.by_name.candidates(&state.pod.shape.rules, &self.slots, cluster)
+        {
+            let mut ahead = pinned.into_iter().filter(|position| (near..end).contains(position));
+            return ahead
+                .find_map(|position| self.all.scan(cluster, state, position..position + 1));
+        }
         self.subsets.first_fit(&mut self.all, &self.slots, cluster, state, near..end)
     }
 }
@@ -89,6 +100,21 @@ mod tests {
     use crate::model::*;
     use crate::scheduling::Origin;
 
+    fn pinned(random: &mut fastrand::Rng) -> Rules {
+        let mut one_of = |key: &str, prefix: &str| Requirement {
+            key: key.into(),
+            operator: if random.u8(..8) == 0 { Operator::NotIn } else { Operator::In },
+            values: (0..20).map(|_| format!("{prefix}{}", random.usize(..200))).collect(),
+        };
+        let labels = Selector(vec![one_of(HOSTNAME_LABEL, "")]);
+        let name = vec![one_of("metadata.name", "node-")];
+        if random.bool() {
+            return Rules { node_selector: labels, ..Rules::default() };
+        }
+        let terms = vec![NodeTerm { labels, name: vec![] }, NodeTerm { name, ..<_>::default() }];
+        Rules { node_affinity: Some(NodeAffinity(terms)), ..Rules::default() }
+    }
+
     #[test]
     fn it_finds_what_trying_every_node_finds() {
         let (mut random, workloads) = (fastrand::Rng::with_seed(1), Workloads::default());
@@ -107,6 +133,7 @@ mod tests {
             (0..200).map(|_| Node { allocatable: size(30), ..Node::default() }).collect();
         let pool = |serial: usize| [("pool".to_owned(), (serial % 4).to_string())];
         for (serial, node) in nodes.iter_mut().enumerate() {
+            node.name = format!("node-{serial}");
             node.labels.extend(pool(serial));
             node.labels.insert(HOSTNAME_LABEL.into(), serial.to_string());
             node.allocatable.set("nvidia.com/gpu", serial as i64 % 3);
@@ -119,10 +146,15 @@ mod tests {
                 let selector = Some(Selector::from_labels(labels.clone()));
                 let pods =
                     PodMatcher { selector, namespaces: vec![String::new()], ..<_>::default() };
-                let anti_affinity =
-                    vec![AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() }];
-                shape.labels.extend(labels);
-                shape.rules = Arc::new(Rules { anti_affinity, ..Rules::default() });
+                let terms = vec![AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() }];
+                if random.u8(..4) == 0 {
+                    shape.rules = Arc::new(Rules { affinity: terms, ..Rules::default() });
+                } else {
+                    shape.labels.extend(labels);
+                    shape.rules = Arc::new(Rules { anti_affinity: terms, ..Rules::default() });
+                }
+            } else if random.u8(..4) == 0 {
+                shape.rules = Arc::new(pinned(&mut random));
             } else if random.bool() {
                 let node_selector = Selector::from_labels(pool(random.usize(..)));
                 shape.rules = Arc::new(Rules { node_selector, ..Rules::default() });

@@ -9,6 +9,7 @@ mod cursor;
 mod filter_failure;
 mod first_fit;
 mod node_rules;
+mod pinned;
 mod pod_traits;
 mod room;
 mod room_tree;

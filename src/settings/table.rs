@@ -54,7 +54,7 @@ settings! {
         /// Restart the timers of unneeded nodes when no pass has run for longer than this
         "max-pass-gap" max_pass_gap: Span = "15m";
         /// The most steps of simulation for scale-up, and again for scale-down; past it, a pass plans the most important pods and nodes only; 0 means no limit
-        "planning-budget" planning_budget: Count = "200000000";
+        "planning-budget" planning_budget: Count = "100000000";
         /// List every node group's answer to every pending pod, however large the report gets
         @run "full-report" full_report: bool = "false";
         /// Scale even while a running Cluster Autoscaler holds its Lease

@@ -9,7 +9,7 @@ use autoscale::model::*;
 /// A shape has `scale` times as many groups, nodes and pods. Its text is its settings.
 pub type Shape = (&'static str, fn(&mut World, usize), &'static str);
 
-pub const SHAPES: [Shape; 15] = [
+pub const SHAPES: [Shape; 17] = [
     ("Underused nodes", underused, ""),
     ("The same, with pods pinned to their groups", underused_pinned, ""),
     (
@@ -19,6 +19,7 @@ pub const SHAPES: [Shape; 15] = [
     ),
     ("The same, with a PodDisruptionBudget for each workload", underused_with_pdbs, ""),
     ("The same, with one chart in every namespace", underused_by_tenants, ""),
+    ("The same, with a pod pinned to each node", underused_pinned_by_hostname, ""),
     ("Distinct pods, small groups of 15 types", small_groups, ""),
     (
         "The same, by price",
@@ -30,6 +31,7 @@ pub const SHAPES: [Shape; 15] = [
     ("One StatefulSet with zone spread and volumes", stateful_set, ""),
     ("Pods that select an empty group", selecting_pods, ""),
     ("Pods that avoid a pod on every node", avoiding_pods, ""),
+    ("Pods that need a pod that does not exist", pods_without_partner, ""),
     ("GPU pods beside nodes with no GPU", gpu_pods, ""),
     ("Pods that are too large for every group", oversized_pods, ""),
     ("Queues at groups that are full", full_queues, ""),
@@ -61,6 +63,17 @@ fn underused(world: &mut World, scale: usize) {
 
 fn underused_pinned(world: &mut World, scale: usize) {
     world.underused(scale, pin);
+}
+
+fn underused_pinned_by_hostname(world: &mut World, scale: usize) {
+    underused(world, scale);
+    let nodes: Vec<String> = world.snapshot.nodes.iter().map(|node| node.name.clone()).collect();
+    for node in nodes {
+        let mut shape = workload(&node, 500, GIB);
+        Arc::make_mut(&mut shape.rules).node_selector =
+            Selector::from_labels([(HOSTNAME_LABEL.into(), node.clone())]);
+        world.pod(Some(&node), shape);
+    }
 }
 
 fn underused_with_pdbs(world: &mut World, scale: usize) {
@@ -133,6 +146,15 @@ fn avoiding_pods(world: &mut World, scale: usize) {
     let term = AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() };
     world.distinct_pods(600 * scale, |shape| {
         Arc::make_mut(&mut shape.rules).anti_affinity.push(term.clone());
+    });
+}
+
+fn pods_without_partner(world: &mut World, scale: usize) {
+    world.busy_group("web", 200 * scale, 5000, 9000);
+    let pods = own_pods(&workload("absent", 0, 0));
+    let term = AffinityTerm { pods, topology_key: HOSTNAME_LABEL.into() };
+    world.distinct_pods(600 * scale, |shape| {
+        Arc::make_mut(&mut shape.rules).affinity.push(term.clone());
     });
 }
 

@@ -250,6 +250,12 @@ impl<'a> Topology<'a> {
         Ok(())
     }
 
+    /// Whether its affinity asks for a pod that runs nowhere, so that every node refuses it.
+    pub fn lacks_partner(&self, neighbours: &Neighbours) -> bool {
+        let mut terms = self.groups.profiles[neighbours.profile].own.affinity.iter();
+        !neighbours.is_first_of_its_kind && terms.any(|(_, id)| self.matching[*id].domains() == 0)
+    }
+
     /// Whether placing the one could turn a fit of the other into a refusal.
     pub fn could_repel(&self, one: &PodShape, other: &PodShape) -> bool {
         let [one, other] =
