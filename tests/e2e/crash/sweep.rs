@@ -78,11 +78,14 @@ impl Interrupter {
     }
 }
 
-/// Pods and Events have random names, which are left out. Signing in is no write.
+/// Pods, Events and the Machines of real controllers have random names, which are left out. Signing
+/// in is no write.
 fn name_of_write(request: &Request) -> Option<String> {
     let path = request.path.split('?').next().unwrap();
-    let object =
-        ["/eviction", "/events"].into_iter().find(|kind| path.contains(kind)).unwrap_or(path);
+    let object = ["/eviction", "/events", "/machines/"]
+        .into_iter()
+        .find(|kind| path.contains(kind))
+        .unwrap_or(path);
     (request.method != "GET" && !path.ends_with("/token"))
         .then(|| format!("{} {object}", request.method))
 }
