@@ -151,7 +151,7 @@ fn apply_makes_no_further_round() {
 /// whether they are empty or have a pod that takes so many seconds to stop. Passes start a minute
 /// apart, and the flags are the defaults but for the timers.
 #[test]
-#[ignore = "takes minutes; see docs/scaling.md"]
+#[ignore = "takes minutes; see docs/testing.md"]
 fn pace() {
     let pace = std::env::var("PACE").expect("PACE is like empty:500 or 30:12");
     let (stop_seconds, count) = pace.split_once(':').unwrap();
