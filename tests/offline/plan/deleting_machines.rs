@@ -124,6 +124,20 @@ fn a_scale_up_beside_a_machine_that_never_joined_and_never_goes_gets_its_full_ti
 }
 
 #[test]
+fn machines_beyond_a_size_that_someone_has_lowered_are_no_shortage() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 1, SMALL);
+    cluster.fill("web");
+    cluster.pending(1, pod("shop", "cpu=3"));
+    assert_eq!(cluster.pass("").growth(), "web +1");
+    cluster.add_machine("web", "surplus");
+    cluster.wait(10);
+    cluster.group("web").target_size = 1;
+    assert_eq!(cluster.pass("").changes(), [&Change::Increase { to: 2 }]);
+    assert_eq!(cluster.state("web").provisioning.shortage(), None);
+}
+
+#[test]
 fn a_trickle_of_new_pods_does_not_put_the_timeout_off() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("pool", 0, SMALL);

@@ -67,6 +67,10 @@ impl Recovery<'_, '_> {
         let unjoined = || self.machines.iter().filter(|machine| machine.has_yet_to_join());
         let deleting = unjoined().filter(|machine| machine.is_deleting()).count() as u32;
         let live = unjoined().count() as u32 - deleting;
-        live + self.status.group.placeholders() + self.status.group.held_by_deleting().min(deleting)
+        let group = self.status.group;
+        // After someone has lowered the size, machines may be left that nothing asks for.
+        let with_node = group.live().filter(|instance| instance.node.is_some()).count() as u32;
+        let unfilled = group.target_size.saturating_sub(with_node);
+        unfilled.min(live + group.placeholders() + group.held_by_deleting().min(deleting))
     }
 }
