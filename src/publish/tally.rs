@@ -3,11 +3,6 @@
 use crate::model::{Reason, RemovalCause, Tally, Target};
 use crate::report::{ActionKind, Outcome, Report, Value};
 
-/// Adds what this pass did to `tally`.
-pub fn count(tally: Tally, report: &Report) -> Tally {
-    count_round(tally, report, None)
-}
-
 /// Adds what one round did. An error that the `earlier` rounds of its pass had is counted already.
 pub fn count_round(mut tally: Tally, report: &Report, earlier: Option<&Report>) -> Tally {
     let add = |counter: &mut u64, amount: usize| *counter = counter.saturating_add(amount as u64);

@@ -160,7 +160,7 @@ fn nodes_that_go_together_are_each_counted_under_their_own_cause() {
     for stage in [NodeStage::InService, NodeStage::Draining] {
         let report = carried_out(&cluster, &settings);
         assert!(report.actions.iter().any(|action| action.before == Value::Stage(stage)));
-        let tally = tally::count(Tally::default(), &report);
+        let tally = tally::count_round(Tally::default(), &report, None);
         assert_eq!(
             [tally.removed_underutilized, tally.removed_empty, tally.removed_unready],
             [1, 1, 1]
