@@ -1,5 +1,5 @@
-# Enough for --dry-run, status, explain, snapshot and unstick --dry-run. Put your own group or user
-# in the two bindings.
+# Enough for --dry-run, status, explain, cost, snapshot and unstick --dry-run. Put your own group or
+# user in the two bindings.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,7 +9,7 @@ rules:
     resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes, replicationcontrollers]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [daemonsets, replicasets, statefulsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [batch]
     resources: [jobs]

@@ -81,10 +81,7 @@ impl Applier<'_> {
     pub(super) async fn evict_daemons(&self, progress: &Progress<'_>) {
         let (now, settings) = (self.env.clock.now(), self.env.settings);
         let was_occupied = !progress.drain.pods.is_empty()
-            || progress
-                .node
-                .removal()
-                .is_some_and(|removal| removal.cause == RemovalCause::Underutilized);
+            || progress.node.removal().is_some_and(|removal| removal.cause.is_of_working_node());
         let by_default = if was_occupied {
             settings.daemonset_eviction_for_occupied_nodes
         } else {

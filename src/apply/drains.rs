@@ -101,6 +101,8 @@ impl Applier<'_> {
         }
 
         self.reread(&mut all, Freshness::Consistent).await;
+        let active = all.iter_mut().filter(|progress| progress.stage == Stage::Draining);
+        concurrently(active, async |progress| self.await_successors(progress).await).await;
         for progress in &mut all {
             progress.awaited_daemons = self.daemons_to_await(progress);
         }

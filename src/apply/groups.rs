@@ -42,7 +42,7 @@ impl Applier<'_> {
             return self.unmark(action, planned, nodes).await;
         }
         let now = self.env.clock.now();
-        let state = action.state.recording(&action.change, planned, now);
+        let state = action.state_to_store(planned, now);
         let failure = match self.write_as_planned(planned, &action.change, &state, nodes).await {
             Err(WriteError::Failed(failure)) if failure.kind != FailureKind::NotSent => failure,
             Err(stale @ WriteError::Stale(_)) if is_scale_up(action) => {

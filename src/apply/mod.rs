@@ -10,6 +10,7 @@ mod marks;
 mod outcome;
 mod removals;
 mod settling;
+mod surges;
 mod unanswered;
 mod work;
 
@@ -109,8 +110,11 @@ impl<'a> Applier<'a> {
     /// Carries out the plan. Returns its actions with their outcomes, in the plan's order.
     pub async fn run(&self) -> Vec<Applied> {
         let by_group = work::by_group(self.plan, self.snapshot);
-        let done = join_all(by_group.iter().map(|work| self.run_group(work))).await;
-        work::in_order_of(self.plan, done.into_iter().flatten().collect())
+        let (done, restored) = futures::join!(
+            join_all(by_group.iter().map(|work| self.run_group(work))),
+            concurrently(&self.plan.restores, async |restore| self.restore(restore).await),
+        );
+        work::in_order_of(self.plan, done.into_iter().flatten().chain(restored).collect())
     }
 
     /// Waits for the scale-ups alone. Should their pods need a new plan, says how it is to see the

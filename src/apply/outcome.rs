@@ -2,7 +2,7 @@
 
 use super::groups::WriteError;
 use crate::model::{PodRef, Problem};
-use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval};
+use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, Restore};
 use crate::runtime::failure::{Failure, FailureKind};
 
 /// What came of a whole plan.
@@ -30,6 +30,7 @@ pub enum PlannedAction {
     Drain(Drain),
     /// Once done, it names only the nodes that were removed.
     Removal(Box<NodeRemoval>),
+    Restore(Box<Restore>),
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -28,8 +28,10 @@ pub struct Invocation {
 
 impl Invocation {
     fn check(&self, name: &str) -> Result<(), String> {
-        let takes_with =
-            matches!(self.command, Command::Reconcile | Command::Status | Command::Explain(_));
+        let takes_with = matches!(
+            self.command,
+            Command::Reconcile | Command::Status | Command::Cost | Command::Explain(_)
+        );
         let takes_from =
             takes_with || matches!(self.command, Command::Unstick(_) | Command::Snapshot);
         let takes_watch = matches!(self.command, Command::Reconcile | Command::Simulate { .. });

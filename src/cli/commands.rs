@@ -12,6 +12,7 @@ use crate::provider::registry;
 pub enum Command {
     Reconcile,
     Status,
+    Cost,
     Explain(Question),
     Unstick(unstick::Options),
     Snapshot,
@@ -26,6 +27,7 @@ impl Command {
             |id| matches.get_many::<String>(id).into_iter().flatten().cloned().collect::<Vec<_>>();
         Ok(match name {
             "status" => Self::Status,
+            "cost" => Self::Cost,
             // kubectl takes `pod NAME` as well.
             "explain" => Self::Explain(match texts("KIND/NAME").join("/") {
                 id if registry::is_group_id(&id) => Question::Group(id),
@@ -51,7 +53,7 @@ impl Command {
     }
 }
 
-pub(super) fn all(program: &str) -> [clap::Command; 7] {
+pub(super) fn all(program: &str) -> [clap::Command; 8] {
     let command = |name: &'static str, about: &'static str, rows: &[(&str, &str)]| {
         clap::Command::new(name).about(about).after_help(help::subcommand_footer(program, rows))
     };
@@ -77,6 +79,15 @@ pub(super) fn all(program: &str) -> [clap::Command; 7] {
             ],
         )
         .arg(Arg::new("KIND/NAME").required(true).num_args(1..=2).help("pod/NAMESPACE/NAME, node/NAME or group/NAME")),
+        command(
+            "cost",
+            "Show what the cluster costs, what could be saved and what pins expensive nodes; writes nothing",
+            &[
+                ("cost", "Use the prices in the settings and on the groups"),
+                ("cost --config prices.yaml", "Try it with prices of your own, before anything is installed"),
+                ("cost --azure-retail-prices", "On Azure, look the prices up"),
+            ],
+        ),
         command(
             "unstick",
             "Find what has stopped scaling, and repair it; evicts no pod",

@@ -40,6 +40,9 @@ impl Page<'_> {
             Self::AllFlags => return true,
             Self::Everyday => EVERYDAY,
             Self::Subcommand("status") => &["output", "detailed-exit-code", "from", "with"],
+            Self::Subcommand("cost") => {
+                &["output", "from", "with", "azure-retail-prices", "replace-min-saving"]
+            }
             Self::Subcommand("explain") => &["output", "from", "with"],
             Self::Subcommand("unstick") => &[
                 "dry-run",

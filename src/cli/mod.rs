@@ -67,6 +67,7 @@ async fn dispatch(call: &mut Call) -> Result<u8, Error> {
             }
         }
         Command::Status => inspect::status(call).await,
+        Command::Cost => inspect::cost(call).await,
         Command::Explain(question) => inspect::explain(call, question).await,
         Command::Unstick(options) => unstick::run(call, options).await,
         Command::Snapshot => inspect::snapshot(call).await,

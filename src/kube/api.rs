@@ -25,6 +25,7 @@ use crate::runtime::failure::{Failure, FailureKind, Fallible, optional};
 pub use path::{Path, path_segment};
 
 const JSON: &str = "application/json";
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
@@ -154,6 +155,15 @@ impl Api {
 
     pub async fn patch<T: DeserializeOwned>(&self, path: &Path, patch: &Value) -> Fallible<T> {
         self.write("patch", Method::PATCH, path, MERGE_PATCH, patch).await
+    }
+
+    /// Merges lists item by item, where [`Self::patch`] replaces them. Only for built-in kinds.
+    pub async fn patch_lists<T: DeserializeOwned>(
+        &self,
+        path: &Path,
+        patch: &Value,
+    ) -> Fallible<T> {
+        self.write("patch", Method::PATCH, path, STRATEGIC_PATCH, patch).await
     }
 
     pub async fn delete(&self, path: &Path, options: &impl Serialize) -> Fallible<Value> {

@@ -14,8 +14,8 @@ use super::api::{Api, Path};
 use super::wire::{self, Shapes};
 use super::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef, Problem, Reason, Span, Storage,
-    Workloads,
+    Deployment, Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef, Problem, Reason,
+    Release, Span, Storage, TEMPLATE_HASH_LABEL, Workloads,
 };
 use crate::runtime::context::TimeoutClass;
 use crate::runtime::failure::{FailureKind, Fallible};
@@ -28,10 +28,20 @@ pub struct LiveCluster<'a> {
     pub api: &'a Api,
     /// Where to read the priority expander's ConfigMap, if it is needed.
     pub priorities_namespace: Option<&'a str>,
+    pub deployments: Need,
     /// `namespace/name`, when this process runs in a pod.
     pub own_pod: Option<String>,
     /// Is shown each list of all pods.
     pub on_pods: &'a dyn Fn(&[Pod]),
+}
+
+/// Whether to read a list that only some settings use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    None,
+    /// For a view that may be planned again under other settings. A failure leaves no gap.
+    IfAllowed,
+    Required,
 }
 
 /// Reads the lists that a pass can do without, noting those that fail.
@@ -66,6 +76,19 @@ impl SideLists<'_> {
                 self.gaps.borrow_mut().insert(plural, gap);
                 C::from_iter([])
             }
+        }
+    }
+
+    async fn deployments(&self, need: Need) -> Vec<Deployment> {
+        let convert = wire::Deployment::into_model;
+        match need {
+            Need::None => Vec::new(),
+            Need::IfAllowed => {
+                let path = Path::new("apps/v1", "deployments");
+                let list = self.api.list(&path, Freshness::Cached, TimeoutClass::Long, convert);
+                list.await.unwrap_or_default()
+            }
+            Need::Required => self.read("apps/v1", "deployments", convert).await,
         }
     }
 
@@ -191,6 +214,7 @@ impl Cluster for LiveCluster<'_> {
         let (
             pods,
             controllers,
+            deployments,
             daemon_sets,
             budgets,
             namespaces,
@@ -200,6 +224,7 @@ impl Cluster for LiveCluster<'_> {
         ) = join!(
             self.pods(Path::new("v1", "pods"), Freshness::Cached, |_| true),
             controllers,
+            side.deployments(self.deployments),
             side.read("apps/v1", "daemonsets", wire::DaemonSet::into_model),
             side.read("policy/v1", "poddisruptionbudgets", wire::Pdb::into_model),
             side.read("v1", "namespaces", wire::Named::into_namespace),
@@ -215,6 +240,7 @@ impl Cluster for LiveCluster<'_> {
                 pods,
                 daemon_sets,
                 controllers,
+                deployments,
                 budgets,
                 namespaces,
                 storage,
@@ -281,10 +307,42 @@ impl Cluster for LiveCluster<'_> {
             .await
             .map(drop)
     }
+
+    /// The Deployment becomes an owner, so the pod is deleted with it, and GitOps tools see it as
+    /// the Deployment's child. The UID makes the write fail on another pod of the same name.
+    async fn release_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()> {
+        let owner = json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "name": release.deployment,
+            "uid": release.deployment_uid,
+        });
+        let patch = json!({ "metadata": {
+            "uid": pod.uid,
+            "labels": { TEMPLATE_HASH_LABEL: null },
+            "annotations": { Release::ANNOTATION: release.encode() },
+            "ownerReferences": [owner],
+        }});
+        self.api.patch_lists::<IgnoredAny>(&pod_path(pod), &patch).await.map(drop)
+    }
+
+    async fn restore_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()> {
+        let patch = json!({ "metadata": {
+            "uid": pod.uid,
+            "labels": { TEMPLATE_HASH_LABEL: release.template_hash },
+            "annotations": { Release::ANNOTATION: null },
+            "ownerReferences": [{ "$patch": "delete", "uid": release.deployment_uid }],
+        }});
+        self.api.patch_lists::<IgnoredAny>(&pod_path(pod), &patch).await.map(drop)
+    }
+}
+
+fn pod_path(pod: &PodRef) -> Path {
+    Path::new("v1", "pods").within(pod.namespace.as_str()).named(&pod.name)
 }
 
 fn eviction_path(pod: &PodRef) -> Path {
-    Path::new("v1", "pods").within(pod.namespace.as_str()).named(&pod.name).subresource("eviction")
+    pod_path(pod).subresource("eviction")
 }
 
 fn eviction(pod: &PodRef, grace: Span) -> Eviction {

@@ -13,9 +13,9 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-pub use live::LiveCluster;
+pub use live::{LiveCluster, Need};
 
-use crate::model::{Node, Pod, PodRef, Span, Workloads};
+use crate::model::{Node, Pod, PodRef, Release, Span, Workloads};
 use crate::runtime::failure::Fallible;
 
 /// By node, then CSI driver.
@@ -48,4 +48,10 @@ pub trait Cluster {
 
     /// A dry run: gives the answer that [`Self::evict`] would, and evicts nothing.
     async fn try_evict(&self, pod: &PodRef, grace: Span) -> Fallible<()>;
+
+    /// Takes the pod out of its ReplicaSet and stores `release` on it, in one write.
+    async fn release_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()>;
+
+    /// Undoes [`Self::release_pod`].
+    async fn restore_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()>;
 }

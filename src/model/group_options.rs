@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Price, Span};
+use super::{Price, ReplaceReasons, Span, is_default};
 
 /// A group's own values for some of the flags.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,10 +16,18 @@ pub struct GroupOptions {
     pub max_node_startup_time: Option<Span>,
     pub ignore_daemonsets_utilization: Option<bool>,
     pub hourly_price: Option<Price>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace_nodes: Option<ReplaceReasons>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace_min_saving: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace_min_node_age: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_node_age: Option<Span>,
 }
 
 impl GroupOptions {
-    pub const NAMES: [&str; 8] = [
+    pub const NAMES: [&str; 12] = [
         "scaledownutilizationthreshold",
         "scaledowngpuutilizationthreshold",
         "scaledownunneededtime",
@@ -28,6 +36,10 @@ impl GroupOptions {
         "maxnodestartuptime",
         "hourlyprice",
         "ignoredaemonsetsutilization",
+        "replacenodes",
+        "replaceminsaving",
+        "replaceminnodeage",
+        "maxnodeage",
     ];
 
     /// Sets an option by the name that annotations and tags use, such as `scaledownunneededtime`.
@@ -45,6 +57,10 @@ impl GroupOptions {
             "maxnodeprovisiontime" => self.max_node_provision_time = Some(value.parse()?),
             "maxnodestartuptime" => self.max_node_startup_time = Some(value.parse()?),
             "hourlyprice" => self.hourly_price = Some(value.parse()?),
+            "replacenodes" => self.replace_nodes = Some(value.parse()?),
+            "replaceminsaving" => self.replace_min_saving = Some(parse_percentage(&value)?),
+            "replaceminnodeage" => self.replace_min_node_age = Some(value.parse()?),
+            "maxnodeage" => self.max_node_age = Some(parse_max_age(&value)?),
             "ignoredaemonsetsutilization" => {
                 self.ignore_daemonsets_utilization =
                     Some(value.parse().map_err(|_| format!("{value:?} is not true or false"))?);
@@ -66,4 +82,26 @@ pub fn parse_share(text: &str) -> Result<f64, String> {
         .ok()
         .filter(|share| (0.0..=1.0).contains(share))
         .ok_or_else(|| format!("{text:?} is not a number from 0 to 1, such as 0.5"))
+}
+
+/// A share, written like `10%` or `0.1`.
+pub fn parse_percentage(text: &str) -> Result<f64, String> {
+    let share = match text.strip_suffix('%') {
+        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
+        None => text.parse(),
+    };
+    share
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or_else(|| format!("{text:?} is not a share from 0 to 100%, such as 10% or 0.1"))
+}
+
+/// Elsewhere 0 means no limit. Here it would replace every node, again and again.
+pub fn parse_max_age(text: &str) -> Result<Span, String> {
+    match text.parse()? {
+        age if age > Span::ZERO => Ok(age),
+        _ => Err(format!(
+            "{text:?} would make every node too old; to keep old nodes, leave expired out of replace-nodes"
+        )),
+    }
 }

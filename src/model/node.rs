@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CANDIDATE_TAINT, DELETION_TAINT, Effect, HOSTNAME_LABEL, Labels, NodeState, Removal,
-    RemovalPhase, Resources, Stored, Taint, Timestamp, is_default,
+    CANDIDATE_TAINT, CLOSED_TAINT, DELETION_TAINT, Effect, HOSTNAME_LABEL, Labels, NodeState,
+    Removal, RemovalPhase, Replacing, Resources, Stored, Taint, Timestamp, is_default,
 };
 
 /// The kubelet's default.
 pub const DEFAULT_POD_LIMIT: u32 = 110;
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const GPU_LABELS: [&str; 2] = ["cluster-api/accelerator", "kubernetes.azure.com/accelerator"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +46,9 @@ pub struct Node {
     pub condition: NodeCondition,
     #[serde(skip_serializing_if = "is_default")]
     pub scale_down_disabled: bool,
+    /// It is annotated so that it is never replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub do_not_disrupt: bool,
     /// An annotation that asks us to wait between the drain and the deletion.
     #[serde(skip_serializing_if = "is_default")]
     pub deletion_delayed_by: Option<String>,
@@ -95,6 +99,10 @@ impl Node {
         self.state.valid()?.removal.as_ref()
     }
 
+    pub fn replacing(&self) -> Option<Replacing> {
+        self.state.valid()?.replacing
+    }
+
     /// The provider may have been asked to remove it.
     pub fn is_handed_over(&self) -> bool {
         self.removal().is_some_and(|removal| removal.phase == RemovalPhase::Deleting)
@@ -116,11 +124,15 @@ impl Node {
         let mut node = self.clone();
         let removal = marks.state.removal.as_ref();
         node.set_taint(DELETION_TAINT, Effect::NoSchedule, removal.map(|removal| removal.since));
+        let replacing = marks.state.replacing;
+        let since = marks.state.unneeded_since.or(replacing.map(|it| it.since));
         node.set_taint(
             CANDIDATE_TAINT,
             Effect::PreferNoSchedule,
-            if marks.soft_taint { marks.state.unneeded_since } else { None },
+            if marks.soft_taint { since } else { None },
         );
+        let closed = replacing.filter(|it| it.closed);
+        node.set_taint(CLOSED_TAINT, Effect::NoSchedule, closed.map(|it| it.since));
         let is_ours = |removal: Option<&Removal>| removal.is_some_and(|removal| removal.cordoned);
         node.cordoned = is_ours(removal) || (self.cordoned && !is_ours(self.removal()));
         node.state = if is_default(&marks.state) {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Capabilities, GroupOptions, GroupState, Labels, ProviderData, RemovalMethod, Resources,
+    Capabilities, GroupOptions, GroupState, Labels, Price, ProviderData, RemovalMethod, Resources,
     SeenNode, Stored, Taint, Timestamp, Why, is_default,
 };
 
@@ -37,6 +37,9 @@ pub struct NodeGroup {
     pub template_spec: NodeTemplateSpec,
     #[serde(skip_serializing_if = "is_default")]
     pub options: GroupOptions,
+    /// What the cloud lists for one node. Any price that the user gives outranks it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub list_price: Option<Price>,
     /// Why it must be left wholly alone, such as a pause.
     #[serde(skip_serializing_if = "is_default", with = "super::fact::in_hold")]
     pub hold: Option<Why>,

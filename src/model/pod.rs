@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    HOSTNAME_LABEL, Labels, NodeAffinity, Resources, Selector, Span, Timestamp, Toleration,
-    is_default,
+    HOSTNAME_LABEL, Labels, NodeAffinity, Release, Resources, Selector, Span, Timestamp,
+    Toleration, is_default,
 };
 
 /// How long a kubelet may take to report a pod as stopped once its grace period is over.
@@ -100,6 +100,13 @@ impl Pod {
             Placement::Bound(node) => Some(node),
             _ => None,
         }
+    }
+
+    /// It runs, is ready and has not been asked to stop.
+    pub fn is_serving(&self) -> bool {
+        self.node().is_some()
+            && self.health == PodHealth::Ready
+            && self.deletion_timestamp.is_none()
     }
 
     /// So far past its deadline that it is no longer waited for, as when its kubelet is dead.
@@ -279,6 +286,19 @@ pub struct EvictionTraits {
     pub evict_daemon: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub grace_seconds: Option<i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub do_not_disrupt: Option<DoNotDisrupt>,
+    /// It has been taken out of its ReplicaSet, and waits for its successor.
+    #[serde(skip_serializing_if = "is_default")]
+    pub release: Option<Box<Release>>,
+}
+
+/// For how long Karpenter's annotation keeps a pod's node from being replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DoNotDisrupt {
+    Always,
+    Until(Timestamp),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -22,8 +22,21 @@ impl Price {
         self.0 as f64 / PARTS
     }
 
-    fn rounded(amount: f64) -> Self {
+    /// Returns so much of it, such as a share or a month's worth.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self::rounded(self.as_f64() * factor)
+    }
+
+    pub fn rounded(amount: f64) -> Self {
         Self((amount * PARTS).round() as i64)
+    }
+}
+
+impl std::ops::Sub for Price {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 }
 

@@ -39,6 +39,14 @@ pub enum Reason {
     Underutilized,
     /// The node is not ready.
     Unready,
+    /// Nodes that cost less take the node's pods.
+    Cheaper,
+    /// A group of higher expander priority takes the node's pods.
+    Preferred,
+    /// The node is older than `--max-node-age`.
+    Expired,
+    /// The old nodes of a move are gone.
+    MoveFinished,
 
     /// The group is paused.
     Paused,
@@ -101,6 +109,10 @@ pub enum Reason {
     Volume,
     /// The node cannot attach more volumes.
     VolumeLimit,
+    /// The node has no free devices that satisfy the pod's ResourceClaims.
+    Device,
+    /// A ResourceClaim, its template or a DeviceClass is missing or cannot be used, so no node would help.
+    DeviceClaim,
     /// The group's last new node was expected to fit the pod, and did not.
     NewNodeRefused,
 
@@ -156,6 +168,26 @@ pub enum Reason {
     Unmanaged,
     /// A person took the deletion taint off.
     Interrupted,
+    /// The node is part of a move: it waits for its replacement, or is one.
+    Replacing,
+    /// `--replace-nodes` has no reason that applies to the node.
+    NotReplaced,
+    /// No move saves as much as `--replace-min-saving` asks.
+    NoSaving,
+    /// The node's group has no price.
+    NoPrice,
+    /// The node is younger than `--replace-min-node-age`.
+    NodeTooYoung,
+    /// The node or a pod is annotated `karpenter.sh/do-not-disrupt`.
+    DoNotDisrupt,
+    /// A pod's Deployment or StatefulSet is being rolled out.
+    WorkloadRollout,
+    /// As many nodes as `--replace-budget` allows are being replaced.
+    ReplaceBudget,
+    /// `--drain-surge` cannot run a second copy of a Deployment's only replica.
+    CannotSurge,
+    /// A pod waits for its successor to become ready.
+    AwaitingSuccessor,
 
     /// The group could not be read.
     GroupUnreadable,
@@ -163,6 +195,8 @@ pub enum Reason {
     NoGroups,
     /// An annotation, tag or ConfigMap has a bad value.
     InvalidConfiguration,
+    /// The cloud's price list could not be read.
+    PriceLookupFailed,
     /// A managed service's scale set is driven directly, which the service may undo.
     UnsupportedAccess,
     /// A managed service's record of a group's size differs from the cloud's.
@@ -187,6 +221,8 @@ pub enum Reason {
     RemovalStuck,
     /// A drain made no progress in time.
     DrainTimedOut,
+    /// A move was given up, and its old nodes stay.
+    MoveFailed,
     /// A write was refused or got no answer.
     ActionFailed,
     /// Another pass holds the lock.

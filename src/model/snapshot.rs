@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Controller, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, ProviderData, Span,
-    Storage, Timestamp, is_default,
+    Controller, Deployment, Labels, Node, NodeGroup, PassRecord, Pdb, Pod, Problem, ProviderData,
+    Span, Storage, Timestamp, is_default,
 };
 
 /// Where [`Workloads::priorities`] comes from.
@@ -59,6 +59,8 @@ pub struct Workloads {
     /// The pod that each DaemonSet would start on a new node.
     pub daemon_sets: Vec<Pod>,
     pub controllers: Vec<Controller>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deployments: Vec<Deployment>,
     pub budgets: Vec<Pdb>,
     pub namespaces: BTreeMap<String, Labels>,
     /// For the pod it is placing, the scheduler of Kubernetes 1.34 takes a namespace selector that

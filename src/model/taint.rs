@@ -10,6 +10,8 @@ use super::{Timestamp, is_default};
 /// Cluster Autoscaler's two taints, kept under their names because other tools watch for them.
 pub const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+/// Keeps new pods off a node that must go, while its jobs finish.
+pub const CLOSED_TAINT: &str = "autoscale/closed";
 /// What a cordon means to the scheduler.
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 

@@ -9,7 +9,7 @@ use super::{DecodeError, File};
 use crate::model::{
     Change, GroupState, Problem, Reason, Snapshot, Target, Timestamp, Why, counted, listed,
 };
-use crate::plan::{GroupAction, NodeStage, Plan};
+use crate::plan::{GroupAction, MoveStage, NodeStage, Plan};
 use crate::report::{
     Action, ActionKind, Basis, FORMAT_VERSION, Outcome, PassStatus, Report, Value,
 };
@@ -96,7 +96,7 @@ impl SavedPlan {
                 || approved(action.into()).is_some()
         });
         plan.group_actions.retain_mut(|action| {
-            let is_only_state = action.change == Change::Remember;
+            let is_only_state = action.change == Change::Remember && action.moves.is_empty();
             approved((&*action).into())
                 .is_some_and(|saved| !is_only_state || saved.why.reason == action.why.reason)
                 || reduce_to_bookkeeping(action, snapshot)
@@ -106,6 +106,14 @@ impl SavedPlan {
             let Some(saved) = approved((&*removal).into()) else { return false };
             removal.retain(|node| saved.nodes.contains(node));
             removal.nodes.iter().all(|node| plan.drains.iter().any(|drain| drain.node == *node))
+        });
+        plan.restores
+            .retain(|restore| restore.eviction.is_none() || approved(restore.into()).is_some());
+        let begun =
+            plan.group_actions.iter().flat_map(|action| &action.moves).flat_map(|it| &it.nodes);
+        let begun: Vec<&String> = begun.map(|node| &node.name).collect();
+        plan.moves.retain(|it| {
+            it.stage != MoveStage::Beginning || it.nodes.iter().all(|node| begun.contains(&node))
         });
         for group in &mut plan.groups {
             let own = plan.group_actions.iter().filter(|action| action.group == group.name);
@@ -170,10 +178,11 @@ fn reduce_to_bookkeeping(action: &mut GroupAction, snapshot: &Snapshot) -> bool 
     };
     let is_harmless = matches!(action.change, Change::Remember | Change::Increase { .. })
         && verdict(&action.state) == verdict(stored.unwrap_or(&GroupState::default()));
-    if action.change != Change::Remember {
+    if action.change != Change::Remember || !action.moves.is_empty() {
         action.why = Why::new(Reason::StateUpdated, "the group's change is not in the saved plan");
         action.change = Change::Remember;
         action.pods.clear();
+        action.moves.clear();
     }
     is_harmless && stored != Some(&action.state)
 }
@@ -220,6 +229,7 @@ pub fn fail_if_incomplete(report: &mut Report) {
 /// What keeps the records straight, and harms nothing by being out of date.
 fn is_bookkeeping(action: &Action) -> bool {
     action.is_routine()
+        || action.kind == ActionKind::RestorePod
         || (action.kind == ActionKind::ReturnToService
             && action.before != Value::Stage(NodeStage::Draining))
 }
@@ -232,8 +242,13 @@ fn difference(saved: &Action, fresh: &Action) -> Option<String> {
         .iter()
         .filter(|pod| saved.kind == ActionKind::DrainNode && !saved.pods.contains(pod));
     let newcomers = listed(newcomers.map(|pod| pod.id()));
+    let begins_moves = matches!(saved.kind, ActionKind::ScaleUp | ActionKind::BeginMove);
+    let replaced = fresh.nodes.iter().filter(|node| begins_moves && !saved.nodes.contains(node));
+    let replaced = listed(replaced);
     if !kept.is_empty() {
         Some(format!("{} may no longer go", listed(kept)))
+    } else if !replaced.is_empty() {
+        Some(format!("it would also replace {replaced}"))
     } else if !newcomers.is_empty() {
         Some(format!("it would also evict {newcomers}"))
     } else if saved.instances != fresh.instances {

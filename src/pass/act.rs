@@ -4,6 +4,7 @@ use super::observe::{decide, read_groups, with_limits};
 use crate::apply::{Applied, Applier, Closure, Environment, Results};
 use crate::model::{Snapshot, Stored};
 use crate::plan::Plan;
+use crate::settings::{NodeBudget, Settings};
 
 /// The plans of one pass, and what came of them.
 pub(super) struct Acted {
@@ -38,6 +39,9 @@ async fn scale_up_elsewhere(
     first: &Snapshot,
 ) -> (Vec<Plan>, Vec<Applied>) {
     let (mut plans, mut actions) = (Vec::new(), Vec::new());
+    // The first plan's moves may be half stored, and a later plan could begin them a second time.
+    let settings = Settings { replace_budget: NodeBudget::Count(0), ..env.settings.clone() };
+    let env = Environment { settings: &settings, ..env };
     while let Some(closed) = applier.await_scale_ups().await
         && plans.len() < first.inventory.groups.len()
     {

@@ -110,6 +110,7 @@ async fn repair_locked(
                 Some(Outcome::Skipped("not what you agreed to; run unstick again".into()))
             }
             Some(Step::Group(action)) => result_of((&**action).into()),
+            Some(Step::Restore(restore)) => result_of((&**restore).into()),
             Some(Step::Node(action)) => result_of(action.into()),
             Some(Step::FreeLock(hold)) => Some(outcome(installation.free_lock(hold).await)),
             Some(Step::ForgetLastPass) => Some(outcome(installation.forget_last_pass().await)),

@@ -7,6 +7,7 @@ use super::Step;
 use super::live::{Error, Request, Session};
 use super::observe::{decide, observe};
 use crate::diagnose::explain::{Case, Shell};
+use crate::kube::Need;
 use crate::model::{Installation, Snapshot, Target};
 use crate::offline::File;
 use crate::offline::dump::Dump;
@@ -83,6 +84,9 @@ impl View {
         let mut cluster = session.cluster();
         if depth == Depth::Everything {
             cluster.priorities_namespace = Some(client.namespace);
+            if cluster.deployments == Need::None {
+                cluster.deployments = Need::IfAllowed;
+            }
         }
         let env = session.environment(&cluster);
         let last_pass = client.last_pass().await?;

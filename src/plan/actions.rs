@@ -1,6 +1,9 @@
 //! What a plan asks to be done.
 
-use crate::model::{Change, GroupCause, GroupState, Marks, PodRef, SeenNode, Why};
+use crate::model::{
+    Change, GroupCause, GroupState, Marks, Move, NodeGroup, PodRef, Release, SeenNode, Span,
+    Timestamp, Why,
+};
 
 /// A write to a group that removes no node.
 #[derive(Debug, Clone, PartialEq)]
@@ -13,6 +16,15 @@ pub struct GroupAction {
     pub why: Why,
     /// The pods that a scale-up is for.
     pub pods: Vec<PodRef>,
+    /// The moves that it begins. They are stored only together with the change.
+    pub moves: Vec<Move>,
+}
+
+impl GroupAction {
+    /// What to store in the write that makes the change.
+    pub fn state_to_store(&self, group: &NodeGroup, now: Timestamp) -> GroupState {
+        self.state.recording_moves(&self.moves, &self.change, group, now)
+    }
 }
 
 /// Starts or clears a node's timer, or returns it to service.
@@ -33,6 +45,38 @@ pub struct Drain {
     pub marks: Marks,
     /// The pods known to be there. Any other that turns up has no place planned and ends the drain.
     pub pods: Vec<PodRef>,
+    /// No pod is evicted until each of these has a ready successor.
+    pub surges: Vec<Surge>,
+    pub why: Why,
+}
+
+/// A Deployment's only replica on a node that is being drained.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Surge {
+    pub pod: PodRef,
+    pub successor: Successor,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Successor {
+    /// The pod is to be released from its ReplicaSet, which then starts one.
+    ToAskFor(Release),
+    Awaited,
+    Ready {
+        pod: PodRef,
+        node: String,
+    },
+}
+
+/// Ends the surge of a pod whose node is not being drained.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Restore {
+    pub pod: PodRef,
+    pub node: String,
+    pub release: Release,
+    /// With its ReplicaSet deleted there is nowhere to go back to, so it is evicted with this grace
+    /// period.
+    pub eviction: Option<Span>,
     pub why: Why,
 }
 
@@ -70,6 +114,8 @@ impl NodeRemoval {
 pub enum NodeStage {
     InService,
     Unneeded,
+    /// It is to be replaced, and is not drained yet.
+    Replacing,
     Draining,
 }
 
@@ -77,6 +123,7 @@ impl NodeStage {
     pub fn of(marks: &Marks) -> Self {
         match (&marks.state.removal, marks.state.unneeded_since) {
             (Some(_), _) => Self::Draining,
+            (None, _) if marks.state.replacing.is_some() => Self::Replacing,
             (None, Some(_)) => Self::Unneeded,
             (None, None) => Self::InService,
         }

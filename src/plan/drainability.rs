@@ -1,14 +1,20 @@
 //! What becomes of each pod when its node is drained.
 
+mod rollouts;
+mod surge;
+
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    Controller, DELETION_TAINT, Effect, EvictionBlocker, NodeCondition, Pdb, Pod, PodHealth, Role,
-    STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads,
-    tolerates,
+    Controller, DELETION_TAINT, Deployment, DoNotDisrupt, Effect, EvictionBlocker, NodeCondition,
+    Pdb, Pod, PodHealth, Role, STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp,
+    UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
 };
 use crate::scheduling::SelectorIndex;
 use crate::settings::Settings;
+use rollouts::Rollouts;
 
 /// The label that the shipped manifests give the job's pod.
 const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "autoscale");
@@ -47,6 +53,9 @@ pub struct DrainRules<'a> {
     /// By their positions in `workloads.budgets`.
     budgets: SelectorIndex<'a>,
     unready_nodes: FxHashSet<&'a str>,
+    /// By namespace and name.
+    deployments: FxHashMap<(&'a str, &'a str), &'a Deployment>,
+    rollouts: OnceCell<Rollouts>,
 }
 
 pub fn is_own(pod: &Pod, workloads: &Workloads, settings: &Settings) -> bool {
@@ -58,6 +67,15 @@ pub fn is_own(pod: &Pod, workloads: &Workloads, settings: &Settings) -> bool {
     };
     let this_pod = workloads.own_pod.as_deref().and_then(|id| id.split_once('/'));
     this_pod == Some((&shape.namespace, &pod.name)) || is_shipped_job()
+}
+
+/// Why Karpenter's annotation on the pod keeps its node from being replaced now.
+pub fn do_not_disrupt(pod: &Pod, now: Timestamp) -> Option<Why> {
+    match pod.shape.eviction.do_not_disrupt? {
+        _ if pod.deletion_timestamp.is_some() => None,
+        DoNotDisrupt::Until(until) if until <= now => None,
+        protection => Some(EvictionBlocker::DoNotDisrupt(protection).of(pod)),
+    }
 }
 
 pub fn is_expendable(pod: &Pod, settings: &Settings) -> bool {
@@ -91,6 +109,12 @@ impl<'a> DrainRules<'a> {
                 .collect(),
             budgets,
             unready_nodes: unready.map(|node| node.name.as_str()).collect(),
+            deployments: workloads
+                .deployments
+                .iter()
+                .map(|it| ((it.namespace.as_str(), it.name.as_str()), it))
+                .collect(),
+            rollouts: OnceCell::new(),
         }
     }
 
@@ -101,7 +125,7 @@ impl<'a> DrainRules<'a> {
         }
         let Some((deadline, longest)) = self.far_deadline(pod, now) else { return false };
         let has_had_its_time = pod.shape.grace() > (deadline + longest + STOP_MARGIN) - now;
-        has_had_its_time && pod.node().is_some_and(|node| self.unready_nodes.contains(node))
+        has_had_its_time && self.is_on_unready_node(pod)
     }
 
     /// A stopping pod's deadline, if it is further off than a drain waits, and how long a drain
@@ -138,6 +162,8 @@ impl<'a> DrainRules<'a> {
             }
             Role::Workload => match self.blocker(pod, now) {
                 Some(blocker) => Drainability::Blocks(blocker.of(pod)),
+                // Its successor is a pod like any other.
+                None if pod.shape.eviction.release.is_some() => Drainability::Dropped,
                 None => Drainability::Moved,
             },
         }
@@ -170,7 +196,20 @@ impl<'a> DrainRules<'a> {
             {
                 Ok(None)
             }
+            // The successor will make up for the eviction.
+            (Some((_, pdb)), _) if !pdb.is_short && self.gets_successor(pod) => Ok(None),
             (only, _) => Ok(only.map(|(position, _)| position)),
+        }
+    }
+
+    /// Says so if the eviction API would refuse the pod now for its PodDisruptionBudget.
+    pub fn check_pdb(&self, pod: &Pod) -> Result<(), Why> {
+        match self.pdb_to_charge(pod)?.map(|position| &self.workloads.budgets[position]) {
+            Some(pdb) if pdb.disruptions_allowed < 1 => Err(EvictionBlocker::PdbExhausted {
+                pdb: format!("{}/{}", pdb.namespace, pdb.name),
+            }
+            .of(pod)),
+            _ => Ok(()),
         }
     }
 
@@ -212,7 +251,13 @@ impl<'a> DrainRules<'a> {
         {
             return Some(EvictionBlocker::ToleratesDeletionTaint);
         }
-        None
+        self.surge_blocker(pod)
+    }
+
+    fn controller_of(&self, pod: &Pod) -> Option<&'a Controller> {
+        let owner = pod.shape.owner.as_ref()?;
+        let key = (pod.shape.namespace.as_str(), owner.kind.as_str(), owner.name.as_str());
+        self.controllers.get(&key).copied()
     }
 
     fn controller_blocker(&self, pod: &Pod) -> Option<EvictionBlocker> {
@@ -222,8 +267,7 @@ impl<'a> DrainRules<'a> {
         {
             return None;
         }
-        let key = (pod.shape.namespace.as_str(), owner.kind.as_str(), owner.name.as_str());
-        let Some(controller) = self.controllers.get(&key) else {
+        let Some(controller) = self.controller_of(pod) else {
             return Some(EvictionBlocker::MissingController(owner.clone()));
         };
         let (replicas, minimum) = (controller.replicas?, self.settings.min_replica_count);

@@ -1,9 +1,13 @@
 //! What the planner concluded about each group, node and pending pod. Published as it stands.
 
+mod moves;
+
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use moves::{MoveFinding, MoveStage};
 
 use crate::model::{
     Pod, Price, Reason, ScaleUpRequest, Timestamp, Why, counted, is_default, listed,
@@ -182,6 +186,15 @@ pub struct NodeFinding {
     #[serde(flatten)]
     pub why: Why,
     pub unneeded_since: Option<Timestamp>,
+    /// Since the Node registered.
+    #[serde(default)]
+    pub age_seconds: i64,
+    /// Null where it is not known.
+    #[serde(default)]
+    pub hourly_price: Option<Price>,
+    /// The requested share of its fullest resource, as scale-down counts it.
+    #[serde(default)]
+    pub utilization: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,5 @@
-//! The ways in which a person, through `unstick`, can make the planner depart from what a pass
-//! would do.
+//! The ways in which a person, through `unstick` or `cost`, can make the planner depart from what a
+//! pass would do.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,8 @@ pub struct Overrides {
     pub cancel_drains: bool,
     /// A group scales up only if it is to take pending pods, not for its minimum or headroom alone.
     pub scale_up_only_for_pods: bool,
+    /// Every move that is worthwhile is listed, however long the search takes.
+    pub lists_all_moves: bool,
     /// By group id.
     pub groups: BTreeMap<String, GroupOverrides>,
 }

@@ -10,6 +10,8 @@ pub struct Trace {
     subject: Option<Subject>,
     /// For a node: every reason why it could not be removed now, were it the only candidate.
     pub unremovable_reasons: Vec<Why>,
+    /// For a node in no move: why it is not replaced.
+    pub not_replaced: Option<Why>,
     /// For a pod: each group's answer, were it the only pending pod.
     pub group_verdicts: Vec<GroupVerdict>,
     /// For a group that was read: the settings in force.

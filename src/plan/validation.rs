@@ -2,11 +2,12 @@
 //! before each step that cannot be undone.
 
 use super::Drain;
-use super::drainability::{DrainRules, Drainability};
+use super::drainability::{DrainRules, Drainability, do_not_disrupt};
 use super::state::is_ready;
 use crate::model::{
-    DELETION_TAINT, EvictionBlocker, GroupCause, Instance, InstancePhase, Joined, Node, NodeCause,
-    NodeCondition, NodeGroup, Pod, RecoveryCause, RemovalCause, SafeToEvict, Timestamp, Why,
+    DELETION_TAINT, EvictionBlocker, GroupCause, Instance, InstancePhase, Joined, MoveCause, Node,
+    NodeCause, NodeCondition, NodeGroup, Pod, RecoveryCause, RemovalCause, SafeToEvict, Timestamp,
+    Why,
 };
 use crate::settings::Settings;
 
@@ -24,6 +25,18 @@ pub fn check_node(node: &Node, settings: &Settings) -> Result<(), Why> {
     Ok(())
 }
 
+/// Checks Karpenter's annotation, which keeps a node from being replaced.
+pub fn check_may_disrupt<'p>(
+    node: &Node,
+    pods: impl IntoIterator<Item = &'p Pod>,
+    now: Timestamp,
+) -> Result<(), Why> {
+    if node.do_not_disrupt {
+        return Err(MoveCause::Annotated.into());
+    }
+    pods.into_iter().find_map(|pod| do_not_disrupt(pod, now)).map_or(Ok(()), Err)
+}
+
 /// Checks that the drain may go on, now that the node and its pods have been read again.
 pub fn check_drain(
     drain: &Drain,
@@ -39,6 +52,9 @@ pub fn check_drain(
     };
     if removal.cause == RemovalCause::Unready && is_ready(node, settings) {
         return Err(NodeCause::ReadyAgain.into());
+    }
+    if removal.cause.is_replacement() {
+        check_may_disrupt(node, pods, now)?;
     }
     for pod in pods {
         match rules.drainability(pod, now) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::model::{
     Cause, GroupCause, Limit, PodRef, Problem, Reason, Span, Target, Timestamp, digest,
 };
-use crate::plan::NodeStage;
+use crate::plan::{MoveStage, NodeStage};
 use crate::report::style::inert;
 use crate::report::{Action, ActionKind, Outcome, Report, Value};
 
@@ -87,6 +87,7 @@ pub fn due(
     let mut events = Vec::new();
     for event in warnings(report)
         .chain(report.actions.iter().flat_map(of_action))
+        .chain(of_moves(report))
         .chain(of_unserved(report, pending))
     {
         // Pods may not use up the room that warnings need.
@@ -167,6 +168,7 @@ fn warning(problem: &Problem, failed: Option<&Action>) -> Event {
         | Reason::WrongNodeRemoved
         | Reason::RemovalStuck
         | Reason::MachineMissing => "ScaleDownFailed",
+        Reason::MoveFailed => "ReplacementFailed",
         Reason::GroupUnreadable | Reason::OtherCluster => "NodeGroupUnreadable",
         _ => "AutoscalerProblem",
     };
@@ -244,9 +246,54 @@ fn of_action(action: &Action) -> Vec<Event> {
                 &format!("back in service: {}", action.why.message()),
             ));
         }
+        (ActionKind::MarkReplacing, Target::Node(name), Some(Outcome::Done))
+            if action.why.reason == Reason::AwaitingCompletion =>
+        {
+            events.push(on_node(name, "ReplacingNode", &action.why.message()));
+        }
+        (ActionKind::RestorePod, _, Some(Outcome::Done)) => {
+            events.extend(on_pods(&action.pods, "SurgeCancelled", &action.why.message()));
+        }
         _ => {}
     }
+    if action.kind == ActionKind::DrainNode
+        && !was_draining
+        && matches!(action.result, Some(Outcome::InProgress(_)))
+    {
+        let message = format!("gets a ready successor before it is evicted from {}", action.target);
+        events.extend(on_pods(&action.surged_pods, "Surging", &message));
+    }
     events
+}
+
+/// A move that fails is among the warnings.
+fn of_moves(report: &Report) -> impl Iterator<Item = Event> {
+    let is_stored = |node: &&String| {
+        report
+            .actions
+            .iter()
+            .any(|action| action.result == Some(Outcome::Done) && action.nodes.contains(node))
+    };
+    let begun =
+        report.moves.iter().filter(|it| it.stage == MoveStage::Beginning).flat_map(move |it| {
+            let nodes = it.nodes.iter().filter(is_stored);
+            nodes.map(|node| {
+                Event::normal(Subject::Node(node.clone()), "ReplacingNode", &it.why.message())
+            })
+        });
+    let finished = report.ended_moves().filter(|it| it.stage == MoveStage::Finished);
+    let finished =
+        finished.map(|it| Event::normal(Subject::Status, "ReplacedNodes", &it.why.message()));
+    let blocked =
+        report.moves.iter().filter(|it| it.stage == MoveStage::Blocked).filter_map(|it| {
+            let node = it.nodes.first()?;
+            let message = format!("not replaced ({}): {}", it.kind, it.why.message());
+            Some(
+                Event::normal(Subject::Node(node.clone()), "ReplacementBlocked", &message)
+                    .lasting(node),
+            )
+        });
+    begun.chain(finished).chain(blocked)
 }
 
 fn of_unserved<'a>(

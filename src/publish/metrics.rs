@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Reason, Resources, Tally, Timestamp};
-use crate::plan::{GroupFinding, NodeReadiness, PodFinding};
+use crate::model::{Price, Reason, Resources, Tally, Timestamp};
+use crate::plan::{GroupFinding, MoveStage, NodeReadiness, PodFinding};
 use crate::report::style::inert;
 use crate::report::{PassStatus, Report};
 use crate::settings::Settings;
@@ -50,6 +50,7 @@ pub fn render(
     if let Some(totals) = totals {
         page.add_cluster(report, &totals.capacity, settings);
         page.add_groups(report);
+        page.add_moves(report);
         page.add_counters(&totals.tally);
     }
     page.text
@@ -192,6 +193,21 @@ impl Page {
         }
     }
 
+    fn add_moves(&mut self, report: &Report) {
+        let current = || report.moves.iter().filter(|it| !it.stage.is_over());
+        let mut counts: BTreeMap<(String, String), u32> = BTreeMap::new();
+        for it in current() {
+            *counts.entry((it.kind.to_string(), it.stage.to_string())).or_default() += 1;
+        }
+        self.gauge("autoscale_moves", "Moves that are open, waiting or blocked.");
+        for ((kind, stage), count) in counts {
+            self.labelled(&[("kind", &kind), ("stage", &stage)], count);
+        }
+        let possible = current().filter(|it| it.stage != MoveStage::Blocked);
+        self.gauge("autoscale_moves_hourly_saving", "What the open and waiting moves will save.")
+            .value(possible.filter_map(|it| it.hourly_saving).sum::<Price>().as_f64());
+    }
+
     fn add_counters(&mut self, tally: &Tally) {
         let mut counter = |name, help, label, values: &[(&str, u64)]| {
             self.begin("counter", name, help);
@@ -217,8 +233,11 @@ impl Page {
             ("empty", tally.removed_empty),
             ("underutilized", tally.removed_underutilized),
             ("unready", tally.removed_unready),
+            ("replaced", tally.removed_replaced),
         ];
         counter("scaled_down_nodes_total", "Nodes removed.", "reason", &removed);
+        let moves = [("finished", tally.moves_finished), ("failed", tally.moves_failed)];
+        counter("autoscale_moves_total", "Moves that have ended.", "result", &moves);
         let failed = [
             ("apiCallError", tally.scale_ups_refused),
             ("cloudProviderError", tally.scale_ups_failed),

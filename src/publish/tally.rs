@@ -1,6 +1,7 @@
 //! Counts what a pass did into the totals that outlive it.
 
 use crate::model::{Reason, RemovalCause, Tally, Target};
+use crate::plan::MoveStage;
 use crate::report::{ActionKind, Outcome, Report, Value};
 
 /// Adds what one round did. An error that the `earlier` rounds of its pass had is counted already.
@@ -23,6 +24,7 @@ pub fn count_round(mut tally: Tally, report: &Report, earlier: Option<&Report>) 
                     match cause_of_removal(node, report) {
                         Some(RemovalCause::Empty) => add(&mut tally.removed_empty, 1),
                         Some(RemovalCause::Unready) => add(&mut tally.removed_unready, 1),
+                        Some(RemovalCause::Replaced(_)) => add(&mut tally.removed_replaced, 1),
                         Some(RemovalCause::Underutilized) | None => {
                             add(&mut tally.removed_underutilized, 1)
                         }
@@ -32,6 +34,9 @@ pub fn count_round(mut tally: Tally, report: &Report, earlier: Option<&Report>) 
             _ => {}
         }
     }
+    let ended = |stage| report.ended_moves().filter(|it| it.stage == stage).count();
+    add(&mut tally.moves_finished, ended(MoveStage::Finished));
+    add(&mut tally.moves_failed, ended(MoveStage::Failed));
     let errors = |reason| {
         let of_reason = report.errors.iter().filter(|problem| problem.why.reason == reason);
         of_reason.filter(|problem| !earlier.is_some_and(|it| it.has_told(problem))).count()

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::apply::{self, Applied, PlannedAction};
 use crate::model::{Change, PodRef, Problem, Reason, RemovalCause, Target, Why};
-use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan};
+use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan, Restore};
 use crate::runtime::failure::{Failure, FailureKind};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +22,7 @@ pub struct Action {
     pub after: Value,
     #[serde(flatten)]
     pub why: Why,
-    /// The nodes to remove.
+    /// The nodes to remove, or to replace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
     /// The machines to take back, replace or unmark.
@@ -31,6 +31,9 @@ pub struct Action {
     /// The pods that a scale-up is for, or that a drain evicts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<PodRef>,
+    /// Those of a drain's pods that get a ready successor first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub surged_pods: Vec<PodRef>,
     /// Only the size is lowered, so a node other than the drained one may go.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub provider_picks_victim: bool,
@@ -68,6 +71,12 @@ pub enum ActionKind {
     DrainNode,
     /// Removes drained nodes from their group.
     RemoveNodes,
+    /// Begins a move that needs no new node. One that does begins with a `scale-up`.
+    BeginMove,
+    /// Taints a node that is to be replaced, so that new pods avoid it.
+    MarkReplacing,
+    /// Ends the surge of a pod whose node is no longer being drained.
+    RestorePod,
 }
 
 /// A group's size, or a node's stage.
@@ -113,6 +122,7 @@ impl Action {
             nodes: Vec::new(),
             instances: Vec::new(),
             pods: Vec::new(),
+            surged_pods: Vec::new(),
             provider_picks_victim: false,
             result: None,
             evicted: Vec::new(),
@@ -125,7 +135,12 @@ impl Action {
         let on_groups = plan.group_actions.iter().map(Self::from);
         let on_nodes =
             plan.mark_actions.iter().map(Self::from).chain(plan.drains.iter().map(Self::from));
-        on_groups.chain(on_nodes).chain(plan.removals.iter().map(Self::from)).collect()
+        let removals = plan.removals.iter().map(Self::from);
+        on_groups
+            .chain(on_nodes)
+            .chain(removals)
+            .chain(plan.restores.iter().map(Self::from))
+            .collect()
     }
 
     pub fn with(self, outcome: Outcome) -> Self {
@@ -195,6 +210,7 @@ impl From<Applied> for Action {
             PlannedAction::Mark(action) => Self::from(action),
             PlannedAction::Drain(drain) => Self::from(drain),
             PlannedAction::Removal(removal) => Self::from(&**removal),
+            PlannedAction::Restore(restore) => Self::from(&**restore),
         };
         Self {
             evicted: applied.evicted,
@@ -207,6 +223,7 @@ impl From<Applied> for Action {
 impl From<&GroupAction> for Action {
     fn from(action: &GroupAction) -> Self {
         let kind = match action.change {
+            Change::Remember if !action.moves.is_empty() => ActionKind::BeginMove,
             Change::Remember => ActionKind::Remember,
             Change::Increase { .. } => ActionKind::ScaleUp,
             Change::Decrease { .. } => ActionKind::UndoScaleUp,
@@ -216,17 +233,23 @@ impl From<&GroupAction> for Action {
         let (before, after) =
             (Value::Size(action.size), Value::Size(action.change.size_after(action.size)));
         let base = Self::new(kind, Target::Group(action.group.clone()), before, after, &action.why);
-        Self { instances: action.change.instances().to_vec(), pods: action.pods.clone(), ..base }
+        let old_nodes = action.moves.iter().flat_map(|it| &it.nodes);
+        Self {
+            nodes: old_nodes.map(|node| node.name.clone()).collect(),
+            instances: action.change.instances().to_vec(),
+            pods: action.pods.clone(),
+            ..base
+        }
     }
 }
 
 impl From<&MarkAction> for Action {
     fn from(action: &MarkAction) -> Self {
         let after = NodeStage::of(&action.marks);
-        let kind = if after == NodeStage::Unneeded {
-            ActionKind::MarkUnneeded
-        } else {
-            ActionKind::ReturnToService
+        let kind = match after {
+            NodeStage::Unneeded => ActionKind::MarkUnneeded,
+            NodeStage::Replacing => ActionKind::MarkReplacing,
+            NodeStage::InService | NodeStage::Draining => ActionKind::ReturnToService,
         };
         Self::new(
             kind,
@@ -249,7 +272,13 @@ impl From<&Drain> for Action {
             &drain.why,
         );
         let removal_cause = drain.marks.state.removal.as_ref().map(|removal| removal.cause);
-        Self { group: Some(drain.group.clone()), pods: drain.pods.clone(), removal_cause, ..base }
+        Self {
+            group: Some(drain.group.clone()),
+            pods: drain.pods.clone(),
+            surged_pods: drain.surges.iter().map(|surge| surge.pod.clone()).collect(),
+            removal_cause,
+            ..base
+        }
     }
 }
 
@@ -264,6 +293,21 @@ impl From<&NodeRemoval> for Action {
             &removal.why,
         );
         Self { nodes: removal.nodes.clone(), provider_picks_victim: removal.provider_picks, ..base }
+    }
+}
+
+impl From<&Restore> for Action {
+    fn from(restore: &Restore) -> Self {
+        let (before, after) =
+            (Value::Stage(NodeStage::Draining), Value::Stage(NodeStage::InService));
+        let base = Self::new(
+            ActionKind::RestorePod,
+            Target::Pod(restore.pod.id()),
+            before,
+            after,
+            &restore.why,
+        );
+        Self { pods: vec![restore.pod.clone()], ..base }
     }
 }
 

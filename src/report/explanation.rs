@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{FORMAT_VERSION, diagnosis, text};
 use crate::diagnose::explain::{Detail, Explanation, GroupDetail, NodeDetail, PodDetail, Remark};
-use crate::model::{Cause, Reason, Target, TimeStyle, Timestamp, listed};
+use crate::model::{Cause, Reason, Span, Target, TimeStyle, Timestamp, listed};
 
 /// The result of `autoscale explain`. It has one of `pod`, `node` and `group`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -34,9 +34,11 @@ impl Answer {
             }
             Detail::Pod(detail) => ("What blocks this pod", pod(detail, target, now)),
             Detail::Node(detail) if detail.is_going => {
-                ("What slows this node's drain", node(detail))
+                ("What slows this node's drain", node(detail, target, now))
             }
-            Detail::Node(detail) => ("What blocks this node's scale-down", node(detail)),
+            Detail::Node(detail) => {
+                ("What blocks this node's scale-down", node(detail, target, now))
+            }
             Detail::Group(detail) => ("What blocks this group's scaling", group(detail, now)),
         };
         let headline = format!(
@@ -69,19 +71,24 @@ fn pod(detail: &PodDetail, target: &Target, now: Timestamp) -> String {
         + &section("Pod", &facts([("requests", pairs(&detail.requests, " "))]))
 }
 
-fn node(detail: &NodeDetail) -> String {
+fn node(detail: &NodeDetail, target: &Target, now: Timestamp) -> String {
     let standing =
         format!("{:?}{}", detail.standing, if detail.cordoned { ", cordoned" } else { "" })
             .to_lowercase();
     let rows = [
         ("group", detail.group.clone().unwrap_or_default()),
         ("state", standing),
+        ("age", Span::minutes(detail.age_seconds / 60).to_string()),
         ("price", detail.hourly_price.map(|price| format!("{price} an hour")).unwrap_or_default()),
         ("requested", pairs(&detail.requested, " ")),
         ("allocatable", pairs(&detail.allocatable, " ")),
         ("a drain evicts", listed(&detail.pods_to_evict)),
     ];
-    section("Node", &facts(rows))
+    let its_move = detail.its_move.as_deref().map(std::slice::from_ref).unwrap_or_default();
+    let not_replaced = detail.not_replaced.as_deref().map(std::slice::from_ref).unwrap_or_default();
+    section("Move", &text::moves(its_move, 1, now))
+        + &section("Why it is not replaced", &remarks(not_replaced, target, now))
+        + &section("Node", &facts(rows))
 }
 
 fn group(detail: &GroupDetail, now: Timestamp) -> String {

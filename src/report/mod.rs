@@ -2,6 +2,7 @@
 
 mod action;
 mod basis;
+pub mod cost;
 pub mod diagnosis;
 pub mod explanation;
 pub mod overview;
@@ -17,7 +18,7 @@ pub use basis::*;
 
 use crate::apply::Results;
 use crate::model::{Problem, Reason, Target, Timestamp, Why};
-use crate::plan::{CostFinding, GroupFinding, NodeFinding, Plan, PodFinding};
+use crate::plan::{CostFinding, GroupFinding, MoveFinding, NodeFinding, Plan, PodFinding};
 
 /// Fields and codes may be added within a version. None is removed or changes its meaning.
 pub const FORMAT_VERSION: u32 = 1;
@@ -39,6 +40,9 @@ pub struct Report {
     pub errors: Vec<Problem>,
     pub pending_pods: Vec<PodFinding>,
     pub nodes: Vec<NodeFinding>,
+    /// The moves that are open, have just ended, or have been found and wait.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<MoveFinding>,
     /// Absent when no group has a price.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<CostFinding>,
@@ -111,6 +115,7 @@ impl Report {
             last.problems.retain(|problem| !earlier.problems.contains(problem));
             last.problems.splice(0..0, earlier.problems);
             last.nodes = earlier.nodes;
+            last.moves = earlier.moves;
         }
         Self::new(time, false, last, actions, failures)
     }
@@ -122,7 +127,7 @@ impl Report {
         actions: Vec<Action>,
         failures: Vec<Problem>,
     ) -> Self {
-        let Plan { groups, nodes, pods, problems: mut errors, .. } = plan;
+        let Plan { groups, nodes, moves, pods, problems: mut errors, .. } = plan;
         errors.extend(failures);
         let report = Self {
             format_version: FORMAT_VERSION,
@@ -136,6 +141,7 @@ impl Report {
             errors,
             pending_pods: pods,
             nodes,
+            moves,
             what_if: None,
             basis: None,
         };
@@ -158,6 +164,17 @@ impl Report {
         self.status = if self.cause.is_some() { PassStatus::Failed } else { PassStatus::Ran };
         self.cost = CostFinding::of(&self.groups);
         self
+    }
+
+    /// The moves that have ended, and whose end has been stored. Any other is told again.
+    pub fn ended_moves(&self) -> impl Iterator<Item = &MoveFinding> {
+        let is_stored = |finding: &MoveFinding| {
+            self.actions.iter().any(|action| {
+                matches!(&action.target, Target::Group(id) if Some(id) == finding.stored_on.as_ref())
+                    && action.result == Some(Outcome::Done)
+            })
+        };
+        self.moves.iter().filter(move |finding| finding.stage.is_over() && is_stored(finding))
     }
 
     /// Whether few enough of the cluster's nodes are unready.
@@ -219,8 +236,7 @@ fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
                 && !own().filter(is_resize).any(|action| action.result == Some(Outcome::Done)))
     };
     if groups.is_empty() {
-        let message = "no node group was found; on Cluster API, annotate a MachineDeployment with cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size and -max-size; on Azure, pass --nodes; and check --node-group-auto-discovery";
-        Some(Why::new(Reason::NoGroups, message))
+        Some(no_groups())
     } else {
         let first = groups.first().and_then(|group| {
             Some(format!("; {}: {}", group.name, group.error.as_ref()?.message()))
@@ -229,4 +245,9 @@ fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
             Why::new(Reason::PassFailed, format!("every group failed{}", first.unwrap_or_default()))
         })
     }
+}
+
+pub fn no_groups() -> Why {
+    let message = "no node group was found; on Cluster API, annotate a MachineDeployment with cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size and -max-size; on Azure, pass --nodes; and check --node-group-auto-discovery";
+    Why::new(Reason::NoGroups, message)
 }

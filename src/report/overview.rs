@@ -7,7 +7,7 @@ use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
 use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
 use crate::diagnose::unstick::{Finding, Severity};
 use crate::model::{Installation, Snapshot, TimeStyle, Timestamp};
-use crate::plan::{CostFinding, GroupFinding, NodeFinding, NodeReadiness, PodFinding};
+use crate::plan::{CostFinding, GroupFinding, MoveFinding, NodeFinding, NodeReadiness, PodFinding};
 
 /// So that it stays one screen.
 const MOST_ROWS: usize = 6;
@@ -31,6 +31,9 @@ pub struct Overview {
     pub removals: Vec<NodeFinding>,
     /// Nodes whose timer is running.
     pub unneeded_nodes: Vec<NodeFinding>,
+    /// Open moves, and those that have been found and wait.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<MoveFinding>,
     /// What a pass would do now, timers and bookkeeping aside.
     pub next_actions: Vec<Action>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,7 +47,7 @@ impl Overview {
         installation: &Installation,
         attention: Vec<Finding>,
     ) -> Self {
-        let Report { time, groups, pending_pods, nodes, mut actions, cost, .. } = dry_run;
+        let Report { time, groups, pending_pods, nodes, moves, mut actions, cost, .. } = dry_run;
         let draining: Vec<&String> = snapshot
             .nodes
             .iter()
@@ -72,6 +75,7 @@ impl Overview {
             pending_pods,
             removals,
             unneeded_nodes,
+            moves,
             next_actions: actions,
             cost,
         }
@@ -130,6 +134,7 @@ impl Overview {
             section("Headroom and schedules", &text::headroom_and_schedules(&self.groups, now)),
             section("Cost", &text::cost(self.cost.as_ref())),
             section("Pending pods", &text::abridged(MOST_ROWS, pending)),
+            section("Moves", &text::moves(&self.moves, MOST_ROWS, now)),
             section("Nodes being removed", &nodes(&self.removals)),
             section("Unneeded nodes", &nodes(&self.unneeded_nodes)),
             section(

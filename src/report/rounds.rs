@@ -18,6 +18,8 @@ impl Report {
         self.errors.retain(|error| Some(error) != verdict.as_ref() && !earlier.has_told(error));
         self.errors.splice(0..0, earlier.errors.iter().cloned());
 
+        self.moves.splice(0..0, earlier.ended_moves().cloned());
+
         let later = std::mem::replace(&mut self.actions, earlier.actions.clone());
         for action in later {
             add(&mut self.actions, action);

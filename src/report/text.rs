@@ -6,8 +6,8 @@ use anstyle::Style;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf};
-use crate::model::{Reason, Timestamp, counted, listed};
-use crate::plan::{CostFinding, GroupFinding, NodeFinding, PodFinding};
+use crate::model::{Problem, Reason, Timestamp, counted, listed};
+use crate::plan::{CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding, PodFinding};
 
 /// Longer lists are cut; `-o json` has them whole.
 pub(super) const MOST_ROWS: usize = 20;
@@ -37,7 +37,7 @@ pub fn render(report: &Report) -> String {
             paint(HEADING, &headline),
             paint(FAINT, &format!("({})", report.time))
         ),
-        section("Errors", &errors(report)),
+        section("Errors", &errors(&report.errors, now)),
         section("Actions", &actions(shown, now)),
         section(
             "What the workloads of --with would need",
@@ -46,6 +46,7 @@ pub fn render(report: &Report) -> String {
         section("Groups", &groups(&report.groups, now)),
         section("Headroom and schedules", &headroom_and_schedules(&report.groups, now)),
         section("Cost", &cost(report.cost.as_ref())),
+        section("Moves", &moves(&report.moves, MOST_ROWS, now)),
         section("Pending pods", &pending_pods(&report.pending_pods, now)),
         section(
             "Settings given locally, not read from the cluster",
@@ -69,12 +70,10 @@ fn without_plan(report: &Report) -> String {
     table(moved.map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message_at(now)])))
 }
 
-fn errors(report: &Report) -> String {
-    let now = report.time;
+pub(super) fn errors(errors: &[Problem], now: Timestamp) -> String {
     abridged(
         MOST_ROWS,
-        report
-            .errors
+        errors
             .iter()
             .map(|problem| (BAD, vec![problem.target.to_string(), problem.why.message_at(now)])),
     )
@@ -182,6 +181,35 @@ pub fn cost(cost: Option<&CostFinding>) -> String {
     table(cost.map(|cost| (PLAIN, vec![cost.to_string()])))
 }
 
+/// Lists the moves, those that have begun first.
+pub fn moves(moves: &[MoveFinding], most: usize, now: Timestamp) -> String {
+    let mut moves: Vec<&MoveFinding> = moves.iter().collect();
+    moves.sort_by_key(|it| (it.stage == MoveStage::Blocked, it.stage == MoveStage::Waiting));
+    let rows = moves.into_iter().map(|it| {
+        let new_nodes = match &it.group {
+            Some(group) => format!(" -> {} of {group}", counted(it.new_nodes, "node")),
+            None => String::new(),
+        };
+        let saving = it.hourly_saving.map(|saving| format!("{:+} an hour", saving.times(-1)));
+        let (style, note) = match it.stage {
+            MoveStage::Beginning | MoveStage::Finished => (GOOD, counted(it.pods, "pod")),
+            MoveStage::Blocked | MoveStage::Held | MoveStage::Failed => {
+                (CAUTION, it.why.message_at(now))
+            }
+            _ => (PLAIN, it.why.message_at(now)),
+        };
+        let cells = [
+            it.stage.to_string(),
+            it.kind.to_string(),
+            listed(&it.nodes) + &new_nodes,
+            saving.unwrap_or_default(),
+            note,
+        ];
+        (style, cells.to_vec())
+    });
+    abridged(most, rows)
+}
+
 /// Lists the settings that were given locally. A reviewer must see them, since `apply` acts under
 /// them.
 fn own_settings(basis: &Basis) -> String {
@@ -254,6 +282,9 @@ fn nodes(findings: &[NodeFinding], now: Timestamp) -> String {
             Reason::Empty
                 | Reason::Underutilized
                 | Reason::Unready
+                | Reason::Cheaper
+                | Reason::Preferred
+                | Reason::Expired
                 | Reason::Draining
                 | Reason::Leaving
         )

@@ -13,6 +13,7 @@ mod pinned;
 mod pod_traits;
 mod room;
 mod room_tree;
+mod scoring;
 mod selector_index;
 mod steps;
 mod subsets;

@@ -1,7 +1,9 @@
 //! Resource arithmetic on one node.
 
 use super::FilterFailure;
-use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, PodShape, quantity};
+use crate::model::{
+    CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, PodShape, Resources, quantity,
+};
 
 const NAMES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
 
@@ -49,6 +51,13 @@ impl Room {
     pub fn times(&self, demand: &Self) -> f64 {
         let needed = self.0.iter().zip(demand.0).filter(|(_, needed)| *needed > 0);
         needed.map(|(free, needed)| *free as f64 / needed as f64).fold(f64::MAX, f64::min)
+    }
+
+    /// Its share of the CPU plus its share of the memory.
+    pub(super) fn share_of(&self, allocatable: &Resources) -> f64 {
+        let [milli_cpu, memory, ..] = self.0;
+        milli_cpu as f64 / allocatable.milli_cpu.max(1) as f64
+            + memory as f64 / allocatable.memory.max(1) as f64
     }
 
     pub fn covers(&self, demand: &Self) -> bool {

@@ -59,7 +59,7 @@ flags! {
     NoEffect "Attachment limits are always counted on a new node" {
         "enable-csi-node-aware-scheduling": bool,
     }
-    NoEffect "Pods with dynamic resource claims are reported, trigger no scale-up and block scale-down" {
+    NoEffect "Dynamic resource allocation is simulated wherever its API is served" {
         "enable-dynamic-resource-allocation": bool,
     }
     NoEffect "Writes are always batched and concurrent" {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use super::{GroupRule, Headroom, Schedule, Settings};
-use crate::model::{NodeGroup, Price, Span};
+use crate::model::{NodeGroup, Price, ReplaceReasons, Span};
 
 /// The settings that a group may have of its own, as they apply to one group.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +19,10 @@ pub struct GroupSettings {
     pub hourly_price: Option<Price>,
     pub headroom: Option<Headroom>,
     pub schedules: Vec<Schedule>,
+    pub replace_nodes: ReplaceReasons,
+    pub replace_min_saving: f64,
+    pub replace_min_node_age: Span,
+    pub max_node_age: Span,
     /// By key, for the values that do not come from a flag: the value as text, and its origin.
     pub overrides: BTreeMap<&'static str, (String, GroupSource)>,
 }
@@ -35,6 +39,8 @@ pub enum GroupSource {
     Own,
     /// This entry of `groups`, counted from 1.
     Entry(usize),
+    /// The cloud's price list.
+    ListPrice,
 }
 
 impl Settings {
@@ -81,10 +87,24 @@ impl Settings {
                 ignore_daemonsets_utilization
             )
             .unwrap_or(self.ignore_daemonsets_utilization),
-            hourly_price: resolve!("hourly-price", hourly_price.0),
+            hourly_price: resolve!("hourly-price", hourly_price.0).or_else(|| {
+                let price = group.list_price?;
+                overrides.insert("hourly-price", (price.to_string(), GroupSource::ListPrice));
+                Some(price)
+            }),
             headroom: resolve!("headroom", None, |rule| rule.headroom.clone()),
             schedules: resolve!("schedules", None, |rule| rule.schedules.clone().map(Schedules))
                 .map_or(Vec::new(), |schedules| schedules.0),
+            replace_nodes: resolve!("replace-nodes", own.replace_nodes.clone(), |rule| rule
+                .replace_nodes
+                .clone()
+                .map(|reasons| reasons.0))
+            .unwrap_or_else(|| self.replace_nodes.clone()),
+            replace_min_saving: resolve!("replace-min-saving", replace_min_saving.0.0)
+                .unwrap_or(self.replace_min_saving.0),
+            replace_min_node_age: resolve!("replace-min-node-age", replace_min_node_age.0)
+                .unwrap_or(self.replace_min_node_age),
+            max_node_age: resolve!("max-node-age", max_node_age.0.0).unwrap_or(self.max_node_age.0),
             overrides,
         }
     }

@@ -5,9 +5,9 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::located::{Text, checked};
-use super::{Pattern, Schedule, Share, check_resource_name};
-use crate::model::{CPU, Price, Resources, Span, counted, quantity};
+use super::located::{Chain, Text, checked};
+use super::{MaxAge, Pattern, Percentage, Schedule, Share, check_resource_name};
+use crate::model::{CPU, Price, ReplaceReasons, Resources, Span, counted, quantity};
 
 /// Far above any real cluster, and low enough that no product of them overflows.
 const MOST_SPARE: u32 = 1_000_000;
@@ -28,6 +28,14 @@ pub struct GroupRule {
     pub max_node_provision_time: Option<Text<Span>>,
     pub max_node_startup_time: Option<Text<Span>>,
     pub ignore_daemonsets_utilization: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace_nodes: Option<Chain<ReplaceReasons>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace_min_saving: Option<Text<Percentage>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace_min_node_age: Option<Text<Span>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_node_age: Option<Text<MaxAge>>,
 }
 
 impl GroupRule {

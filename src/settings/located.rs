@@ -34,6 +34,40 @@ impl<T: fmt::Display> Serialize for Text<T> {
     }
 }
 
+/// A value with commas between its parts, or those parts as a list.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Chain<T>(pub T);
+
+impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Chain<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+        impl<'de, T: FromStr<Err = String>> de::Visitor<'de> for Visitor<T> {
+            type Value = Chain<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("names with commas between them, a list of names, or none")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Chain<T>, E> {
+                text.parse().map(Chain).map_err(E::custom)
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, parts: A) -> Result<Chain<T>, A::Error> {
+                let parts =
+                    Vec::<String>::deserialize(de::value::SeqAccessDeserializer::new(parts))?;
+                self.visit_str(&parts.join(","))
+            }
+        }
+        deserializer.deserialize_any(Visitor(PhantomData))
+    }
+}
+
+impl<T: fmt::Display> Serialize for Chain<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
 /// A mapping whose fields must make sense together.
 pub(super) fn checked<'de, D: Deserializer<'de>, Fields: Deserialize<'de>, T>(
     deserializer: D,

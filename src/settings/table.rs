@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::values::*;
 use super::{Flag, Layers, Support};
-use crate::model::Span;
+use crate::model::{ReplaceReasons, Span};
 
 macro_rules! settings {
     ($($heading:literal { $(#[doc = $help:literal] $(@$support:ident)? $name:literal $field:ident: $type:ty = $default:literal;)* })*) => {
@@ -93,6 +93,10 @@ settings! {
         @local "clusterapi-cloud-config-authoritative" clusterapi_cloud_config_authoritative: bool = "false";
         /// More kinds of infrastructure MachinePool that honour Cluster API's delete-machine annotation
         "clusterapi-delete-machine-kinds" clusterapi_delete_machine_kinds: Names = "";
+        /// Look up the list price of Azure node groups that have no hourly-price, in the Retail Prices API
+        "azure-retail-prices" azure_retail_prices: bool = "false";
+        /// The endpoint of Azure's Retail Prices API
+        @local "azure-retail-prices-url" azure_retail_prices_url: String = "https://prices.azure.com/api/retail/prices";
     }
     "Limits" {
         /// The maximum number of nodes in the cluster; 0 means no limit
@@ -202,7 +206,23 @@ settings! {
         /// The maximum number of unneeded nodes that get a PreferNoSchedule taint in one pass; 0 turns that taint off
         "max-bulk-soft-taint-count" max_bulk_soft_taint_count: Count = "10";
     }
+    "Replacing nodes" {
+        /// Replace working nodes, new first, for any of these reasons: cheaper, preferred and expired
+        "replace-nodes" replace_nodes: ReplaceReasons = "none";
+        /// A cheaper move must save this share of the old nodes' cost, and this share of an average pod's cost for each pod that moves
+        "replace-min-saving" replace_min_saving: Percentage = "10%";
+        /// Nodes younger than this are not replaced
+        "replace-min-node-age" replace_min_node_age: Span = "15m";
+        /// The most nodes that are being replaced at once, as a count or as a share of the managed nodes; 0 begins no move
+        "replace-budget" replace_budget: NodeBudget = "10%";
+        /// With --replace-nodes=expired, the age at which a node is renewed
+        "max-node-age" max_node_age: MaxAge = "720h";
+    }
     "Draining" {
+        /// Give a Deployment's only replica a ready successor before evicting it
+        "drain-surge" drain_surge: bool = "false";
+        /// Cancel a drain when a successor is not ready after this long
+        "drain-surge-timeout" drain_surge_timeout: Span = "10m";
         /// Do not scale down a node with a young kube-system pod that has no PodDisruptionBudget
         "skip-nodes-with-system-pods" skip_nodes_with_system_pods: bool = "true";
         /// The age up to which a kube-system pod without a PodDisruptionBudget blocks scale-down

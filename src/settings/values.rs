@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::{Arity, suggestion};
-use crate::model::{Span, parse_share};
+use crate::model::{ReplaceReasons, Span, parse_max_age, parse_percentage, parse_share};
 
 /// A type that one piece of text can give.
 pub trait Value: Sized {
@@ -135,6 +135,71 @@ impl FromStr for Share {
 impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+value!(ReplaceReasons, "REASON,...", Chain, |text| text.parse());
+
+/// A share that may also be written like `10%`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Percentage(pub f64);
+
+value!(Percentage, "PERCENT", |text| text.parse());
+
+impl FromStr for Percentage {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_percentage(text).map(Self)
+    }
+}
+
+impl fmt::Display for Percentage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Longer than 0.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct MaxAge(pub Span);
+
+value!(MaxAge, "DURATION", |text| text.parse());
+
+impl FromStr for MaxAge {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_max_age(text).map(Self)
+    }
+}
+
+impl fmt::Display for MaxAge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum NodeBudget {
+    Count(u32),
+    Share(f64),
+}
+
+value!(NodeBudget, "N|PERCENT", |text| match text.parse() {
+    Ok(count) => Ok(Self::Count(count)),
+    Err(_) if text.ends_with('%') => parse_percentage(text).map(Self::Share),
+    Err(_) => Err(format!("{text:?} is not a number of nodes like 3, or a share like 10%")),
+});
+
+impl NodeBudget {
+    /// A share is rounded up.
+    pub fn of(self, nodes: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            // 10% of 30 is a little over 3 in floating point.
+            Self::Share(share) => (share * f64::from(nodes) - 1e-9).ceil() as u32,
+        }
     }
 }
 

@@ -220,6 +220,14 @@ impl World<'_> {
         let (now, is_prelude) = (self.now, self.elapsed() < Span::ZERO);
         for g in 0..self.groups.len() {
             let spec = self.groups[g].spec;
+            let is_out = self.fault(FaultKind::Outage, &spec.name).is_some();
+            if is_out {
+                for machine in
+                    self.groups[g].machines.iter_mut().filter(|machine| machine.has_joined)
+                {
+                    machine.gone_at = Some(now);
+                }
+            }
             let gone: Vec<Machine> = self.groups[g]
                 .machines
                 .extract_if(.., |machine| machine.gone_at.is_some_and(|time| time <= now))
@@ -241,7 +249,11 @@ impl World<'_> {
             for m in 0..self.groups[g].machines.len() {
                 let machine = &self.groups[g].machines[m];
                 let has_booted = is_prelude || now - machine.created >= spec.boot_time;
-                if !machine.has_joined && machine.gone_at.is_none() && has_booted && running < stock
+                if !machine.has_joined
+                    && machine.gone_at.is_none()
+                    && has_booted
+                    && running < stock
+                    && !is_out
                 {
                     let uid = self.next_serial();
                     let node = self.groups[g].node_of(&self.groups[g].machines[m], uid, now);

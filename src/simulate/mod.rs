@@ -67,6 +67,6 @@ pub async fn play(scenario: &Scenario, settings: &Settings) -> Timeline {
             job.run_pass(&mut timeline).await;
         }
     }
-    timeline.summary = Summary::of(&stand_in.world.borrow(), settings);
+    timeline.summary = Summary::of(&stand_in.world.borrow(), &timeline.minutes, settings);
     timeline
 }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use super::scenario::WorkloadSpec;
 use super::world::World;
 use crate::model::{
-    AffinityTerm, Controller, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition, Owner, Pdb,
-    Placement, Pod, PodMatcher, PodRef, PodShape, Role, Rules, SafeToEvict, Selector, Span, Spread,
-    Toleration, ZONE_LABEL, counted,
+    AffinityTerm, Controller, Deployment, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition,
+    Owner, Pdb, Placement, Pod, PodHealth, PodMatcher, PodRef, PodShape, Release, Role, Rules,
+    SafeToEvict, Selector, Span, Spread, Strategy, TEMPLATE_HASH_LABEL, Toleration, ZONE_LABEL,
+    counted,
 };
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::scheduling;
 
+const APP_LABEL: &str = "app";
 const NAMESPACE: &str = "default";
 
 pub(super) struct Workload<'a> {
@@ -24,7 +26,7 @@ pub(super) struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     pub fn new(spec: &'a WorkloadSpec) -> Self {
-        let labels = Labels::from([("app".to_owned(), spec.name.clone())]);
+        let labels = Labels::from([(APP_LABEL.to_owned(), spec.name.clone())]);
         let own_pods = PodMatcher {
             selector: Some(Selector::from_labels(labels.clone())),
             namespaces: vec![NAMESPACE.into()],
@@ -60,7 +62,10 @@ impl<'a> Workload<'a> {
             .map(|is_safe| if is_safe { SafeToEvict::Yes } else { SafeToEvict::No });
         let shape = PodShape {
             namespace: NAMESPACE.into(),
-            labels,
+            labels: labels
+                .into_iter()
+                .chain([(TEMPLATE_HASH_LABEL.to_owned(), "1".to_owned())])
+                .collect(),
             role,
             owner: Some(Owner { kind: kind.into(), name: spec.name.clone() }),
             requests: spec.requests.clone(),
@@ -80,6 +85,12 @@ impl<'a> Workload<'a> {
         if self.spec.daemon_set { 0 } else { self.made.into() }
     }
 
+    /// Also true of a pod that has been released for a surge.
+    fn has_made(&self, pod: &Pod) -> bool {
+        Arc::ptr_eq(&self.shape, &pod.shape)
+            || (pod.shape.eviction.release.is_some() && pod.shape.owner == self.shape.owner)
+    }
+
     fn owns(&self, pod: &Pod) -> bool {
         Arc::ptr_eq(&self.shape, &pod.shape) && pod.deletion_timestamp.is_none()
     }
@@ -93,7 +104,18 @@ impl World<'_> {
                 namespace: NAMESPACE.into(),
                 owner,
                 replicas: None,
+                deployment: Some(workload.spec.name.clone()),
             }));
+            self.objects.deployments.push(Deployment {
+                namespace: NAMESPACE.into(),
+                name: workload.spec.name.clone(),
+                strategy: if workload.spec.recreate {
+                    Strategy::Recreate
+                } else {
+                    Strategy::Surges
+                },
+                ..Deployment::default()
+            });
             if workload.spec.daemon_set {
                 self.objects.daemon_sets.push(Pod {
                     name: workload.spec.name.clone(),
@@ -119,6 +141,7 @@ impl World<'_> {
             self.run_controller(w);
         }
         self.schedule();
+        self.start_pods();
         self.count_budgets();
     }
 
@@ -127,9 +150,12 @@ impl World<'_> {
             || Failure::new(FailureKind::NotFound, format!("pod {} is gone", target.id()));
         let pod =
             self.objects.pods.iter_mut().find(|pod| pod.uid == target.uid).ok_or_else(missing)?;
-        let Some(workload) = self.workloads.iter().find(|workload| workload.owns(pod)) else {
+        let Some(workload) = self.workloads.iter().find(|workload| workload.has_made(pod)) else {
             return Ok(());
         };
+        if pod.deletion_timestamp.is_some() {
+            return Ok(());
+        }
         if let Some(budget) =
             self.objects.budgets.iter_mut().find(|budget| budget.name == workload.spec.name)
         {
@@ -141,8 +167,44 @@ impl World<'_> {
             }
             budget.disruptions_allowed -= 1;
         }
+        let was_serving = pod.is_serving();
         pod.deletion_timestamp = Some(self.now + grace.min(workload.spec.stop_time));
+        if !workload.spec.daemon_set {
+            let is_up =
+                self.objects.pods.iter().any(|pod| workload.has_made(pod) && pod.is_serving());
+            self.meter.evictions += 1;
+            self.meter.outages += u64::from(was_serving && !is_up);
+        }
         Ok(())
+    }
+
+    /// Takes the pod out of its ReplicaSet, or with no `release` puts it back.
+    pub fn set_release(&mut self, target: &PodRef, release: Option<&Release>) -> Fallible<()> {
+        let missing =
+            || Failure::new(FailureKind::NotFound, format!("pod {} is gone", target.id()));
+        let pod =
+            self.objects.pods.iter_mut().find(|pod| pod.uid == target.uid).ok_or_else(missing)?;
+        let workload =
+            self.workloads.iter().find(|workload| workload.has_made(pod)).ok_or_else(missing)?;
+        pod.shape = workload.shape.clone();
+        if let Some(release) = release {
+            let shape = Arc::make_mut(&mut pod.shape);
+            shape.labels.remove(TEMPLATE_HASH_LABEL);
+            shape.eviction.release = Some(Box::new(release.clone()));
+        }
+        Ok(())
+    }
+
+    fn start_pods(&mut self) {
+        let bound = self.objects.pods.iter_mut().filter(|pod| pod.node().is_some());
+        for pod in bound.filter(|pod| pod.health == PodHealth::NotStarted) {
+            let workload = self.workloads.iter().find(|workload| workload.has_made(pod));
+            let start_time = workload.map_or(Span::ZERO, |workload| workload.spec.start_time);
+            if *self.ready_at.entry(pod.uid.clone()).or_insert(self.now + start_time) <= self.now {
+                pod.health = PodHealth::Ready;
+                self.ready_at.remove(&pod.uid);
+            }
+        }
     }
 
     fn run_controller(&mut self, w: usize) {
@@ -163,17 +225,22 @@ impl World<'_> {
         } else {
             let wanted =
                 workload.spec.replicas.range(..=elapsed).next_back().map_or(0, |(_, count)| *count);
+            if wanted == 0 && workload.replicas == 0 {
+                return;
+            }
             if std::mem::replace(&mut workload.replicas, wanted) != wanted {
+                self.objects.controllers[w].replicas = Some(wanted as i32);
+                self.objects.deployments[w].replicas = wanted as i32;
                 self.happenings.push(format!(
                     "{} wants {}",
                     workload.spec.name,
                     counted(wanted, "pod")
                 ));
             }
-            // Pending pods go first, then the newest.
+            // Pending pods go first, then those that are not ready, then the newest.
             let mut own: Vec<&mut Pod> =
                 self.objects.pods.iter_mut().filter(|pod| workload.owns(pod)).collect();
-            own.sort_by_key(|pod| pod.node().is_none());
+            own.sort_by_key(|pod| (pod.node().is_none(), pod.health != PodHealth::Ready));
             for pod in own.iter_mut().skip(wanted as usize) {
                 pod.deletion_timestamp = Some(self.now + workload.spec.stop_time);
             }
@@ -189,6 +256,11 @@ impl World<'_> {
                 uid,
                 created: self.now,
                 placement,
+                health: if workload.spec.start_time > Span::ZERO {
+                    PodHealth::NotStarted
+                } else {
+                    PodHealth::Ready
+                },
                 shape: workload.shape.clone(),
                 ..Pod::default()
             });
@@ -203,22 +275,20 @@ impl World<'_> {
                 .is_some_and(|node| node.condition == NodeCondition::Ready)
         };
         let budgets = self.workloads.iter().filter_map(|workload| {
-            let healthy = self
-                .objects
-                .pods
-                .iter()
-                .filter(|pod| workload.owns(pod) && is_healthy(pod))
-                .count() as u32;
-            let allowed = workload
-                .spec
-                .max_unavailable?
-                .saturating_sub(workload.replicas.saturating_sub(healthy));
+            let wanted = workload.replicas.saturating_sub(workload.spec.max_unavailable?);
+            let own = self.objects.pods.iter().filter(|pod| workload.has_made(pod));
+            let healthy = own.filter(|pod| pod.is_serving() && is_healthy(pod)).count() as u32;
+            let allowed = healthy.saturating_sub(wanted);
             Some(Pdb {
                 namespace: NAMESPACE.into(),
                 name: workload.spec.name.clone(),
-                selector: Some(Selector::from_labels(workload.shape.labels.clone())),
+                selector: Some(Selector::from_labels([(
+                    APP_LABEL.to_owned(),
+                    workload.spec.name.clone(),
+                )])),
                 disruptions_allowed: i32::try_from(allowed).unwrap_or(i32::MAX),
                 unready_pods_are_free: false,
+                is_short: healthy < wanted,
             })
         });
         self.objects.budgets = budgets.collect();

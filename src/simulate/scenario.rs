@@ -63,6 +63,8 @@ pub struct GroupSpec {
     pub taints: Vec<Taint>,
     #[serde(default)]
     pub zones: Vec<String>,
+    /// For `--expander=priority`.
+    pub priority: Option<i64>,
     #[serde(default = "usual_boot_time")]
     pub boot_time: Span,
     #[serde(default, deserialize_with = "options")]
@@ -104,6 +106,12 @@ pub struct WorkloadSpec {
     pub one_per_node: bool,
     #[serde(default)]
     pub spread_over_zones: bool,
+    /// Its Deployment's strategy is `Recreate`.
+    #[serde(default)]
+    pub recreate: bool,
+    /// How long a pod takes to get ready once it has a node.
+    #[serde(default)]
+    pub start_time: Span,
     /// How long a pod takes to stop.
     #[serde(default = "usual_stop_time")]
     pub stop_time: Span,
@@ -127,6 +135,8 @@ pub enum FaultKind {
     Unreadable,
     RefusesWrites,
     OutOfStock,
+    /// The cloud takes all the group's machines away, and has no stock.
+    Outage,
     NodesDown,
     MissedPasses,
 }
@@ -178,6 +188,20 @@ impl Scenario {
             &Source::Scenario(self.source.clone()),
         )?;
         layers.settings()
+    }
+
+    /// The text of the priority expander's ConfigMap, if any group has a priority.
+    pub fn priorities(&self) -> Option<String> {
+        let mut patterns: BTreeMap<i64, Vec<String>> = BTreeMap::new();
+        for group in &self.groups {
+            if let Some(priority) = group.priority {
+                patterns
+                    .entry(priority)
+                    .or_default()
+                    .push(format!("^{}$", regex::escape(&group.name)));
+            }
+        }
+        (!patterns.is_empty()).then(|| serde_json::json!(patterns).to_string())
     }
 
     fn check(&self) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::world::World;
-use crate::model::{CANDIDATE_TAINT, NodeCondition, Placement};
+use crate::model::{CANDIDATE_TAINT, CPU, MEMORY, NodeCondition, Placement};
 use crate::scheduling::{ClusterSnapshot, Origin};
 
 impl World<'_> {
@@ -39,12 +39,14 @@ impl World<'_> {
                         && cluster.fits(&state, *slot)
                 });
                 let best = fitting.min_by_key(|slot| {
-                    let requested: i64 =
-                        cluster.pods(*slot).iter().map(|pod| pod.shape.requests.milli_cpu).sum();
-                    (
-                        cluster.node(*slot).has_taint(CANDIDATE_TAINT),
-                        requested.saturating_mul(1000) / cluster.node(*slot).allocatable.milli_cpu,
-                    )
+                    let node = cluster.node(*slot);
+                    let permille = |resource: &str| {
+                        let present = cluster.pods(*slot).iter().copied().chain([&pods[p]]);
+                        let requested: i64 =
+                            present.map(|pod| pod.shape.requests.get(resource)).sum();
+                        requested.saturating_mul(1000) / node.allocatable.get(resource)
+                    };
+                    (node.has_taint(CANDIDATE_TAINT), permille(CPU) + permille(MEMORY))
                 });
                 best.inspect(|slot| cluster.place(&pods[p], *slot))
                     .inspect(|slot| bindings.push((p, names[*slot].clone())))

@@ -10,8 +10,8 @@ use crate::kube::installation::UpstreamAutoscaler;
 use crate::kube::lease::Turn;
 use crate::kube::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason, Span,
-    Timestamp, Workloads,
+    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason,
+    Release, Span, Timestamp, Workloads,
 };
 use crate::pass::{Coordinator, PassNotes};
 use crate::provider::Provider;
@@ -80,6 +80,14 @@ impl Cluster for StandIn<'_> {
     /// A scenario has no policy that could deny it.
     async fn try_evict(&self, _: &PodRef, _: Span) -> Fallible<()> {
         Ok(())
+    }
+
+    async fn release_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()> {
+        self.world.borrow_mut().set_release(pod, Some(release))
+    }
+
+    async fn restore_pod(&self, pod: &PodRef, _: &Release) -> Fallible<()> {
+        self.world.borrow_mut().set_release(pod, None)
     }
 }
 

@@ -5,8 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::timeline::Minute;
 use super::world::World;
-use crate::model::{Span, counted};
+use crate::model::{Price, Span, counted};
+use crate::plan::MoveStage;
 use crate::settings::Settings;
 
 /// Totals over the whole simulation.
@@ -24,6 +26,16 @@ pub struct Summary {
     pub node_hours: f64,
     /// Of the groups that have a price; null if none has.
     pub cost: Option<f64>,
+    /// What those groups cost for an hour at the end.
+    pub final_hourly_cost: Option<Price>,
+    /// DaemonSet pods aside.
+    pub evictions: u64,
+    /// Evictions that left a workload with no ready pod.
+    pub outages: u64,
+    /// Those that finished.
+    pub moves: u64,
+    /// What the finished moves with known prices save for each hour.
+    pub hourly_saving: Price,
 }
 
 /// The running sums.
@@ -32,6 +44,8 @@ pub(super) struct Meter {
     pods_that_waited: u64,
     waited_seconds: i64,
     longest_wait: Span,
+    pub evictions: u64,
+    pub outages: u64,
 }
 
 impl World<'_> {
@@ -50,15 +64,22 @@ impl World<'_> {
 }
 
 impl Summary {
-    pub(super) fn of(world: &World, settings: &Settings) -> Self {
+    pub(super) fn of(world: &World, minutes: &[Minute], settings: &Settings) -> Self {
         let hours = |seconds: i64| seconds as f64 / 3600.0;
         let rounded = |amount: f64| (amount * 100.0).round() / 100.0;
-        let costs = world.groups.iter().filter_map(|group| {
-            Some(
-                settings.for_group(&group.describe()).hourly_price?.as_f64()
-                    * hours(group.machine_seconds),
-            )
-        });
+        let priced = || {
+            world.groups.iter().filter_map(|group| {
+                Some((group, settings.for_group(&group.describe()).hourly_price?))
+            })
+        };
+        let costs = priced().map(|(group, price)| price.as_f64() * hours(group.machine_seconds));
+        let final_costs = priced().map(|(group, price)| price.times(group.target.into()));
+        let moves = || {
+            minutes
+                .iter()
+                .flat_map(|minute| &minute.moves)
+                .filter(|it| it.stage == MoveStage::Finished)
+        };
         let pods: u64 = world.workloads.iter().map(|workload| workload.replicas_made()).sum();
         Self {
             pods,
@@ -69,6 +90,11 @@ impl Summary {
                 world.groups.iter().map(|group| group.machine_seconds).sum(),
             )),
             cost: costs.reduce(|a, b| a + b).map(rounded),
+            final_hourly_cost: priced().next().map(|_| final_costs.sum()),
+            evictions: world.meter.evictions,
+            outages: world.meter.outages,
+            moves: moves().count() as u64,
+            hourly_saving: moves().filter_map(|it| it.hourly_saving).sum(),
         }
     }
 }
@@ -82,6 +108,7 @@ impl fmt::Display for Summary {
             longest_wait_seconds,
             node_hours,
             cost,
+            ..
         } = self;
         write!(f, "{pods_that_waited} of {} waited for a node", counted(*pods, "pod"))?;
         if *pods_that_waited > 0 {
@@ -94,6 +121,18 @@ impl fmt::Display for Summary {
         write!(f, "; {node_hours:.1} node-hours")?;
         if let Some(cost) = cost {
             write!(f, ", costing {cost:.2}")?;
+        }
+        if self.evictions > 0 {
+            write!(f, "; {}", counted(self.evictions, "eviction"))?;
+        }
+        if self.outages > 0 {
+            write!(f, ", of which {} left a workload with no ready pod", self.outages)?;
+        }
+        if self.moves > 0 {
+            write!(f, "; {}", counted(self.moves, "move"))?;
+        }
+        if self.hourly_saving > Price::default() {
+            write!(f, ", saving {} an hour", self.hourly_saving)?;
         }
         Ok(())
     }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{Scenario, Summary};
 use crate::model::{Problem, Timestamp};
-use crate::plan::CostFinding;
-use crate::report::style::{BAD, FAINT, HEADING, PLAIN, paint, section, table};
+use crate::plan::{CostFinding, MoveFinding, MoveStage};
+use crate::report::style::{BAD, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use crate::report::{Action, ActionKind, FORMAT_VERSION, Outcome, Report, Value, text};
 
 const CHART_WIDTH: usize = 72;
@@ -41,6 +41,9 @@ pub struct Minute {
     pub happenings: Vec<String>,
     pub actions: Vec<Action>,
     pub errors: Vec<Problem>,
+    /// Those that have ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<MoveFinding>,
     /// Present where a pass changes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hourly_cost: Option<CostFinding>,
@@ -89,6 +92,7 @@ impl Timeline {
         {
             minute.hourly_cost = Some(cost);
         }
+        minute.moves.extend(report.ended_moves().cloned());
         minute.actions.extend(report.actions);
         for problem in report.errors {
             if !minute.errors.contains(&problem) {
@@ -139,9 +143,13 @@ impl Timeline {
                         if is_resize(action) { format!(" {}", cells[2]) } else { String::new() };
                     (style, format!("{} {}{change}: {}", cells[0], cells[1], cells[3]))
                 });
+            // One that has failed is among the errors.
+            let moves = minute.moves.iter().filter(|it| it.stage != MoveStage::Failed);
+            let moves = moves
+                .map(|it| (GOOD, format!("move {}: {}", it.stage, it.why.message_at(minute.time))));
             let cost = minute.hourly_cost.iter().map(|cost| (FAINT, format!("cost {cost}")));
             for (position, (style, line)) in
-                happenings.chain(errors).chain(actions).chain(cost).enumerate()
+                happenings.chain(moves).chain(errors).chain(actions).chain(cost).enumerate()
             {
                 rows.push((
                     style,

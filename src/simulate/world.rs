@@ -18,6 +18,8 @@ pub(super) struct World<'a> {
     pub nodes: BTreeMap<String, Node>,
     pub workloads: Vec<Workload<'a>>,
     pub objects: Workloads,
+    /// By UID, for the pods that are starting.
+    pub ready_at: BTreeMap<String, Timestamp>,
     /// What has happened since the last sample.
     pub happenings: Vec<String>,
     pub meter: Meter,
@@ -36,7 +38,8 @@ impl<'a> World<'a> {
             groups: scenario.groups.iter().map(CloudGroup::new).collect(),
             nodes: BTreeMap::new(),
             workloads: scenario.workloads.iter().map(Workload::new).collect(),
-            objects: Workloads::default(),
+            objects: Workloads { priorities: scenario.priorities(), ..Workloads::default() },
+            ready_at: BTreeMap::new(),
             happenings: Vec::new(),
             meter: Meter::default(),
             serial: 0,
@@ -134,6 +137,7 @@ fn describe(fault: &Fault) -> String {
                 counted(fault.nodes.unwrap_or(0), "node")
             )
         }
+        FaultKind::Outage => format!("the cloud takes every machine of {group} away"),
         FaultKind::NodesDown => {
             format!("{} of {group} down", counted(fault.nodes.unwrap_or(1), "node"))
         }

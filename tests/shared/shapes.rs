@@ -86,6 +86,7 @@ fn underused_with_pdbs(world: &mut World, scale: usize) {
             selector: own_pods(&pod.shape).selector,
             disruptions_allowed: 2,
             unready_pods_are_free: false,
+            is_short: false,
         });
     }
 }

@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use super::{Remark, Shell};
 use crate::model::{
-    Cause, CommandHint, DeletionMark, Fact, GroupHints, Instance, InstancePhase, Joined, NodeCause,
-    NodeGroup, PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
+    Cause, CommandHint, DO_NOT_DISRUPT, DeletionMark, Fact, GroupHints, Instance, InstancePhase,
+    Joined, NodeCause, NodeGroup, PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target,
+    Why,
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict=true";
@@ -235,6 +236,14 @@ impl Adviser<'_> {
                 "if the pod may be evicted, annotate it as safe to evict",
                 kubectl(&["annotate", "pod", name, "--overwrite", SAFE_TO_EVICT]),
             ),
+            Reason::CannotSurge => Advice::new(
+                "if the workload may be down for a moment, annotate the pod as safe to evict",
+                kubectl(&["annotate", "pod", name, "--overwrite", SAFE_TO_EVICT]),
+            ),
+            Reason::DoNotDisrupt => Advice::new(
+                "if the pod may be moved, remove its do-not-disrupt annotation",
+                kubectl(&["annotate", "pod", name, &format!("{DO_NOT_DISRUPT}-")]),
+            ),
             Reason::DisruptionBudget => Advice::new(
                 "relax the PodDisruptionBudget, or run more healthy replicas",
                 kubectl(&["get", "poddisruptionbudgets"]),
@@ -271,6 +280,13 @@ fn general(reason: Reason) -> Option<&'static str> {
         Reason::ScaleDownDisabled => "set --scale-down-enabled=true",
         Reason::UnreadyKept => "fix the node, or set --scale-down-unready-enabled=true",
         Reason::AwaitingCompletion => "wait for the pod to finish",
+        Reason::NoSaving => "lower --replace-min-saving, or add a group with cheaper nodes",
+        Reason::NoPrice => "set the group's hourly-price",
+        Reason::NodeTooYoung => "wait, or shorten --replace-min-node-age",
+        Reason::DoNotDisrupt => "if the node may be replaced, remove the do-not-disrupt annotation",
+        Reason::WorkloadRollout => "wait for the rollout to finish, or undo it",
+        Reason::ReplaceBudget => "wait, or raise --replace-budget and --max-scale-down-parallelism",
+        Reason::AwaitingSuccessor => "wait, or find out why the successor is not ready",
         Reason::TooFewReplicas => "add replicas, or lower --min-replica-count",
         Reason::DisruptionBudget | Reason::DrainTimedOut => {
             "relax the PodDisruptionBudget, or run more healthy replicas"

@@ -194,6 +194,7 @@ fn settings(in_force: Option<&GroupSettings>, layers: &Layers) -> Vec<Setting> {
     let own = overrides.iter().map(|(&name, (value, source))| {
         let source = match source {
             GroupSource::Own => "the group's annotation or tag".into(),
+            GroupSource::ListPrice => "the cloud's price list".into(),
             GroupSource::Entry(number) => {
                 format!("entry {number} of groups in {}", layers.groups().1)
             }

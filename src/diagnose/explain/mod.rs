@@ -93,7 +93,7 @@ impl Case<'_> {
         trace
     }
 
-    fn remark(&self, target: Target, why: Why) -> Remark {
+    pub(super) fn remark(&self, target: Target, why: Why) -> Remark {
         Adviser { snapshot: self.snapshot, shell: self.shell }.remark(target, why)
     }
 }

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Case, Detail, Explanation, Remark, distinct, quantities};
-use crate::model::{Cause, EvictionBlocker, Pod, Price, Reason, Resources, Target, Timestamp, Why};
+use crate::model::{Cause, Pod, Price, Reason, Resources, Target, Timestamp, Why};
 use crate::plan::drainability::{DrainRules, Drainability};
-use crate::plan::{GroupFinding, NodeFinding, NodeReadiness, Subject};
+use crate::plan::{GroupFinding, MoveFinding, MoveStage, NodeFinding, NodeReadiness, Subject};
 use crate::settings::suggestion;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -26,6 +26,15 @@ pub struct NodeDetail {
     pub allocatable: BTreeMap<String, String>,
     /// The pods that a drain would evict, each as `namespace/name`.
     pub pods_to_evict: Vec<String>,
+    pub age_seconds: i64,
+    /// The requested share of its fullest resource, as scale-down counts it.
+    pub utilization: f64,
+    /// The move that it is an old node of.
+    #[serde(rename = "move", skip_serializing_if = "Option::is_none")]
+    pub its_move: Option<Box<MoveFinding>>,
+    /// Why it is not replaced, where `--replace-nodes` is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_replaced: Option<Box<Remark>>,
 }
 
 pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
@@ -57,9 +66,23 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
 
     let is_going = finding.standing == NodeReadiness::Leaving
         || plan.drains.iter().any(|drain| drain.node == name);
-    let budgets = to_evict.iter().filter_map(|pod| spent_budget(pod, &rules, case));
-    let blockers =
-        if is_going { budgets.collect() } else { blockers(finding, budgets.collect(), case) };
+    let budgets = to_evict
+        .iter()
+        .filter_map(|pod| Some(case.remark(Target::Pod(pod.id()), rules.check_pdb(pod).err()?)));
+    let its_move = plan.moves.iter().find(|it| it.nodes.iter().any(|old| old == name));
+    let (blockers, not_replaced) = if is_going || its_move.is_some_and(|it| it.since.is_some()) {
+        (budgets.collect(), None)
+    } else {
+        let trace = case.trace(Subject::Node(name.to_owned()));
+        (blockers(finding, trace.unremovable_reasons, budgets.collect(), case), trace.not_replaced)
+    };
+    let not_replaced = match its_move {
+        Some(blocked) if blocked.stage == MoveStage::Blocked => {
+            Some(case.remark(blocked.target(), blocked.why.clone()))
+        }
+        Some(_) => None,
+        None => not_replaced.map(|why| case.remark(subject_of(&why, name), why)),
+    };
     Ok(Explanation {
         target: Target::Node(name.to_owned()),
         verdict: finding.why.clone(),
@@ -74,6 +97,10 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
             requested: quantities(&requested),
             allocatable: quantities(&node.allocatable),
             pods_to_evict: to_evict.iter().map(|pod| pod.id()).collect(),
+            age_seconds: finding.age_seconds,
+            utilization: finding.utilization,
+            its_move: its_move.cloned().map(Box::new),
+            not_replaced: not_replaced.map(Box::new),
         }),
     })
 }
@@ -82,8 +109,19 @@ fn group_of<'a>(node: &NodeFinding, case: Case<'a>) -> Option<&'a GroupFinding> 
     case.plan.groups.iter().find(|group| Some(&group.name) == node.group.as_ref())
 }
 
-fn blockers(finding: &NodeFinding, budgets: Vec<Remark>, case: Case) -> Vec<Remark> {
-    let mut traced = case.trace(Subject::Node(finding.name.clone())).unremovable_reasons;
+fn subject_of(why: &Why, node: &str) -> Target {
+    match why.cause() {
+        Cause::Eviction { pod, .. } => Target::Pod(pod.clone()),
+        _ => Target::Node(node.to_owned()),
+    }
+}
+
+fn blockers(
+    finding: &NodeFinding,
+    mut traced: Vec<Why>,
+    budgets: Vec<Remark>,
+    case: Case,
+) -> Vec<Remark> {
     // A timer that is not running has no end to name.
     traced.retain(|why| why.reason != Reason::Unneeded || finding.unneeded_since.is_some());
     let of_group = group_of(finding, case).and_then(|group| group.scale_down_blocked.clone());
@@ -109,18 +147,4 @@ fn blockers(finding: &NodeFinding, budgets: Vec<Remark>, case: Case) -> Vec<Rema
     let position = if finding.why.reason == Reason::DisruptionBudget { 0 } else { blockers.len() };
     blockers.splice(position..position, budgets);
     blockers
-}
-
-fn spent_budget(pod: &Pod, rules: &DrainRules, case: Case) -> Option<Remark> {
-    let why = match rules.pdb_to_charge(pod) {
-        Err(why) => why,
-        Ok(position) => {
-            let pdb = &case.snapshot.workloads.budgets[position?];
-            if pdb.disruptions_allowed > 0 {
-                return None;
-            }
-            EvictionBlocker::PdbExhausted { pdb: format!("{}/{}", pdb.namespace, pdb.name) }.of(pod)
-        }
-    };
-    Some(case.remark(Target::Pod(pod.id()), why))
 }

@@ -12,8 +12,11 @@ use serde::Serialize;
 pub use crate::model::{Installation, Job, LockHold};
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
-use crate::model::{Change, DiagnosisCause, Problem, Reason, Snapshot, Target, Timestamp, Why};
-use crate::plan::{GroupAction, MarkAction, Plan};
+use crate::model::{
+    Change, DiagnosisCause, MoveCause, Problem, Reason, ReplaceReason, Snapshot, Target, Timestamp,
+    Why,
+};
+use crate::plan::{GroupAction, MarkAction, MoveStage, Plan, Restore};
 use crate::settings::Settings;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -47,6 +50,7 @@ pub enum Severity {
 pub enum Step {
     Group(Box<GroupAction>),
     Node(MarkAction),
+    Restore(Box<Restore>),
     FreeLock(LockHold),
     ForgetLastPass,
     ResumeCronJob,
@@ -102,6 +106,7 @@ pub fn examine(
         diagnoser.examine_groups(&repairs),
         diagnoser.examine_nodes(&repairs),
         diagnoser.examine_pods(&repairs.plan),
+        diagnoser.examine_moves(plan),
     ]
     .concat();
     findings.retain(|finding| match &finding.target {
@@ -124,6 +129,7 @@ pub fn as_plan<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Plan {
         match &finding.step {
             Some(Step::Group(action)) => plan.group_actions.push((**action).clone()),
             Some(Step::Node(action)) => plan.mark_actions.push(action.clone()),
+            Some(Step::Restore(restore)) => plan.restores.push((**restore).clone()),
             _ => {}
         }
     }
@@ -174,6 +180,29 @@ impl Diagnoser<'_> {
             )
         });
         none.into_iter().chain(problems.map(|problem| self.of_problem(problem))).collect()
+    }
+
+    /// The moves that a maximum or a limit leaves no room for, once for each group.
+    fn examine_moves(&self, plan: &Plan) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = Vec::new();
+        for it in plan.moves.iter().filter(|it| it.stage == MoveStage::Blocked) {
+            let lacks_room =
+                matches!(it.why.reason, Reason::AtMaximum | Reason::ClusterLimit | Reason::Quota);
+            if lacks_room && findings.iter().all(|told| told.target != it.target()) {
+                let why = MoveCause::Blocked {
+                    nodes: it.nodes.clone(),
+                    reason: it.kind,
+                    obstacle: it.why.clone(),
+                };
+                let severity = if it.kind == ReplaceReason::Expired {
+                    Severity::Warning
+                } else {
+                    Severity::Note
+                };
+                findings.push(self.finding(severity, it.target(), why.into()));
+            }
+        }
+        findings
     }
 
     /// The pods that no repair helps.

@@ -3,7 +3,8 @@
 use super::overrides::RepairPlan;
 use super::{Diagnoser, Finding, Severity, Step};
 use crate::model::{
-    CLOCK_SLACK, DELETION_TAINT, DiagnosisCause, Marks, Node, Reason, Span, Target, Timestamp, Why,
+    CLOCK_SLACK, Cause, DELETION_TAINT, DiagnosisCause, Marks, Node, NodeCause, Reason, Span,
+    Target, Timestamp, Why,
 };
 use crate::plan::{MarkAction, NodeReadiness, NodeStage};
 
@@ -17,11 +18,24 @@ impl Diagnoser<'_> {
             .iter()
             .filter(|action| !repairs.running_drains.contains(&action.node))
             .filter(|action| {
-                action.before == NodeStage::Draining || action.why.reason == Reason::StateDamaged
+                action.before == NodeStage::Draining
+                    || action.why.reason == Reason::StateDamaged
+                    || *action.why.cause() == Cause::Node(NodeCause::AbandonedMove)
             });
         let mut findings: Vec<Finding> = releases
             .filter_map(|action| Some(self.examine_marks(node(&action.node)?, action)))
             .collect();
+        let restores = plan
+            .restores
+            .iter()
+            .filter(|it| it.eviction.is_none() && !repairs.running_drains.contains(&it.node));
+        findings.extend(restores.map(|restore| {
+            Finding::new(Severity::Warning, Target::Pod(restore.pod.id()), restore.why.clone())
+                .repaired_by(
+                    "put the pod back into its ReplicaSet",
+                    Step::Restore(Box::new(restore.clone())),
+                )
+        }));
 
         let is_told = |findings: &[Finding], target: &Target, why: &Why| {
             findings.iter().any(|told| {
@@ -72,6 +86,7 @@ impl Diagnoser<'_> {
             (true, true) => "lift its deletion taint and its cordon",
             (true, false) => "lift its deletion taint",
             (false, true) => "lift its cordon",
+            (false, false) if node.replacing().is_some() => "lift its taints",
             (false, false) => "clear its state",
         };
         let step = Step::Node(MarkAction { marks: Marks::default(), ..action.clone() });

@@ -1,7 +1,9 @@
 //! Nodes.
 
 use super::{Metadata, Quantities, Time, non_empty, resources};
-use crate::model::{self, Effect, Format, NodeCondition, NodeState, SCALE_DOWN_DISABLED, Stored};
+use crate::model::{
+    self, DO_NOT_DISRUPT, Effect, Format, NodeCondition, NodeState, SCALE_DOWN_DISABLED, Stored,
+};
 
 const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 const UNREADY_TAINTS: [&str; 4] = [
@@ -91,6 +93,9 @@ impl Node {
             condition,
             scale_down_disabled: metadata
                 .annotation(SCALE_DOWN_DISABLED)
+                .is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            do_not_disrupt: metadata
+                .annotation(DO_NOT_DISRUPT)
                 .is_some_and(|value| value.eq_ignore_ascii_case("true")),
             deletion_delayed_by: metadata
                 .annotations

@@ -10,8 +10,8 @@ use super::pod_rules::{Affinity, SpreadConstraint, Toleration, rules};
 use super::storage::{AzureDisk, DiskSource, GceDisk};
 use super::{Metadata, Quantities, Time, non_empty, or_default};
 use crate::model::{
-    self, DEFAULT_SCHEDULER, EvictionTraits, Labels, Owner, Placement, PodHealth, PodShape, Role,
-    SafeToEvict,
+    self, DEFAULT_SCHEDULER, DO_NOT_DISRUPT, DoNotDisrupt, EvictionTraits, Format, Labels, Owner,
+    Placement, PodHealth, PodShape, Release, Role, SafeToEvict, Span, Stored, TEMPLATE_HASH_LABEL,
 };
 
 macro_rules! upstream_key {
@@ -55,6 +55,7 @@ messages! {
     pub(super) struct Status {
         phase: String = [string, tag = "1"],
         conditions: Vec<Condition> = [message, repeated, tag = "2"],
+        start_time: Option<Time> = [message, optional, tag = "7"],
         pub container_statuses: Vec<ContainerStatus> = [message, repeated, tag = "8"],
         pub init_container_statuses: Vec<ContainerStatus> = [message, repeated, tag = "10"],
         nominated_node_name: String = [string, tag = "11"],
@@ -195,7 +196,14 @@ impl Pod {
         let controller = std::mem::take(&mut metadata.owner_references)
             .into_iter()
             .find(|owner| owner.controller);
-        let owner = controller.map(|owner| Owner { kind: owner.kind, name: owner.name });
+        // A pod that waits for its successor still counts as its ReplicaSet's.
+        let released_by = |release: &Release| Owner {
+            kind: "ReplicaSet".into(),
+            name: release.replica_set.clone(),
+        };
+        let owner = controller
+            .map(|owner| Owner { kind: owner.kind, name: owner.name })
+            .or(eviction.release.as_deref().map(released_by));
         let role = match &owner {
             _ if metadata.annotations.contains_key("kubernetes.io/config.mirror") => Role::Mirror,
             _ if metadata.annotation(upstream_key!("daemonset-pod")) == Some("true") => {
@@ -255,6 +263,30 @@ impl Pod {
             evict_daemon: annotation(upstream_key!("enable-ds-eviction"))
                 .map(|value| value == "true"),
             grace_seconds: self.spec.termination_grace_period_seconds,
+            do_not_disrupt: self.do_not_disrupt(),
+            release: self.release().map(Box::new),
+        }
+    }
+
+    /// As in Karpenter, a duration counts from the pod's start, and any other value protects nothing.
+    fn do_not_disrupt(&self) -> Option<DoNotDisrupt> {
+        let value = self.metadata.annotation(DO_NOT_DISRUPT)?.trim();
+        if value.eq_ignore_ascii_case("true") {
+            return Some(DoNotDisrupt::Always);
+        }
+        let length = value.parse::<Span>().ok().filter(|length| *length > Span::ZERO)?;
+        Some(match self.status.start_time {
+            Some(start) => DoNotDisrupt::Until(start.into_model() + length),
+            None => DoNotDisrupt::Always,
+        })
+    }
+
+    fn release(&self) -> Option<Release> {
+        match Stored::decode(self.metadata.annotation(Release::ANNOTATION)) {
+            Stored::Valid(release) if !self.metadata.labels.contains_key(TEMPLATE_HASH_LABEL) => {
+                Some(release)
+            }
+            _ => None,
         }
     }
 }

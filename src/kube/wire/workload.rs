@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::pod::{Pod, Spec};
-use super::{LabelSelector, Metadata};
-use crate::model::{self, Controller, Labels, Owner, PodShape, Role};
+use super::{LabelSelector, Metadata, Quantity};
+use crate::model::{self, Controller, Labels, Owner, PodShape, Role, Strategy};
 
 messages! {
     pub struct Named {
@@ -18,6 +18,25 @@ messages! {
 
     struct ReplicatedSpec {
         replicas: Option<i32> = [int32, optional, tag = "1"],
+    }
+
+    pub struct Deployment {
+        metadata: Metadata = [message, required, tag = "1"],
+        spec: DeploymentSpec = [message, required, tag = "2"],
+    }
+
+    struct DeploymentSpec {
+        replicas: Option<i32> = [int32, optional, tag = "1"],
+        strategy: DeploymentStrategy = [message, required, tag = "4"],
+    }
+
+    struct DeploymentStrategy {
+        r#type: String = [string, tag = "1"],
+        rolling_update: Option<RollingUpdate> = [message, optional, tag = "2"],
+    }
+
+    struct RollingUpdate {
+        max_surge: Option<IntOrString> = [message, optional, tag = "2"],
     }
 
     pub struct DaemonSet {
@@ -52,12 +71,35 @@ messages! {
     }
 }
 
+#[derive(Clone, PartialEq, prost::Message, serde::Deserialize)]
+#[serde(from = "Quantity")]
+struct IntOrString {
+    #[prost(int32, tag = "2")]
+    number: i32,
+    #[prost(string, tag = "3")]
+    text: String,
+}
+
+impl From<Quantity> for IntOrString {
+    fn from(Quantity { text }: Quantity) -> Self {
+        Self { number: 0, text }
+    }
+}
+
+impl IntOrString {
+    fn is_zero(&self) -> bool {
+        self.number == 0 && matches!(self.text.as_str(), "" | "0" | "0%")
+    }
+}
+
 fn controller(metadata: Metadata, kind: &str, replicas: Option<i32>) -> Option<Controller> {
+    let deployment = metadata.owner("Deployment").map(str::to_owned);
     let owner = Owner { kind: kind.to_owned(), name: metadata.name };
     metadata.deletion_timestamp.is_none().then_some(Controller {
         namespace: metadata.namespace,
         owner,
         replicas,
+        deployment,
     })
 }
 
@@ -74,6 +116,22 @@ impl Named {
 impl Replicated {
     pub fn into_model(self, kind: &str) -> Option<Controller> {
         controller(self.metadata, kind, self.spec.replicas)
+    }
+}
+
+impl Deployment {
+    pub fn into_model(self) -> Option<model::Deployment> {
+        let Self { metadata, spec: DeploymentSpec { replicas, strategy } } = self;
+        let max_surge = strategy.rolling_update.and_then(|update| update.max_surge);
+        let strategy = if strategy.r#type == "Recreate" {
+            Strategy::Recreate
+        } else if max_surge.is_some_and(|surge| surge.is_zero()) {
+            Strategy::NoSurge
+        } else {
+            Strategy::Surges
+        };
+        let Metadata { namespace, name, uid, .. } = metadata;
+        Some(model::Deployment { namespace, name, uid, replicas: replicas.unwrap_or(1), strategy })
     }
 }
 
@@ -108,6 +166,7 @@ impl Pdb {
             selector: spec.selector.map(LabelSelector::into_model),
             disruptions_allowed: status.disruptions_allowed,
             unready_pods_are_free: is_met || spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+            is_short: status.current_healthy < status.desired_healthy,
         })
     }
 }

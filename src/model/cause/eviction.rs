@@ -1,7 +1,9 @@
 //! Why a pod keeps its node from being drained.
 
 use super::Cause;
-use crate::model::{Owner, Pod, Reason, SAFE_TO_EVICT, TimeStyle, Timestamp, Why};
+use crate::model::{
+    DO_NOT_DISRUPT, DoNotDisrupt, Owner, Pod, Reason, SAFE_TO_EVICT, TimeStyle, Timestamp, Why,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum EvictionBlocker {
@@ -42,6 +44,28 @@ pub enum EvictionBlocker {
     PdbExhausted {
         pdb: String,
     },
+    DoNotDisrupt(DoNotDisrupt),
+    /// Like `Deployment web`.
+    Rollout {
+        workload: String,
+    },
+    CannotSurge {
+        deployment: String,
+        obstacle: SurgeObstacle,
+    },
+}
+
+/// Why two copies of a pod cannot run side by side.
+#[derive(Debug, Clone, PartialEq)]
+pub enum SurgeObstacle {
+    Recreate,
+    NoSurge,
+    /// A PersistentVolumeClaim or a disk that only one node or pod can mount.
+    Volume(String),
+    Rollout,
+    DeploymentNotRead,
+    NoTemplateHash,
+    NoRoomBeside,
 }
 
 impl EvictionBlocker {
@@ -63,6 +87,11 @@ impl EvictionBlocker {
             Self::MustComplete | Self::LongGracePeriod { .. } => Reason::AwaitingCompletion,
             Self::OutlastsDrain { .. } => Reason::DrainTimedOut,
             Self::TwoPdbs { .. } | Self::PdbExhausted { .. } => Reason::DisruptionBudget,
+            Self::DoNotDisrupt(_) => Reason::DoNotDisrupt,
+            Self::Rollout { .. } | Self::CannotSurge { obstacle: SurgeObstacle::Rollout, .. } => {
+                Reason::WorkloadRollout
+            }
+            Self::CannotSurge { .. } => Reason::CannotSurge,
         }
     }
 
@@ -113,6 +142,31 @@ impl EvictionBlocker {
             Self::PdbExhausted { pdb } => {
                 format!("is under the PodDisruptionBudget {pdb}, which allows 0 more disruptions")
             }
+            Self::DoNotDisrupt(DoNotDisrupt::Always) => format!("is annotated {DO_NOT_DISRUPT}"),
+            Self::DoNotDisrupt(DoNotDisrupt::Until(until)) => {
+                format!("is annotated {DO_NOT_DISRUPT}, which holds {}", time.until(*until))
+            }
+            Self::Rollout { workload } => {
+                format!("belongs to {workload}, which is being rolled out")
+            }
+            Self::CannotSurge { deployment, obstacle } => format!(
+                "is the only replica of Deployment {deployment}, and --drain-surge cannot start a second: {}",
+                obstacle.describe()
+            ),
+        }
+    }
+}
+
+impl SurgeObstacle {
+    fn describe(&self) -> String {
+        match self {
+            Self::Recreate => "the Deployment's strategy is Recreate".into(),
+            Self::NoSurge => "the Deployment's maxSurge is 0".into(),
+            Self::Volume(name) => format!("its volume {name} is ReadWriteOnce"),
+            Self::Rollout => "the Deployment is being rolled out".into(),
+            Self::DeploymentNotRead => "the Deployment was not read".into(),
+            Self::NoTemplateHash => "the pod has no pod-template-hash label".into(),
+            Self::NoRoomBeside => "no other node takes a copy while this one runs".into(),
         }
     }
 }

@@ -35,6 +35,11 @@ pub enum GroupCause {
         max: Bound,
         deleting: u32,
     },
+    /// The maximum allows some more nodes, but too few.
+    NearMaximum {
+        max: Bound,
+        room: u32,
+    },
     AtMinimum(Bound),
     StaysBelowMinimum {
         min: u32,
@@ -135,7 +140,9 @@ impl GroupCause {
                 Reason::Unhealthy
             }
             Self::NoNodeTemplate { .. } => Reason::NoNodeShape,
-            Self::AtMaximum { max, .. } => max.reason_or(Reason::AtMaximum),
+            Self::AtMaximum { max, .. } | Self::NearMaximum { max, .. } => {
+                max.reason_or(Reason::AtMaximum)
+            }
             Self::AtMinimum(min) => min.reason_or(Reason::AtMinimum),
             Self::StaysBelowMinimum { obstacle, .. } => obstacle.reason,
             Self::AtLimit(Limit::Quota { .. }) | Self::HeadroomYields(Limit::Quota { .. }) => {
@@ -187,6 +194,9 @@ impl GroupCause {
                     counted(*deleting, "machine"),
                     max.describe()
                 )
+            }
+            Self::NearMaximum { max, room } => {
+                format!("the group's maximum of {} leaves room for only {}", max.describe(), counted(*room, "more node"))
             }
             Self::AtMinimum(min) => format!("the group must keep its minimum of {}", min.describe()),
             Self::StaysBelowMinimum { min, obstacle } => {

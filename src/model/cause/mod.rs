@@ -7,6 +7,7 @@ mod node;
 mod pending_pod;
 mod planning_budget;
 mod recovery;
+mod replacement;
 
 pub use diagnosis::*;
 pub use eviction::*;
@@ -15,6 +16,7 @@ pub use node::*;
 pub use pending_pod::*;
 pub use planning_budget::*;
 pub use recovery::*;
+pub use replacement::*;
 
 use super::{Fact, Reason, TimeStyle};
 
@@ -29,6 +31,7 @@ pub enum Cause {
     PendingPod(PendingPodCause),
     Group(GroupCause),
     Recovery(RecoveryCause),
+    Move(MoveCause),
     Budget(BudgetCause),
     Diagnosis(DiagnosisCause),
     /// In the words of a provider, a server, a parser or the scheduler's filters.
@@ -47,6 +50,7 @@ impl Cause {
             Self::PendingPod(cause) => cause.reason(),
             Self::Group(cause) => cause.reason(),
             Self::Recovery(cause) => cause.reason(),
+            Self::Move(cause) => cause.reason(),
             Self::Budget(_) => Reason::PlanningBudget,
             Self::Diagnosis(cause) => cause.reason(),
             Self::Reported { reason, .. } => *reason,
@@ -60,6 +64,7 @@ impl Cause {
             Self::PendingPod(cause) => cause.describe(time),
             Self::Group(cause) => cause.describe(time),
             Self::Recovery(cause) => cause.describe(time),
+            Self::Move(cause) => cause.describe(time),
             Self::Budget(cause) => cause.describe(),
             Self::Diagnosis(cause) => cause.describe(time),
             Self::Reported { message, .. } => message.clone(),
@@ -88,6 +93,12 @@ impl From<GroupCause> for Cause {
 impl From<RecoveryCause> for Cause {
     fn from(cause: RecoveryCause) -> Self {
         Self::Recovery(cause)
+    }
+}
+
+impl From<MoveCause> for Cause {
+    fn from(cause: MoveCause) -> Self {
+        Self::Move(cause)
     }
 }
 

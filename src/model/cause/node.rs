@@ -29,6 +29,7 @@ pub enum NodeCause {
     AbandonedDrain {
         since: Timestamp,
     },
+    AbandonedMove,
     PassedOver,
 
     ScaleDownOff,
@@ -112,6 +113,24 @@ pub enum NodeCause {
         since: Timestamp,
         pods_left: u32,
     },
+    AwaitsSuccessors {
+        pods: Vec<String>,
+        until: Timestamp,
+    },
+    SuccessorTimedOut {
+        pod: String,
+        waited: Span,
+    },
+    /// The pod's ReplicaSet has been scaled to 0 or deleted.
+    SuccessorNotWanted {
+        pod: String,
+    },
+    RestoresPod {
+        pod: String,
+    },
+    EvictsOrphan {
+        pod: String,
+    },
     PodsDidNotStop {
         pods: Vec<String>,
     },
@@ -127,7 +146,7 @@ pub enum NodeCause {
 }
 
 /// How full a node is.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Utilization {
     /// Of the fullest resource that counts.
     pub share: f64,
@@ -156,6 +175,7 @@ impl NodeCause {
             Self::RemovalInterrupted
             | Self::LeftoverTaint
             | Self::LeftoverCordon { .. }
+            | Self::AbandonedMove
             | Self::AbandonedDrain { .. } => Reason::LeftoverMark,
             Self::PassedOver => Reason::WrongNodeRemoved,
             Self::ScaleDownOff | Self::AnnotatedScaleDownDisabled => Reason::ScaleDownDisabled,
@@ -181,7 +201,11 @@ impl NodeCause {
             Self::Cooldown { .. } => Reason::Cooldown,
             Self::ParallelismLimit { .. } | Self::DrainsAlone => Reason::ParallelismLimit,
             Self::Draining { .. } => Reason::Draining,
-            Self::PodsDidNotStop { .. }
+            Self::AwaitsSuccessors { .. } => Reason::AwaitingSuccessor,
+            Self::SuccessorNotWanted { .. } => Reason::WorkloadRollout,
+            Self::RestoresPod { .. } | Self::EvictsOrphan { .. } => Reason::LeftoverMark,
+            Self::SuccessorTimedOut { .. }
+            | Self::PodsDidNotStop { .. }
             | Self::EvictionTimedOut { .. }
             | Self::RemovalTimedOut { .. } => Reason::DrainTimedOut,
         }
@@ -203,6 +227,7 @@ impl NodeCause {
                 "the node had a leftover deletion taint, and nothing says who cordoned it; if nobody did, run: kubectl uncordon {node}"
             ),
             Self::AbandonedDrain { since } => format!("the node's drain began {}, and no pass is running to finish it", time.at(*since)),
+            Self::AbandonedMove => "the node is marked for replacement, and no pass is running to replace it".into(),
             Self::PassedOver => "the node takes no pods, and the provider deleted another node in its place; delete it at the provider".into(),
 
             Self::ScaleDownOff => "scale-down is off: --scale-down-enabled is false".into(),
@@ -245,6 +270,11 @@ impl NodeCause {
             Self::DrainsAlone => "the node waits for other drains to finish: a workload that an earlier drain left pending is moved alone".into(),
 
             Self::Draining { since, pods_left } => format!("the node's drain began {}, with {} still to evict", time.at(*since), counted(*pods_left, "pod")),
+            Self::AwaitsSuccessors { pods, until } => format!("no pod is evicted before a successor of {} is ready; the drain waits {}", listed(pods), time.until(*until)),
+            Self::SuccessorTimedOut { pod, waited } => format!("no successor of pod {pod} became ready within {waited}"),
+            Self::SuccessorNotWanted { pod } => format!("the ReplicaSet of pod {pod} was scaled down while the pod waited for its successor"),
+            Self::RestoresPod { pod } => format!("pod {pod} goes back into its ReplicaSet, as no drain needs its successor"),
+            Self::EvictsOrphan { pod } => format!("pod {pod} waited for a successor, and its ReplicaSet has been deleted since"),
             Self::PodsDidNotStop { pods } => format!("{} did not stop in time, so the node is removed without waiting longer", listed(pods)),
             Self::EvictionTimedOut { pod, waited, pdb } => {
                 let pdb = pdb.as_ref().map(|pdb| format!("; its PodDisruptionBudget is {pdb}")).unwrap_or_default();

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AntiFlapping, Cooldowns, Deletion, Format, Provisioning, TemplateCache, Unregistered};
+use super::{
+    AntiFlapping, Cooldowns, Deletion, Format, Move, Moves, Provisioning, TemplateCache,
+    Unregistered,
+};
 use crate::model::{CLOCK_SLACK, Change, NodeGroup, Timestamp, is_default};
 
 /// Kubernetes allows 256 KiB for all annotations of an object. A removal adds its own lists to
@@ -23,6 +26,8 @@ pub struct GroupState {
     pub anti_flapping: AntiFlapping,
     #[serde(flatten)]
     pub template_cache: TemplateCache,
+    #[serde(flatten)]
+    pub moves: Moves,
     /// Means nothing. Changing it moves the group's revision, so that a write still on its way
     /// fails.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -65,6 +70,23 @@ impl GroupState {
         state
     }
 
+    /// The same, for a change that begins these moves. Their new nodes are no sign of demand, and
+    /// start no delay of scale-down.
+    pub fn recording_moves(
+        &self,
+        moves: &[Move],
+        change: &Change,
+        group: &NodeGroup,
+        now: Timestamp,
+    ) -> Self {
+        let mut state = self.recording(change, group, now);
+        if !moves.is_empty() {
+            state.moves.begin(moves);
+            state.cooldowns = self.cooldowns.clone();
+        }
+        state
+    }
+
     /// Returns this state, made to differ from what the group has stored: the API server skips a
     /// write that does not.
     pub fn fenced(&self, group: &NodeGroup) -> Self {
@@ -78,7 +100,8 @@ impl GroupState {
             .chain(self.unregistered.dates())
             .chain(self.deletion.dates())
             .chain(self.cooldowns.dates())
-            .chain(self.anti_flapping.dates());
+            .chain(self.anti_flapping.dates())
+            .chain(self.moves.dates());
         let mut latest = None;
         for date in dates {
             if *date > now + CLOCK_SLACK {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Format, Reason, Timestamp, is_default};
+use crate::model::{Format, Reason, ReplaceReason, Timestamp, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -13,6 +13,17 @@ pub struct NodeState {
     pub unneeded_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub removal: Option<Removal>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replacing: Option<Replacing>,
+}
+
+/// The node is to be replaced, and is not being drained yet.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Replacing {
+    pub since: Timestamp,
+    /// It takes no new pods while its jobs finish.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closed: bool,
 }
 
 impl Format for NodeState {
@@ -44,6 +55,8 @@ pub enum RemovalCause {
     Empty,
     Underutilized,
     Unready,
+    #[serde(untagged)]
+    Replaced(ReplaceReason),
 }
 
 impl RemovalCause {
@@ -52,13 +65,25 @@ impl RemovalCause {
             Self::Empty => Reason::Empty,
             Self::Underutilized => Reason::Underutilized,
             Self::Unready => Reason::Unready,
+            Self::Replaced(reason) => reason.reason(),
         }
+    }
+
+    pub fn is_replacement(self) -> bool {
+        matches!(self, Self::Replaced(_))
+    }
+
+    /// Whether the node was ready, and may have had pods to move, when its drain began.
+    pub fn is_of_working_node(self) -> bool {
+        matches!(self, Self::Underutilized | Self::Replaced(_))
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RemovalPhase {
+    /// No pod is evicted until some pods have a ready successor.
+    Surging,
     Draining,
     /// Drained, and waiting for a `delay-deletion` annotation to go.
     Delayed,

@@ -61,6 +61,12 @@ pub struct Tally {
     pub scale_ups_refused: u64,
     pub scale_ups_failed: u64,
     pub scale_ups_timed_out: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub removed_replaced: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub moves_finished: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub moves_failed: u64,
 }
 
 impl Format for PassRecord {

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use super::{Error, Frontend, Request};
 use crate::apply::Environment;
 use crate::input;
-use crate::kube::LiveCluster;
 use crate::kube::api::Api;
 use crate::kube::installation::InstallationClient;
+use crate::kube::{LiveCluster, Need};
 use crate::model::{INSTALLATION, Pod};
 use crate::offline::dump::Dump;
 use crate::provider::Provider;
@@ -90,6 +90,7 @@ impl<'a> Session<'a> {
         LiveCluster {
             api: &self.api,
             priorities_namespace: needs_priorities.then_some(self.settings.namespace.0.as_str()),
+            deployments: if self.settings.drain_surge { Need::Required } else { Need::None },
             own_pod: self.own_pod.clone(),
             on_pods: &self.on_pods,
         }

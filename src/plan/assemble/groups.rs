@@ -1,6 +1,7 @@
 //! The writes to a group, and the finding about it.
 
-use crate::model::{Change, GroupCause, GroupState, Stored, Timestamp, Why};
+use crate::model::{Change, GroupCause, GroupState, MoveCause, Stored, Timestamp, Why};
+use crate::plan::disruption::BegunMoves;
 use crate::plan::provision::Increase;
 use crate::plan::state::{GroupStatus, NextState};
 use crate::plan::{BackoffFinding, GroupAction, GroupFinding, ScheduleFinding};
@@ -9,6 +10,7 @@ pub(super) fn actions(
     group: &GroupStatus,
     next: &NextState,
     increase: Option<Increase>,
+    begun: Option<BegunMoves>,
     has_marked_nodes: bool,
 ) -> Vec<GroupAction> {
     // The last node's shape rides along with other writes and never causes one.
@@ -24,6 +26,7 @@ pub(super) fn actions(
         state: state.clone(),
         why,
         pods: Vec::new(),
+        moves: Vec::new(),
     };
     let is_stored = match &group.group.state {
         Stored::Valid(stored) => *stored == next.state,
@@ -44,6 +47,13 @@ pub(super) fn actions(
         actions.push(GroupAction { pods, ..action(Change::Increase { to }, why) });
     } else if let Some((change, why)) = group.undo.clone() {
         actions.push(action(change, why));
+    } else if let Some(begun) = begun {
+        let change = match begun.new_nodes() {
+            0 => Change::Remember,
+            nodes => Change::Increase { to: group.group.target_size + nodes },
+        };
+        let why = MoveCause::Begin(begun.summaries).into();
+        actions.push(GroupAction { moves: begun.moves, ..action(change, why) });
     } else if !is_stored {
         actions.push(action(
             Change::Remember,

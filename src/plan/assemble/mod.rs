@@ -2,9 +2,10 @@
 
 mod groups;
 mod nodes;
+mod surges;
 
 use super::demand::Demand;
-use super::disruption::ScaleDown;
+use super::disruption::{BegunMoves, ScaleDown};
 use super::provision::ScaleUp;
 use super::state::ClusterState;
 use super::{GroupFinding, Plan, PodFinding};
@@ -14,7 +15,7 @@ pub(super) fn plan(
     state: &ClusterState,
     demand: &Demand,
     mut scale_up: ScaleUp,
-    scale_down: ScaleDown,
+    mut scale_down: ScaleDown,
 ) -> Plan {
     let mut plan = Plan {
         unconfirmed_timers: nodes::unconfirmed_timers(state, &scale_down.decisions),
@@ -22,11 +23,14 @@ pub(super) fn plan(
     };
     for (node, decision) in state.nodes.iter().zip(&scale_down.decisions) {
         plan.mark_actions.extend(nodes::mark_action(node, decision));
+        plan.restores.extend(surges::restores(state, node, decision));
         plan.nodes.push(nodes::finding(state, node, decision));
     }
 
     for (g, group) in state.groups.iter_enumerated() {
-        let size = scale_up.reservations.groups.size(g);
+        let begun = scale_down.moves.begun.remove(&g);
+        let size =
+            scale_up.reservations.groups.size(g) + begun.as_ref().map_or(0, BegunMoves::new_nodes);
         let (drains, removal) = nodes::drains_and_removal(state, g, size, &scale_down);
         let mut stored = scale_down.stored[g].clone();
         stored.state.shrink_to_fit();
@@ -39,6 +43,7 @@ pub(super) fn plan(
                 group,
                 &stored,
                 scale_up.increases.remove(&g),
+                begun,
                 has_marked_nodes,
             ));
         }
@@ -66,6 +71,7 @@ pub(super) fn plan(
         plan.pods.push(PodFinding::new(pods.iter().copied(), why));
     }
     plan.pods.extend(scale_up.pods);
+    plan.moves = scale_down.moves.findings;
     plan.problems = [state.problems.clone(), scale_up.problems, scale_down.problems].concat();
     plan
 }

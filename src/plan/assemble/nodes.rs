@@ -1,8 +1,9 @@
 //! The writes to nodes, their drains and removals, and the findings about them.
 
+use super::surges;
 use crate::model::{
-    DELETION_TAINT, GroupCause, MOST_INSTANCES_PER_CHANGE, Marks, Reason, Stored, Timestamp,
-    UnconfirmedTimers,
+    CLOSED_TAINT, DELETION_TAINT, GroupCause, MOST_INSTANCES_PER_CHANGE, Marks, Reason,
+    RemovalPhase, Stored, Timestamp, UnconfirmedTimers,
 };
 use crate::plan::disruption::ScaleDown;
 use crate::plan::drainability::Drainability;
@@ -16,6 +17,9 @@ pub(super) fn finding(state: &ClusterState, node: &StateNode, decision: &Decisio
         standing: node.readiness,
         why: decision.why().clone(),
         unneeded_since: unneeded_since(decision),
+        age_seconds: (state.now - node.node.created).as_seconds().max(0),
+        hourly_price: node.group.and_then(|g| state.groups[g].settings.hourly_price),
+        utilization: (node.utilization.share * 1000.0).round() / 1000.0,
     }
 }
 
@@ -28,13 +32,15 @@ pub(super) fn mark_action(node: &StateNode, decision: &Decision) -> Option<MarkA
     let (marks, why) = match decision {
         Decision::LeaveAlone(_) | Decision::Drain { .. } => return None,
         Decision::Keep(why) => (Marks::default(), why),
-        Decision::Unjudged { marks, why } | Decision::Unneeded { marks, cause: why, .. } => {
-            (marks.clone(), why)
-        }
+        Decision::Unjudged { marks, why }
+        | Decision::Replacing { marks, why }
+        | Decision::Unneeded { marks, cause: why, .. } => (marks.clone(), why),
     };
     let node = node.node;
     let is_tainted = node.has_taint(DELETION_TAINT);
-    if marks == node.marks() && !is_tainted && !matches!(node.state, Stored::Garbled(_)) {
+    let is_closed = marks.state.replacing.is_some_and(|it| it.closed);
+    let is_as_wanted = marks == node.marks() && is_closed == node.has_taint(CLOSED_TAINT);
+    if is_as_wanted && !is_tainted && !matches!(node.state, Stored::Garbled(_)) {
         return None;
     }
     let before = if is_tainted { NodeStage::Draining } else { NodeStage::of(&node.marks()) };
@@ -58,7 +64,10 @@ pub(super) fn drains_and_removal(
         // The next pass cannot land on a tainted node, and deletes it from elsewhere.
         let hosts_this_pass = before != NodeStage::Draining
             && node.pods.iter().any(|pod| state.drainability(pod) == Drainability::Own);
+        let is_surging =
+            marks.state.removal.as_ref().is_some_and(|it| it.phase == RemovalPhase::Surging);
         if scale_down.deletion_waits[g].is_none()
+            && !is_surging
             && !hosts_this_pass
             && nodes.len() < MOST_INSTANCES_PER_CHANGE
         {
@@ -73,6 +82,7 @@ pub(super) fn drains_and_removal(
             before,
             marks: marks.clone(),
             pods: to_evict.map(|pod| pod.reference()).collect(),
+            surges: surges::of_drain(state, node),
             why: why.clone(),
         });
     }

@@ -22,6 +22,19 @@ pub(super) struct Attempt<'r, 'a> {
 
 type Proposals = Vec<Result<Command, Unremovable>>;
 
+pub(super) struct Proposed<'a> {
+    pub commands: Vec<Command>,
+    pub remainder: Remainder<'a>,
+}
+
+/// The room and the limits that removals have left. It matches the simulated cluster only where
+/// nodes are replaced, as nothing else goes on from there.
+#[derive(Clone)]
+pub(super) struct Remainder<'a> {
+    pub simulator: RemovalSimulator<'a>,
+    pub limiter: ResourceLimiter,
+}
+
 /// Also decides that the other candidates stay. `ordered` is `candidates` as [`order::arrange`] has
 /// them.
 pub(super) fn propose<'a>(
@@ -30,11 +43,13 @@ pub(super) fn propose<'a>(
     ordered: Vec<Candidate>,
     simulator: RemovalSimulator<'a>,
     cluster: &mut ClusterSnapshot<'a>,
-) -> Vec<Command> {
+) -> Proposed<'a> {
     let start = cluster.checkpoint();
     let may_try = !context.reserved.deferred_pods_need_room;
     cluster.steps.allow(if may_try { context.state.planning_budget() } else { 0 });
-    let mut proposals = run(context, &ordered, simulator.clone(), cluster);
+    let (mut proposals, mut remainder) = run(context, &ordered, simulator.clone(), cluster);
+    // The order of the proposals, if another has been tried since.
+    let mut chosen: Option<Vec<Candidate>> = None;
     let mut run_again = |ordered: Vec<Candidate>| {
         cluster.roll_back(start);
         cluster.steps.allow(context.state.planning_budget());
@@ -49,9 +64,12 @@ pub(super) fn propose<'a>(
     if lost_timers(&proposals) > 0 && may_try {
         let newest_timer =
             candidates.iter().filter_map(|candidate| context.unneeded_since(candidate.node)).max();
-        let as_before = run_again(order::arrange(context, candidates, newest_timer));
+        let earlier_order = order::arrange(context, candidates, newest_timer);
+        let (as_before, _) = run_again(earlier_order.clone());
+        chosen = Some(ordered.clone());
         if lost_timers(&as_before) < lost_timers(&proposals) {
             proposals = as_before;
+            chosen = Some(earlier_order);
         }
     }
     // Nodes that can never go must not use up the steps in every pass.
@@ -59,11 +77,19 @@ pub(super) fn propose<'a>(
         proposal.as_ref().is_err_and(|it| it.why.reason == Reason::PlanningBudget)
     };
     if may_try && proposals.iter().any(is_untried) {
-        let in_turn = run_again(order::take_turns(context, ordered));
+        let turned_order = order::take_turns(context, ordered.clone());
+        let (in_turn, _) = run_again(turned_order.clone());
+        chosen.get_or_insert(ordered);
         let removals = |proposals: &Proposals| proposals.iter().flatten().count();
         if removals(&in_turn) > removals(&proposals) {
             proposals = in_turn;
+            chosen = Some(turned_order);
         }
+    }
+    if let Some(order) = chosen
+        && context.state.replaces_nodes()
+    {
+        (_, remainder) = run_again(order);
     }
     let mut commands = Vec::new();
     for proposal in proposals {
@@ -76,7 +102,7 @@ pub(super) fn propose<'a>(
             Err(Unremovable { node, why }) => context.decide(node, Decision::Keep(why)),
         }
     }
-    commands
+    Proposed { commands, remainder }
 }
 
 fn run<'a>(
@@ -84,7 +110,7 @@ fn run<'a>(
     ordered: &[Candidate],
     simulator: RemovalSimulator<'a>,
     cluster: &mut ClusterSnapshot<'a>,
-) -> Proposals {
+) -> (Proposals, Remainder<'a>) {
     let mut attempt = Attempt {
         context,
         cluster,
@@ -96,7 +122,7 @@ fn run<'a>(
     for candidates in ordered.chunk_by(|a, b| methods::rank(a) == methods::rank(b)) {
         proposals.extend(methods::of(&candidates[0]).propose(candidates, &mut attempt));
     }
-    proposals
+    (proposals, Remainder { simulator: attempt.simulator, limiter: attempt.limiter })
 }
 
 impl Attempt<'_, '_> {

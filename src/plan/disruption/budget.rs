@@ -5,8 +5,8 @@ use super::context::Context;
 use super::methods::Command;
 use super::reasons::UnremovableReasons;
 use super::stranded::UnsafeToMove;
-use super::{timers, victims};
-use crate::model::{MOST_WORKLOADS, NodeCause, Removal, RemovalCause, RemovalPhase, Why};
+use super::{replacement, timers, victims};
+use crate::model::{MOST_WORKLOADS, Marks, NodeCause, Removal, RemovalCause, RemovalPhase, Why};
 use crate::plan::drainability::Drainability;
 use crate::plan::resource_limiter::ResourceLimiter;
 use crate::plan::state::{ByGroup, ClusterState, Decision, StateNode};
@@ -37,12 +37,18 @@ pub(super) fn admit(context: &mut Context, mut commands: Vec<Command>) {
         let id = command.candidate.node;
         let mut marks = state.nodes[id].marks.clone();
         let since = *marks.state.unneeded_since.get_or_insert(state.now);
+        if command.cause.is_replacement() {
+            marks = Marks::default();
+        }
         let outcome = timers::check_due(context, &command, since, &mut UnremovableReasons::First)
             .and_then(|()| budget.take(state, &command));
         match outcome {
             Ok(()) => {
                 marks.state.removal = Some(new_removal(state, &state.nodes[id], command.cause));
                 context.decide(id, Decision::Drain { marks, why: command.why });
+            }
+            Err(why) if command.cause.is_replacement() => {
+                context.decide(id, replacement::waiting(state, id, why));
             }
             Err(wait) => {
                 if state.settings.max_bulk_soft_taint_count == 0 {
@@ -67,7 +73,11 @@ fn new_removal(state: &ClusterState, node: &StateNode, cause: RemovalCause) -> R
     Removal {
         since: state.now,
         cause,
-        phase: RemovalPhase::Draining,
+        phase: if node.pods.iter().any(|pod| state.drain_rules.gets_successor(pod)) {
+            RemovalPhase::Surging
+        } else {
+            RemovalPhase::Draining
+        },
         cordoned: state.settings.cordon_node_before_terminating && !node.node.cordoned,
         pods_left: node.pods.iter().filter(|pod| state.drainability(pod).needs_eviction()).count()
             as u32,
@@ -95,7 +105,7 @@ impl ScaleDownBudget {
             };
             budget.removals_left = budget.removals_left.saturating_sub(1);
             budget.drains_under_way +=
-                u32::from(removal.cause == RemovalCause::Underutilized || removal.pods_left > 0);
+                u32::from(removal.cause.is_of_working_node() || removal.pods_left > 0);
             budget.is_draining_alone |= budget.must_drain_alone(node);
             if let (Some(g), Some(instance)) = (node.group, node.instance) {
                 budget.victims[g].push(instance.id.clone());
@@ -107,7 +117,7 @@ impl ScaleDownBudget {
     fn take(&mut self, state: &ClusterState, command: &Command) -> Result<(), Why> {
         let (settings, g, node) =
             (state.settings, command.candidate.group, &state.nodes[command.candidate.node]);
-        let moves_pods = command.candidate.pods_to_move > 0;
+        let moves_pods = command.candidate.pods_to_move > 0 || command.cause.is_replacement();
         if self.removals_left == 0 {
             return Err(NodeCause::ParallelismLimit {
                 flag: "max-scale-down-parallelism",

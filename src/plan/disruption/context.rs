@@ -1,7 +1,9 @@
 //! What scale-down reads, and what it has decided so far.
 
-use super::ScaleDown;
-use crate::model::{GroupCause, Marks, NodeCause, Problem, Timestamp, Why};
+use rustc_hash::FxHashSet;
+
+use super::{MovePlan, ScaleDown};
+use crate::model::{GroupCause, Marks, MoveCause, NodeCause, Problem, Retry, Timestamp, Why};
 use crate::plan::provision::Reservations;
 use crate::plan::resource_limiter::ResourceLimiter;
 use crate::plan::state::{ByGroup, ByNode, ClusterState, Decision, GroupId, NextState, NodeId};
@@ -12,6 +14,9 @@ pub(super) struct Context<'r, 'a> {
     pub state: &'a ClusterState<'a>,
     pub reserved: &'r Reservations<'a>,
     pub stored: ByGroup<NextState>,
+    /// The old and the new nodes of open moves. No method is asked about them.
+    pub old_nodes: FxHashSet<NodeId>,
+    pub new_nodes: FxHashSet<NodeId>,
     /// Each node is decided once.
     decisions: ByNode<Option<Decision>>,
     deletion_waits: ByGroup<Option<Why>>,
@@ -24,6 +29,8 @@ impl<'r, 'a> Context<'r, 'a> {
             state,
             reserved,
             stored: reserved.stored.clone(),
+            old_nodes: FxHashSet::default(),
+            new_nodes: FxHashSet::default(),
             decisions,
             deletion_waits: ByGroup::new(),
         };
@@ -42,6 +49,37 @@ impl<'r, 'a> Context<'r, 'a> {
     pub fn decide(&mut self, node: NodeId, decision: Decision) {
         debug_assert!(self.decisions[node].is_none(), "a node is decided once");
         self.decisions[node] = Some(decision);
+    }
+
+    /// For a node that no method removes, and that a move has a use for.
+    pub fn revise(&mut self, node: NodeId, decision: Decision) {
+        debug_assert!(!self.is_draining(node), "a drain is not revised");
+        self.decisions[node] = Some(decision);
+    }
+
+    pub fn is_in_move(&self, node: NodeId) -> bool {
+        self.old_nodes.contains(&node) || self.new_nodes.contains(&node)
+    }
+
+    /// The node's last failed move or surge, whichever group has stored it.
+    pub fn last_failure(&self, node: &str) -> Option<&Retry> {
+        let retries = self.stored.iter().filter_map(|stored| stored.state.moves.node_retry(node));
+        retries.max_by_key(|retry| retry.failed_at)
+    }
+
+    pub fn note_failure(&mut self, g: GroupId, node: &str, why: &Why) {
+        let last = self.last_failure(node).cloned();
+        self.stored[g].state.moves.node_failed(node, last.as_ref(), &why.message(), self.state.now);
+    }
+
+    pub fn check_retry(&self, retry: Option<&Retry>) -> Result<(), Why> {
+        match retry {
+            Some(retry) if self.state.now < retry.until() => {
+                Err(MoveCause::Retry { until: retry.until(), failure: retry.message.clone() }
+                    .into())
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn decision(&self, node: NodeId) -> Option<&Decision> {
@@ -66,7 +104,11 @@ impl<'r, 'a> Context<'r, 'a> {
 
     /// The node's slot, if evicted pods can go there.
     pub fn schedulable_slot(&self, node: NodeId) -> Option<Slot> {
-        if self.is_draining(node) { None } else { self.state.nodes[node].slot_without_drain() }
+        if self.is_draining(node) || self.old_nodes.contains(&node) {
+            None
+        } else {
+            self.state.nodes[node].slot_without_drain()
+        }
     }
 
     pub fn draining_nodes(&self) -> impl Iterator<Item = NodeId> {
@@ -105,11 +147,18 @@ impl<'r, 'a> Context<'r, 'a> {
         GroupCause::AtMinimum(self.state.groups[g].limits.min.clone()).into()
     }
 
-    pub fn finish(self, problems: Vec<Problem>) -> ScaleDown {
+    pub fn finish(self, mut moves: MovePlan, mut problems: Vec<Problem>) -> ScaleDown {
+        problems.append(&mut moves.problems);
         let or_untouched = |decision: Option<Decision>| {
             decision.unwrap_or_else(|| Decision::LeaveAlone(NodeCause::Unmanaged.into()))
         };
         let decisions = self.decisions.into_iter().map(or_untouched).collect();
-        ScaleDown { decisions, deletion_waits: self.deletion_waits, stored: self.stored, problems }
+        ScaleDown {
+            decisions,
+            deletion_waits: self.deletion_waits,
+            stored: self.stored,
+            moves,
+            problems,
+        }
     }
 }

@@ -3,7 +3,6 @@
 use super::context::Context;
 use super::methods::METHODS;
 use super::reasons::UnremovableReasons;
-use super::utilization;
 use crate::model::{InstancePhase, NodeCause, Reason, Utilization, Why};
 use crate::plan::drainability::Drainability;
 use crate::plan::state::{ClusterState, Decision, GroupId, GroupStatus, NodeId, StateNode};
@@ -24,14 +23,21 @@ pub(super) struct Candidate {
     pub postponed: Option<Why>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Aim {
+    Remove,
+    /// New nodes may come first, so neither its utilization nor its group's minimum rules it out.
+    Replace,
+}
+
 /// Also decides that every other node stays, apart from those that are being drained.
 pub(super) fn find_candidates(context: &mut Context) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     for (id, node) in context.state.nodes.iter_enumerated() {
-        if context.decision(id).is_some() || node.is_draining() {
+        if context.decision(id).is_some() || node.is_draining() || context.is_in_move(id) {
             continue;
         }
-        match check(context, id, &mut UnremovableReasons::First) {
+        match check(context, id, Aim::Remove, &mut UnremovableReasons::First) {
             Ok(candidate) => candidates.push(candidate),
             Err(why) if why.reason == Reason::IncompleteView => {
                 context.decide(id, Decision::Unjudged { marks: node.marks.clone(), why })
@@ -45,6 +51,7 @@ pub(super) fn find_candidates(context: &mut Context) -> Vec<Candidate> {
 pub(super) fn check(
     context: &Context,
     id: NodeId,
+    aim: Aim,
     reasons: &mut UnremovableReasons,
 ) -> Result<Candidate, Why> {
     let (state, node) = (context.state, &context.state.nodes[id]);
@@ -62,7 +69,9 @@ pub(super) fn check(
     if let Some(pod) = node.nominated_pod.or(context.reserved.expected_pods.get(&id).copied()) {
         reasons.add(NodeCause::ExpectsPod { pod: pod.id() })?;
     }
-    if group.nodes_above_minimum < validation::room_taken(group.group, node.instance) {
+    if aim == Aim::Remove
+        && group.nodes_above_minimum < validation::room_taken(group.group, node.instance)
+    {
         reasons.add(context.at_minimum(g))?;
     }
 
@@ -73,11 +82,13 @@ pub(super) fn check(
         is_stopped: node
             .instance
             .is_some_and(|instance| matches!(instance.phase, InstancePhase::Failed { .. })),
-        utilization: utilization::of(state, node, &group.settings),
+        utilization: node.utilization.clone(),
         pods_to_move: 0,
         postponed: None,
     };
-    if !METHODS.iter().any(|method| method.accepts_utilization(&candidate, group)) {
+    if aim == Aim::Remove
+        && !METHODS.iter().any(|method| method.accepts_utilization(&candidate, group))
+    {
         reasons.add(NodeCause::Utilized(candidate.utilization.clone()))?;
     }
     for pod in &node.pods {
@@ -96,6 +107,15 @@ pub(super) fn check(
             }
             Drainability::Terminating => {}
         }
+        if pod.shape.eviction.release.is_some() && pod.deletion_timestamp.is_none() {
+            reasons.add(NodeCause::RestoresPod { pod: pod.id() })?;
+        }
+    }
+    // A successor that never got ready is not asked for again and again.
+    if state.settings.drain_surge
+        && node.pods.iter().any(|pod| state.drain_rules.gets_successor(pod))
+    {
+        reasons.check(context.check_retry(context.last_failure(node.name())))?;
     }
     Ok(candidate)
 }

@@ -53,7 +53,7 @@ fn run_every_check<'a>(
     reasons: &mut UnremovableReasons,
 ) -> Result<(), Why> {
     let (state, node) = (context.state, &context.state.nodes[id]);
-    let candidate = eligibility::check(context, id, reasons)?;
+    let candidate = eligibility::check(context, id, eligibility::Aim::Remove, reasons)?;
     reasons.check(context.resource_limiter().check_removal(node.node))?;
     let mut simulator = RemovalSimulator::new(context, &[], cluster);
     reasons.check(simulator.check_headroom(node))?;

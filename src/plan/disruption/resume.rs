@@ -3,13 +3,14 @@
 use super::context::Context;
 use super::reasons::UnremovableReasons;
 use super::simulator::{Pdbs, RemovalSimulator};
-use super::{eligibility, victims};
+use super::{eligibility, successors, victims};
 use crate::model::{
-    EvictionBlocker, Marks, NodeCause, Pod, Problem, Reason, Removal, RemovalCause, RemovalPhase,
-    Role, Span, Target, Why,
+    Cause, EvictionBlocker, Marks, NodeCause, Pod, Problem, Reason, Removal, RemovalCause,
+    RemovalPhase, Role, Span, Target, Why,
 };
 use crate::plan::drainability::Drainability;
 use crate::plan::state::{ClusterState, Decision, GroupId, GroupStatus, StateNode};
+use crate::plan::validation;
 use crate::scheduling::ClusterSnapshot;
 
 /// A drained node waits at least this long for its group to settle.
@@ -28,20 +29,28 @@ pub(super) fn drains<'a>(
         let mut go_on = || {
             simulator.check_minimum(context, node)?;
             let removal = check(context, node, g, removal)?;
-            simulator.simulate_removal(node, Pdbs::MayRefill, cluster)?;
+            if removal.cause.is_replacement() {
+                simulator.resume_move(node, cluster)?;
+            } else {
+                simulator.simulate_removal(node, Pdbs::MayRefill, cluster)?;
+            }
             Ok::<Removal, Why>(removal)
         };
         let target = Target::Node(node.name().to_owned());
         match go_on() {
             Ok(removal) => {
                 let stuck = pods_that_did_not_stop(state, node);
-                if removal.cause == RemovalCause::Underutilized && !stuck.is_empty() {
+                if removal.cause.is_of_working_node() && !stuck.is_empty() {
                     problems
                         .push(Why::from(NodeCause::PodsDidNotStop { pods: stuck }).about(target));
                 }
-                let why =
-                    NodeCause::Draining { since: removal.since, pods_left: removal.pods_left }
-                        .into();
+                let why = match successors::wait(state, node) {
+                    Some(why) => why,
+                    None => {
+                        NodeCause::Draining { since: removal.since, pods_left: removal.pods_left }
+                            .into()
+                    }
+                };
                 let mut marks = node.marks.clone();
                 marks.state.removal = Some(removal);
                 context.decide(id, Decision::Drain { marks, why });
@@ -50,6 +59,12 @@ pub(super) fn drains<'a>(
                 if why.reason == Reason::DrainTimedOut {
                     context.stored[g].state.cooldowns.scale_down_failed(state.now);
                     problems.push(why.clone().about(target));
+                }
+                // A move records its own failure.
+                if matches!(why.cause(), Cause::Node(NodeCause::SuccessorTimedOut { .. }))
+                    && !context.is_in_move(id)
+                {
+                    context.note_failure(g, node.name(), &why);
                 }
                 context.decide(id, Decision::Keep(why));
                 if let Some(slot) = node.slot {
@@ -77,6 +92,9 @@ fn check(
     if removal.cause == RemovalCause::Unready && node.is_ready() {
         return Err(NodeCause::ReadyAgain.into());
     }
+    if removal.cause.is_replacement() {
+        validation::check_may_disrupt(node.node, node.pods.iter().copied(), state.now)?;
+    }
     let (to_evict, has_terminating) = remaining_pods(state, node, group, removal.cause)?;
     if let Some(why) = &group.limits.drain_ban
         && !to_evict.is_empty()
@@ -92,6 +110,13 @@ fn check(
     removal.pods_left = to_evict.len() as u32;
     if removal.phase == RemovalPhase::Deleting {
         removal.phase = RemovalPhase::Draining;
+    }
+    // The time for evictions starts once the successors are ready.
+    let awaits_successors = successors::check(state, node, removal.since)?;
+    if awaits_successors || removal.phase == RemovalPhase::Surging {
+        removal.progress_at = state.now;
+        removal.phase =
+            if awaits_successors { RemovalPhase::Surging } else { RemovalPhase::Draining };
     }
     let waited = state.now - removal.progress_at;
     match (to_evict.first(), context.change_under_way(g)) {

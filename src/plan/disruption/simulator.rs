@@ -1,16 +1,24 @@
 //! Tries a node's pods on the other nodes. A removal that succeeds stays in force for the next
 //! node.
 
+mod moves;
+
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(super) use moves::MoveTrial;
 
 use super::context::Context;
 use super::eligibility::Candidate;
 use super::headroom::HeadroomGuard;
 use super::own_pod::OwnPod;
 use super::stranded::UnsafeToMove;
-use crate::model::{DELETION_TAINT, Effect, EvictionBlocker, NodeCause, Pod, Taint, Why};
+use crate::model::{
+    CANDIDATE_TAINT, DELETION_TAINT, Effect, EvictionBlocker, NodeCause, Pod, SurgeObstacle, Taint,
+    Why,
+};
 use crate::plan::drainability::Drainability;
 use crate::plan::state::{ByGroup, ClusterState, NodeId, StateNode};
 use crate::plan::validation;
@@ -32,6 +40,18 @@ pub(super) struct RemovalSimulator<'a> {
     own_pod: OwnPod<'a>,
     /// Where the pods of the node on trial went.
     moved: Vec<(&'a Pod, Slot)>,
+    packing: Packing,
+    /// Nodes that pods go to only if no other takes them.
+    shunned: Rc<FxHashSet<Slot>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Packing {
+    /// The largest pod first, each on the first node that fits.
+    Tight,
+    /// Each on the emptiest node, as the scheduler would place it.
+    LargestFirst,
+    SmallestFirst,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +59,8 @@ pub(super) enum Pdbs {
     MustAllow,
     /// A drain under way has used up its PodDisruptionBudget itself, and waits for it to refill.
     MayRefill,
+    /// The drain does not start in this pass.
+    Later,
 }
 
 impl<'a> RemovalSimulator<'a> {
@@ -70,6 +92,8 @@ impl<'a> RemovalSimulator<'a> {
             headroom: HeadroomGuard::new(context),
             unsafe_to_move: UnsafeToMove::recall(context),
             moved: Vec::new(),
+            packing: Packing::Tight,
+            shunned: Rc::new(shunned(context)),
         }
     }
 
@@ -145,7 +169,7 @@ impl<'a> RemovalSimulator<'a> {
     /// once do not block: they leave one after another.
     fn disruptions(&self, node: &StateNode, pdbs: Pdbs) -> Result<Vec<usize>, Why> {
         let mut disruptions = Vec::new();
-        if self.disruptions_allowed.is_empty() {
+        if self.disruptions_allowed.is_empty() || pdbs == Pdbs::Later {
             return Ok(disruptions);
         }
         for pod in node.pods.iter().filter(|pod| self.state.drainability(pod).needs_eviction()) {
@@ -174,9 +198,13 @@ impl<'a> RemovalSimulator<'a> {
                 None => Ok(()),
             };
         };
+        self.check_successors(node, cluster)?;
         let mut pods = cluster.clear(slot);
         pods.retain(must_move);
         pods.sort_by_key(|pod| Reverse((pod.shape.requests.milli_cpu, pod.shape.requests.memory)));
+        if self.packing == Packing::SmallestFirst {
+            pods.reverse();
+        }
         // The scheduler sees a node that is being drained as present, tainted and empty.
         let mut tainted = cluster.node(slot).clone();
         tainted.taints.push(Taint::new(DELETION_TAINT, "", Effect::NoSchedule));
@@ -205,6 +233,33 @@ impl<'a> RemovalSimulator<'a> {
         in_any_order
     }
 
+    /// Checks that each successor fits somewhere while the pod that it follows still runs.
+    fn check_successors(
+        &mut self,
+        node: &StateNode,
+        cluster: &ClusterSnapshot<'a>,
+    ) -> Result<(), Why> {
+        let (true, Some(slot)) = (self.state.settings.drain_surge, node.slot) else {
+            return Ok(());
+        };
+        // Any other pod fits no better once its node is empty.
+        let avoids_pods = |pod: &&&Pod| !pod.shape.rules.anti_affinity.is_empty();
+        for &pod in cluster.pods(slot).iter().filter(avoids_pods) {
+            let Some(release) = self.state.drain_rules.release_of(pod, self.state.now) else {
+                continue;
+            };
+            if self
+                .destinations
+                .first_fit(cluster, &cluster.pre_filter(pod), 0..usize::MAX)
+                .is_none()
+            {
+                let (deployment, obstacle) = (release.deployment, SurgeObstacle::NoRoomBeside);
+                return Err(EvictionBlocker::CannotSurge { deployment, obstacle }.of(pod));
+            }
+        }
+        Ok(())
+    }
+
     /// Checks that each pod which a drain has stranded before finds room wherever the others go.
     fn check_any_order(
         &mut self,
@@ -226,18 +281,36 @@ impl<'a> RemovalSimulator<'a> {
     }
 
     fn move_pod(&mut self, pod: &'a Pod, cluster: &mut ClusterSnapshot<'a>) -> bool {
-        let state = cluster.pre_filter(pod);
-        let start = self.last_positions.entry(cluster.kind_of(pod)).or_default();
-        let ahead = self.destinations.first_fit(cluster, &state, *start..usize::MAX);
-        let Some((position, slot)) =
-            ahead.or_else(|| self.destinations.first_fit(cluster, &state, 0..*start))
-        else {
-            return false;
+        let found = match self.packing {
+            Packing::Tight => self.first_fit(pod, cluster),
+            Packing::LargestFirst | Packing::SmallestFirst => self.least_allocated(pod, cluster),
         };
-        *start = position;
+        let Some(slot) = found else { return false };
         cluster.place(pod, slot);
         self.moved.push((pod, slot));
         true
+    }
+
+    fn first_fit(&mut self, pod: &'a Pod, cluster: &ClusterSnapshot<'a>) -> Option<Slot> {
+        let state = cluster.pre_filter(pod);
+        let start = self.last_positions.entry(cluster.kind_of(pod)).or_default();
+        let ahead = self.destinations.first_fit(cluster, &state, *start..usize::MAX);
+        let (position, slot) =
+            ahead.or_else(|| self.destinations.first_fit(cluster, &state, 0..*start))?;
+        *start = position;
+        Some(slot)
+    }
+
+    fn least_allocated(&self, pod: &'a Pod, cluster: &ClusterSnapshot<'a>) -> Option<Slot> {
+        let state = cluster.pre_filter(pod);
+        if self.shunned.is_empty() {
+            return cluster.least_allocated(&state, self.destinations.iter());
+        }
+        [false, true].into_iter().find_map(|is_shunned| {
+            let slots =
+                self.destinations.iter().filter(|slot| self.shunned.contains(slot) == is_shunned);
+            cluster.least_allocated(&state, slots)
+        })
     }
 
     fn no_room(&self, pod: &'a Pod, cluster: &ClusterSnapshot<'a>) -> Why {
@@ -266,4 +339,15 @@ fn destinations(context: &Context, candidates: &[Candidate]) -> FirstFitIndex {
         });
     }
     order.into_iter().filter_map(|node| context.schedulable_slot(node)).collect()
+}
+
+/// The nodes with a soft taint, and those whose room is headroom.
+fn shunned(context: &Context) -> FxHashSet<Slot> {
+    let has_headroom =
+        |g| context.reserved.spare.as_ref().is_some_and(|spare| spare.of(g).is_some());
+    let nodes = context.state.nodes.iter();
+    nodes
+        .filter(|node| node.node.has_taint(CANDIDATE_TAINT) || node.group.is_some_and(has_headroom))
+        .filter_map(|node| node.slot)
+        .collect()
 }

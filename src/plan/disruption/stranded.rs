@@ -39,6 +39,12 @@ pub(super) fn forget_old(context: &mut Context) {
             in_use.extend(node.pods.iter().map(|pod| pod.workload()));
         }
     }
+    // A move that was ruled out by such a record shows in no decision.
+    let has_records =
+        || context.stored.iter().any(|it| it.state.anti_flapping.stranded().next().is_some());
+    if state.replaces_nodes() && has_records() {
+        in_use.extend(state.snapshot.workloads.pods.iter().map(Pod::workload));
+    }
     for stored in &mut context.stored {
         stored.state.anti_flapping.forget_stranded(|workload, since| {
             state.now - since >= REMEMBERED_FOR && !in_use.contains(workload)

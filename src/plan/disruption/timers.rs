@@ -31,33 +31,56 @@ fn check_cooldowns(
     command: &Command,
     reasons: &mut UnremovableReasons,
 ) -> Result<(), Why> {
-    let (state, settings, g) = (context.state, context.state.settings, command.candidate.group);
-    let mut check = |flag: &'static str, delay: Span, last: Option<Timestamp>| match last {
-        Some(last) if delay > Span::ZERO && state.now < last + delay => {
-            reasons.add(NodeCause::Cooldown { flag, delay, until: last + delay })
-        }
-        _ => Ok(()),
-    };
+    let (settings, g) = (context.state.settings, command.candidate.group);
     if !command.is_urgent {
-        let peers = || {
-            state.groups.keys().filter(|peer| !settings.scale_down_delay_type_local || *peer == g)
-        };
-        let last_scale_up = peers().filter_map(|peer| last_scale_up(context, peer, g)).max();
-        check("scale-down-delay-after-add", settings.scale_down_delay_after_add, last_scale_up)?;
-        let last_deletion =
-            peers().filter_map(|peer| context.stored[peer].state.cooldowns.last_deletion()).max();
-        check(
+        // A move has waited for that before it began, and its new nodes are being paid for.
+        if !command.cause.is_replacement() {
+            reasons.check(check_delay_after_add(context, g))?;
+        }
+        let last_deletion = peers(context, g)
+            .filter_map(|peer| context.stored[peer].state.cooldowns.last_deletion())
+            .max();
+        let delay = settings.scale_down_delay_after_delete;
+        reasons.check(check_delay(
+            context,
             "scale-down-delay-after-delete",
-            settings.scale_down_delay_after_delete,
+            delay,
             last_deletion,
-        )?;
+        ))?;
     }
     // Always the group's own: one group's failures must not hold back the others.
-    check(
+    reasons.check(check_delay(
+        context,
         "scale-down-delay-after-failure",
         settings.scale_down_delay_after_failure,
         context.stored[g].state.cooldowns.last_failure(),
-    )
+    ))
+}
+
+pub(super) fn check_delay_after_add(context: &Context, g: GroupId) -> Result<(), Why> {
+    let delay = context.state.settings.scale_down_delay_after_add;
+    let last_scale_up = peers(context, g).filter_map(|peer| last_scale_up(context, peer, g)).max();
+    check_delay(context, "scale-down-delay-after-add", delay, last_scale_up)
+}
+
+fn check_delay(
+    context: &Context,
+    flag: &'static str,
+    delay: Span,
+    last: Option<Timestamp>,
+) -> Result<(), Why> {
+    match last {
+        Some(last) if delay > Span::ZERO && context.state.now < last + delay => {
+            Err(NodeCause::Cooldown { flag, delay, until: last + delay }.into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The groups whose changes delay scale-down in this one.
+fn peers(context: &Context, g: GroupId) -> impl Iterator<Item = GroupId> {
+    let is_local = context.state.settings.scale_down_delay_type_local;
+    context.state.groups.keys().filter(move |peer| !is_local || *peer == g)
 }
 
 /// The peer's last scale-up, if it delays scale-down in group `g`.

@@ -140,7 +140,7 @@ impl<'a> ExpanderChain<'a> {
         if chain.contains(&Expander::Price)
             && state.groups.iter().all(|group| group.settings.hourly_price.is_none())
         {
-            let message = "--expander=price has no effect, as no group has a price; set hourly-price in the setting groups";
+            let message = "--expander=price has no effect, as no group has a price; set hourly-price in the setting groups, or on Azure pass --azure-retail-prices";
             problems.push(Problem::cluster(Reason::InvalidConfiguration, message));
         }
         let failures = last_failures(state);
@@ -200,7 +200,7 @@ impl<'a> ExpanderChain<'a> {
     }
 
     /// Only where priorities are compared.
-    pub(super) fn priority(&self, group: GroupId) -> Option<i64> {
+    pub fn priority(&self, group: GroupId) -> Option<i64> {
         self.traits[group].priority
     }
 

@@ -36,7 +36,7 @@ use super::demand::Demand;
 use super::headroom::SpareCapacity;
 use super::state::{ByGroup, ClusterState, GroupId, NextState, NodeId};
 use super::{HeadroomFinding, PodFinding, Trace};
-use crate::model::{Pod, Problem, Why};
+use crate::model::{Pod, Problem, Reason, Why};
 use crate::scheduling::ClusterSnapshot;
 use verdicts::Verdicts;
 
@@ -62,6 +62,10 @@ pub struct Reservations<'a> {
     pub awaited_groups: FxHashSet<GroupId>,
     /// Some pending pods were not planned, and any node may be needed for them.
     pub deferred_pods_need_room: bool,
+    /// One of each kind of pending pod that gets no node.
+    pub unserved_pods: Vec<&'a Pod>,
+    /// Some of them wait for a limit, a quota or a backoff, and must have any node that can be had.
+    pub pods_wait_for_limits: bool,
     pub(super) spare: Option<SpareCapacity<'a>>,
 }
 
@@ -88,6 +92,11 @@ pub fn plan<'a>(
     // Headroom gets what pending pods have left of every limit.
     let headroom = headroom::fill(state, demand, &pending, &mut groups, cluster);
 
+    let unserved_pods = pending.unserved.iter().filter_map(|it| it.pods.first().copied()).collect();
+    let mut answers = pending.unserved.iter().flat_map(|it| it.answers.iter());
+    let pods_wait_for_limits = answers.any(|(_, why)| {
+        matches!(why.reason, Reason::ClusterLimit | Reason::Quota | Reason::Backoff)
+    });
     let mut stored = pending.stored;
     let increases =
         increases::list(state, pending.triggers, &headroom.added, &mut groups, &mut stored);
@@ -105,6 +114,8 @@ pub fn plan<'a>(
             cancelled_drains: pending.cancelled_drains,
             awaited_groups: &pending.awaited_groups | &headroom.awaited_groups,
             deferred_pods_need_room: pending.deferred_pods_need_room,
+            unserved_pods,
+            pods_wait_for_limits,
             spare: headroom.spare,
         },
     }

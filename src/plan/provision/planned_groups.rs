@@ -90,6 +90,37 @@ impl<'a> PlannedGroups<'a> {
         Some(GroupCause::AtLimit(self.limits.exceeded(g)?.clone()).into())
     }
 
+    /// Adds all these nodes to the group, or says why it cannot have them all.
+    pub fn reserve(&mut self, g: GroupId, nodes: u32) -> Result<(), Why> {
+        self.limits = self.limits_with(g, nodes)?;
+        self.add_nodes(g, nodes);
+        Ok(())
+    }
+
+    /// What would be left of the limits if the group had all these nodes more.
+    pub fn limits_with(&self, g: GroupId, nodes: u32) -> Result<Limits, Why> {
+        if let Some(why) = self.obstacle(g) {
+            return Err(why);
+        }
+        if self.room(g) < nodes {
+            let max = self.state.groups[g].limits.max.clone();
+            return Err(GroupCause::NearMaximum { max, room: self.room(g) }.into());
+        }
+        if self.left_in_this_pass(g) < nodes {
+            return Err(
+                GroupCause::MaxNodesPerScaleUp(self.state.settings.max_nodes_per_scaleup).into()
+            );
+        }
+        let mut limits = self.limits.clone();
+        for _ in 0..nodes {
+            if let Some(limit) = limits.exceeded(g) {
+                return Err(GroupCause::AtLimit(limit.clone()).into());
+            }
+            limits.take(g);
+        }
+        Ok(limits)
+    }
+
     /// The groups that can add nodes for these pods, each with as many nodes as `room` gives it.
     pub fn options(
         &self,

@@ -2,8 +2,8 @@
 
 use super::{ClusterState, GroupStatus, StateNode};
 use crate::model::{
-    CANDIDATE_TAINT, CLOCK_SLACK, DELETION_TAINT, Node, NodeCause, Problem, Reason, Snapshot, Span,
-    StateFault, Stored, Target, Timestamp, Why,
+    CANDIDATE_TAINT, CLOCK_SLACK, CLOSED_TAINT, DELETION_TAINT, Node, NodeCause, Problem, Reason,
+    Snapshot, Span, StateFault, Stored, Target, Timestamp, Why,
 };
 use crate::plan::NodeReadiness;
 
@@ -27,7 +27,7 @@ pub(super) fn resolve(state: &mut ClusterState) {
             resolve_timer(node, now, watched_since, settings.node_deletion_candidate_ttl);
         } else if !snapshot.inventory.unreadable.is_empty() {
             cancel_drain_or_leave_alone(node, NodeCause::NoReadableGroup.into());
-        } else if node.node.state == Stored::Absent {
+        } else if node.node.state == Stored::Absent && !node.node.has_taint(CLOSED_TAINT) {
             node.leave_alone(NodeCause::Unmanaged);
         } else {
             node.keep(NodeCause::Unmanaged);
@@ -39,6 +39,11 @@ pub(super) fn resolve(state: &mut ClusterState) {
             && let Some(removal) = node.node.removal()
         {
             node.keep(NodeCause::AbandonedDrain { since: removal.since });
+        } else if state.overrides.cancel_drains
+            && !node.is_left_alone()
+            && node.node.replacing().is_some()
+        {
+            node.keep(NodeCause::AbandonedMove);
         }
     }
 }
@@ -53,7 +58,8 @@ pub fn last_confirmed(snapshot: &Snapshot, node: &Node) -> Option<Timestamp> {
 /// Nothing can be done with its group, so a drain is pointless. A node that was already handed to
 /// the provider may still vanish, and keeps its taint.
 fn cancel_drain_or_leave_alone(node: &mut StateNode, why: Why) {
-    if node.node.has_reversible_drain() && why.reason != Reason::StateTooNew {
+    let has_marks_to_lift = node.node.has_reversible_drain() || node.node.replacing().is_some();
+    if has_marks_to_lift && why.reason != Reason::StateTooNew {
         node.keep(why);
     } else {
         node.leave_alone(why);
@@ -110,6 +116,10 @@ fn resolve_removal(node: &mut StateNode, group: &GroupStatus) -> Option<Problem>
 /// judged the node.
 fn resolve_timer(node: &mut StateNode, now: Timestamp, watched_since: Timestamp, ttl: Span) {
     if node.decision.is_some() || node.is_draining() {
+        return;
+    }
+    // The soft taint of a move is no timer.
+    if node.node.replacing().is_some() {
         return;
     }
     let soft_taint = node.node.taints.iter().find(|taint| taint.key == CANDIDATE_TAINT);

@@ -12,6 +12,7 @@ mod node;
 mod readiness;
 mod recovery;
 mod template;
+mod utilization;
 
 use rustc_hash::FxHashMap;
 
@@ -27,7 +28,7 @@ pub(super) use template::is_same_machine;
 
 use super::drainability::{DrainRules, Drainability, is_own};
 use super::{NodeReadiness, Overrides};
-use crate::model::{Pod, Problem, Reason, Snapshot, Timestamp, Why};
+use crate::model::{Pod, Price, Problem, Reason, Snapshot, Timestamp, Why};
 use crate::scheduling::{Slot, Steps};
 use crate::settings::Settings;
 use local_storage::LocalStorage;
@@ -59,6 +60,7 @@ impl<'a> ClusterState<'a> {
         health::block_unhealthy_groups(&mut state);
         marks::resolve(&mut state);
         template::build_all(&mut state);
+        utilization::measure_all(&mut state);
         cluster_snapshot::assign_slots(&mut state);
         state
     }
@@ -80,6 +82,16 @@ impl<'a> ClusterState<'a> {
 
     pub fn is_own_pod(&self, pod: &Pod) -> bool {
         is_own(pod, &self.snapshot.workloads, self.settings)
+    }
+
+    /// What one node of its group costs.
+    pub fn price_of(&self, node: NodeId) -> Option<Price> {
+        self.groups[self.nodes[node].group?].settings.hourly_price
+    }
+
+    /// Whether `--replace-nodes` is on for any group.
+    pub fn replaces_nodes(&self) -> bool {
+        self.groups.iter().any(|group| !group.settings.replace_nodes.0.is_empty())
     }
 
     /// The steps that scale-up may take, and scale-down again.

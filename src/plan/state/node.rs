@@ -2,7 +2,8 @@
 
 use super::{GroupId, is_ready};
 use crate::model::{
-    DELETION_TAINT, Instance, Marks, Node, NodeCondition, Pod, StartupGap, Timestamp, Why,
+    DELETION_TAINT, Instance, Marks, Node, NodeCondition, Pod, StartupGap, Timestamp, Utilization,
+    Why,
 };
 use crate::plan::NodeReadiness;
 use crate::scheduling::Slot;
@@ -17,6 +18,7 @@ pub struct StateNode<'a> {
     /// Why storage ties it down.
     pub storage_hold: Option<Why>,
     pub pods: Vec<&'a Pod>,
+    pub utilization: Utilization,
     /// A pod for which the scheduler is making room on it.
     pub nominated_pod: Option<&'a Pod>,
     /// Our marks on it that still hold.
@@ -45,6 +47,11 @@ pub enum Decision {
         cause: Why,
         wait: Why,
     },
+    /// It is to be replaced, and is not drained yet.
+    Replacing {
+        marks: Marks,
+        why: Why,
+    },
     Drain {
         marks: Marks,
         why: Why,
@@ -57,6 +64,7 @@ impl Decision {
             Self::LeaveAlone(why)
             | Self::Keep(why)
             | Self::Unjudged { why, .. }
+            | Self::Replacing { why, .. }
             | Self::Drain { why, .. } => why,
             Self::Unneeded { wait, .. } => wait,
         }
@@ -68,6 +76,7 @@ impl Decision {
             Self::LeaveAlone(_) | Self::Keep(_) => None,
             Self::Unjudged { marks, .. }
             | Self::Unneeded { marks, .. }
+            | Self::Replacing { marks, .. }
             | Self::Drain { marks, .. } => Some(marks),
         }
     }
@@ -81,6 +90,9 @@ impl<'a> StateNode<'a> {
             _ if is_ready(node, settings) => NodeReadiness::Ready,
             _ => NodeReadiness::Unready,
         };
+        // Only an open move, or a job that is finishing, gives the node this mark again.
+        let mut marks = node.marks();
+        marks.state.replacing = None;
         Self {
             node,
             group: None,
@@ -90,7 +102,8 @@ impl<'a> StateNode<'a> {
             storage_hold: None,
             pods: Vec::new(),
             nominated_pod: None,
-            marks: node.marks(),
+            marks,
+            utilization: Utilization::default(),
             decision: None,
             slot: None,
         }

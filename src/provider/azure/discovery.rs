@@ -97,6 +97,15 @@ impl Backing {
         of_set.into_iter().chain(of_pool).any(|priority| priority.is("Spot") || priority.is("Low"))
     }
 
+    pub fn is_windows(&self) -> bool {
+        let of_set = self.set().is_some_and(|set| {
+            let vm = &set.properties.virtual_machine_profile;
+            vm.os_profile.windows_configuration.is_some()
+                || vm.storage_profile.os_disk.os_type.is("Windows")
+        });
+        of_set || self.pool().is_some_and(|pool| pool.properties.os_type.is("Windows"))
+    }
+
     pub fn tags(&self) -> Tags {
         let of_set = self.set().map(|set| set.tags.clone()).unwrap_or_default();
         self.pool().map(|pool| pool.properties.tags.over(&of_set)).unwrap_or(of_set)

@@ -9,7 +9,7 @@ use super::sizes::Size;
 use super::wait::Wait;
 use super::{hints, node_template, tags, write};
 use crate::model::{
-    CloudError, Instance, Labels, NodeGroup, Reason, RemovalMethod, Timestamp, Why, listed,
+    CloudError, Instance, Labels, NodeGroup, Price, Reason, RemovalMethod, Timestamp, Why, listed,
 };
 
 /// What bears on a group besides its own reading.
@@ -19,6 +19,7 @@ pub(super) struct Context<'a> {
     pub now: Timestamp,
     /// Or why it is unknown.
     pub size: Result<Size, String>,
+    pub list_price: Option<Price>,
     pub writes_throttled_until: Option<Timestamp>,
     /// What Azure said when it was too busy for a write in this pass.
     pub busy: Option<CloudError>,
@@ -48,6 +49,7 @@ pub(super) fn assemble(reading: &Reading, context: &Context) -> Assembled {
         removal_method: RemovalMethod::DeleteById,
         template_spec: node_template::of(reading, &template, context),
         options: template.options.clone(),
+        list_price: context.list_price,
         is_spot: source.backing.is_spot(),
         removal_is_running: reading.deletion_is_running,
         state: reading.record.state(),

@@ -1,12 +1,13 @@
 //! What later passes must know that is about Azure rather than about one group's size.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::Source;
+use super::prices::PriceRecords;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
 use super::wait::Wait;
@@ -46,6 +47,8 @@ pub(super) struct Records {
     /// By group: what it is waiting for.
     #[serde(skip_serializing_if = "is_default")]
     pub waits: BTreeMap<String, WaitRecord>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub prices: PriceRecords,
 }
 
 impl Format for Records {
@@ -157,6 +160,7 @@ impl Memory {
             for record in records.sizes.values_mut() {
                 record.until = record.until.min(now + KEEP_KNOWN);
             }
+            records.prices.tidy(now);
             // A read beside this one may have been first, and have learnt more since.
             if self.stored.borrow().is_none() {
                 self.records.replace(records);
@@ -188,6 +192,7 @@ impl Memory {
         records.sizes.retain(|_, record| now < record.until + KEEP_KNOWN);
         records.operations.retain(|_, operation| now - operation.at < KEEP_OPERATION);
         records.deletions.retain(|_, deletion| deletion.is_current(now));
+        records.prices.tidy(now);
         let is_due = match stored {
             Stored::Absent => !is_default(&records),
             Stored::Valid(stored) => stored != records,
@@ -230,6 +235,14 @@ impl Memory {
 
     pub fn set_size(&self, key: String, record: SizeRecord) {
         self.records.borrow_mut().sizes.insert(key, record);
+    }
+
+    pub fn prices(&self) -> Ref<'_, PriceRecords> {
+        Ref::map(self.records.borrow(), |records| &records.prices)
+    }
+
+    pub fn prices_mut(&self) -> RefMut<'_, PriceRecords> {
+        RefMut::map(self.records.borrow_mut(), |records| &mut records.prices)
     }
 
     /// Notes which groups wait for Azure now, and reports each wait that has gone on for too long.

@@ -20,6 +20,7 @@ mod objects;
 mod operations;
 mod paths;
 mod place;
+mod prices;
 mod quotas;
 mod read;
 mod selection;
@@ -62,6 +63,7 @@ use groups::Assembled;
 use machines::NodeIndex;
 use memory::Memory;
 use objects::ClusterProperties;
+use prices::RetailPrices;
 use read::{Reading, SharedVms};
 use size_rules::ScaleUpProgress;
 use store::Store;
@@ -75,6 +77,7 @@ pub struct Azure {
     place: Place,
     selection: Selection,
     force_delete: bool,
+    retail_prices: Option<RetailPrices>,
     /// Each group as last read.
     readings: RefCell<BTreeMap<String, Reading>>,
     /// What links each node to its VM, as last observed.
@@ -94,6 +97,7 @@ impl Azure {
         api: &Api,
     ) -> Result<Self, SetupError> {
         let selection = Selection::new(&settings.nodes, &settings.node_group_auto_discovery)?;
+        let retail_prices = RetailPrices::new(settings)?;
         let (access, memory) = (sources.access()?, Rc::<Memory>::default());
         let store = Store { api: api.clone(), namespace: settings.namespace.0.clone() };
         let place = place::locate(sources, &store).await?;
@@ -109,6 +113,7 @@ impl Azure {
             place,
             selection,
             force_delete: access.force_delete,
+            retail_prices,
             readings: RefCell::default(),
             nodes: RefCell::default(),
             cluster: RefCell::default(),
@@ -140,6 +145,7 @@ impl Azure {
             nodes,
             now: self.now(),
             size: self.size(&reading.location, backing),
+            list_price: self.list_price(&reading.source, &reading.location),
             writes_throttled_until: self.arm.throttled_until(Bucket::writing(&resource)),
             busy: self.arm.busy(&resource),
             pool_error: pool_error.map(|error| self.arm.words(error)),
@@ -166,11 +172,10 @@ impl Provider for Azure {
         let found = discovery::find(&self.list().await, &self.selection, &self.place);
 
         let (index, shared) = (NodeIndex::new(nodes), SharedVms::new());
-        let sizes: Vec<(String, &Backing)> = found
-            .sources
-            .iter()
-            .map(|source| (self.location(source, nodes), &source.backing))
-            .collect();
+        let located: Vec<(String, &Source)> =
+            found.sources.iter().map(|source| (self.location(source, nodes), source)).collect();
+        let sizes: Vec<(String, &Backing)> =
+            located.iter().map(|(location, source)| (location.clone(), &source.backing)).collect();
         let readings = stream::iter(&found.sources)
             .map(async |source| {
                 (
@@ -180,7 +185,12 @@ impl Provider for Azure {
             })
             .buffer_unordered(CONCURRENT_READS)
             .collect::<BTreeMap<_, _>>();
-        let (readings, ()) = futures::join!(readings, self.learn_sizes(&sizes));
+        // In this order, as the list of sizes says how the price list spells each.
+        let sizes_and_prices = async {
+            self.learn_sizes(&sizes).await;
+            self.learn_prices(&located).await
+        };
+        let (readings, price_problems) = futures::join!(readings, sizes_and_prices);
 
         // Not before now, as a removal may be under way beside this read.
         self.readings.borrow_mut().retain(|id, _| readings.get(id).is_some_and(Result::is_ok));
@@ -192,6 +202,7 @@ impl Provider for Azure {
         };
         inventory.problems.extend(damage);
         inventory.problems.extend(self.auto_provisioning_conflict());
+        inventory.problems.extend(price_problems);
         let mut waits = Vec::new();
         for (id, reading) in readings {
             let about_it = |why: Why| why.about(Target::Group(id.clone()));

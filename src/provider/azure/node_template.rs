@@ -41,24 +41,21 @@ impl Profile {
     fn of(backing: &Backing) -> Self {
         let mut profile = Self {
             vm_size: backing.vm_sizes().join(","),
+            is_windows: backing.is_windows(),
             is_spot: backing.is_spot(),
             zones: backing.zones(),
             gpu_instances: 1,
             ..Self::default()
         };
         if let Some(set) = backing.set() {
-            let vm = &set.properties.virtual_machine_profile;
-            let disk = &vm.storage_profile.os_disk;
+            let disk = &set.properties.virtual_machine_profile.storage_profile.os_disk;
             profile.pool_name = set.tags.pool().map(str::to_owned);
-            profile.is_windows =
-                vm.os_profile.windows_configuration.is_some() || disk.os_type.is("Windows");
             profile.disk_gib = disk.size;
             profile.has_ephemeral_disk = disk.diff_disk_settings.is_some();
         }
         if let Some(pool) = backing.pool() {
             let properties = &pool.properties;
             profile.pool_name = Some(pool.name.clone());
-            profile.is_windows |= properties.os_type.is("Windows");
             profile.disk_gib =
                 properties.os_disk_size.filter(|size| *size > 0).or(profile.disk_gib);
             profile.has_ephemeral_disk |= properties.os_disk_type.is("Ephemeral");

@@ -130,7 +130,7 @@ impl Azure {
         Ok(open.into_iter().reduce(Size::or).or(closed.into_iter().next()).unwrap_or_default())
     }
 
-    fn size_named(&self, location: &str, name: &str) -> Result<Size, String> {
+    pub(super) fn size_named(&self, location: &str, name: &str) -> Result<Size, String> {
         let record = self.memory.size(&key(location, name)).unwrap_or_default();
         record.size.ok_or(record.fault)
     }

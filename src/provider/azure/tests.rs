@@ -203,6 +203,7 @@ fn version_1_of_the_stored_formats_stays_readable() {
     }
     check::<Records>("azure-records-v1");
     check::<Records>("azure-records-v1-later-fields");
+    check::<Records>("azure-records-v1-prices");
     check::<Records>("azure-records-v1-unfilled");
     check::<Records>("azure-records-v1-wait-key");
     check::<store::Sent>("azure-request-v1");

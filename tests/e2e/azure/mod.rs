@@ -6,6 +6,7 @@ mod commands;
 mod conformance;
 mod failures;
 mod from_zero;
+mod prices;
 mod recordings;
 mod refusals;
 mod scale_sets;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::rc::Rc;
 
-use autoscale::kube::{Cluster, LiveCluster, connect};
+use autoscale::kube::{Cluster, LiveCluster, Need, connect};
 use autoscale::model::{Node, Workloads};
 use autoscale::runtime::context::PassContext;
 use autoscale::scheduling::{ClusterSnapshot, FilterFailure, Origin};
@@ -135,6 +135,7 @@ impl LoadedSample {
                 let cluster = LiveCluster {
                     api: &api,
                     priorities_namespace: None,
+                    deployments: Need::None,
                     own_pod: None,
                     on_pods: &|_| {},
                 };

@@ -1,4 +1,5 @@
 //! `explain` and `unstick`, on files.
 
 mod advice;
+mod cost;
 mod unstick;

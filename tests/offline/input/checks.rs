@@ -9,7 +9,7 @@ use std::str::FromStr;
 use autoscale::apply::Environment;
 use autoscale::kube::api::path_segment;
 use autoscale::kube::framing::{JsonListDecoder, ListDecoder};
-use autoscale::kube::{LiveCluster, wire};
+use autoscale::kube::{LiveCluster, Need, wire};
 use autoscale::model::{
     Format, GroupState, NodeState, PassRecord, Price, Span, Stored, Taint, Timestamp, parse_share,
     quantity,
@@ -272,6 +272,7 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
         let cluster = LiveCluster {
             api: &api,
             priorities_namespace: Some(&settings.namespace.0),
+            deployments: Need::Required,
             own_pod: None,
             on_pods: &|_| {},
         };

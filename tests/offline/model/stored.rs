@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use autoscale::model::{Format, GroupState, NodeState, PassFailure, PassRecord, Stored};
+use autoscale::model::{Format, GroupState, NodeState, PassFailure, PassRecord, Release, Stored};
 use serde_json::{Value, json};
 
 fn check_format<T: Format + PartialEq + Debug>(annotation: &str) {
@@ -43,11 +43,18 @@ fn check_fixture<T: Format + PartialEq + Debug>(name: &str) {
 fn version_1_of_a_groups_state_opens() {
     check_format::<GroupState>("group-state");
     check_fixture::<GroupState>("group-state-v1-later-fields");
+    check_fixture::<GroupState>("group-state-v1-moves");
 }
 
 #[test]
 fn version_1_of_a_nodes_state_opens() {
     check_format::<NodeState>("node-state");
+    check_fixture::<NodeState>("node-state-v1-moves");
+}
+
+#[test]
+fn version_1_of_a_surge_opens() {
+    check_format::<Release>("surge");
 }
 
 #[test]

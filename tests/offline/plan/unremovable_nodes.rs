@@ -203,6 +203,7 @@ fn a_spent_budget_keeps_the_node_of_an_expendable_pod_since_the_eviction_would_b
             selector: Some(Selector::default()),
             disruptions_allowed,
             unready_pods_are_free: false,
+            is_short: false,
         });
         assert_eq!(cluster.plan(AT_ONCE).node("web-1").reason, expected);
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use autoscale::model::Reason;
 use autoscale::offline::recording::Recording;
+use autoscale::report::cost::CostReport;
 use autoscale::report::diagnosis::Diagnosis;
 use autoscale::report::explanation::Answer;
 use autoscale::report::overview::Overview;
@@ -133,6 +134,7 @@ fn the_published_schemas_are_those_of_the_code() {
         ("report", schema_for!(Report)),
         ("simulate", schema_for!(Timeline)),
         ("status", schema_for!(Overview)),
+        ("cost", schema_for!(CostReport)),
         ("explain", schema_for!(Answer)),
         ("unstick", schema_for!(Diagnosis)),
         ("snapshot", schema_for!(Recording)),

@@ -1,3 +1,4 @@
 //! The `simulate` command.
 
+mod moves;
 mod scenarios;

@@ -47,6 +47,7 @@ fn the_summary_adds_up() {
     // minute.
     let expected = serde_json::json!({
         "pods": 2, "podsThatWaited": 2, "meanWaitSeconds": 120.0, "longestWaitSeconds": 120, "nodeHours": 0.3, "cost": 1.8,
+        "finalHourlyCost": 12.0, "evictions": 0, "outages": 0, "moves": 0, "hourlySaving": 0.0,
     });
     assert_eq!(summary(SMALL), expected);
     assert_eq!(summary(&format!("{SMALL}pass-interval: 10s"))["longestWaitSeconds"], 90);

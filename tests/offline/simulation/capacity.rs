@@ -15,7 +15,7 @@ const SPARE_POD_MILLI_CPU: i64 = 1000;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Capacity {
-    price: Option<f64>,
+    pub price: Option<f64>,
     headroom: Option<Spare>,
     window: Option<Window>,
 }
@@ -54,6 +54,10 @@ impl Capacity {
             headroom: one_in(rng, 2).then(|| Spare::draw(rng)),
             window: one_in(rng, 2).then(|| Window::draw(rng)),
         }
+    }
+
+    pub fn has_schedule(&self) -> bool {
+        self.window.is_some()
     }
 
     /// As a user would write it.

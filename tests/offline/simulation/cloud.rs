@@ -78,6 +78,7 @@ impl World {
         let machine = &mut self.machines[m];
         let group = &mut self.groups[machine.group];
         group.is_silent = false;
+        self.moves.joins.push((machine.group, self.now));
         let mut labels = group.labels();
         labels.insert(DISK_LABEL.into(), machine.name.clone());
         labels.insert(HOSTNAME_LABEL.into(), machine.name.clone());

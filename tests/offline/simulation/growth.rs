@@ -9,6 +9,10 @@ impl World {
     /// A window may open or close while the pass runs, and either side will do.
     pub fn check_growth(&self, g: usize, size: u32, state: &Stored<GroupState>) -> Verdict {
         self.check_limits(g, size)?;
+        let moves = self.begun_moves(g, state);
+        if moves.iter().any(|it| it.new_nodes > 0) {
+            return self.check_move_purchase(g, size, &moves);
+        }
         if state.valid().is_some_and(|state| state.provisioning.is_trial()) {
             return self.check_trial(g, size);
         }

@@ -34,6 +34,8 @@ const GAPS_AT_REST: [i64; 8] = [1, 1, 1, 2, 5, 8, 8, 8];
 const LONG_STORM_EVERY: u64 = 500;
 /// Every so many seeds, each Job of the storm watches until just before the next one.
 const WATCH_EVERY: u64 = 4;
+const DAY: Span = Span::minutes(24 * 60);
+const DAYS_TO_GET_QUIET: Span = Span::minutes(3 * 24 * 60);
 const GAP_BETWEEN_JOBS: i64 = 5;
 const WATCH_PASSES: &str = "passes of a watch";
 
@@ -56,7 +58,9 @@ pub fn play(seed: u64, keeps_log: bool) -> Ending {
     };
     let played = catch_unwind(AssertUnwindSafe(|| {
         storm(&requests, env, seed);
-        (serve_pods(&requests, env), calm(&requests, env))
+        let passes = (serve_pods(&requests, env), calm(&requests, env));
+        await_quiet_day(&requests, env);
+        passes
     }));
     let mut world = requests.0.into_inner();
     if played.is_err() {
@@ -222,6 +226,7 @@ fn serve_pods(requests: &Requests, env: Environment) -> u32 {
 /// Every group has stock again. Returns how many passes it took to come to rest.
 fn calm(requests: &Requests, env: Environment) -> u32 {
     requests.0.borrow_mut().calm_down();
+    requests.0.borrow_mut().moves.is_calm = true;
     let mut passes_at_rest = 0;
     for passes in 1.. {
         if requests.0.borrow().violation.is_some() {
@@ -239,6 +244,40 @@ fn calm(requests: &Requests, env: Environment) -> u32 {
         }
     }
     0
+}
+
+/// Moves that had to wait are made, and then a whole day passes with no change. A schedule changes
+/// something every day.
+fn await_quiet_day(requests: &Requests, env: Environment) {
+    let world = requests.0.borrow();
+    if !world.replaces_nodes() || world.groups.iter().any(|group| group.capacity.has_schedule()) {
+        return;
+    }
+    let (began, cost) = (world.now, world.hourly_cost());
+    drop(world);
+    loop {
+        let mut world = requests.0.borrow_mut();
+        let quiet_for = world.now - world.last_change.max(began);
+        if world.violation.is_some() {
+            return;
+        } else if quiet_for >= DAY {
+            break;
+        } else if world.now - began > DAYS_TO_GET_QUIET {
+            return world.report(Rule::NoRest, "the moves do not end".into());
+        }
+        let is_busy = quiet_for < Span::minutes(2) || world.unfinished_business().is_some();
+        drop(world);
+        run_pass(requests, env, Span::minutes(if is_busy { 1 } else { 14 }));
+    }
+    let mut world = requests.0.borrow_mut();
+    world.count("quiet days", 1);
+    let only_saves = world.settings.replace_nodes.to_string() == "cheaper";
+    if only_saves && world.hourly_cost() > cost + 1e-9 {
+        world.report(Rule::WrongMove, format!("the cost has risen from {cost}"));
+    }
+    if let Some(name) = world.overdue_node().map(str::to_owned) {
+        world.report(Rule::NoRest, format!("{name} has expired, and nothing keeps it"));
+    }
 }
 
 fn run_pass(requests: &Requests, env: Environment, gap: Span) {
@@ -289,7 +328,13 @@ impl World {
             self.groups[g].scale_set.end_pass(self.pass.is_dead);
         }
         self.step += 1;
-        self.pass = Pass { began: start, woke: self.step, is_running: true, ..Pass::default() };
+        self.pass = Pass {
+            began: start,
+            previous_began: previous,
+            woke: self.step,
+            is_running: true,
+            ..Pass::default()
+        };
         self.place_own_pod();
         self.count("passes", 1);
     }
@@ -316,7 +361,14 @@ fn summary(report: &Report) -> String {
         .errors
         .iter()
         .map(|problem| format!("\n           {}: {}", problem.target, problem.why.message()));
-    format!("pass: {}", sizes.chain(nodes).chain(pods).chain(errors).collect::<Vec<_>>().join(" "))
+    let moves = report
+        .moves
+        .iter()
+        .map(|it| format!("\n           move {} {:?}: {}", it.stage, it.nodes, it.why.message()));
+    format!(
+        "pass: {}",
+        sizes.chain(nodes).chain(pods).chain(moves).chain(errors).collect::<Vec<_>>().join(" ")
+    )
 }
 
 #[test]

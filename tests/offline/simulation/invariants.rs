@@ -3,8 +3,8 @@
 use std::fmt;
 
 use autoscale::model::{
-    CANDIDATE_TAINT, DELETION_TAINT, DeletionMark, GroupState, Node, RemovalCause, Span, Stored,
-    Taint,
+    CANDIDATE_TAINT, CLOSED_TAINT, DELETION_TAINT, DeletionMark, GroupState, Node, RemovalCause,
+    Span, Stored, Taint,
 };
 use autoscale::settings::Settings;
 
@@ -33,6 +33,9 @@ pub enum Rule {
     NewerStateTouched,
     KilledItself,
     LockMisused,
+    WrongMove,
+    MoveRepeated,
+    Outage,
     NoRest,
     Panic,
 }
@@ -81,6 +84,8 @@ impl World {
         match write {
             Write::Marks(node) => self.check_marks(node),
             Write::Evict { task, .. } => self.check_eviction(*task),
+            Write::Release { task, since: Some(_) } => self.check_release(*task),
+            Write::Release { since: None, .. } => Ok(()),
             Write::MarkMachine { name, .. } => {
                 let is_foreign =
                     self.machines[self.position(name).unwrap()].mark == Some(DeletionMark::Foreign);
@@ -111,6 +116,7 @@ impl World {
                     "{} is paused",
                     group.name
                 );
+                self.check_begun_moves(*g, &state)?;
                 match *size {
                     Some(size) if size > group.target_size => self.check_growth(*g, size, &state),
                     Some(size) => self.check_lowering(*g, size, victims),
@@ -134,8 +140,9 @@ impl World {
             ForeignMarkChanged,
             "the cordon of {name}"
         );
-        let is_foreign =
-            |taint: &&Taint| ![DELETION_TAINT, CANDIDATE_TAINT].contains(&taint.key.as_str());
+        let is_foreign = |taint: &&Taint| {
+            ![DELETION_TAINT, CANDIDATE_TAINT, CLOSED_TAINT].contains(&taint.key.as_str())
+        };
         let (before, after) =
             (node.taints.iter().filter(is_foreign), wanted.taints.iter().filter(is_foreign));
         require!(before.eq(after), ForeignMarkChanged, "a taint of {name}");
@@ -150,6 +157,9 @@ impl World {
         );
         require!(!node.scale_down_disabled, ProtectedNodeRemoved, "{name} is drained");
         require!(!machine.has_data, DataLost, "{name} is drained");
+        if wanted.removal().is_some_and(|removal| removal.cause.is_replacement()) {
+            return self.check_move_drain(machine);
+        }
         let wait =
             self.settings.scale_down_unneeded_time.min(self.settings.scale_down_unready_time);
         let watched = machine.timer_started.map_or(Span::ZERO, |since| {
@@ -176,6 +186,11 @@ impl World {
             (&self.apps[task.app], task.host.and_then(|host| self.machine(host)).unwrap());
         require!(!app.is_pinned, WrongEviction, "{}-{id} is not safe to evict", app.name);
         require!(!self.pass.has_gap, ActedBlind, "{}-{id} is evicted", app.name);
+        let removal = host.node.as_ref().and_then(Node::removal);
+        let is_protected = app.shape.eviction.do_not_disrupt.is_some()
+            && removal.is_some_and(|it| it.cause.is_replacement());
+        require!(!is_protected, WrongEviction, "{}-{id} is not to be disrupted", app.name);
+        self.check_no_outage(task)?;
         require!(
             !self.is_known_as_protected(host),
             ProtectedNodeRemoved,

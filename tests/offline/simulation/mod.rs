@@ -10,12 +10,14 @@ mod growth;
 mod history;
 mod invariants;
 mod lease;
+mod moves;
 mod parallelism;
 mod reads;
 mod requests;
 mod rest;
 mod scale_set;
 mod setup;
+mod surge;
 mod workloads;
 mod world;
 mod writes;
@@ -91,7 +93,17 @@ fn no_seed_breaks_an_invariant() {
             "scale-up landed late",
             "scale-up never landed",
         ];
-        for event in Fault::ALL.iter().map(|fault| fault.name()).chain(actions).chain(of_azure) {
+        let of_moves = [
+            "cheaper",
+            "preferred",
+            "expired",
+            "drained by a move",
+            "released",
+            "restored",
+            "quiet days",
+        ];
+        let events = actions.into_iter().chain(of_azure).chain(of_moves);
+        for event in Fault::ALL.iter().map(|fault| fault.name()).chain(events) {
             assert!(tally.contains_key(event), "no seed had this: {event}");
         }
     }

@@ -74,7 +74,7 @@ impl World {
 
     fn check_parallelism(&self, round: Round) -> Verdict {
         let drains = |removals: &BTreeMap<String, RemovalCause>| {
-            removals.values().filter(|cause| **cause == RemovalCause::Underutilized).count() as u32
+            removals.values().filter(|cause| cause.is_of_working_node()).count() as u32
         };
         let mut all = round.under_way.unwrap_or_default();
         all.retain(|name, _| {

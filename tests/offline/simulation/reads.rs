@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use autoscale::model::{
     self, Binding, Controller, Instance, InstancePhase, Joined, Node, NodeAffinity,
-    NodeTemplateSpec, NodeTerm, Owner, Pdb, Placement, Pod, PodShape, Problem, Pvc, Reason,
-    RemovalMethod, Resources, Selector, Storage, Volume, Why, Workloads,
+    NodeTemplateSpec, NodeTerm, Owner, Pdb, Placement, Pod, PodHealth, PodShape, Problem, Pvc,
+    Reason, RemovalMethod, Resources, Selector, Storage, Volume, Why, Workloads,
 };
 
 use super::faults::Fault;
@@ -48,11 +48,17 @@ impl World {
                 disruptions_allowed: self.disruptions_allowed(a)? as i32,
                 namespace: NAMESPACE.into(),
                 name: app.name.clone(),
-                selector: Some(Selector::from_labels(app.shape.labels.clone())),
+                selector: Some(Selector::from_labels([("app".into(), app.name.clone())])),
                 unready_pods_are_free: false,
+                is_short: self.healthy(a) + app.max_unavailable? < app.replicas,
             })
         });
-        let owners = self.apps.iter().filter_map(|app| app.shape.owner.clone());
+        let controllers = self.apps.iter().map(|app| Controller {
+            namespace: NAMESPACE.into(),
+            owner: app.shape.owner.clone().unwrap(),
+            replicas: Some(app.replicas as i32),
+            deployment: (!app.is_daemon).then(|| app.name.clone()),
+        });
         let daemons = self.apps.iter().filter(|app| app.is_daemon);
         let gap = self
             .pass
@@ -63,9 +69,9 @@ impl World {
             daemon_sets: daemons
                 .map(|app| Pod { shape: app.shape.clone(), ..Pod::default() })
                 .collect(),
-            controllers: owners
-                .map(|owner| Controller { namespace: NAMESPACE.into(), owner, replicas: None })
-                .collect(),
+            controllers: controllers.collect(),
+            deployments: self.show_deployments(),
+            priorities: self.show_priorities(),
             budgets: budgets.collect(),
             own_pod: self.pass.host.map(|_| format!("{NAMESPACE}/{OWN_POD}")),
             storage: self.show_storage(),
@@ -146,8 +152,8 @@ impl World {
             placement,
             deletion_timestamp: task.deletion_timestamp,
             claims: app.only_on.iter().map(|_| app.name.clone()).collect(),
-            shape: app.shape.clone(),
-            ..Pod::default()
+            health: if self.has_started(task) { PodHealth::Ready } else { PodHealth::Unready },
+            shape: self.shape_of(task),
         })
     }
 

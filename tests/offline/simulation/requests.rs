@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use autoscale::kube::{Cluster, Freshness, VolumeLimits};
 use autoscale::model::{
     Change, DeletionMark, Format, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem,
-    Reason, Span, Timestamp, Workloads,
+    Reason, Release, Span, Timestamp, Workloads,
 };
 use autoscale::provider::Provider;
 use autoscale::provider::azure::size_rules::ScaleUpProgress;
@@ -204,6 +204,16 @@ impl Cluster for Requests {
 
     async fn try_evict(&self, _: &PodRef, _: Span) -> Fallible<()> {
         self.read(|_| Ok(()))
+    }
+
+    async fn release_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()> {
+        self.0
+            .borrow_mut()
+            .submit(Write::Release { task: pod.uid.parse().unwrap(), since: Some(release.since) })
+    }
+
+    async fn restore_pod(&self, pod: &PodRef, _: &Release) -> Fallible<()> {
+        self.0.borrow_mut().submit(Write::Release { task: pod.uid.parse().unwrap(), since: None })
     }
 }
 

@@ -16,7 +16,10 @@ impl World {
             (0..self.groups.len())
                 .find_map(|g| Some(format!("{} {}", self.groups[g].name, self.flaw_of_group(g)?)))
         };
-        machines.or_else(groups)
+        let released = self.tasks.iter().find(|task| task.released.is_some());
+        machines
+            .or_else(groups)
+            .or(released.map(|task| format!("pod {} is out of its ReplicaSet", task.id)))
     }
 
     fn flaw(&self, machine: &Machine) -> Option<&'static str> {
@@ -74,6 +77,7 @@ impl World {
             {
                 Some("has an open request")
             }
+            Stored::Valid(state) if !state.moves.open().is_empty() => Some("has an open move"),
             _ => None,
         }
     }
@@ -167,6 +171,7 @@ impl World {
                 !others().any(|other| self.has_room(other, only.app) && is_dear_headroom(other))
                     && (app.shape.requests.milli_cpu as f64) < threshold * group.milli_cpu as f64
                     && !app.is_pinned
+                    && (!self.settings.drain_surge || app.replicas != 1)
                     && self.disruptions_allowed(only.app) != Some(0)
                     && others().any(|other| {
                         self.has_room(other, only.app)

@@ -78,6 +78,7 @@ impl World {
             bindings: Vec::new(),
             last_pass: None,
             locked_until: None,
+            moves: Default::default(),
             pass: Pass { began: now, ..Pass::default() },
             watched_since: now,
             has_seen_silence: false,
@@ -94,6 +95,8 @@ impl World {
             }
         }
         world.tie_a_volume();
+        world.draw_moves(seed);
+        world.draw_surge(seed);
         world.introduce();
         world.fault_rates = FaultRates::draw(&mut world.rng);
         world.run_workloads();
@@ -143,15 +146,16 @@ impl World {
                 is_pinned,
                 max_unavailable,
                 stop_time,
+                rollout,
             } = &self.apps[a];
             tell!(
                 self,
                 "app {name}: {replicas} of {}m, only in {only_in:?} on {only_on:?}, one per node {one_per_node}, daemon {is_daemon}, \
-                 pinned {is_pinned}, budget {max_unavailable:?}, stops in {stop_time}",
+                 pinned {is_pinned}, budget {max_unavailable:?}, stops in {stop_time}, {rollout:?}",
                 shape.requests.milli_cpu
             );
         }
-        tell!(self, "{:?}", self.settings);
+        tell!(self, "{:?}, priorities {:?}", self.settings, self.moves.priorities);
     }
 }
 
@@ -281,5 +285,6 @@ fn app(rng: &mut Rng, position: usize, groups: &[Group]) -> App {
         is_pinned,
         max_unavailable: (!is_daemon && one_in(rng, 3)).then(|| pick(rng, &[0, 1, 1, 1, 2])),
         stop_time,
+        rollout: Default::default(),
     }
 }

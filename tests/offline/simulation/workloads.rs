@@ -31,6 +31,7 @@ impl World {
                 self.schedule(t);
             }
         }
+        self.note_only_replicas();
     }
 
     /// How many of the app's pods a new node of the group can hold.
@@ -70,13 +71,11 @@ impl World {
 
     pub fn disruptions_allowed(&self, a: usize) -> Option<u32> {
         let max_unavailable = self.apps[a].max_unavailable?;
-        let is_healthy = |task: &&Task| {
-            task.app == a
-                && task.deletion_timestamp.is_none()
-                && task.host.and_then(|host| self.machine(host)).is_some_and(Machine::is_ready)
-        };
-        let healthy = self.tasks.iter().filter(is_healthy).count() as u32;
-        Some(max_unavailable.saturating_sub(self.apps[a].replicas.saturating_sub(healthy)))
+        Some((self.healthy(a) + max_unavailable).saturating_sub(self.apps[a].replicas))
+    }
+
+    pub fn healthy(&self, a: usize) -> u32 {
+        self.tasks.iter().filter(|task| task.app == a && self.is_serving(task)).count() as u32
     }
 
     /// The job's pod goes to the emptiest node, which is the one waiting to go. It preempts if it
@@ -179,7 +178,14 @@ impl World {
 
     fn add_task(&mut self, app: usize, host: Option<u32>) {
         let id = self.next_id();
-        self.tasks.push(Task { id, app, created: self.now, host, deletion_timestamp: None });
+        self.tasks.push(Task {
+            id,
+            app,
+            created: self.now,
+            host,
+            deletion_timestamp: None,
+            released: None,
+        });
     }
 
     fn run_app(&mut self, a: usize) {
@@ -193,7 +199,9 @@ impl World {
             }
             return;
         }
-        let is_own = |task: &Task| task.app == a && task.deletion_timestamp.is_none();
+        let is_own = |task: &Task| {
+            task.app == a && task.deletion_timestamp.is_none() && task.released.is_none()
+        };
         let (present, wanted) =
             (self.tasks.iter().filter(|task| is_own(task)).count() as u32, self.apps[a].replicas);
         for _ in present..wanted {
@@ -203,8 +211,15 @@ impl World {
             match self.tasks.iter().rposition(|task| is_own(task) && task.host.is_none()) {
                 Some(t) => drop(self.tasks.remove(t)),
                 None => {
-                    let running =
+                    let mut running =
                         self.tasks.iter_mut().filter(|task| is_own(task)).collect::<Vec<_>>();
+                    // A ReplicaSet stops those first that are not ready.
+                    let is_starting = |task: &&mut Task| {
+                        self.now < task.created + self.apps[a].rollout.start_time
+                    };
+                    if running.iter().any(is_starting) {
+                        running.retain(is_starting);
+                    }
                     self.rng.choice(running).unwrap().deletion_timestamp =
                         Some(self.now + self.apps[a].stop_time);
                 }

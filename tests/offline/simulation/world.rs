@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::moves::Moves;
+use super::surge::Rollout;
 use autoscale::model::{
     DeletionMark, GroupState, Node, NodeCondition, PassRecord, PodShape, Span, Stored, Taint,
     Timestamp,
@@ -42,6 +44,7 @@ pub struct World {
     pub last_pass: Option<PassRecord>,
     /// When the lock lapses, unless it is free.
     pub locked_until: Option<Timestamp>,
+    pub moves: Moves,
     pub pass: Pass,
     /// Passes have followed each other without a long gap since then.
     pub watched_since: Timestamp,
@@ -59,6 +62,7 @@ pub struct World {
 #[derive(Default)]
 pub struct Pass {
     pub began: Timestamp,
+    pub previous_began: Timestamp,
     /// The step at which it began or last woke. It has no excuse for missing anything older.
     pub woke: u64,
     /// False between passes, and while it waits.
@@ -200,6 +204,7 @@ pub struct App {
     pub is_pinned: bool,
     pub max_unavailable: Option<u32>,
     pub stop_time: Span,
+    pub rollout: Rollout,
 }
 
 /// A pod.
@@ -210,6 +215,8 @@ pub struct Task {
     pub created: Timestamp,
     pub host: Option<u32>,
     pub deletion_timestamp: Option<Timestamp>,
+    /// Since when it has been out of its ReplicaSet.
+    pub released: Option<Timestamp>,
 }
 
 impl Pass {

@@ -25,6 +25,11 @@ pub enum Write {
         task: u32,
         grace: Span,
     },
+    /// With no date, the pod is put back.
+    Release {
+        task: u32,
+        since: Option<Timestamp>,
+    },
     MarkMachine {
         group: usize,
         name: String,
@@ -60,7 +65,7 @@ pub enum Write {
 impl Write {
     pub fn group(&self) -> Option<usize> {
         match self {
-            Self::Marks(_) | Self::Evict { .. } => None,
+            Self::Marks(_) | Self::Evict { .. } | Self::Release { .. } => None,
             Self::MarkMachine { group, .. }
             | Self::Store { group, .. }
             | Self::Grow { group, .. }
@@ -200,6 +205,9 @@ impl World {
                 }
                 found => found.map(|_| true),
             },
+            Write::Release { task, .. } => {
+                self.tasks.iter().any(|it| it.id == *task).then_some(true)
+            }
             Write::MarkMachine { name, revision, .. }
             | Write::DeleteMachine { name, revision, .. } => {
                 machine(name).map(|machine| machine.revision == *revision)
@@ -227,6 +235,10 @@ impl World {
                     .get_or_insert(self.now + self.apps[task.app].stop_time.min(*grace));
                 self.count("evicted", 1);
             }
+            Write::Release { task, since } => {
+                self.tasks.iter_mut().find(|found| found.id == *task).unwrap().released = *since;
+                self.count(if since.is_some() { "released" } else { "restored" }, 1);
+            }
             Write::MarkMachine { name, mark, .. } => {
                 let m = self.position(name).unwrap();
                 (self.machines[m].mark, self.machines[m].revision) =
@@ -241,6 +253,7 @@ impl World {
                 );
                 group.scale_set.notes = *notes;
                 group.state = state;
+                self.note_moves(*g);
                 if let Some(size) = size {
                     self.set_size(*g, *size, self.pass.began);
                 }
@@ -286,6 +299,9 @@ impl World {
         machine.written = self.step;
         if is_newly_tainted {
             self.race_the_taint(self.machines[m].id);
+            if wanted.removal().is_some_and(|removal| removal.cause.is_replacement()) {
+                self.note_move_drain(self.machines[m].id);
+            }
         }
     }
 

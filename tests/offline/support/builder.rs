@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use autoscale::input::parse_yaml;
 use autoscale::model::*;
-use autoscale::plan::{GroupFinding, NodeStage, Plan, plan};
+use autoscale::plan::{GroupFinding, MoveFinding, NodeStage, Plan, plan};
 use autoscale::settings::{Document, Layers, Settings, Source};
 
 /// Settings under which an unneeded node goes in the first pass.
@@ -164,6 +164,49 @@ impl SnapshotBuilder {
         instances.last_mut().unwrap()
     }
 
+    /// A node of the group that has registered just now.
+    pub fn join(&mut self, group: &str) -> &mut Node {
+        let now = self.0.now;
+        let node = self.add_node(group);
+        node.created = now;
+        node
+    }
+
+    pub fn price(&mut self, group: &str, hourly: &str) {
+        self.group(group).options.hourly_price = Some(hourly.parse().unwrap());
+    }
+
+    /// A PodDisruptionBudget over the pods labelled `app=NAME`.
+    pub fn budget(&mut self, name: &str, disruptions_allowed: i32) -> &mut Pdb {
+        let selector = Some(Selector::from_labels([("app".into(), name.into())]));
+        let budgets = &mut self.0.workloads.budgets;
+        budgets.push(Pdb {
+            namespace: "default".into(),
+            name: name.into(),
+            selector,
+            disruptions_allowed,
+            ..Pdb::default()
+        });
+        budgets.last_mut().unwrap()
+    }
+
+    /// The only pod of a Deployment.
+    pub fn only_replica(&mut self, node: &str, mut shape: PodShape) -> &mut Pod {
+        let name = shape.owner.clone().unwrap().name;
+        shape.labels.insert(TEMPLATE_HASH_LABEL.into(), "1".into());
+        self.running(node, shape);
+        let workloads = &mut self.0.workloads;
+        let set = workloads.controllers.last_mut().unwrap();
+        (set.replicas, set.deployment) = (Some(1), Some(name.clone()));
+        workloads.deployments.push(Deployment {
+            namespace: "default".into(),
+            name,
+            replicas: 1,
+            ..Deployment::default()
+        });
+        workloads.pods.last_mut().unwrap()
+    }
+
     /// Gives every node of the group a pod that leaves no CPU.
     pub fn fill(&mut self, group: &str) {
         let names: Vec<String> =
@@ -243,9 +286,13 @@ impl SnapshotBuilder {
             namespace: shape.namespace.clone(),
             owner: shape.owner.clone().unwrap(),
             replicas: Some(2),
+            deployment: None,
         };
         let name = format!("{}-{}", controller.owner.name, workloads.pods.len() + 1);
-        if !workloads.controllers.contains(&controller) {
+        let is_known = |known: &Controller| {
+            (&known.namespace, &known.owner) == (&controller.namespace, &controller.owner)
+        };
+        if !workloads.controllers.iter().any(is_known) {
             workloads.controllers.push(controller);
         }
         workloads.pods.push(Pod {
@@ -269,7 +316,7 @@ impl SnapshotBuilder {
         let (verdict, now) = (self.plan(yaml), self.0.now);
         for action in &verdict.0.group_actions {
             let group = self.group(&action.group);
-            group.state = Stored::Valid(action.state.recording(&action.change, group, now));
+            group.state = Stored::Valid(action.state_to_store(group, now));
             group.target_size = action.change.size_after(group.target_size);
         }
         self.0.last_pass.as_mut().unwrap().unconfirmed = verdict.0.unconfirmed_timers.clone();
@@ -326,6 +373,15 @@ impl Verdict {
     #[track_caller]
     pub fn group(&self, name: &str) -> &GroupFinding {
         self.0.groups.iter().find(|finding| finding.name == name).unwrap()
+    }
+
+    /// Like `beginning a-1 a-2 -> 1 b`.
+    pub fn moves(&self) -> Vec<String> {
+        let describe = |it: &MoveFinding| {
+            let new_nodes = it.group.as_ref().map(|group| format!(" -> {} {group}", it.new_nodes));
+            format!("{} {}{}", it.stage, it.nodes.join(" "), new_nodes.unwrap_or_default())
+        };
+        self.0.moves.iter().map(describe).collect()
     }
 
     /// How many pending pods meet each fate.

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::vote::most_common;
 use crate::model::{
-    ARCH_LABEL, CANDIDATE_TAINT, DELETION_TAINT, HOSTNAME_LABEL, Labels, Node, NodeTemplateSpec,
-    OS_LABEL, Resources, Role, SeenNode, Storage, Taint, Timestamp, ZONE_LABEL, is_zone_or_region,
+    ARCH_LABEL, CANDIDATE_TAINT, CLOSED_TAINT, DELETION_TAINT, HOSTNAME_LABEL, Labels, Node,
+    NodeTemplateSpec, OS_LABEL, Resources, Role, SeenNode, Storage, Taint, Timestamp, ZONE_LABEL,
+    is_zone_or_region,
 };
 use crate::plan::state::local_storage::{is_named_after_node, required_labels};
 use crate::plan::state::readiness::{EQUIPPED_WITHIN, is_idle, is_startup_taint};
@@ -14,7 +15,8 @@ use crate::plan::state::{ClusterState, StateNode};
 use crate::settings::Settings;
 
 /// Taints about the state of one node rather than about its group.
-const TRANSIENT_TAINTS: [&str; 14] = [
+const TRANSIENT_TAINTS: [&str; 15] = [
+    CLOSED_TAINT,
     DELETION_TAINT,
     CANDIDATE_TAINT,
     "node.kubernetes.io/not-ready",

@@ -6,6 +6,7 @@ mod catalogue;
 mod compute;
 pub mod entra;
 mod fleet;
+pub mod retail_prices;
 mod routes;
 mod world;
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use autoscale::kube::api::Api;
-use autoscale::kube::{Cluster, LiveCluster, connect};
+use autoscale::kube::{Cluster, LiveCluster, Need, connect};
 use autoscale::model::{Node, Span};
 use autoscale::provider::{Provider, registry};
 use autoscale::runtime::context::{PassContext, Permit};
@@ -68,6 +68,7 @@ impl Connection {
         let cluster = LiveCluster {
             api: &self.api,
             priorities_namespace: None,
+            deployments: Need::None,
             own_pod: None,
             on_pods: &|_| {},
         };

@@ -1,12 +1,21 @@
 //! How full a node is.
 
-use crate::model::{CPU, MEMORY, Pod, Role, Utilization};
+use super::{ClusterState, StateNode};
+use crate::model::{CPU, MEMORY, NodeGroup, Pod, Role, Utilization};
 use crate::plan::drainability::is_expendable;
-use crate::plan::state::{ClusterState, StateNode};
 use crate::settings::GroupSettings;
 
+pub(super) fn measure_all(state: &mut ClusterState) {
+    let unmanaged = state.settings.for_group(&NodeGroup::default());
+    for id in state.nodes.keys() {
+        let node = &state.nodes[id];
+        let settings = node.group.map_or(&unmanaged, |g| &state.groups[g].settings);
+        state.nodes[id].utilization = of(state, node, settings);
+    }
+}
+
 /// A node with GPUs is judged by those alone, and any other by the fuller of CPU and memory.
-pub(super) fn of(state: &ClusterState, node: &StateNode, group: &GroupSettings) -> Utilization {
+fn of(state: &ClusterState, node: &StateNode, group: &GroupSettings) -> Utilization {
     let counts = |pod: &&Pod| {
         !state.is_own_pod(pod)
             && !is_expendable(pod, state.settings)

@@ -1,0 +1,15 @@
+{{- if has (toString (dig "drain-surge" false .Values.settings)) (list "true" "True" "TRUE" "t" "T" "1") }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: autoscale-surge
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+---
+{{ include "autoscale.binding" (dict "root" . "kind" "ClusterRole" "name" "autoscale-surge") }}
+{{- end }}
