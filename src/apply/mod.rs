@@ -24,7 +24,8 @@ use tokio::task::coop::unconstrained;
 
 use crate::model::{Change, GroupState, Node, NodeGroup, Pod, Problem, Snapshot, Why, Workloads};
 use crate::plan::drainability::DrainRules;
-use crate::plan::{GroupAction, Plan};
+use crate::plan::{GroupAction, Plan, StatusAction};
+use crate::runtime::failure::FailureKind;
 pub use environment::{Environment, Waited};
 use groups::WriteError;
 pub use outcome::{Applied, Outcome, PlannedAction, Results};
@@ -110,11 +111,15 @@ impl<'a> Applier<'a> {
     /// Carries out the plan. Returns its actions with their outcomes, in the plan's order.
     pub async fn run(&self) -> Vec<Applied> {
         let by_group = work::by_group(self.plan, self.snapshot);
-        let (done, restored) = futures::join!(
+        let (done, restored, statuses) = futures::join!(
             join_all(by_group.iter().map(|work| self.run_group(work))),
             concurrently(&self.plan.restores, async |restore| self.restore(restore).await),
+            concurrently(&self.plan.statuses, async |action| self.write_status(action).await),
         );
-        work::in_order_of(self.plan, done.into_iter().flatten().chain(restored).collect())
+        work::in_order_of(
+            self.plan,
+            done.into_iter().flatten().chain(restored).chain(statuses).collect(),
+        )
     }
 
     /// Waits for the scale-ups alone. Should their pods need a new plan, says how it is to see the
@@ -213,6 +218,18 @@ impl<'a> Applier<'a> {
         }
         self.note_failed_drains(&planned.id, &drains).await;
         drains.into_iter().map(drains::Progress::into_applied).chain(removed).collect()
+    }
+
+    async fn write_status(&self, action: &StatusAction) -> Applied {
+        let result = self.env.cluster.write_status(&action.update).await.map_err(|failure| {
+            match failure.kind {
+                FailureKind::Conflict | FailureKind::NotFound => {
+                    WriteError::Stale("the object changed after the plan was made".into())
+                }
+                _ => failure.into(),
+            }
+        });
+        PlannedAction::Status(Box::new(action.clone())).ended(result)
     }
 
     fn group(&self, id: &str) -> NodeGroup {

@@ -2,7 +2,7 @@
 
 use super::groups::WriteError;
 use crate::model::{PodRef, Problem};
-use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, Restore};
+use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, Restore, StatusAction};
 use crate::runtime::failure::{Failure, FailureKind};
 
 /// What came of a whole plan.
@@ -31,6 +31,7 @@ pub enum PlannedAction {
     /// Once done, it names only the nodes that were removed.
     Removal(Box<NodeRemoval>),
     Restore(Box<Restore>),
+    Status(Box<StatusAction>),
 }
 
 #[derive(Debug, Clone, PartialEq)]

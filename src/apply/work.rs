@@ -80,7 +80,7 @@ pub(super) fn in_order_of(plan: &Plan, mut done: Vec<Applied>) -> Vec<Applied> {
             PlannedAction::Mark(action) => (Step::Mark, action.node.as_str()),
             PlannedAction::Drain(drain) => (Step::Drain, drain.node.as_str()),
             PlannedAction::Removal(removal) => (Step::Removal, removal.group.as_str()),
-            PlannedAction::Restore(_) => return Some(usize::MAX),
+            PlannedAction::Restore(_) | PlannedAction::Status(_) => return Some(usize::MAX),
         };
         positions.get(&key).copied()
     });

@@ -12,10 +12,10 @@ use serde_json::json;
 
 use super::api::{Api, Path};
 use super::wire::{self, Shapes};
-use super::{Cluster, Freshness, VolumeLimits};
+use super::{Cluster, Freshness, VolumeLimits, capacity};
 use crate::model::{
-    Deployment, Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef, Problem, Reason,
-    Release, Span, Storage, TEMPLATE_HASH_LABEL, Workloads,
+    CapacityObjects, Deployment, Format, Node, NodeState, PRIORITY_CONFIG_MAP, Pod, PodRef,
+    Problem, Reason, Release, Span, StatusUpdate, Storage, TEMPLATE_HASH_LABEL, Workloads,
 };
 use crate::runtime::context::TimeoutClass;
 use crate::runtime::failure::{FailureKind, Fallible};
@@ -244,6 +244,7 @@ impl Cluster for LiveCluster<'_> {
                 budgets,
                 namespaces,
                 storage,
+                capacity: CapacityObjects::default(),
                 priorities_error: priorities.as_ref().err().map(|failure| failure.message.clone()),
                 priorities: priorities.unwrap_or_default(),
                 own_pod: self.own_pod.clone(),
@@ -251,6 +252,14 @@ impl Cluster for LiveCluster<'_> {
             },
             volume_limits,
         ))
+    }
+
+    async fn add_capacity_objects(&self, wanted: capacity::Wanted, workloads: &mut Workloads) {
+        capacity::read(self.api, wanted, workloads).await;
+    }
+
+    async fn write_status(&self, update: &StatusUpdate) -> Fallible<()> {
+        capacity::write_status(self.api, update).await
     }
 
     async fn node(&self, name: &str) -> Fallible<Node> {

@@ -1,6 +1,7 @@
 //! Reading and writing Kubernetes.
 
 pub mod api;
+pub mod capacity;
 pub mod connect;
 pub mod framing;
 pub mod installation;
@@ -15,7 +16,7 @@ use async_trait::async_trait;
 
 pub use live::{LiveCluster, Need};
 
-use crate::model::{Node, Pod, PodRef, Release, Span, Workloads};
+use crate::model::{Node, Pod, PodRef, Release, Span, StatusUpdate, Workloads};
 use crate::runtime::failure::Fallible;
 
 /// By node, then CSI driver.
@@ -36,6 +37,12 @@ pub trait Cluster {
 
     /// Fails only when the pods cannot be read. Any other missing list is a gap in the result.
     async fn workloads(&self) -> Fallible<(Workloads, VolumeLimits)>;
+
+    /// Adds the requests, the buffers and the sizes of gangs.
+    async fn add_capacity_objects(&self, wanted: capacity::Wanted, workloads: &mut Workloads);
+
+    /// Provided that the object is still at its revision.
+    async fn write_status(&self, update: &StatusUpdate) -> Fallible<()>;
 
     async fn node(&self, name: &str) -> Fallible<Node>;
 

@@ -1,16 +1,19 @@
 //! What a pass knows about the cluster. Plain data: nothing here does I/O.
 
 mod capabilities;
+mod capacity;
 mod cause;
 mod change;
 mod command;
 mod digest;
 mod fact;
+mod gang;
 mod group_options;
 mod hints;
 mod installation;
 mod node;
 mod node_group;
+mod node_template_spec;
 mod pod;
 mod price;
 mod provider_data;
@@ -29,16 +32,19 @@ mod why;
 mod workload;
 
 pub use capabilities::*;
+pub use capacity::*;
 pub use cause::*;
 pub use change::*;
 pub use command::*;
 pub use digest::*;
 pub use fact::Fact;
+pub use gang::*;
 pub use group_options::*;
 pub use hints::*;
 pub use installation::*;
 pub use node::*;
 pub use node_group::*;
+pub use node_template_spec::*;
 pub use pod::*;
 pub use price::*;
 pub use provider_data::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    HOSTNAME_LABEL, Labels, NodeAffinity, Release, Resources, Selector, Span, Timestamp,
+    Gang, HOSTNAME_LABEL, Labels, NodeAffinity, Release, Resources, Selector, Span, Timestamp,
     Toleration, is_default,
 };
 
@@ -143,6 +143,11 @@ pub struct PodShape {
     pub eviction: EvictionTraits,
     #[serde(skip_serializing_if = "is_default")]
     pub scale_up_delay: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gang: Option<Box<Gang>>,
+    /// The ProvisioningRequest whose room it is to use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub consumes: Option<String>,
 }
 
 impl PodShape {

@@ -17,6 +17,12 @@ pub enum Reason {
     BelowMinimum,
     /// The nodes are spare room that the settings ask for.
     Headroom,
+    /// A ProvisioningRequest asks for the nodes, has booked the room, or is what the pod waits for.
+    ProvisioningRequest,
+    /// A CapacityBuffer asks for the room.
+    CapacityBuffer,
+    /// Only some of the nodes for a request or a gang came, so those are given back.
+    PartialDelivery,
     /// A schedule in the settings sets a bound, or forbids draining now.
     Schedule,
     /// Nodes that were asked for did not arrive within `--max-node-provision-time`.
@@ -85,6 +91,8 @@ pub enum Reason {
     Expendable,
     /// The pod's scheduler is not among `--allowed-scheduler-names`.
     OtherScheduler,
+    /// Fewer of the gang's pods exist than must run together.
+    GangIncomplete,
     /// No group can take the pod now.
     NoGroupFits,
     /// The group could take the pod.

@@ -109,6 +109,11 @@ impl SavedPlan {
         });
         plan.restores
             .retain(|restore| restore.eviction.is_none() || approved(restore.into()).is_some());
+        // A request is not told of nodes that nobody has approved.
+        plan.statuses.retain(|action| {
+            approved(action.into())
+                .is_some_and(|saved| saved.after == Value::Capacity(action.finding.stage))
+        });
         let begun =
             plan.group_actions.iter().flat_map(|action| &action.moves).flat_map(|it| &it.nodes);
         let begun: Vec<&String> = begun.map(|node| &node.name).collect();
@@ -229,7 +234,7 @@ pub fn fail_if_incomplete(report: &mut Report) {
 /// What keeps the records straight, and harms nothing by being out of date.
 fn is_bookkeeping(action: &Action) -> bool {
     action.is_routine()
-        || action.kind == ActionKind::RestorePod
+        || matches!(action.kind, ActionKind::RestorePod | ActionKind::UpdateStatus)
         || (action.kind == ActionKind::ReturnToService
             && action.before != Value::Stage(NodeStage::Draining))
 }

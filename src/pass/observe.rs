@@ -2,13 +2,21 @@
 
 use crate::apply::Environment;
 use crate::kube::VolumeLimits;
+use crate::kube::capacity::Wanted;
 use crate::model::{Change, Inventory, Node, PassRecord, Problem, Reason, Snapshot};
 use crate::plan::{Plan, plan};
 use crate::runtime::failure::Fallible;
 
 pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fallible<Snapshot> {
-    let ((nodes, inventory), (workloads, volume_limits)) =
+    let ((nodes, inventory), (mut workloads, volume_limits)) =
         futures::try_join!(read_groups(env), env.cluster.workloads())?;
+    let settings = env.settings;
+    let wanted = Wanted {
+        requests: settings.enable_provisioning_requests,
+        buffers: settings.capacity_buffer_controller_enabled
+            || settings.capacity_buffer_pod_injection_enabled,
+    };
+    env.cluster.add_capacity_objects(wanted, &mut workloads).await;
     Ok(Snapshot {
         now: env.clock.now(),
         last_pass,

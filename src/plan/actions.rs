@@ -1,8 +1,9 @@
 //! What a plan asks to be done.
 
+use super::CapacityFinding;
 use crate::model::{
     Change, GroupCause, GroupState, Marks, Move, NodeGroup, PodRef, Release, SeenNode, Span,
-    Timestamp, Why,
+    StatusUpdate, Timestamp, Why,
 };
 
 /// A write to a group that removes no node.
@@ -78,6 +79,13 @@ pub struct Restore {
     /// period.
     pub eviction: Option<Span>,
     pub why: Why,
+}
+
+/// Writes the status of a ProvisioningRequest or a CapacityBuffer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct StatusAction {
+    pub update: StatusUpdate,
+    pub finding: CapacityFinding,
 }
 
 /// Removes, in one write, those of these nodes that turn out drained.

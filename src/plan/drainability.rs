@@ -218,6 +218,9 @@ impl<'a> DrainRules<'a> {
         if let Some(rule) = &shape.rules.unmodelled {
             return Some(EvictionBlocker::NotSimulated { rule: rule.clone() });
         }
+        if shape.gang.as_ref().is_some_and(|gang| gang.kind.is_native()) {
+            return Some(EvictionBlocker::NotSimulated { rule: "gang scheduling".into() });
+        }
         if let Some(blocker) = self.controller_blocker(pod) {
             return Some(blocker);
         }

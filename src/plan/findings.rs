@@ -1,5 +1,6 @@
 //! What the planner concluded about each group, node and pending pod. Published as it stands.
 
+mod capacity;
 mod moves;
 
 use std::fmt;
@@ -7,6 +8,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use capacity::{CapacityFinding, CapacityStage};
 pub use moves::{MoveFinding, MoveStage};
 
 use crate::model::{
@@ -228,6 +230,14 @@ impl PodFinding {
     pub(super) fn new<'p>(pods: impl IntoIterator<Item = &'p Pod>, why: Why) -> Self {
         let pods = pods.into_iter().map(Pod::id).collect();
         Self { pods, why, groups: Vec::new(), omitted_groups: 0 }
+    }
+
+    /// They will stay pending until something changes.
+    pub fn is_unserved(&self) -> bool {
+        matches!(
+            self.why.reason,
+            Reason::NoGroupFits | Reason::NotSimulated | Reason::GangIncomplete
+        )
     }
 
     /// A node exists for them, is on its way or is being added.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::model::{
     Cause, GroupCause, Limit, PodRef, Problem, Reason, Span, Target, Timestamp, digest,
 };
-use crate::plan::{MoveStage, NodeStage};
+use crate::plan::{CapacityStage, MoveStage, NodeStage};
 use crate::report::style::inert;
 use crate::report::{Action, ActionKind, Outcome, Report, Value};
 
@@ -251,6 +251,14 @@ fn of_action(action: &Action) -> Vec<Event> {
         {
             events.push(on_node(name, "ReplacingNode", &action.why.message()));
         }
+        (ActionKind::UpdateStatus, target, Some(Outcome::Done)) => {
+            let message = format!("{target} is {}: {}", action.after, action.why.message());
+            let is_warning = action.after == Value::Capacity(CapacityStage::Failed);
+            events.push(Event {
+                is_warning,
+                ..Event::normal(Subject::Status, "CapacityStatus", &message)
+            });
+        }
         (ActionKind::RestorePod, _, Some(Outcome::Done)) => {
             events.extend(on_pods(&action.pods, "SurgeCancelled", &action.why.message()));
         }
@@ -300,10 +308,7 @@ fn of_unserved<'a>(
     report: &'a Report,
     pending: &'a BTreeMap<String, PodRef>,
 ) -> impl Iterator<Item = Event> + 'a {
-    let unserved = report
-        .pending_pods
-        .iter()
-        .filter(|finding| matches!(finding.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
+    let unserved = report.pending_pods.iter().filter(|finding| finding.is_unserved());
     let mut verdicts = unserved.clone().flat_map(|finding| &finding.groups);
     let at_limit = verdicts.find(|verdict| {
         matches!(verdict.why.cause(), Cause::Group(GroupCause::AtLimit(Limit::MaxNodesTotal(_))))

@@ -51,6 +51,13 @@ pub fn render(
         page.add_cluster(report, &totals.capacity, settings);
         page.add_groups(report);
         page.add_moves(report);
+        page.gauge(
+            "autoscale_capacity_demands",
+            "ProvisioningRequests, gangs and CapacityBuffers.",
+        )
+        .by_kind_and_stage(
+            report.capacity.iter().map(|it| (it.kind.to_string(), it.stage.to_string())),
+        );
         page.add_counters(&totals.tally);
     }
     page.text
@@ -96,6 +103,16 @@ impl Page {
         }
     }
 
+    fn by_kind_and_stage(&mut self, items: impl Iterator<Item = (String, String)>) {
+        let mut counts: BTreeMap<(String, String), u32> = BTreeMap::new();
+        for item in items {
+            *counts.entry(item).or_default() += 1;
+        }
+        for ((kind, stage), count) in counts {
+            self.labelled(&[("kind", &kind), ("stage", &stage)], count);
+        }
+    }
+
     fn add_cluster(&mut self, report: &Report, capacity: &Resources, settings: &Settings) {
         self.gauge("cluster_safe_to_autoscale", "Whether few enough nodes are unready.")
             .value(report.is_healthy());
@@ -120,12 +137,11 @@ impl Page {
         };
         self.gauge("unschedulable_pods_count", "Pending pods.")
             .by("type", [("unschedulable", pods(&mut report.pending_pods.iter()))]);
-        self.gauge("autoscale_unserved_pods", "Pending pods that no group can take.").value(pods(
-            &mut report
-                .pending_pods
-                .iter()
-                .filter(|finding| finding.why.reason == Reason::NoGroupFits),
-        ));
+        self.gauge(
+            "autoscale_unserved_pods",
+            "Pending pods that no group can take, or that are not simulated.",
+        )
+        .value(pods(&mut report.pending_pods.iter().filter(|finding| finding.is_unserved())));
 
         self.gauge("max_nodes_count", "--max-nodes-total; 0 is no limit.")
             .value(settings.max_nodes_total);
@@ -195,14 +211,8 @@ impl Page {
 
     fn add_moves(&mut self, report: &Report) {
         let current = || report.moves.iter().filter(|it| !it.stage.is_over());
-        let mut counts: BTreeMap<(String, String), u32> = BTreeMap::new();
-        for it in current() {
-            *counts.entry((it.kind.to_string(), it.stage.to_string())).or_default() += 1;
-        }
-        self.gauge("autoscale_moves", "Moves that are open, waiting or blocked.");
-        for ((kind, stage), count) in counts {
-            self.labelled(&[("kind", &kind), ("stage", &stage)], count);
-        }
+        self.gauge("autoscale_moves", "Moves that are open, waiting or blocked.")
+            .by_kind_and_stage(current().map(|it| (it.kind.to_string(), it.stage.to_string())));
         let possible = current().filter(|it| it.stage != MoveStage::Blocked);
         self.gauge("autoscale_moves_hourly_saving", "What the open and waiting moves will save.")
             .value(possible.filter_map(|it| it.hourly_saving).sum::<Price>().as_f64());

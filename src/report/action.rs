@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::apply::{self, Applied, PlannedAction};
 use crate::model::{Change, PodRef, Problem, Reason, RemovalCause, Target, Why};
-use crate::plan::{Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan, Restore};
+use crate::plan::{
+    CapacityStage, Drain, GroupAction, MarkAction, NodeRemoval, NodeStage, Plan, Restore,
+    StatusAction,
+};
 use crate::runtime::failure::{Failure, FailureKind};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,14 +80,17 @@ pub enum ActionKind {
     MarkReplacing,
     /// Ends the surge of a pod whose node is no longer being drained.
     RestorePod,
+    /// Writes the status of a ProvisioningRequest or a CapacityBuffer.
+    UpdateStatus,
 }
 
-/// A group's size, or a node's stage.
+/// A group's size, or the stage of a node, a request or a buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Value {
     Size(u32),
     Stage(NodeStage),
+    Capacity(CapacityStage),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +146,7 @@ impl Action {
             .chain(on_nodes)
             .chain(removals)
             .chain(plan.restores.iter().map(Self::from))
+            .chain(plan.statuses.iter().map(Self::from))
             .collect()
     }
 
@@ -211,6 +218,7 @@ impl From<Applied> for Action {
             PlannedAction::Drain(drain) => Self::from(drain),
             PlannedAction::Removal(removal) => Self::from(&**removal),
             PlannedAction::Restore(restore) => Self::from(&**restore),
+            PlannedAction::Status(action) => Self::from(&**action),
         };
         Self {
             evicted: applied.evicted,
@@ -308,6 +316,13 @@ impl From<&Restore> for Action {
             &restore.why,
         );
         Self { pods: vec![restore.pod.clone()], ..base }
+    }
+}
+
+impl From<&StatusAction> for Action {
+    fn from(StatusAction { finding, .. }: &StatusAction) -> Self {
+        let stage = Value::Capacity(finding.stage);
+        Self::new(ActionKind::UpdateStatus, finding.target(), stage, stage, &finding.why)
     }
 }
 

@@ -18,7 +18,9 @@ pub use basis::*;
 
 use crate::apply::Results;
 use crate::model::{Problem, Reason, Target, Timestamp, Why};
-use crate::plan::{CostFinding, GroupFinding, MoveFinding, NodeFinding, Plan, PodFinding};
+use crate::plan::{
+    CapacityFinding, CostFinding, GroupFinding, MoveFinding, NodeFinding, Plan, PodFinding,
+};
 
 /// Fields and codes may be added within a version. None is removed or changes its meaning.
 pub const FORMAT_VERSION: u32 = 1;
@@ -43,6 +45,9 @@ pub struct Report {
     /// The moves that are open, have just ended, or have been found and wait.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moves: Vec<MoveFinding>,
+    /// The ProvisioningRequests that have not ended, the gangs with pending pods, and the buffers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capacity: Vec<CapacityFinding>,
     /// Absent when no group has a price.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<CostFinding>,
@@ -127,7 +132,7 @@ impl Report {
         actions: Vec<Action>,
         failures: Vec<Problem>,
     ) -> Self {
-        let Plan { groups, nodes, moves, pods, problems: mut errors, .. } = plan;
+        let Plan { groups, nodes, moves, capacity, pods, problems: mut errors, .. } = plan;
         errors.extend(failures);
         let report = Self {
             format_version: FORMAT_VERSION,
@@ -142,6 +147,7 @@ impl Report {
             pending_pods: pods,
             nodes,
             moves,
+            capacity,
             what_if: None,
             basis: None,
         };

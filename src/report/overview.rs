@@ -7,7 +7,9 @@ use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
 use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
 use crate::diagnose::unstick::{Finding, Severity};
 use crate::model::{Installation, Snapshot, TimeStyle, Timestamp};
-use crate::plan::{CostFinding, GroupFinding, MoveFinding, NodeFinding, NodeReadiness, PodFinding};
+use crate::plan::{
+    CapacityFinding, CostFinding, GroupFinding, MoveFinding, NodeFinding, NodeReadiness, PodFinding,
+};
 
 /// So that it stays one screen.
 const MOST_ROWS: usize = 6;
@@ -34,6 +36,9 @@ pub struct Overview {
     /// Open moves, and those that have been found and wait.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moves: Vec<MoveFinding>,
+    /// ProvisioningRequests, gangs and CapacityBuffers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capacity: Vec<CapacityFinding>,
     /// What a pass would do now, timers and bookkeeping aside.
     pub next_actions: Vec<Action>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +52,9 @@ impl Overview {
         installation: &Installation,
         attention: Vec<Finding>,
     ) -> Self {
-        let Report { time, groups, pending_pods, nodes, moves, mut actions, cost, .. } = dry_run;
+        let Report {
+            time, groups, pending_pods, nodes, moves, capacity, mut actions, cost, ..
+        } = dry_run;
         let draining: Vec<&String> = snapshot
             .nodes
             .iter()
@@ -76,6 +83,7 @@ impl Overview {
             removals,
             unneeded_nodes,
             moves,
+            capacity,
             next_actions: actions,
             cost,
         }
@@ -134,6 +142,7 @@ impl Overview {
             section("Headroom and schedules", &text::headroom_and_schedules(&self.groups, now)),
             section("Cost", &text::cost(self.cost.as_ref())),
             section("Pending pods", &text::abridged(MOST_ROWS, pending)),
+            section("Requests, gangs and buffers", &text::capacity(&self.capacity, MOST_ROWS, now)),
             section("Moves", &text::moves(&self.moves, MOST_ROWS, now)),
             section("Nodes being removed", &nodes(&self.removals)),
             section("Unneeded nodes", &nodes(&self.unneeded_nodes)),

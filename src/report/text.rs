@@ -7,7 +7,10 @@ use anstyle::Style;
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf};
 use crate::model::{Problem, Reason, Timestamp, counted, listed};
-use crate::plan::{CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding, PodFinding};
+use crate::plan::{
+    CapacityFinding, CapacityStage, CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding,
+    PodFinding,
+};
 
 /// Longer lists are cut; `-o json` has them whole.
 pub(super) const MOST_ROWS: usize = 20;
@@ -46,6 +49,7 @@ pub fn render(report: &Report) -> String {
         section("Groups", &groups(&report.groups, now)),
         section("Headroom and schedules", &headroom_and_schedules(&report.groups, now)),
         section("Cost", &cost(report.cost.as_ref())),
+        section("Requests, gangs and buffers", &capacity(&report.capacity, MOST_ROWS, now)),
         section("Moves", &moves(&report.moves, MOST_ROWS, now)),
         section("Pending pods", &pending_pods(&report.pending_pods, now)),
         section(
@@ -179,6 +183,20 @@ pub fn headroom_and_schedules(groups: &[GroupFinding], now: Timestamp) -> String
 
 pub fn cost(cost: Option<&CostFinding>) -> String {
     table(cost.map(|cost| (PLAIN, vec![cost.to_string()])))
+}
+
+/// Lists the requests, gangs and buffers, those in trouble first.
+pub fn capacity(findings: &[CapacityFinding], most: usize, now: Timestamp) -> String {
+    let is_in_trouble =
+        |it: &CapacityFinding| matches!(it.stage, CapacityStage::Waiting | CapacityStage::Failed);
+    let mut findings: Vec<&CapacityFinding> = findings.iter().collect();
+    findings.sort_by_key(|it| !is_in_trouble(it));
+    let rows = findings.into_iter().map(|it| {
+        let cells =
+            vec![format!("{} {}", it.kind, it.name), it.stage.to_string(), it.why.message_at(now)];
+        (if is_in_trouble(it) { CAUTION } else { PLAIN }, cells)
+    });
+    abridged(most, rows)
 }
 
 /// Lists the moves, those that have begun first.

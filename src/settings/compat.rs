@@ -78,10 +78,13 @@ flags! {
     NoEffect "Tunes another cloud, or a feature that is off" {
         "cluster-name": Text, "gce-concurrent-refreshes": i32, "gce-mig-instances-min-refresh-wait-time": Span,
         "cloud-provider-gce-lb-src-cidrs": Text, "cloud-provider-gce-l7lb-src-cidrs": Text,
+        "capacity-buffer-pod-dry-run-enabled": bool, "pod-injection-limit": i32,
+    }
+    NoEffect "Every pass looks at every ProvisioningRequest" {
         "provisioning-request-initial-backoff-time": Span, "provisioning-request-max-backoff-time": Span,
-        "provisioning-request-max-backoff-cache-size": i32, "check-capacity-provisioning-request-max-batch-size": i32,
-        "check-capacity-provisioning-request-batch-timebox": Span, "capacity-buffer-pod-dry-run-enabled": bool,
-        "pod-injection-limit": i32,
+        "provisioning-request-max-backoff-cache-size": i32, "check-capacity-batch-processing": bool,
+        "check-capacity-provisioning-request-max-batch-size": i32,
+        "check-capacity-provisioning-request-batch-timebox": Span,
     }
     Unsupported "Only Cluster API and Azure are supported" {
         "regional": bool, "aws-use-static-instance-list": bool,
@@ -93,12 +96,7 @@ flags! {
     Unsupported "There is no gRPC expander" {
         "grpc-expander-url": Text, "grpc-expander-cert": Text,
     }
-    Unsupported "ProvisioningRequests are not read" {
-        "enable-provisioning-requests": bool, "check-capacity-batch-processing": bool,
-        "check-capacity-processor-instance": Text,
-    }
-    Unsupported "Capacity buffers, capacity quotas and proactive scale-up are not built, but `groups` has headroom" {
-        "capacity-buffer-controller-enabled": bool, "capacity-buffer-pod-injection-enabled": bool,
+    Unsupported "Capacity quotas and proactive scale-up are not built, but `groups` has headroom" {
         "capacity-quotas-enabled": bool, "enable-proactive-scaleup": bool,
     }
 }

@@ -138,6 +138,16 @@ settings! {
         /// The key of a taint that reports a node's status, and that new nodes will not have
         "status-taint" status_taint: Vec<String> = "";
     }
+    "Requests and buffers" {
+        /// Serve ProvisioningRequests of the classes check-capacity and best-effort-atomic-scale-up
+        "enable-provisioning-requests" enable_provisioning_requests: bool = "false";
+        /// Serve only the check-capacity requests whose parameter processorInstance is this
+        "check-capacity-processor-instance" check_capacity_processor_instance: Option<String> = "";
+        /// Work out how many pods each CapacityBuffer stands for, and write its status
+        "capacity-buffer-controller-enabled" capacity_buffer_controller_enabled: bool = "false";
+        /// Keep room for the pods of each CapacityBuffer
+        "capacity-buffer-pod-injection-enabled" capacity_buffer_pod_injection_enabled: bool = "false";
+    }
     "Balancing" {
         /// Spread a scale-up over similar node groups, to keep their sizes balanced
         "balance-similar-node-groups" balance_similar_node_groups: bool = "false";

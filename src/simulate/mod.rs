@@ -1,5 +1,6 @@
 //! An in-memory cluster and cloud on a virtual clock, driven by the real pass.
 
+mod capacity;
 mod cloud;
 mod job;
 mod pods;

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::scenario::WorkloadSpec;
+use super::capacity::Wish;
+use super::scenario::{WorkloadKind, WorkloadSpec};
 use super::world::World;
 use crate::model::{
-    AffinityTerm, Controller, Deployment, EvictionTraits, HOSTNAME_LABEL, Labels, NodeCondition,
-    Owner, Pdb, Placement, Pod, PodHealth, PodMatcher, PodRef, PodShape, Release, Role, Rules,
-    SafeToEvict, Selector, Span, Spread, Strategy, TEMPLATE_HASH_LABEL, Toleration, ZONE_LABEL,
-    counted,
+    AffinityTerm, Controller, Deployment, EvictionTraits, Gang, GangKind, HOSTNAME_LABEL, Labels,
+    NodeCondition, Owner, Pdb, Placement, Pod, PodHealth, PodMatcher, PodRef, PodShape, Release,
+    Role, Rules, SafeToEvict, Selector, Span, Spread, Strategy, TEMPLATE_HASH_LABEL, Toleration,
+    ZONE_LABEL, counted,
 };
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::scheduling;
@@ -76,6 +77,15 @@ impl<'a> Workload<'a> {
                 grace_seconds: Some(spec.stop_time.as_seconds().max(30)),
                 ..EvictionTraits::default()
             },
+            gang: (spec.kind == WorkloadKind::Gang).then(|| {
+                Box::new(Gang {
+                    kind: GangKind::Coscheduling,
+                    name: spec.name.clone(),
+                    replica: String::new(),
+                    size: None,
+                })
+            }),
+            consumes: (spec.kind == WorkloadKind::ProvisioningRequest).then(|| spec.name.clone()),
             ..PodShape::default()
         };
         Self { spec, shape: Arc::new(shape), replicas: 0, made: 0 }
@@ -228,7 +238,14 @@ impl World<'_> {
             if wanted == 0 && workload.replicas == 0 {
                 return;
             }
+            let wish = Wish {
+                kind: workload.spec.kind,
+                name: &workload.spec.name,
+                shape: &workload.shape,
+                replicas: wanted,
+            };
             if std::mem::replace(&mut workload.replicas, wanted) != wanted {
+                wish.announce(&mut self.objects.capacity, self.now);
                 self.objects.controllers[w].replicas = Some(wanted as i32);
                 self.objects.deployments[w].replicas = wanted as i32;
                 self.happenings.push(format!(
@@ -237,6 +254,7 @@ impl World<'_> {
                     counted(wanted, "pod")
                 ));
             }
+            let wanted = wish.admitted(&self.objects.capacity);
             // Pending pods go first, then those that are not ready, then the newest.
             let mut own: Vec<&mut Pod> =
                 self.objects.pods.iter_mut().filter(|pod| workload.owns(pod)).collect();

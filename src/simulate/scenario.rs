@@ -85,6 +85,8 @@ pub enum GroupKind {
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct WorkloadSpec {
     pub name: String,
+    #[serde(default)]
+    pub kind: WorkloadKind,
     /// Replica counts by the time from which they hold. Not for a DaemonSet.
     #[serde(default, deserialize_with = "replicas")]
     pub replicas: BTreeMap<Span, u32>,
@@ -115,6 +117,19 @@ pub struct WorkloadSpec {
     /// How long a pod takes to stop.
     #[serde(default = "usual_stop_time")]
     pub stop_time: Span,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WorkloadKind {
+    #[default]
+    Deployment,
+    /// Its pods are scheduled all together or not at all.
+    Gang,
+    /// Each new count is asked for in a ProvisioningRequest, and its pods are made once that holds.
+    ProvisioningRequest,
+    /// Its replicas are never made.
+    CapacityBuffer,
 }
 
 #[derive(Debug, Deserialize)]

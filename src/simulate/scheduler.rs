@@ -56,6 +56,12 @@ impl World<'_> {
                 break;
             }
         }
+        // A gang's pods are bound together or not at all.
+        let short_gangs: Vec<_> =
+            queue.iter().filter_map(|p| pods[*p].shape.gang.as_ref()).collect();
+        bindings.retain(|(p, _)| {
+            pods[*p].shape.gang.as_ref().is_none_or(|gang| !short_gangs.contains(&gang))
+        });
         for (p, node) in bindings {
             self.objects.pods[p].placement = Placement::Bound(node);
         }

@@ -4,14 +4,16 @@ use std::cell::RefCell;
 
 use async_trait::async_trait;
 
+use super::capacity;
 use super::scenario::FaultKind;
 use super::world::World;
+use crate::kube::capacity::Wanted;
 use crate::kube::installation::UpstreamAutoscaler;
 use crate::kube::lease::Turn;
 use crate::kube::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
     Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason,
-    Release, Span, Timestamp, Workloads,
+    Release, Span, StatusUpdate, Timestamp, Workloads,
 };
 use crate::pass::{Coordinator, PassNotes};
 use crate::provider::Provider;
@@ -44,6 +46,14 @@ impl Cluster for StandIn<'_> {
 
     async fn workloads(&self) -> Fallible<(Workloads, VolumeLimits)> {
         Ok((self.world.borrow().objects.clone(), VolumeLimits::new()))
+    }
+
+    /// They are among the workloads already.
+    async fn add_capacity_objects(&self, _: Wanted, _: &mut Workloads) {}
+
+    async fn write_status(&self, update: &StatusUpdate) -> Fallible<()> {
+        capacity::write_status(&mut self.world.borrow_mut().objects.capacity, update);
+        Ok(())
     }
 
     async fn node(&self, name: &str) -> Fallible<Node> {

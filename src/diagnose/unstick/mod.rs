@@ -13,10 +13,10 @@ pub use crate::model::{Installation, Job, LockHold};
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
 use crate::model::{
-    Change, DiagnosisCause, MoveCause, Problem, Reason, ReplaceReason, Snapshot, Target, Timestamp,
-    Why,
+    CapacityKind, Change, DiagnosisCause, MoveCause, Problem, Reason, ReplaceReason, Snapshot,
+    Target, Timestamp, Why,
 };
-use crate::plan::{GroupAction, MarkAction, MoveStage, Plan, Restore};
+use crate::plan::{CapacityStage, GroupAction, MarkAction, MoveStage, Plan, Restore};
 use crate::settings::Settings;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -107,6 +107,7 @@ pub fn examine(
         diagnoser.examine_nodes(&repairs),
         diagnoser.examine_pods(&repairs.plan),
         diagnoser.examine_moves(plan),
+        diagnoser.examine_capacity(plan),
     ]
     .concat();
     findings.retain(|finding| match &finding.target {
@@ -205,12 +206,19 @@ impl Diagnoser<'_> {
         findings
     }
 
+    /// The requests and buffers that get no room. A gang shows in its pods.
+    fn examine_capacity(&self, plan: &Plan) -> Vec<Finding> {
+        let stuck = plan.capacity.iter().filter(|it| {
+            it.kind != CapacityKind::Gang
+                && matches!(it.stage, CapacityStage::Waiting | CapacityStage::Failed)
+                && it.why.reason != Reason::CapacityBuffer
+        });
+        stuck.map(|it| Finding::new(Severity::Warning, it.target(), it.why.clone())).collect()
+    }
+
     /// The pods that no repair helps.
     fn examine_pods(&self, plan: &Plan) -> Vec<Finding> {
-        let stuck = plan
-            .pods
-            .iter()
-            .filter(|pods| matches!(pods.why.reason, Reason::NoGroupFits | Reason::NotSimulated));
+        let stuck = plan.pods.iter().filter(|pods| pods.is_unserved());
         let findings = stuck.filter_map(|pods| {
             let (first, others) = pods.pods.split_first()?;
             let why = match others.len() {

@@ -15,6 +15,7 @@ macro_rules! messages {
 mod meta;
 mod node;
 mod pod;
+mod pod_batch;
 mod pod_requests;
 mod pod_rules;
 mod storage;

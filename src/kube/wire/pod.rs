@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::pod_batch::{SchedulingGroup, WorkloadRef, consumed_request, gang};
 use super::pod_requests::{Container, ContainerStatus, Requirements, effective_requests};
 use super::pod_rules::{Affinity, SpreadConstraint, Toleration, rules};
 use super::storage::{AzureDisk, DiskSource, GceDisk};
@@ -48,8 +49,8 @@ messages! {
         pub topology_spread_constraints: Vec<SpreadConstraint> = [message, repeated, tag = "33"],
         pub resource_claims: Vec<Present> = [message, repeated, tag = "39"],
         pub resources: Option<Requirements> = [message, optional, tag = "40"],
-        pub workload_ref: Option<Present> = [message, optional, tag = "42"],
-        pub scheduling_group: Option<Present> = [message, optional, tag = "43"],
+        pub workload_ref: Option<WorkloadRef> = [message, optional, tag = "42"],
+        pub scheduling_group: Option<SchedulingGroup> = [message, optional, tag = "43"],
     }
 
     pub(super) struct Status {
@@ -215,6 +216,7 @@ impl Pod {
         let (priority, never_preempts) = (spec.priority, spec.preemption_policy == "Never");
         let scheduler = non_empty(std::mem::take(&mut spec.scheduler_name))
             .filter(|name| name != DEFAULT_SCHEDULER);
+        let (gang, consumes) = (gang(&metadata, &spec).map(Box::new), consumed_request(&metadata));
         let mut rules = rules(spec, &metadata);
         if role == Role::Daemon {
             // It pins each pod to its node by name, which would give every one a shape of its own.
@@ -237,6 +239,8 @@ impl Pod {
             scheduler,
             rules: Arc::new(rules),
             eviction,
+            gang,
+            consumes,
         }
     }
 

@@ -106,8 +106,6 @@ fn unmodelled(spec: &Spec) -> Option<&'static str> {
         |toleration: &Toleration| ["", "Equal", "Exists"].contains(&toleration.operator.as_str());
     if !spec.resource_claims.is_empty() {
         Some("a dynamic resource claim")
-    } else if spec.scheduling_group.is_some() || spec.workload_ref.is_some() {
-        Some("gang scheduling")
     } else if spec
         .volumes
         .iter()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::pod::{Pod, Spec};
+use super::pod::{Pod, Shapes, Spec};
 use super::{LabelSelector, Metadata, Quantity};
 use crate::model::{self, Controller, Labels, Owner, PodShape, Role, Strategy};
 
@@ -136,6 +136,15 @@ impl Deployment {
 }
 
 impl PodTemplate {
+    /// The pod that it would make. The claims of its ephemeral volumes do not exist yet, and are left
+    /// out.
+    pub fn into_pod(mut self, namespace: &str) -> model::Pod {
+        self.spec.volumes.retain(|volume| volume.source.ephemeral.is_none());
+        let metadata = Metadata { namespace: namespace.to_owned(), ..self.metadata };
+        let pod = Pod { metadata, spec: self.spec, ..Pod::default() };
+        pod.into_model(&Shapes::default()).unwrap_or_default()
+    }
+
     pub fn into_shape(self, namespace: String, owner: Owner) -> PodShape {
         let pod = Pod {
             metadata: Metadata { namespace, ..self.metadata },

@@ -1,6 +1,6 @@
 //! Why a group scales up or down, or may not.
 
-use crate::model::{Reason, TimeStyle, Timestamp, Why, counted, listed};
+use crate::model::{CapacityKind, Reason, TimeStyle, Timestamp, Why, counted, listed};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum GroupCause {
@@ -121,6 +121,7 @@ pub enum ScaleUpPurpose {
     PendingPods { nodes: u32, pods: usize },
     Trial { timed_out: Vec<String> },
     Minimum(Bound),
+    Capacity { nodes: u32, what: CapacityKind, name: String },
     Headroom { nodes: u32, headroom: String },
 }
 
@@ -130,6 +131,12 @@ impl GroupCause {
             Self::ScaleUp(cause) => match cause.purposes.first() {
                 Some(ScaleUpPurpose::Minimum(min)) => min.reason_or(Reason::BelowMinimum),
                 Some(ScaleUpPurpose::Headroom { .. }) => Reason::Headroom,
+                Some(ScaleUpPurpose::Capacity {
+                    what: CapacityKind::ProvisioningRequest, ..
+                }) => Reason::ProvisioningRequest,
+                Some(ScaleUpPurpose::Capacity { what: CapacityKind::CapacityBuffer, .. }) => {
+                    Reason::CapacityBuffer
+                }
                 _ => Reason::PendingPods,
             },
             Self::RemoveNodes { reason, .. } => *reason,
@@ -270,6 +277,9 @@ impl ScaleUpCause {
                 format!("1 trial node, since {} timed out on these pending pods", listed(timed_out))
             }
             ScaleUpPurpose::Minimum(min) => format!("the group's minimum is {}", min.describe()),
+            ScaleUpPurpose::Capacity { nodes, what, name } => {
+                format!("{} for {what} {name}", counted(*nodes, "more node"))
+            }
             ScaleUpPurpose::Headroom { nodes, headroom } => {
                 format!("{} for the group's {headroom}", counted(*nodes, "more node"))
             }

@@ -1,5 +1,6 @@
 //! The planner's reasons with their data. Each knows its reason code and its sentence.
 
+mod capacity;
 mod diagnosis;
 mod eviction;
 mod group;
@@ -9,6 +10,7 @@ mod planning_budget;
 mod recovery;
 mod replacement;
 
+pub use capacity::*;
 pub use diagnosis::*;
 pub use eviction::*;
 pub use group::*;
@@ -32,6 +34,7 @@ pub enum Cause {
     Group(GroupCause),
     Recovery(RecoveryCause),
     Move(MoveCause),
+    Capacity(CapacityCause),
     Budget(BudgetCause),
     Diagnosis(DiagnosisCause),
     /// In the words of a provider, a server, a parser or the scheduler's filters.
@@ -51,6 +54,7 @@ impl Cause {
             Self::Group(cause) => cause.reason(),
             Self::Recovery(cause) => cause.reason(),
             Self::Move(cause) => cause.reason(),
+            Self::Capacity(cause) => cause.reason(),
             Self::Budget(_) => Reason::PlanningBudget,
             Self::Diagnosis(cause) => cause.reason(),
             Self::Reported { reason, .. } => *reason,
@@ -65,6 +69,7 @@ impl Cause {
             Self::Group(cause) => cause.describe(time),
             Self::Recovery(cause) => cause.describe(time),
             Self::Move(cause) => cause.describe(time),
+            Self::Capacity(cause) => cause.describe(time),
             Self::Budget(cause) => cause.describe(),
             Self::Diagnosis(cause) => cause.describe(time),
             Self::Reported { message, .. } => message.clone(),
@@ -99,6 +104,12 @@ impl From<RecoveryCause> for Cause {
 impl From<MoveCause> for Cause {
     fn from(cause: MoveCause) -> Self {
         Self::Move(cause)
+    }
+}
+
+impl From<CapacityCause> for Cause {
+    fn from(cause: CapacityCause) -> Self {
+        Self::Capacity(cause)
     }
 }
 

@@ -70,7 +70,11 @@ pub(super) fn plan(
         let why = PendingPodCause::Ignored(cause.clone()).into();
         plan.pods.push(PodFinding::new(pods.iter().copied(), why));
     }
+    for (why, pods) in &demand.waiting_pods {
+        plan.pods.push(PodFinding::new(pods.iter().copied(), why.clone()));
+    }
     plan.pods.extend(scale_up.pods);
+    (plan.capacity, plan.statuses) = (scale_up.capacity, scale_up.statuses);
     plan.moves = scale_down.moves.findings;
     plan.problems = [state.problems.clone(), scale_up.problems, scale_down.problems].concat();
     plan

@@ -1,14 +1,16 @@
 //! Stage 2: what needs room. Each kind of demand has a list of its own.
 
+mod gangs;
 mod pending_pods;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use pending_pods::PodEquivalenceGroup;
+pub use gangs::GangDemand;
+pub use pending_pods::{PodEquivalenceGroup, in_groups};
 
 use super::state::{ClusterState, GroupId, NodeTemplate};
-use crate::model::{IgnoredPod, Pod, Rules, Toleration, UNSCHEDULABLE_TAINT};
+use crate::model::{IgnoredPod, Pod, Rules, Toleration, UNSCHEDULABLE_TAINT, Why};
 use crate::scheduling::ClusterSnapshot;
 use crate::settings::Headroom;
 
@@ -17,6 +19,9 @@ pub struct Demand<'a> {
     pub pods: Vec<PodEquivalenceGroup<'a>>,
     /// Pending pods that trigger no scale-up.
     pub ignored_pods: BTreeMap<IgnoredPod, Vec<&'a Pod>>,
+    /// Pending pods that wait for a ProvisioningRequest, or for the rest of their gang.
+    pub waiting_pods: Vec<(Why, Vec<&'a Pod>)>,
+    pub gangs: Vec<GangDemand<'a>>,
     pub minimums: Vec<BelowMinimum>,
     pub headroom: Vec<HeadroomDemand<'a>>,
 }
@@ -38,8 +43,16 @@ pub struct HeadroomDemand<'a> {
 }
 
 pub fn collect<'a>(state: &'a ClusterState<'a>, cluster: &ClusterSnapshot<'a>) -> Demand<'a> {
-    let (pods, ignored_pods) = pending_pods::collect(state, cluster);
-    Demand { pods, ignored_pods, minimums: minimums(state), headroom: headroom(state) }
+    let (mut pending, ignored_pods) = pending_pods::collect(state);
+    let aside = gangs::set_aside(state, &mut pending);
+    Demand {
+        pods: in_groups(pending, state, cluster),
+        ignored_pods,
+        waiting_pods: aside.waiting,
+        gangs: aside.gangs,
+        minimums: minimums(state),
+        headroom: headroom(state),
+    }
 }
 
 fn minimums(state: &ClusterState) -> Vec<BelowMinimum> {

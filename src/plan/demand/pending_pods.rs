@@ -47,19 +47,30 @@ impl<'a> PodEquivalenceGroup<'a> {
     }
 }
 
+/// The pending pods that may trigger a scale-up, and those that may not.
 pub(super) fn collect<'a>(
     state: &ClusterState<'a>,
+) -> (Vec<&'a Pod>, BTreeMap<IgnoredPod, Vec<&'a Pod>>) {
+    let (mut wanted, mut ignored) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for pod in state.snapshot.workloads.pods.iter().filter(|pod| is_pending(pod, state)) {
+        match why_ignored(pod, state.settings) {
+            Some(cause) => ignored.entry(cause).or_default().push(pod),
+            None => wanted.push(pod),
+        }
+    }
+    (wanted, ignored)
+}
+
+/// Highest priority first, then largest.
+pub fn in_groups<'a>(
+    pods: impl IntoIterator<Item = &'a Pod>,
+    state: &ClusterState<'a>,
     cluster: &ClusterSnapshot<'a>,
-) -> (Vec<PodEquivalenceGroup<'a>>, BTreeMap<IgnoredPod, Vec<&'a Pod>>) {
+) -> Vec<PodEquivalenceGroup<'a>> {
     let mut groups: Vec<PodEquivalenceGroup> = Vec::new();
     let mut positions: FxHashMap<Key, usize> = FxHashMap::default();
     let mut numbers: FxHashMap<Constraints, usize> = FxHashMap::default();
-    let mut ignored: BTreeMap<IgnoredPod, Vec<&Pod>> = BTreeMap::new();
-    for pod in state.snapshot.workloads.pods.iter().filter(|pod| is_pending(pod, state)) {
-        if let Some(cause) = why_ignored(pod, state.settings) {
-            ignored.entry(cause).or_default().push(pod);
-            continue;
-        }
+    for pod in pods {
         let delay =
             pod.shape.scale_up_delay.unwrap_or_default().max(state.settings.new_pod_scale_up_delay);
         let too_young_until =
@@ -96,7 +107,7 @@ pub(super) fn collect<'a>(
             &pod.name,
         )
     });
-    (groups, ignored)
+    groups
 }
 
 fn is_pending(pod: &Pod, state: &ClusterState) -> bool {

@@ -69,6 +69,9 @@ pub(super) fn check(
     if let Some(pod) = node.nominated_pod.or(context.reserved.expected_pods.get(&id).copied()) {
         reasons.add(NodeCause::ExpectsPod { pod: pod.id() })?;
     }
+    if let Some(why) = context.reserved.kept.booked_nodes.get(&id) {
+        reasons.add(why.clone())?;
+    }
     if aim == Aim::Remove
         && group.nodes_above_minimum < validation::room_taken(group.group, node.instance)
     {

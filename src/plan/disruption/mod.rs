@@ -2,6 +2,7 @@
 
 mod attempt;
 mod budget;
+mod buffers;
 mod context;
 mod eligibility;
 mod headroom;

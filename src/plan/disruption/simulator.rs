@@ -10,9 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use moves::MoveTrial;
 
+use super::buffers::BufferGuard;
 use super::context::Context;
 use super::eligibility::Candidate;
-use super::headroom::HeadroomGuard;
+use super::headroom::{HeadroomGuard, Waived};
 use super::own_pod::OwnPod;
 use super::stranded::UnsafeToMove;
 use crate::model::{
@@ -36,6 +37,7 @@ pub(super) struct RemovalSimulator<'a> {
     /// By PodDisruptionBudget: the disruptions it still allows.
     disruptions_allowed: Vec<i32>,
     headroom: HeadroomGuard<'a>,
+    buffers: Option<BufferGuard<'a>>,
     unsafe_to_move: UnsafeToMove,
     own_pod: OwnPod<'a>,
     /// Where the pods of the node on trial went.
@@ -90,6 +92,7 @@ impl<'a> RemovalSimulator<'a> {
                 .map(|pdb| pdb.disruptions_allowed)
                 .collect(),
             headroom: HeadroomGuard::new(context),
+            buffers: BufferGuard::new(context, cluster),
             unsafe_to_move: UnsafeToMove::recall(context),
             moved: Vec::new(),
             packing: Packing::Tight,
@@ -160,9 +163,24 @@ impl<'a> RemovalSimulator<'a> {
     ) -> Result<(), Why> {
         self.move_pods(node, cluster)?;
         let own_pod = self.own_pod.without(node, cluster, &mut self.destinations)?;
-        self.headroom.remove_node(self.state, node, &self.moved)?;
+        self.keep_spare_room(node)?;
         self.own_pod = own_pod;
         Ok(())
+    }
+
+    /// Counts the node out of the buffers' room and of headroom, or out of neither.
+    fn keep_spare_room(&mut self, node: &StateNode) -> Result<(), Why> {
+        // A node that is down is no room, and a move's drain was judged before it began.
+        let is_guarded = node.is_ready() && self.headroom.waived != Waived::Everybody;
+        let (Some(buffers), Some(slot), true) = (&mut self.buffers, node.slot, is_guarded) else {
+            return self.headroom.remove_node(self.state, node, &self.moved);
+        };
+        let pending = buffers.remove_node(slot, &self.moved)?;
+        let outcome = self.headroom.remove_node(self.state, node, &self.moved);
+        if outcome.is_err() {
+            buffers.take_back(pending);
+        }
+        outcome
     }
 
     /// Returns a PodDisruptionBudget for each eviction that needs one. More pods than it allows at

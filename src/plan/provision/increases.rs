@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::PlannedGroups;
+use super::capacity::AddedCapacity;
 use super::headroom::AddedHeadroom;
 use crate::model::{GroupCause, PodRef, ScaleUpCause, ScaleUpPurpose, Why};
 use crate::plan::state::{ByGroup, ClusterState, GroupId, NextState};
@@ -24,14 +25,17 @@ pub(super) struct Trigger {
 pub(super) fn list(
     state: &ClusterState,
     mut triggers: FxHashMap<GroupId, Trigger>,
+    mut capacity: FxHashMap<GroupId, AddedCapacity>,
     headroom: &FxHashMap<GroupId, AddedHeadroom>,
     groups: &mut PlannedGroups,
     stored: &mut ByGroup<NextState>,
 ) -> FxHashMap<GroupId, Increase> {
     let mut increases = FxHashMap::default();
     for (g, group) in state.groups.iter_enumerated() {
-        let Trigger { pods, trial_after } = triggers.remove(&g).unwrap_or_default();
-        if !groups.scales_up(g) || (state.overrides.scale_up_only_for_pods && pods.is_empty()) {
+        let Trigger { mut pods, trial_after } = triggers.remove(&g).unwrap_or_default();
+        let capacity = capacity.remove(&g).unwrap_or_default();
+        let is_for_pods = !pods.is_empty() || !capacity.pods.is_empty();
+        if !groups.scales_up(g) || (state.overrides.scale_up_only_for_pods && !is_for_pods) {
             continue;
         }
         let provisioning = &mut stored[g].state.provisioning;
@@ -51,6 +55,7 @@ pub(super) fn list(
         let mut purposes = Vec::new();
         let nodes = groups.size(g)
             - group.group.target_size
+            - capacity.nodes
             - headroom.get(&g).map_or(0, |added| added.nodes);
         if let Some(timed_out) = trial_after {
             purposes.push(ScaleUpPurpose::Trial { timed_out });
@@ -59,6 +64,8 @@ pub(super) fn list(
         } else if nodes > 0 {
             purposes.push(ScaleUpPurpose::PendingPods { nodes, pods: pods.len() });
         }
+        purposes.extend(capacity.purposes);
+        pods.extend(capacity.pods);
         if let Some(added) = headroom.get(&g) {
             purposes.push(ScaleUpPurpose::Headroom {
                 nodes: added.nodes,

@@ -4,6 +4,7 @@
 //! [`plan`] calls it for each kind of demand in turn.
 
 mod budget;
+mod capacity;
 mod estimator;
 mod existing;
 mod expander;
@@ -25,6 +26,7 @@ mod verdicts;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use capacity::KeptRoom;
 pub use estimator::{GroupOption, Provisioned, provision};
 pub use expander::ExpanderChain;
 pub use increases::Increase;
@@ -35,7 +37,7 @@ pub use planned_groups::PlannedGroups;
 use super::demand::Demand;
 use super::headroom::SpareCapacity;
 use super::state::{ByGroup, ClusterState, GroupId, NextState, NodeId};
-use super::{HeadroomFinding, PodFinding, Trace};
+use super::{CapacityFinding, HeadroomFinding, PodFinding, StatusAction, Trace};
 use crate::model::{Pod, Problem, Reason, Why};
 use crate::scheduling::ClusterSnapshot;
 use verdicts::Verdicts;
@@ -44,6 +46,8 @@ pub struct ScaleUp<'a> {
     pub increases: FxHashMap<GroupId, Increase>,
     pub headroom: FxHashMap<GroupId, HeadroomFinding>,
     pub pods: Vec<PodFinding>,
+    pub capacity: Vec<CapacityFinding>,
+    pub statuses: Vec<StatusAction>,
     pub problems: Vec<Problem>,
     pub reservations: Reservations<'a>,
 }
@@ -66,6 +70,7 @@ pub struct Reservations<'a> {
     pub unserved_pods: Vec<&'a Pod>,
     /// Some of them wait for a limit, a quota or a backoff, and must have any node that can be had.
     pub pods_wait_for_limits: bool,
+    pub kept: KeptRoom<'a>,
     pub(super) spare: Option<SpareCapacity<'a>>,
 }
 
@@ -82,15 +87,18 @@ pub fn plan<'a>(
     let mut groups = PlannedGroups::new(state);
     // Minimums come first, so that pending pods can count on these nodes.
     let minimum_problems = groups.scale_up_to_minimums(&demand.minimums);
-    let pending = budget::serve_within_budget(state, &demand.pods, &mut groups, cluster);
+    let mut pending = budget::serve_within_budget(state, &demand.pods, &mut groups, cluster);
     if let Some(pod) = trace.pod(state)
         && pending.unserved.iter().any(|it| it.omitted_groups > 0 && it.pods.contains(&pod))
     {
         let verdicts = Verdicts { state, groups: &groups, stored: &pending.stored };
         trace.group_verdicts = verdicts::name_groups(state, verdicts.of_all_groups(pod, cluster));
     }
-    // Headroom gets what pending pods have left of every limit.
+    let (capacity, without_buffers) =
+        capacity::serve(state, demand, &mut pending, &mut groups, cluster);
+    // Headroom gets what all those have left of every limit.
     let headroom = headroom::fill(state, demand, &pending, &mut groups, cluster);
+    cluster.roll_back(without_buffers);
 
     let unserved_pods = pending.unserved.iter().filter_map(|it| it.pods.first().copied()).collect();
     let mut answers = pending.unserved.iter().flat_map(|it| it.answers.iter());
@@ -98,13 +106,21 @@ pub fn plan<'a>(
         matches!(why.reason, Reason::ClusterLimit | Reason::Quota | Reason::Backoff)
     });
     let mut stored = pending.stored;
-    let increases =
-        increases::list(state, pending.triggers, &headroom.added, &mut groups, &mut stored);
+    let increases = increases::list(
+        state,
+        pending.triggers,
+        capacity.added,
+        &headroom.added,
+        &mut groups,
+        &mut stored,
+    );
     let unserved = pending.unserved.into_iter().map(|pods| pods.into_finding(state));
     ScaleUp {
         increases,
         headroom: headroom.findings,
-        pods: pending.served.into_iter().chain(unserved).collect(),
+        pods: pending.served.into_iter().chain(unserved).chain(capacity.pods).collect(),
+        capacity: capacity.findings,
+        statuses: capacity.statuses,
         problems: [minimum_problems, pending.problems, headroom.problems].concat(),
         reservations: Reservations {
             groups,
@@ -116,6 +132,7 @@ pub fn plan<'a>(
             deferred_pods_need_room: pending.deferred_pods_need_room,
             unserved_pods,
             pods_wait_for_limits,
+            kept: capacity.kept,
             spare: headroom.spare,
         },
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::estimator::Queue;
 use super::takers::PodsByConstraints;
-use super::{GroupOption, Limits};
+use super::{GroupOption, Limits, NewNode};
 use crate::model::{GroupCause, Problem, Target, Why};
 use crate::plan::demand::{BelowMinimum, PodEquivalenceGroup};
 use crate::plan::state::{ByGroup, ClusterState, GroupId, GroupStatus};
@@ -160,6 +160,16 @@ impl<'a> PlannedGroups<'a> {
     /// Counts a node that has joined, and is not fully equipped yet, as still upcoming.
     pub(super) fn expect_node(&mut self, g: GroupId) {
         self.sizes[g].upcoming += 1;
+    }
+
+    /// The same groups, with these upcoming nodes no longer to be counted on.
+    pub(super) fn without_upcoming(&self, claimed: &[NewNode]) -> Self {
+        let mut rest = self.clone();
+        for node in claimed {
+            let upcoming = &mut rest.sizes[node.group].upcoming;
+            *upcoming = upcoming.saturating_sub(1);
+        }
+        rest
     }
 
     /// The limits as they were before the upcoming nodes were requested.

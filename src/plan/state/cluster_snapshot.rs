@@ -34,7 +34,10 @@ impl ClusterState<'_> {
     pub fn cluster_snapshot(&self) -> ClusterSnapshot<'_> {
         let workloads = &self.snapshot.workloads;
         let daemon_pods = self.templates.iter().flatten().flat_map(|template| template.all_pods());
-        let mut cluster = ClusterSnapshot::new(workloads, workloads.pods.iter().chain(daemon_pods));
+        let mut cluster = ClusterSnapshot::new(
+            workloads,
+            workloads.pods.iter().chain(daemon_pods).chain(self.capacity.virtual_pods()),
+        );
         for node in self.nodes.iter().filter(|node| node.slot.is_some()) {
             cluster.add_node(node.after_this_pass(), Origin::Real);
         }

@@ -1,6 +1,7 @@
 //! Stage 1: how each node and group stands, before any pod is tried anywhere. Later stages only
 //! read it.
 
+mod capacity;
 mod cluster_snapshot;
 mod group;
 mod health;
@@ -16,6 +17,7 @@ mod utilization;
 
 use rustc_hash::FxHashMap;
 
+pub use capacity::{BufferState, CapacityState, RequestStage, RequestState};
 pub use group::{BlockList, GroupStatus, NextState, backoff_policy};
 pub use ids::{ByGroup, ByNode, GroupId, NodeId};
 pub use limits::EffectiveLimits;
@@ -48,6 +50,7 @@ pub struct ClusterState<'a> {
     /// The job's pod, where it runs on a node of the cluster.
     pub own_pod: Option<&'a Pod>,
     pub drain_rules: DrainRules<'a>,
+    pub capacity: CapacityState<'a>,
     pub problems: Vec<Problem>,
 }
 
@@ -60,6 +63,7 @@ impl<'a> ClusterState<'a> {
         health::block_unhealthy_groups(&mut state);
         marks::resolve(&mut state);
         template::build_all(&mut state);
+        capacity::build(&mut state);
         utilization::measure_all(&mut state);
         cluster_snapshot::assign_slots(&mut state);
         state
@@ -171,6 +175,7 @@ impl<'a> ClusterState<'a> {
             node_ids,
             own_pod,
             drain_rules: DrainRules::new(snapshot, settings),
+            capacity: CapacityState::default(),
             problems: observed_problems(snapshot, settings),
         }
     }

@@ -64,10 +64,7 @@ fn a_mistake_gets_one_message_with_the_thing_and_the_remedy() {
         ("--expander=random,price", ["after random", "put random last"]),
         ("--cloud-provider=aws", ["\"aws\"", "clusterapi, azure"]),
         ("--cores-total=10", ["--cores-total", "MIN:MAX"]),
-        (
-            "--enable-provisioning-requests",
-            ["--enable-provisioning-requests is not supported", "remove it"],
-        ),
+        ("--capacity-quotas-enabled", ["--capacity-quotas-enabled is not supported", "remove it"]),
         (
             "--drain-priority-config=0:60 --max-graceful-termination-sec=5",
             ["--drain-priority-config", "only one"],

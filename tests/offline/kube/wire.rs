@@ -54,11 +54,56 @@ fn the_resize_status_has_the_protobuf_tags_of_the_api() {
 
 #[test]
 fn a_workload_reference_makes_a_gang() {
-    let from_protobuf =
-        wire::Pod::decode(field(2, &field(42, &field(1, b"train"))).as_slice()).unwrap();
+    let reference = [field(1, b"train"), field(2, b"workers")].concat();
+    let from_protobuf = wire::Pod::decode(field(2, &field(42, &reference)).as_slice()).unwrap();
     let from_json =
         pod(json!({ "spec": { "workloadRef": { "name": "train", "podGroup": "workers" } } }));
     for pod in [from_protobuf.into_model(&Shapes::default()).unwrap(), from_json] {
-        assert_eq!(pod.shape.rules.unmodelled.as_deref(), Some("gang scheduling"));
+        let gang = pod.shape.gang.as_ref().unwrap();
+        assert_eq!(gang.kind.key("ml", &gang.name), "workload/ml/train/workers");
     }
+}
+
+#[test]
+fn each_kind_of_gang_mark_is_read() {
+    let cases = [
+        (
+            json!({ "labels": { "kueue.x-k8s.io/pod-group-name": "a" }, "annotations": { "kueue.x-k8s.io/pod-group-total-count": "8" } }),
+            "kueue",
+            Some(8),
+        ),
+        (
+            json!({ "labels": { "kueue.x-k8s.io/pod-group-name": "a" }, "annotations": { "kueue.x-k8s.io/pod-group-total-count": "-1" } }),
+            "kueue",
+            None,
+        ),
+        (json!({ "labels": { "scheduling.x-k8s.io/pod-group": "a" } }), "coscheduling", None),
+        (json!({ "annotations": { "scheduling.k8s.io/group-name": "a" } }), "volcano", None),
+    ];
+    for (metadata, kind, size) in cases {
+        let gang = pod(json!({ "metadata": metadata })).shape.gang.clone().unwrap();
+        assert_eq!(
+            (gang.kind.to_string().as_str(), gang.name.as_str(), gang.size),
+            (kind, "a", size)
+        );
+    }
+}
+
+#[test]
+fn a_do_not_disrupt_duration_counts_from_the_pods_start() {
+    let protection = |value: &str, start: Option<&str>| {
+        let metadata = json!({ "annotations": { "karpenter.sh/do-not-disrupt": value } });
+        json!(
+            pod(json!({ "metadata": metadata, "status": { "startTime": start } }))
+                .shape
+                .eviction
+                .do_not_disrupt
+        )
+    };
+    assert_eq!(
+        protection("30m", Some("2026-01-05T12:00:00Z")),
+        json!({ "until": "2026-01-05T12:30:00Z" })
+    );
+    assert_eq!([protection("true", None), protection("30m", None)], ["always", "always"]);
+    assert!(["false", "soon", "0s", ""].iter().all(|value| protection(value, None).is_null()));
 }

@@ -1,8 +1,10 @@
 //! The planner's decisions, one snapshot at a time.
 
+mod buffers;
 mod deleting_machines;
 mod expanders;
 mod flapping;
+mod gangs;
 mod gpus;
 mod headroom;
 mod health;
@@ -17,6 +19,7 @@ mod pending_pods;
 mod planning_budget;
 mod price_optimum;
 mod prices;
+mod provisioning_requests;
 mod recovery;
 mod scale_down;
 mod schedules;

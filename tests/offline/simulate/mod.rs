@@ -1,4 +1,5 @@
 //! The `simulate` command.
 
+mod capacity;
 mod moves;
 mod scenarios;

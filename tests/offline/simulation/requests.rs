@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 
 use async_trait::async_trait;
+use autoscale::kube::capacity::Wanted;
 use autoscale::kube::{Cluster, Freshness, VolumeLimits};
 use autoscale::model::{
     Change, DeletionMark, Format, GroupState, Inventory, Node, NodeGroup, Pod, PodRef, Problem,
-    Reason, Release, Span, Timestamp, Workloads,
+    Reason, Release, Span, StatusUpdate, Timestamp, Workloads,
 };
 use autoscale::provider::Provider;
 use autoscale::provider::azure::size_rules::ScaleUpProgress;
@@ -168,6 +169,12 @@ impl Cluster for Requests {
 
     async fn workloads(&self) -> Fallible<(Workloads, VolumeLimits)> {
         self.read(|world| Ok((world.show_workloads(), VolumeLimits::new())))
+    }
+
+    async fn add_capacity_objects(&self, _: Wanted, _: &mut Workloads) {}
+
+    async fn write_status(&self, _: &StatusUpdate) -> Fallible<()> {
+        unreachable!("no seed has a request or a buffer")
     }
 
     async fn node(&self, name: &str) -> Fallible<Node> {

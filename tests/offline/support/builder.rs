@@ -172,6 +172,16 @@ impl SnapshotBuilder {
         node
     }
 
+    /// A request or a buffer that was created just now.
+    pub fn object(&self, name: &str) -> CapacityObject {
+        CapacityObject {
+            namespace: "default".into(),
+            name: name.into(),
+            created: self.0.now,
+            ..CapacityObject::default()
+        }
+    }
+
     pub fn price(&mut self, group: &str, hourly: &str) {
         self.group(group).options.hourly_price = Some(hourly.parse().unwrap());
     }
@@ -320,6 +330,19 @@ impl SnapshotBuilder {
             group.target_size = action.change.size_after(group.target_size);
         }
         self.0.last_pass.as_mut().unwrap().unconfirmed = verdict.0.unconfirmed_timers.clone();
+        let objects = &mut self.0.workloads.capacity;
+        for StatusUpdate { object, buffer: status } in
+            verdict.0.statuses.iter().map(|it| it.update.clone())
+        {
+            let is_it = |other: &CapacityObject| other.name == object.name;
+            if let Some(status) = status {
+                let buffer = objects.buffers.iter_mut().find(|it| is_it(&it.object)).unwrap();
+                (buffer.object, buffer.status) = (object, status);
+            } else {
+                let request = objects.requests.iter_mut().find(|it| is_it(&it.object)).unwrap();
+                request.object = object;
+            }
+        }
         let drains = verdict.0.drains.iter().map(|drain| (&drain.node, &drain.marks));
         for (name, marks) in
             verdict.0.mark_actions.iter().map(|action| (&action.node, &action.marks)).chain(drains)

@@ -11,9 +11,11 @@ impl Method for Empty {
     }
 
     fn command(&self, context: &Context, candidate: Candidate) -> Command {
-        // Headroom that uses up a limit which pending pods need goes at once.
+        // Headroom that uses up a limit which pending pods need goes at once, as does a partial delivery.
         let headroom = context.reserved.spare.as_ref().and_then(|spare| spare.of(candidate.group));
-        let is_urgent = headroom.is_some_and(|headroom| headroom.yielded_nodes > 0);
+        let given_back = context.reserved.kept.given_back.get(&candidate.node).cloned();
+        let is_urgent =
+            given_back.is_some() || headroom.is_some_and(|headroom| headroom.yielded_nodes > 0);
         let unneeded_time = if is_urgent {
             Span::ZERO
         } else {
@@ -22,7 +24,7 @@ impl Method for Empty {
         Command {
             candidate,
             cause: RemovalCause::Empty,
-            why: NodeCause::Empty.into(),
+            why: given_back.unwrap_or(NodeCause::Empty.into()),
             unneeded_time,
             is_urgent,
         }

@@ -74,6 +74,7 @@ fn is_passing(why: &Why) -> bool {
             | Reason::Schedule
             | Reason::DisruptionBudget
             | Reason::AwaitedByPod
+            | Reason::ProvisioningRequest
             | Reason::AwaitingCompletion
             | Reason::LeftoverMark
     )

@@ -142,6 +142,9 @@ impl<'a> RemovalSimulator<'a> {
             }
             let slot = template.add_node(zone, cluster);
             self.destinations.push(slot);
+            if let Some(buffers) = &mut self.buffers {
+                buffers.add_node(template, zone);
+            }
             slots.push(slot);
         }
         Ok(slots)
