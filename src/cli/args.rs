@@ -10,7 +10,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use super::commands::{self, Command};
 use super::help::{self, Page};
 use super::mistakes;
-use crate::diagnose::explain::Question;
+use crate::diagnose::explain::{Question, Workload};
 use crate::pass::view::Files;
 use crate::report::style::inert;
 use crate::settings::{Arity, Flag, Value};
@@ -58,6 +58,13 @@ impl Invocation {
             Command::Explain(Question::Pod(name)) if names_namespace && !name.contains('/') => {
                 Err(format!(
                     "--namespace says where autoscale is installed; write pod/NAMESPACE/{name}"
+                ))
+            }
+            Command::Explain(Question::Workload(Workload { kind, name }))
+                if names_namespace && !name.contains('/') =>
+            {
+                Err(format!(
+                    "--namespace says where autoscale is installed; write {kind}/NAMESPACE/{name}"
                 ))
             }
             _ => Ok(()),

@@ -94,8 +94,13 @@ impl Call {
             "leader-elect-resource-namespace",
         ];
         let Invocation { program, flags, files, .. } = &self.invocation;
-        let flags =
-            flags.iter().filter(|(flag, _)| flag.shapes_the_plan() || WHERE.contains(&flag.name));
+        // A password in this URL is refused, but only by a run that looks prices up.
+        let is_price_list = |flag: &Flag, texts: &[String]| {
+            flag.name == "azure-retail-prices-url" && !texts.iter().any(|url| url.contains('@'))
+        };
+        let flags = flags.iter().filter(|(flag, texts)| {
+            flag.shapes_the_plan() || WHERE.contains(&flag.name) || is_price_list(flag, texts)
+        });
         let flags = flags
             .flat_map(|(flag, texts)| texts.iter().map(|text| format!("--{}={text}", flag.name)));
         let files = [("from", &files.from), ("with", &files.with)].into_iter();

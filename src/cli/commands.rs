@@ -74,11 +74,12 @@ pub(super) fn all(program: &str) -> [clap::Command; 8] {
             "Say why a pod is pending, a node is not scaled down or a node group does not scale",
             &[
                 ("explain pod/shop/cart-0", "Say why each node group can or cannot take the pod"),
+                ("explain deployment/shop/cart", "The same for all pods of a Deployment, StatefulSet or Job"),
                 ("explain node/web-1", "List everything that blocks the node's scale-down"),
                 ("explain group/web", "Show the group's state, and its settings with their sources"),
             ],
         )
-        .arg(Arg::new("KIND/NAME").required(true).num_args(1..=2).help("pod/NAMESPACE/NAME, node/NAME or group/NAME")),
+        .arg(Arg::new("KIND/NAME").required(true).num_args(1..=2).help("pod/NAMESPACE/NAME, node/NAME or group/NAME; deployment, statefulset or job in place of pod")),
         command(
             "cost",
             "Show what the cluster costs, what could be saved and what pins expensive nodes; writes nothing",

@@ -7,10 +7,13 @@ use serde::Serialize;
 
 use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
 use super::{FORMAT_VERSION, diagnosis, text};
-use crate::diagnose::explain::{Detail, Explanation, GroupDetail, NodeDetail, PodDetail, Remark};
-use crate::model::{Cause, Reason, Span, Target, TimeStyle, Timestamp, listed};
+use crate::diagnose::explain::{
+    About, Advice, Detail, Explanation, GroupDetail, NodeDetail, PodAnswer, PodDetail, Remark,
+    SharedAnswer, WorkloadDetail,
+};
+use crate::model::{Cause, Reason, Span, Target, TimeStyle, Timestamp, counted, listed};
 
-/// The result of `autoscale explain`. It has one of `pod`, `node` and `group`.
+/// The result of `autoscale explain`. It has one of `pod`, `node`, `group` and `workload`.
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
@@ -28,50 +31,96 @@ impl Answer {
     pub fn render(&self) -> String {
         let now = self.time;
         let Explanation { target, verdict, blockers, detail } = &self.explanation;
-        let (title, detail) = match detail {
-            Detail::Pod(detail) if detail.node.is_some() => {
-                ("Why this pod blocks its node's scale-down", pod(detail, target, now))
-            }
-            Detail::Pod(detail) => ("What blocks this pod", pod(detail, target, now)),
-            Detail::Node(detail) if detail.is_going => {
-                ("What slows this node's drain", node(detail, target, now))
-            }
-            Detail::Node(detail) => {
-                ("What blocks this node's scale-down", node(detail, target, now))
-            }
-            Detail::Group(detail) => ("What blocks this group's scaling", group(detail, now)),
-        };
         let headline = format!(
             "{}: {} {}\n",
             paint(HEADING, &target.to_string()),
             paint(PLAIN, &verdict.message_at(now)),
             paint(FAINT, &format!("({}, {})", verdict.reason, self.time)),
         );
-        headline + &section(title, &remarks(blockers, target, now)) + &detail
+        let blocked_by = |title| section(title, &remarks(blockers, target, now));
+        let body = match detail {
+            Detail::Pod(detail) => pod(blockers, detail, target, now),
+            Detail::Node(detail) if detail.is_going => {
+                blocked_by("What slows this node's drain") + &node(detail, target, now)
+            }
+            Detail::Node(detail) => {
+                blocked_by("What blocks this node's scale-down") + &node(detail, target, now)
+            }
+            Detail::Group(detail) => {
+                blocked_by("What blocks this group's scaling") + &group(detail, now)
+            }
+            Detail::Workload(detail) => workload(detail, now),
+        };
+        headline + &body
     }
 }
 
-fn remarks(remarks: &[Remark], asked_about: &Target, now: Timestamp) -> String {
-    let remark = |Remark { target, why, advice }: &Remark| {
-        let is_named = target == asked_about
-            || matches!((target, why.cause()), (Target::Pod(_), Cause::Eviction { .. }));
-        let subject = if is_named { String::new() } else { format!("{target}: ") };
-        let style = if why.reason == Reason::Fits { GOOD } else { CAUTION };
-        format!(
-            "  {}\n{}",
-            paint(style, &format!("{subject}{}", why.message_at(now))),
-            diagnosis::advice(advice, "    ")
-        )
+/// Groups with the same answer share its lines.
+fn remarks(remarks: &[Remark], asked_about: &About, now: Timestamp) -> String {
+    let is_alike = |a: &Remark, b: &Remark| {
+        matches!((&a.target, &b.target), (Target::Group(_), Target::Group(_)))
+            && a.why == b.why
+            && a.advice.remedy == b.advice.remedy
     };
-    remarks.iter().map(remark).collect()
+    let mut merged: Vec<Vec<&Remark>> = Vec::new();
+    for remark in remarks {
+        match merged.iter_mut().find(|alike| is_alike(alike[0], remark)) {
+            Some(alike) => alike.push(remark),
+            None => merged.push(vec![remark]),
+        }
+    }
+    merged.iter().map(|alike| merged_remark(alike, asked_about, now)).collect()
 }
 
-fn pod(detail: &PodDetail, target: &Target, now: Timestamp) -> String {
-    section("Each group's answer", &remarks(&detail.groups, target, now))
+fn merged_remark(alike: &[&Remark], asked_about: &About, now: Timestamp) -> String {
+    let Remark { target, why, advice } = alike[0];
+    let is_named = matches!(asked_about, About::Target(asked) if asked == target)
+        || matches!((target, why.cause()), (Target::Pod(_), Cause::Eviction { .. }));
+    let targets = listed(alike.iter().map(|remark| remark.target.to_string()));
+    let subject = if is_named { String::new() } else { format!("{targets}: ") };
+    let style = if why.reason == Reason::Fits { GOOD } else { CAUTION };
+    let mut text = format!(
+        "  {}\n{}",
+        paint(style, &format!("{subject}{}", why.message_at(now))),
+        diagnosis::advice(advice, "    ")
+    );
+    // A command names its group, so each group keeps its own.
+    for other in alike.iter().filter(|other| other.advice.command != advice.command) {
+        text += &diagnosis::advice(&Advice { remedy: None, ..other.advice.clone() }, "    ");
+    }
+    text
+}
+
+fn pod(blockers: &[Remark], detail: &PodDetail, target: &About, now: Timestamp) -> String {
+    let title = match detail.node {
+        Some(_) => "Why this pod blocks its node's scale-down",
+        None => "What blocks this pod",
+    };
+    section(title, &remarks(blockers, target, now))
+        + &section("Each group's answer", &remarks(&detail.groups, target, now))
         + &section("Pod", &facts([("requests", pairs(&detail.requests, " "))]))
 }
 
-fn node(detail: &NodeDetail, target: &Target, now: Timestamp) -> String {
+fn workload(detail: &WorkloadDetail, now: Timestamp) -> String {
+    let mut text = String::new();
+    for SharedAnswer { pods, answer } in &detail.answers {
+        let PodAnswer { verdict, blockers, pod: first } = answer;
+        let target = About::Target(Target::Pod(pods[0].clone()));
+        let others = match pods.len() - 1 {
+            0 => String::new(),
+            others => format!(" and {}", counted(others, "other pod")),
+        };
+        let heading = paint(HEADING, &format!("{target}{others}"));
+        text += &format!("\n{heading}: {}\n", paint(PLAIN, &verdict.message_at(now)));
+        text += &pod(blockers, first, &target, now);
+    }
+    if detail.omitted_pods > 0 {
+        text += &format!("\nNot shown: {}\n", counted(detail.omitted_pods, "other pod"));
+    }
+    text
+}
+
+fn node(detail: &NodeDetail, target: &About, now: Timestamp) -> String {
     let standing =
         format!("{:?}{}", detail.standing, if detail.cordoned { ", cordoned" } else { "" })
             .to_lowercase();

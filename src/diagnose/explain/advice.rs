@@ -10,7 +10,10 @@ use crate::model::{
     Why,
 };
 
+const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict=true";
+const FIX_DEVICE_CLAIM: &str =
+    "create or fix the ResourceClaim, its template or its DeviceClass; no new node would help";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Advice {
@@ -216,6 +219,8 @@ impl Adviser<'_> {
                     ]),
                 )
             }
+            // No minimum and maximum would put it in a group.
+            Reason::Unmanaged if node.labels.contains_key(CONTROL_PLANE_LABEL) => Advice::default(),
             Reason::MachineMissing => Advice::new(
                 "if the machine is gone, delete its Node",
                 self.shell.kubectl(&["delete", "node", name]),
@@ -250,6 +255,18 @@ impl Adviser<'_> {
             ),
             Reason::NoGroupFits => {
                 Advice::new("see why each group cannot take the pod", self.shell.explain("pod", id))
+            }
+            Reason::DeviceClaim => Advice::new(
+                FIX_DEVICE_CLAIM,
+                kubectl(&["get", "resourceclaims,resourceclaimtemplates,deviceclasses"]),
+            ),
+            Reason::ClusterLimit
+                if matches!(
+                    why.cause(),
+                    Cause::PendingPod(PendingPodCause::ScalesUpLater { .. })
+                ) =>
+            {
+                Advice::new("wait for the next pass, or raise --max-nodes-per-scaleup", None)
             }
             Reason::Unjudged | Reason::NotSimulated => Advice::new(
                 "read the scheduler's Events on the pod",
@@ -317,10 +334,18 @@ fn general(reason: Reason) -> Option<&'static str> {
         }
         Reason::Taint => "add a toleration to the pod",
         Reason::HostPort => "give the pod another host port",
-        Reason::PodAffinity | Reason::PodAntiAffinity | Reason::TopologySpread => {
+        Reason::PodAffinity => "start the pods that it must run beside, or relax its pod affinity",
+        Reason::PodAntiAffinity | Reason::TopologySpread => {
             "relax the pod's affinity or spread constraint, or add a group in another zone"
         }
-        Reason::Volume | Reason::VolumeLimit => {
+        Reason::VolumeLimit => {
+            "give the pod fewer volumes, or add a group whose nodes can attach more"
+        }
+        Reason::Device => {
+            "ask for fewer or other devices in the pod's ResourceClaims, or add a group whose nodes have them"
+        }
+        Reason::DeviceClaim => FIX_DEVICE_CLAIM,
+        Reason::Volume => {
             "check the pod's PersistentVolumeClaims, or add a group in the zone of its volumes"
         }
         Reason::Unmanaged | Reason::NoGroups => {

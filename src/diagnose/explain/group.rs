@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Case, Detail, Explanation, distinct, quantities};
+use super::{About, Case, Detail, Explanation, distinct, quantities};
 use crate::model::{
     HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node, Reason, Target, Timestamp, Why,
     counted, listed,
@@ -109,7 +109,7 @@ pub(super) fn explain(name: &str, case: Case, layers: &Layers) -> Result<Explana
     Ok(Explanation {
         verdict: verdict(&finding, case),
         blockers: obstacles.into_iter().map(|why| case.remark(target.clone(), why)).collect(),
-        target,
+        target: About::Target(target),
         detail: Detail::Group(Box::new(GroupDetail {
             members: case
                 .plan

@@ -3,11 +3,14 @@
 
 mod advice;
 mod group;
+mod misfit;
 mod node;
 mod pod;
 mod shell;
+mod workload;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -16,8 +19,9 @@ use serde::Serialize;
 pub use advice::{Advice, Adviser};
 pub use group::{GroupDetail, find_group};
 pub use node::NodeDetail;
-pub use pod::PodDetail;
+pub use pod::{PodAnswer, PodDetail};
 pub use shell::Shell;
+pub use workload::{SharedAnswer, Workload, WorkloadDetail, WorkloadKind};
 
 use crate::model::{Resources, Snapshot, Target, Why, quantity};
 use crate::plan::{Overrides, Plan, Subject, Trace, plan_with};
@@ -29,6 +33,7 @@ pub enum Question {
     Pod(String),
     Node(String),
     Group(String),
+    Workload(Workload),
 }
 
 impl FromStr for Question {
@@ -41,7 +46,10 @@ impl FromStr for Question {
             "pod" | "pods" | "po" => Ok(Self::Pod(name.to_owned())),
             "node" | "nodes" | "no" => Ok(Self::Node(name.to_owned())),
             "group" | "groups" => Ok(Self::Group(name.to_owned())),
-            _ => Err("write pod/NAMESPACE/NAME, node/NAME or group/NAME".into()),
+            other => match WorkloadKind::named(other) {
+                Some(kind) => Ok(Self::Workload(Workload { kind, name: name.to_owned() })),
+                None => Err("write pod/NAMESPACE/NAME, node/NAME or group/NAME; deployment, statefulset or job may stand in place of pod".into()),
+            },
         }
     }
 }
@@ -49,13 +57,31 @@ impl FromStr for Question {
 /// The answer of `autoscale explain`.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Explanation {
-    pub target: Target,
+    pub target: About,
     #[serde(flatten)]
     pub verdict: Why,
-    /// All that stands in the way, the planner's deciding reason first.
+    /// All that stands in the way. First comes what no node could mend, and then the planner's
+    /// deciding reason.
     pub blockers: Vec<Remark>,
     #[serde(flatten)]
     pub detail: Detail,
+}
+
+/// What an explanation is about.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum About {
+    Target(Target),
+    Workload(Workload),
+}
+
+impl fmt::Display for About {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Target(target) => target.fmt(f),
+            Self::Workload(Workload { kind, name }) => write!(f, "{kind}/{name}"),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -64,6 +90,7 @@ pub enum Detail {
     Pod(PodDetail),
     Node(NodeDetail),
     Group(Box<GroupDetail>),
+    Workload(WorkloadDetail),
 }
 
 /// A fact, what it is about, and what to do about it.
@@ -104,6 +131,7 @@ pub fn explain(question: &Question, case: Case, layers: &Layers) -> Result<Expla
         Question::Pod(name) => pod::explain(name, case),
         Question::Node(name) => node::explain(name, case),
         Question::Group(name) => group::explain(name, case, layers),
+        Question::Workload(asked) => workload::explain(asked, case),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Case, Detail, Explanation, Remark, distinct, quantities};
+use super::{About, Case, Detail, Explanation, Remark, distinct, quantities};
 use crate::model::{Cause, Pod, Price, Reason, Resources, Target, Timestamp, Why};
 use crate::plan::drainability::{DrainRules, Drainability};
 use crate::plan::{GroupFinding, MoveFinding, MoveStage, NodeFinding, NodeReadiness, Subject};
@@ -84,7 +84,7 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
         None => not_replaced.map(|why| case.remark(subject_of(&why, name), why)),
     };
     Ok(Explanation {
-        target: Target::Node(name.to_owned()),
+        target: About::Target(Target::Node(name.to_owned())),
         verdict: finding.why.clone(),
         blockers,
         detail: Detail::Node(NodeDetail {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Advice, Case, Detail, Explanation, Remark, quantities};
-use crate::model::{Placement, Pod, Reason, Role, Target, Why, listed};
-use crate::plan::Subject;
+use super::{About, Advice, Case, Detail, Explanation, Remark, distinct, misfit, quantities};
+use crate::model::{PendingPodCause, Placement, Pod, Reason, Role, Target, Timestamp, Why, listed};
 use crate::plan::drainability::{self, DrainRules, Drainability};
+use crate::plan::state::ClusterState;
+use crate::plan::{Overrides, PodFinding, Subject};
 use crate::settings::suggestion;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -20,11 +21,66 @@ pub struct PodDetail {
     pub groups: Vec<Remark>,
 }
 
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct PodAnswer {
+    #[serde(flatten)]
+    pub verdict: Why,
+    pub blockers: Vec<Remark>,
+    pub pod: PodDetail,
+}
+
 pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let pod = find(name, &case.snapshot.workloads.pods)?;
-    let (id, target) = (pod.id(), Target::Pod(pod.id()));
+    let overrides = Overrides::default();
+    let state = ClusterState::build(case.snapshot, case.settings, &overrides);
+    let PodAnswer { verdict, blockers, pod: detail } = answer(pod, &state, case);
+    let target = About::Target(Target::Pod(pod.id()));
+    Ok(Explanation { target, verdict, blockers, detail: Detail::Pod(detail) })
+}
+
+pub(super) fn answer(pod: &Pod, state: &ClusterState, case: Case) -> PodAnswer {
+    let id = pod.id();
     let finding = case.plan.pods.iter().find(|finding| finding.pods.contains(&id));
-    let verdict = finding.map_or_else(|| not_pending(pod, case), |finding| finding.why.clone());
+    let mut verdict = finding.map_or_else(|| not_pending(pod, case), |finding| finding.why.clone());
+    let mut groups = group_answers(pod, finding, case);
+    let remark = |why| case.remark(Target::Pod(id.clone()), why);
+    let mut blockers = Vec::new();
+    if pod.node().is_some() {
+        blockers.extend(keeps_its_node(pod, &state.drain_rules, case.snapshot.now).map(remark));
+    } else if finding.is_some_and(PodFinding::is_served) {
+        for group in &mut groups {
+            group.advice = Advice::default();
+        }
+    } else {
+        blockers = misfit::own_faults(pod, &groups, state, case);
+        for group in &mut groups {
+            if !could_help(group, pod, &blockers, state) {
+                group.advice = Advice::default();
+            }
+        }
+        if verdict.reason != Reason::NoGroupFits {
+            blockers.push(remark(verdict.clone()));
+        } else if let Some(fault) = blockers.first() {
+            verdict = PendingPodCause::NoGroupFitsBecause(fault.why.clone()).into();
+        }
+    }
+    let detail = PodDetail {
+        node: pod.node().map(str::to_owned),
+        requests: quantities(&pod.shape.requests),
+        groups,
+    };
+    PodAnswer { verdict, blockers: distinct(blockers), pod: detail }
+}
+
+/// Why a drain could not evict it now.
+pub(super) fn keeps_its_node(pod: &Pod, rules: &DrainRules, now: Timestamp) -> Option<Why> {
+    match rules.drainability(pod, now) {
+        Drainability::Blocks(why) | Drainability::Finishing(why) => Some(why),
+        _ => None,
+    }
+}
+
+fn group_answers(pod: &Pod, finding: Option<&PodFinding>, case: Case) -> Vec<Remark> {
     let verdicts = match finding {
         Some(finding) if !finding.groups.is_empty() && finding.omitted_groups == 0 => {
             finding.groups.clone()
@@ -42,35 +98,19 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
         .into_iter()
         .map(|verdict| case.remark(Target::Group(verdict.group), verdict.why))
         .collect();
-    let is_served = finding.is_some_and(|finding| finding.is_served());
-    if is_served {
-        for group in &mut groups {
-            group.advice = Advice::default();
-        }
-    }
     // The groups that would fit the pod come first, as theirs are the obstacles worth lifting.
     groups.sort_by_key(|group| (group.why.reason != Reason::Fits, may_not_fit(group.why.reason)));
+    groups
+}
 
-    let blocker =
-        match DrainRules::new(case.snapshot, case.settings).drainability(pod, case.snapshot.now) {
-            Drainability::Blocks(why) | Drainability::Finishing(why) if pod.node().is_some() => {
-                Some(why)
-            }
-            _ if !is_served && pod.node().is_none() && verdict.reason != Reason::NoGroupFits => {
-                Some(verdict.clone())
-            }
-            _ => None,
-        };
-    Ok(Explanation {
-        blockers: blocker.map(|why| case.remark(target.clone(), why)).into_iter().collect(),
-        target,
-        verdict,
-        detail: Detail::Pod(PodDetail {
-            node: pod.node().map(str::to_owned),
-            requests: quantities(&pod.shape.requests),
-            groups,
-        }),
-    })
+/// Whether following the advice about this group could get the pod a node.
+fn could_help(group: &Remark, pod: &Pod, faults: &[Remark], state: &ClusterState) -> bool {
+    if faults.is_empty() {
+        return !misfit::is_too_small_anyway(pod, group, state);
+    }
+    // A group whose new node is not known may well have the label.
+    faults.iter().all(|fault| fault.why.reason == Reason::NodeSelector)
+        && misfit::template_of(group, state).is_none()
 }
 
 /// A new node would not take the pod, or the group was not read.
@@ -87,6 +127,8 @@ fn may_not_fit(reason: Reason) -> bool {
             | Reason::TopologySpread
             | Reason::Volume
             | Reason::VolumeLimit
+            | Reason::Device
+            | Reason::DeviceClaim
             | Reason::GroupUnreadable
             | Reason::InvalidConfiguration
             | Reason::OtherCluster
@@ -116,7 +158,7 @@ fn find<'s>(name: &str, pods: &'s [Pod]) -> Result<&'s Pod, String> {
 }
 
 /// Why the planner had no word on it.
-fn not_pending(pod: &Pod, case: Case) -> Why {
+pub(super) fn not_pending(pod: &Pod, case: Case) -> Why {
     let ignored =
         |fact: &str| Why::new(Reason::NotPending, format!("{fact}, so it triggers no scale-up"));
     match &pod.placement {

@@ -49,14 +49,16 @@ impl Shell {
         Self { hints, ..self }
     }
 
-    /// A command of ours on the live cluster.
+    /// A command of ours on the live cluster. Its own flags replace this run's of the same name.
     pub fn autoscale(&self, words: &[&str]) -> String {
-        // Its own words come last, so that they outrank this run's flags.
         let (subcommand, own_flags) =
             words.split_at(words.iter().take_while(|word| !word.starts_with("--")).count());
+        let is_replaced =
+            |flag: &str| own_flags.iter().any(|own| flag_name(own) == flag_name(flag));
+        let carried = texts(&self.flags).filter(|flag| !is_replaced(flag));
         command_line(
             &self.program,
-            subcommand.iter().copied().chain(texts(&self.flags)).chain(own_flags.iter().copied()),
+            subcommand.iter().copied().chain(carried).chain(own_flags.iter().copied()),
         )
     }
 
@@ -85,6 +87,10 @@ impl Shell {
             Program::Named(program) => command_line(program, hint.words(instances)),
         }
     }
+}
+
+fn flag_name(flag: &str) -> &str {
+    flag.split_once('=').map_or(flag, |(name, _)| name)
 }
 
 fn texts(words: &[String]) -> impl Iterator<Item = &str> {
