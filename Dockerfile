@@ -1,4 +1,4 @@
-ARG BUILD_IMAGE=rust:1.95-alpine
+ARG BUILD_IMAGE=rust:1.95-slim-bookworm
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
