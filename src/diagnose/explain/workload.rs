@@ -178,7 +178,15 @@ fn pods_by_workload(kind: WorkloadKind, snapshot: &Snapshot) -> BTreeMap<String,
             && let Some(id) = workload_of.get(&(pod.shape.namespace.as_str(), owner))
         {
             workloads.entry(id.clone()).or_default().push(pod);
+        } else if let Some(id) = manifest_of(pod, kind) {
+            workloads.entry(id.to_owned()).or_default().push(pod);
         }
     }
     workloads
+}
+
+/// A pod from `--with` has no owner. Its UID is `Kind/namespace/name+ordinal`.
+fn manifest_of(pod: &Pod, kind: WorkloadKind) -> Option<&str> {
+    let (own_kind, id) = pod.uid.rsplit_once('+')?.0.split_once('/')?;
+    (WorkloadKind::named(&own_kind.to_lowercase()) == Some(kind)).then_some(id)
 }

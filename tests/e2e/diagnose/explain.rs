@@ -33,6 +33,12 @@ fn a_pending_pod_gets_each_groups_verdict_and_the_command_that_serves_it() {
     let groups = &answer["pod"]["groups"];
     assert_eq!(findings(groups), ["at-maximum web", "taint gpu", "insufficient-resource small"]);
 
+    let whole = cluster.run("explain deploy/default/shop").exits(0).report;
+    let answers = items(&whole["workload"]["answers"]);
+    let reasons: Vec<&Value> = answers.iter().map(|answer| &answer["reason"]).collect();
+    assert_eq!(reasons, ["no-group-fits", "scheduled"]);
+    assert_eq!(answers[0]["pod"], answer["pod"]);
+
     paste(&cluster, &groups[0]["command"]);
     let answer = cluster.run(&question).exits(0).report;
     assert_eq!(

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::commands::{DUMP, SNAPSHOT, each, fixture, group, json, read, run, text};
+use crate::support::commands::{
+    DUMP, MANIFEST, SNAPSHOT, each, fixture, group, json, read, run, text,
+};
 use crate::support::{binary, finish};
 
 fn commands(answer: &Value) -> Vec<&str> {
@@ -267,4 +269,11 @@ fn a_suggested_command_has_each_flag_once_and_the_same_price_list() {
     assert!(
         !text(&format!("status --from {DUMP} --planning-budget=1 {secret}"), "").contains("hush")
     );
+}
+
+#[test]
+fn a_workload_that_is_only_in_a_manifest_is_explained_too() {
+    let answer = json(&format!("explain job/shop/import --from {DUMP} --with {MANIFEST}"), "");
+    assert_eq!(answer["reason"], "no-group-fits");
+    assert_eq!(answer["workload"]["answers"][0]["pods"], json!(["shop/import+1", "shop/import+2"]));
 }
