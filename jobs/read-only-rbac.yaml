@@ -20,6 +20,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments, machinepools, machinesets, machines, clusters]
     verbs: [list]
@@ -43,7 +46,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [autoscale, cluster-autoscaler]
+    resourceNames: [autoscale, autoscale-shadow, cluster-autoscaler]
     verbs: [get]
   # By no name, since each Azure group has a ConfigMap of its own.
   - apiGroups: [""]

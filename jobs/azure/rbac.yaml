@@ -33,7 +33,7 @@ spec:
   validations:
     - expression: >-
         object.metadata.name.startsWith('autoscale-group-')
-        || object.metadata.name in ['autoscale-azure', 'cluster-autoscaler-status']
+        || object.metadata.name in ['autoscale-azure', 'autoscale-history', 'autoscale-shadow', 'cluster-autoscaler-status']
       message: autoscale may write only its own ConfigMaps
       reason: Forbidden
 ---

@@ -30,6 +30,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -55,6 +58,10 @@ rules:
     verbs: [get, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+    resourceNames: [autoscale-shadow]
+    verbs: [get, patch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
     resourceNames: [cluster-autoscaler]
     verbs: [get]
   - apiGroups: [""]
@@ -68,6 +75,10 @@ rules:
     resources: [configmaps]
     resourceNames: [autoscale, cluster-autoscaler-priority-expander]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [autoscale-history, autoscale-shadow]
+    verbs: [get, patch, update]
   - apiGroups: [batch]
     resources: [cronjobs]
     resourceNames: [autoscale]

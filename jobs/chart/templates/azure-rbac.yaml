@@ -1,3 +1,4 @@
+{{- $it := include "autoscale.release" . | fromJson -}}
 {{- if eq .Values.provider "azure" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -25,7 +26,7 @@ spec:
   validations:
     - expression: >-
         object.metadata.name.startsWith('autoscale-group-')
-        || object.metadata.name in ['autoscale-azure', '{{ include "autoscale.statusMap" . }}']
+        || object.metadata.name in ['autoscale-azure', 'autoscale-history', 'autoscale-shadow', '{{ include "autoscale.statusMap" $it }}']
       message: autoscale may write only its own ConfigMaps
       reason: Forbidden
 ---

@@ -1,8 +1,14 @@
-{{- if and (eq .Values.provider "clusterapi") .Values.clusterApi.rbac }}
+{{- $it := include "autoscale.release" . | fromJson -}}
+{{- $kind := empty $it.workload | ternary "ClusterRole" "Role" -}}
+{{- $name := print $it.name "-cluster-api" -}}
+{{- if and $it.hasJob (eq .Values.provider "clusterapi") .Values.clusterApi.rbac }}
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: {{ $kind }}
 metadata:
-  name: autoscale-cluster-api
+  name: {{ $name }}
+  {{- with $it.workload }}
+  namespace: {{ quote .namespace }}
+  {{- end }}
 rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments, machinepools, machinesets]
@@ -17,5 +23,5 @@ rules:
     resources: ["*"]
     verbs: [get]
 ---
-{{ include "autoscale.binding" (dict "root" . "kind" "ClusterRole" "name" "autoscale-cluster-api") }}
+{{ include "autoscale.binding" (dict "root" . "kind" $kind "name" $name "account" $it.name "namespace" $it.workload.namespace) }}
 {{- end }}

@@ -1,11 +1,7 @@
-{{- $rivalLease := dig "leader-elect-resource-name" "cluster-autoscaler" .Values.settings -}}
-{{- $rivalNamespace := dig "leader-elect-resource-namespace" "kube-system" .Values.settings -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: autoscale
-  namespace: {{ quote .Release.Namespace }}
----
+{{- $it := include "autoscale.release" . | fromJson -}}
+{{- $rivalLease := include "autoscale.setting" (list $it "leader-elect-resource-name") | default "cluster-autoscaler" -}}
+{{- $rivalNamespace := include "autoscale.setting" (list $it "leader-elect-resource-namespace") | default "kube-system" -}}
+{{- if $it.hasPassRights }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -32,6 +28,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list]
 ---
 {{ include "autoscale.binding" (dict "root" . "kind" "ClusterRole" "name" "autoscale") }}
 ---
@@ -39,7 +38,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: autoscale
-  namespace: {{ quote .Release.Namespace }}
+  namespace: {{ quote $it.namespace }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -50,6 +49,10 @@ rules:
     verbs: [get, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+    resourceNames: [autoscale-shadow]
+    verbs: [get, patch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
     resourceNames: [{{ quote $rivalLease }}]
     verbs: [get]
   - apiGroups: [""]
@@ -57,19 +60,23 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ include "autoscale.statusMap" . | quote }}]
+    resourceNames: [{{ include "autoscale.statusMap" $it | quote }}]
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [autoscale, cluster-autoscaler-priority-expander]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [autoscale-history, autoscale-shadow]
+    verbs: [get, patch, update]
   - apiGroups: [batch]
     resources: [cronjobs]
     resourceNames: [autoscale]
     verbs: [get]
 ---
 {{ include "autoscale.binding" (dict "root" . "kind" "Role" "name" "autoscale") }}
-{{- if ne $rivalNamespace .Release.Namespace }}
+{{- if ne $rivalNamespace $it.namespace }}
 ---
 # Lets a pass see a Cluster Autoscaler in another namespace, and stand back.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -84,4 +91,5 @@ rules:
     verbs: [get]
 ---
 {{ include "autoscale.binding" (dict "root" . "kind" "Role" "name" "autoscale-lookout" "namespace" $rivalNamespace) }}
+{{- end }}
 {{- end }}

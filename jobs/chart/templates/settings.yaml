@@ -1,11 +1,18 @@
+{{- $it := include "autoscale.release" . | fromJson -}}
+{{- if $it.hasJob }}
+{{- $settings := set (deepCopy $it.settings) "cloud-provider" .Values.provider }}
+{{- if $it.workload }}
+{{- $_ := set $settings "node-group-auto-discovery" (include "autoscale.discovery" $it | fromJsonArray) }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: autoscale
+  name: {{ $it.name }}
   namespace: {{ quote .Release.Namespace }}
 data:
   config.yaml: |
-    {{- set (deepCopy .Values.settings) "cloud-provider" .Values.provider | toYaml | nindent 4 }}
+    {{- toYaml $settings | nindent 4 }}
   {{- if and (eq .Values.provider "azure") .Values.azure.config }}
   azure.json: {{ toJson .Values.azure.config | toJson }}
   {{- end }}
+{{- end }}

@@ -1,4 +1,5 @@
-{{- if has (toString (dig "drain-surge" false .Values.settings)) (list "true" "True" "TRUE" "t" "T" "1") }}
+{{- $it := include "autoscale.release" . | fromJson -}}
+{{- if and $it.hasPassRights (include "autoscale.isOn" (list $it "drain-surge")) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,27 +1,28 @@
-{{- if .Values.unstick.enabled }}
+{{- $it := include "autoscale.release" . | fromJson -}}
+{{- $name := print $it.name "-unstick" -}}
+{{- if and $it.hasJob .Values.unstick.enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: autoscale-unstick
+  name: {{ $name }}
   namespace: {{ quote .Release.Namespace }}
 rules:
   - apiGroups: [batch]
     resources: [cronjobs]
-    resourceNames: [autoscale]
+    resourceNames: [{{ $it.name }}]
     verbs: [patch]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [delete]
 ---
-{{ include "autoscale.binding" (dict "root" . "kind" "Role" "name" "autoscale-unstick") }}
+{{ include "autoscale.binding" (dict "root" . "kind" "Role" "name" $name "account" $it.name) }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: autoscale-unstick
+  name: {{ $name }}
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: autoscale
+  labels: {{ include "autoscale.labels" (dict "root" .) }}
 spec:
   backoffLimit: 0
   activeDeadlineSeconds: 300

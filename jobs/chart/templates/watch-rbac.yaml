@@ -1,4 +1,5 @@
-{{- if .Values.watch }}
+{{- $it := include "autoscale.release" . | fromJson -}}
+{{- if and $it.hasPassRights .Values.watch }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

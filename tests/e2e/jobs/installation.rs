@@ -16,6 +16,8 @@ use crate::support::run::Running;
 use crate::support::{items, kubelet, name, wait_until};
 
 const CRON_JOBS: &str = "/apis/batch/v1/namespaces/kube-system/cronjobs";
+pub const CRON_JOBS_IN_SCALING: &str = "/apis/batch/v1/namespaces/scaling/cronjobs";
+pub const UNSHARE: &str = "unshare --map-root-user --mount";
 const JOBS: &str = "/apis/batch/v1/namespaces/kube-system/jobs";
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
@@ -46,13 +48,15 @@ impl Installed {
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        let script = "helm uninstall autoscale -n scaling --ignore-not-found; kubectl delete -k jobs --ignore-not-found";
+        // No garbage collector runs here.
+        let script = "helm uninstall autoscale -n scaling --ignore-not-found; kubectl delete -k jobs --ignore-not-found
+                      kubectl -n scaling delete jobs,pods --all --force";
         shell(&self.0, script).output().unwrap();
     }
 }
 
 /// By kind and name.
-fn rendered(tool: &str, arguments: &[&str]) -> BTreeMap<String, Value> {
+pub fn rendered(tool: &str, arguments: &[&str]) -> BTreeMap<String, Value> {
     let output = Command::new(program(tool)).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let objects: Vec<Value> =
@@ -235,10 +239,13 @@ fn real_helm_installs_the_chart_and_its_account_can_run_a_pass() {
     assert!(typo.exits(1).stderr.contains("setings"));
 }
 
+pub fn can_unshare() -> bool {
+    Command::new("sh").args(["-c", &format!("{UNSHARE} true")]).status().unwrap().success()
+}
+
 #[test]
 fn in_a_pod_it_signs_in_with_the_mounted_token() {
-    const UNSHARE: &str = "unshare --map-root-user --mount";
-    if !Command::new("sh").args(["-c", &format!("{UNSHARE} true")]).status().unwrap().success() {
+    if !can_unshare() {
         // Past the test harness, which hides the output of a test that passes.
         return writeln!(std::io::stderr(), "NOT RUN: the in-cluster test needs `{UNSHARE}`")
             .unwrap();

@@ -2,3 +2,6 @@
 
 mod guides;
 mod installation;
+mod management_cluster;
+mod upgrades;
+mod values;

@@ -1,5 +1,6 @@
 //! The docs and the other files that must keep in step with the source.
 
+mod chart_schema;
 mod dockerfile;
 pub mod docs;
 mod features;
