@@ -20,15 +20,33 @@ use crate::runtime::failure::{Fallible, optional};
 
 /// Where Cluster Autoscaler is usually installed.
 const USUAL_NAMESPACE: &str = "kube-system";
+/// The API server takes it from our user agent.
+const FIELD_MANAGER: &str = "autoscale";
 
 pub struct InstallationClient<'a> {
     pub api: &'a Api,
     pub namespace: &'a str,
+    pub cron_job: &'a CronJobPlace,
     pub status_config_map: &'a str,
     /// The name of Cluster Autoscaler's Lease.
     pub upstream_lease: &'a str,
     /// Its namespace, where one was given.
     pub upstream_namespace: Option<&'a str>,
+}
+
+/// Where the CronJob is, with the ConfigMap of the same name: in the workload cluster, or on its
+/// management cluster.
+pub struct CronJobPlace {
+    pub api: Api,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl CronJobPlace {
+    /// `namespace/name`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
 }
 
 /// A Cluster Autoscaler that is running.
@@ -150,11 +168,12 @@ impl InstallationClient<'_> {
     }
 
     async fn read_cron_job(&self) -> Fallible<Option<CronJob>> {
-        let Some(object) = optional(self.api.get::<CronJobObject>(&self.cron_job_path()).await)?
+        let Some(object) =
+            optional(self.cron_job.api.get::<CronJobObject>(&self.cron_job_path()).await)?
         else {
             return Ok(None);
         };
-        let mut jobs: Vec<JobObject> = self.api.list_json(&self.jobs_path()).await?;
+        let mut jobs: Vec<JobObject> = self.cron_job.api.list_json(&self.jobs_path()).await?;
         jobs.retain(|job| job.belongs_to(&object) && job.metadata.deletion_timestamp.is_none());
         jobs.sort_by_key(|job| created(&job.metadata));
         let mut cron_job = CronJob {
@@ -193,7 +212,19 @@ impl InstallationClient<'_> {
     }
 
     pub async fn resume_cron_job(&self) -> Fallible<()> {
-        self.patch(&self.cron_job_path(), &json!({ "spec": { "suspend": false } })).await
+        let (api, path) = (&self.cron_job.api, self.cron_job_path());
+        let resumed: CronJobObject =
+            api.patch(&path, &json!({ "spec": { "suspend": false } })).await?;
+        // That made us the field's manager, and Helm refuses to change a field that another manages.
+        let mut managers = resumed.metadata.managed_fields.unwrap_or_default();
+        managers.retain(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER));
+        let disown = json!({ "metadata": { "managedFields": managers } });
+        if api.patch::<IgnoredAny>(&path, &disown).await.is_err() {
+            tracing::warn!(
+                "the CronJob is resumed; the next helm upgrade may need --force-conflicts"
+            );
+        }
+        Ok(())
     }
 
     /// Deletes the Job in the background, so that a pod on a dead node cannot hold it.
@@ -206,7 +237,8 @@ impl InstallationClient<'_> {
             }),
             ..DeleteOptions::default()
         };
-        optional(self.api.delete(&self.jobs_path().named(&job.name), &options).await).map(drop)
+        optional(self.cron_job.api.delete(&self.jobs_path().named(&job.name), &options).await)
+            .map(drop)
     }
 
     async fn patch(&self, path: &Path, patch: &Value) -> Fallible<()> {
@@ -218,11 +250,13 @@ impl InstallationClient<'_> {
     }
 
     fn cron_job_path(&self) -> Path {
-        Path::of::<batch::CronJob>().within(self.namespace).named(INSTALLATION)
+        Path::of::<batch::CronJob>()
+            .within(self.cron_job.namespace.as_str())
+            .named(&self.cron_job.name)
     }
 
     fn jobs_path(&self) -> Path {
-        Path::of::<batch::Job>().within(self.namespace)
+        Path::of::<batch::Job>().within(self.cron_job.namespace.as_str())
     }
 }
 

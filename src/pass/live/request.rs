@@ -65,6 +65,13 @@ impl Request<'_> {
         Ok(connect::workload(address, context).await?)
     }
 
+    /// Connects to the management cluster, which may be the workload cluster itself.
+    pub(super) async fn connect_management(&self, workload: &Api) -> Result<Api, Error> {
+        let local = self.local_settings()?;
+        let is_in_cluster = local.clusterapi_cloud_config_authoritative;
+        Ok(connect::management(local.cloud_config.as_deref(), is_in_cluster, workload).await?)
+    }
+
     /// Starts the clock of `--timeout`.
     pub fn start_clock(&self, settings: &Settings) -> Rc<PassContext> {
         let context = Rc::new(PassContext::new(settings.timeout));

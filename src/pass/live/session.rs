@@ -1,22 +1,22 @@
 //! Connects to the cluster, completes the settings from it, and sets up the provider.
 
+mod stored_settings;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::{Error, Frontend, Request};
 use crate::apply::Environment;
-use crate::input;
 use crate::kube::api::Api;
-use crate::kube::installation::InstallationClient;
+use crate::kube::installation::{CronJobPlace, InstallationClient};
 use crate::kube::{LiveCluster, Need};
 use crate::model::{INSTALLATION, Pod};
 use crate::offline::dump::Dump;
 use crate::provider::Provider;
 use crate::provider::cluster_api::{self, ClusterApi};
 use crate::runtime::context::PassContext;
-use crate::settings::{Expander, Layers, Settings, Source};
+use crate::settings::{Expander, Layers, Settings};
 
-const SETTINGS_KEY: &str = "config.yaml";
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 /// A connection to a cluster, with complete settings.
@@ -26,7 +26,8 @@ pub struct Session<'a> {
     pub settings: Settings,
     pub frontend: &'a dyn Frontend,
     provider: Box<dyn Provider>,
-    /// `namespace/name`, when this process runs in a pod.
+    cron_job: CronJobPlace,
+    /// `namespace/name`, when this process runs in a pod of the workload cluster.
     own_pod: Option<String>,
     on_pods: PodListener<'a>,
 }
@@ -36,7 +37,15 @@ type PodListener<'a> = Box<dyn Fn(&[Pod]) + 'a>;
 impl<'a> Session<'a> {
     pub async fn open(request: Request<'a>, context: &Rc<PassContext>) -> Result<Self, Error> {
         let api = request.connect(context).await?;
-        let (layers, settings) = complete_settings(request, &api).await?;
+        let on_management = match stored_settings::management_cron_job(request.variables)? {
+            Some((namespace, name)) => {
+                Some(CronJobPlace { api: request.connect_management(&api).await?, namespace, name })
+            }
+            None => None,
+        };
+        let (layers, settings) = complete_settings(request, &api, on_management.as_ref()).await?;
+        let own_pod = own_pod(request.variables).filter(|_| on_management.is_none());
+        let cron_job = on_management.unwrap_or_else(|| usual_place(&api, &settings));
         let provider = request.frontend.provider(&settings, &api).await?;
         Ok(Self {
             api,
@@ -44,7 +53,8 @@ impl<'a> Session<'a> {
             settings,
             frontend: request.frontend,
             provider,
-            own_pod: own_pod(request.variables),
+            cron_job,
+            own_pod,
             on_pods: Box::new(move |pods| request.frontend.pods_read(pods)),
         })
     }
@@ -56,7 +66,11 @@ impl<'a> Session<'a> {
         context: &Rc<PassContext>,
     ) -> Result<Self, Error> {
         let api = dump.serve(context);
-        let (layers, settings) = complete_settings(request, &api).await?;
+        // A dump holds the objects of both clusters.
+        let on_management = stored_settings::management_cron_job(request.variables)?
+            .map(|(namespace, name)| CronJobPlace { api: api.clone(), namespace, name });
+        let (layers, settings) = complete_settings(request, &api, on_management.as_ref()).await?;
+        let cron_job = on_management.unwrap_or_else(|| usual_place(&api, &settings));
         let options =
             cluster_api::Options::new(&settings, request.variables).map_err(Error::usage)?;
         let provider = Box::new(ClusterApi::new(api.clone(), options));
@@ -66,6 +80,7 @@ impl<'a> Session<'a> {
             settings,
             frontend: request.frontend,
             provider,
+            cron_job,
             own_pod: None,
             on_pods: Box::new(|_| {}),
         })
@@ -76,6 +91,7 @@ impl<'a> Session<'a> {
         InstallationClient {
             api: &self.api,
             namespace: &settings.namespace.0,
+            cron_job: &self.cron_job,
             status_config_map: &settings.status_config_map_name.0,
             upstream_lease: &settings.leader_elect_resource_name.0,
             upstream_namespace: settings
@@ -106,32 +122,24 @@ impl<'a> Session<'a> {
     }
 }
 
-async fn complete_settings(request: Request<'_>, api: &Api) -> Result<(Layers, Settings), Error> {
+fn usual_place(workload: &Api, settings: &Settings) -> CronJobPlace {
+    let namespace = settings.namespace.0.clone();
+    CronJobPlace { api: workload.clone(), namespace, name: INSTALLATION.into() }
+}
+
+async fn complete_settings(
+    request: Request<'_>,
+    api: &Api,
+    on_management: Option<&CronJobPlace>,
+) -> Result<(Layers, Settings), Error> {
     let mut layers = request.layers.clone();
-    add_cluster_settings(&mut layers, api, &request.local_settings()?.namespace.0).await?;
+    let namespace = request.local_settings()?.namespace.0;
+    stored_settings::add(&mut layers, api, &namespace, on_management).await?;
     let settings = layers.settings().map_err(Error::usage)?;
     api.context().set_timeout(settings.timeout);
     request.frontend.deadline_set(api.context());
     request.frontend.settings_completed(&settings);
     Ok((layers, settings))
-}
-
-/// Adds the ConfigMap's settings. An unreadable one ends the pass: it may hold the setting that
-/// protects some nodes.
-async fn add_cluster_settings(
-    layers: &mut Layers,
-    api: &Api,
-    namespace: &str,
-) -> Result<(), Error> {
-    let Some(map) = api.config_map(namespace, INSTALLATION).await? else { return Ok(()) };
-    let source = Source::ConfigMap(format!("{namespace}/{INSTALLATION}"));
-    match (map.data.get(SETTINGS_KEY), map.data.keys().next()) {
-        (Some(text), _) => input::add_settings(layers, text, &source).map_err(Error::usage),
-        (None, Some(other)) => Err(Error::Usage(format!(
-            "{source} has the key {other}; put the settings under the key {SETTINGS_KEY}"
-        ))),
-        (None, None) => Ok(()),
-    }
 }
 
 /// Names the pod that this process runs in. Its host name is its name, unless `POD_NAME` says
