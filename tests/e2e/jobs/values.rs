@@ -16,13 +16,10 @@ fn values_file(values: &Value) -> tempfile::NamedTempFile {
     file
 }
 
-fn chart(values: &Value, flags: &[&str]) -> BTreeMap<String, Value> {
+fn chart(values: &Value) -> BTreeMap<String, Value> {
     let file = values_file(values);
     let path = file.path().to_str().unwrap();
-    rendered(
-        "helm",
-        &[&["template", "jobs/chart", "-n", "kube-system", "-f", path], flags].concat(),
-    )
+    rendered("helm", &["template", "jobs/chart", "-n", "kube-system", "-f", path])
 }
 
 /// Empty if Helm accepts them.
@@ -73,7 +70,7 @@ fn other_spellings_pass_and_reach_the_binary() {
             { "match": ".*", "replace-nodes": ["cheaper"], "scale-down-utilization-threshold": 0 },
         ],
     });
-    let objects = chart(&json!({ "settings": settings }), &[]);
+    let objects = chart(&json!({ "settings": settings }));
     let text = objects[r#""ConfigMap"/autoscale"#]["data"]["config.yaml"].as_str().unwrap();
     let mut layers = Layers::default();
     add_settings(&mut layers, text, &Source::ConfigMap("kube-system/autoscale".into())).unwrap();
@@ -106,8 +103,7 @@ fn a_mistake_in_the_settings_is_refused_by_name() {
 
 #[test]
 fn a_features_rights_exist_only_with_its_setting_and_equal_its_components() {
-    // Whether the binary has the feature is not the question here.
-    let objects = |settings| chart(&json!({ "settings": settings }), &["--skip-schema-validation"]);
+    let objects = |settings| chart(&json!({ "settings": settings }));
     let plain = objects(json!({}));
     for (setting, components) in [
         ("drain-surge", &["surge"][..]),
@@ -136,7 +132,7 @@ fn the_values_of_cluster_autoscalers_chart_reach_the_objects() {
         "affinity": { "nodeAffinity": {} }, "priorityClassName": "", "dnsPolicy": "ClusterFirst",
         "activeDeadlineSeconds": 300, "expanderPriorities": { "10": [".*"] },
     });
-    let objects = chart(&values, &[]);
+    let objects = chart(&values);
     let job = &objects[r#""CronJob"/autoscale"#]["spec"]["jobTemplate"]["spec"];
     let (metadata, pod) = (&job["template"]["metadata"], &job["template"]["spec"]);
     let labels = json!({ "team": "platform", "app.kubernetes.io/name": "autoscale" });
@@ -159,7 +155,7 @@ fn releases_for_different_clusters_share_no_name_with_each_other_or_a_plain_one(
     for name in ["", "prod", "unstick", "prod-unstick", &format!("{long}-1"), &format!("{long}-2")]
     {
         let values = json!({ "workloadCluster": { "name": name }, "unstick": { "enabled": true }, "watch": true });
-        for (key, object) in chart(&values, &[]) {
+        for (key, object) in chart(&values) {
             assert!(object["kind"] != "CronJob" || crate::support::name(&object).len() <= 52);
             assert!(seen.insert(key.clone()), "{key}");
         }
@@ -169,7 +165,7 @@ fn releases_for_different_clusters_share_no_name_with_each_other_or_a_plain_one(
 #[test]
 fn a_release_for_a_workload_cluster_discovers_only_that_clusters_groups() {
     let with_filter = |filter: &str| json!({ "workloadCluster": { "name": "prod", "namespace": "fleet" }, "settings": { "node_group_auto_discovery": filter } });
-    let objects = chart(&with_filter("clusterapi:tier=web,clusterName=prod"), &[]);
+    let objects = chart(&with_filter("clusterapi:tier=web,clusterName=prod"));
     let text = objects[r#""ConfigMap"/fleet-prod-autoscale"#]["data"]["config.yaml"].as_str();
     assert_eq!(
         serde_saphyr::from_str::<Value>(text.unwrap()).unwrap()["node-group-auto-discovery"],
