@@ -84,12 +84,13 @@ impl Call {
     /// Writes commands that reach the same cluster under the same settings.
     pub fn shell(&self, settings: &Settings) -> Shell {
         // Not `--kubernetes` or `--pushgateway-url`: a URL may hold a password.
-        const WHERE: [&str; 7] = [
+        const WHERE: [&str; 8] = [
             "config",
             "kubeconfig",
             "context",
             "namespace",
             "cloud-config",
+            "management-cronjob",
             "leader-elect-resource-name",
             "leader-elect-resource-namespace",
         ];

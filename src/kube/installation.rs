@@ -180,6 +180,8 @@ impl InstallationClient<'_> {
             schedule: object.spec.schedule.unwrap_or_default(),
             suspended: object.spec.suspend == Some(true),
             created: created(&object.metadata),
+            // Only a release for a workload cluster has another name.
+            on_management: (self.cron_job.name != INSTALLATION).then(|| self.cron_job.id()),
             ..CronJob::default()
         };
         for job in jobs {

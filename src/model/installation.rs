@@ -47,6 +47,9 @@ pub struct CronJob {
     pub unfinished_jobs: Vec<Job>,
     /// The newest finished Job, if it failed.
     pub failed_job: Option<String>,
+    /// Its `namespace/name`, if it is on the management cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_management: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

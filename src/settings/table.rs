@@ -91,6 +91,8 @@ settings! {
         "nodes" nodes: Vec<String> = "";
         /// Without --cloud-config, use the cluster that this pod runs in as Cluster API's management cluster
         @local "clusterapi-cloud-config-authoritative" clusterapi_cloud_config_authoritative: bool = "false";
+        /// The chart's CronJob on the management cluster, as NAMESPACE/NAME; the settings are then read from the ConfigMap of that name there
+        @local "management-cronjob" management_cronjob: Option<String> = "";
         /// More kinds of infrastructure MachinePool that honour Cluster API's delete-machine annotation
         "clusterapi-delete-machine-kinds" clusterapi_delete_machine_kinds: Names = "";
         /// Look up the list price of Azure node groups that have no hourly-price, in the Retail Prices API

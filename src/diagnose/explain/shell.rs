@@ -74,6 +74,10 @@ impl Shell {
         command_line("kubectl", texts(&self.workload).chain(words.iter().copied()))
     }
 
+    pub fn management_kubectl(&self, words: &[&str]) -> String {
+        command_line("kubectl", texts(&self.management).chain(words.iter().copied()))
+    }
+
     pub fn hints(&self, inventory: &Inventory, group: &str) -> GroupHints {
         (self.hints)(inventory, group)
     }

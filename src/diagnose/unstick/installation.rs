@@ -82,13 +82,16 @@ impl Diagnoser<'_> {
             findings.push(finding.repaired_by("free the lock", Step::FreeLock(hold.clone())));
         }
         if let Some(cron) = &installation.cron_job {
+            let (namespace, name) = self.cron_job_name();
             if cron.suspended {
-                let finding =
-                    critical(DiagnosisCause::CronJobSuspended { namespace: namespace.clone() });
+                let finding = critical(DiagnosisCause::CronJobSuspended {
+                    namespace: namespace.into(),
+                    name: name.into(),
+                });
                 let by_hand = self.by_hand(&[
                     "patch",
                     "cronjob",
-                    INSTALLATION,
+                    name,
                     "-p",
                     r#"{"spec":{"suspend":false}}"#,
                 ]);
@@ -105,7 +108,7 @@ impl Diagnoser<'_> {
             let longest = SILENCE.max(self.settings.timeout.doubled());
             for job in cron.unfinished_jobs.iter().filter(|job| self.now - job.created > longest) {
                 let cause = DiagnosisCause::JobWedged {
-                    namespace: namespace.clone(),
+                    namespace: namespace.into(),
                     name: job.name.clone(),
                     created: job.created,
                 };
@@ -154,8 +157,22 @@ impl Diagnoser<'_> {
         Advice { remedy: None, command: Some(self.kubectl(words)) }
     }
 
+    fn on_management(&self) -> Option<(&str, &str)> {
+        self.installation.cron_job.as_ref()?.on_management.as_ref()?.split_once('/')
+    }
+
+    /// Its namespace and name.
+    fn cron_job_name(&self) -> (&str, &str) {
+        self.on_management().unwrap_or((&self.settings.namespace.0, INSTALLATION))
+    }
+
+    /// Reaches the CronJob and its Jobs.
     fn kubectl(&self, words: &[&str]) -> String {
-        self.shell.kubectl(&[&["-n", &self.settings.namespace.0], words].concat())
+        let words = [&["-n", self.cron_job_name().0], words].concat();
+        match self.on_management() {
+            Some(_) => self.shell.management_kubectl(&words),
+            None => self.shell.kubectl(&words),
+        }
     }
 
     /// Beside a live Cluster Autoscaler, passes stand back by design.
@@ -177,7 +194,7 @@ impl Diagnoser<'_> {
             ),
             Some(None) => Advice::new(
                 "see why no Job does its work",
-                self.kubectl(&["describe", "cronjob", INSTALLATION]),
+                self.kubectl(&["describe", "cronjob", self.cron_job_name().1]),
             ),
             None => {
                 Advice::new("install the CronJob, or run a pass by hand", self.shell.autoscale(&[]))

@@ -7,7 +7,7 @@ use crate::model::{INSTALLATION, LockHold, Reason, Span, TimeStyle, Timestamp, W
 pub enum DiagnosisCause {
     Locked { holder: String, namespace: String, until: Timestamp },
     LockHolderDead { hold: LockHold, namespace: String, has_lapsed: bool },
-    CronJobSuspended { namespace: String },
+    CronJobSuspended { namespace: String, name: String },
     JobWedged { namespace: String, name: String, created: Timestamp },
     PassFailed { at: Timestamp, failure: String },
     NoRecentPass { last: Option<Timestamp> },
@@ -51,8 +51,8 @@ impl DiagnosisCause {
                     time.at(hold.renewed)
                 )
             }
-            Self::CronJobSuspended { namespace } => {
-                format!("the CronJob {namespace}/{INSTALLATION} is suspended")
+            Self::CronJobSuspended { namespace, name } => {
+                format!("the CronJob {namespace}/{name} is suspended")
             }
             Self::JobWedged { namespace, name, created } => {
                 format!("the Job {namespace}/{name} began {} and has not ended", time.at(*created))

@@ -37,7 +37,8 @@ type PodListener<'a> = Box<dyn Fn(&[Pod]) + 'a>;
 impl<'a> Session<'a> {
     pub async fn open(request: Request<'a>, context: &Rc<PassContext>) -> Result<Self, Error> {
         let api = request.connect(context).await?;
-        let on_management = match stored_settings::management_cron_job(request.variables)? {
+        let on_management = match stored_settings::management_cron_job(&request.local_settings()?)?
+        {
             Some((namespace, name)) => {
                 Some(CronJobPlace { api: request.connect_management(&api).await?, namespace, name })
             }
@@ -67,7 +68,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Error> {
         let api = dump.serve(context);
         // A dump holds the objects of both clusters.
-        let on_management = stored_settings::management_cron_job(request.variables)?
+        let on_management = stored_settings::management_cron_job(&request.local_settings()?)?
             .map(|(namespace, name)| CronJobPlace { api: api.clone(), namespace, name });
         let (layers, settings) = complete_settings(request, &api, on_management.as_ref()).await?;
         let cron_job = on_management.unwrap_or_else(|| usual_place(&api, &settings));

@@ -8,7 +8,7 @@ use crate::kube::api::Api;
 use crate::kube::installation::CronJobPlace;
 use crate::model::INSTALLATION;
 use crate::pass::live::Error;
-use crate::settings::{Layers, Name, Source, Value};
+use crate::settings::{Layers, Name, Settings, Source, Value};
 
 const SETTINGS_KEY: &str = "config.yaml";
 /// In the workload cluster's ConfigMap, it names the CronJob on the management cluster. It is only
@@ -17,16 +17,12 @@ const MANAGEMENT_KEY: &str = "management-cronjob";
 const MANAGEMENT_VARIABLE: &str = "AUTOSCALE_MANAGEMENT_CRONJOB";
 
 /// The namespace and name of the CronJob on the management cluster, if one was named.
-pub(super) fn management_cron_job(
-    variables: &BTreeMap<String, String>,
-) -> Result<Option<(String, String)>, Error> {
-    let Some(text) = variables.get(MANAGEMENT_VARIABLE).filter(|text| !text.is_empty()) else {
-        return Ok(None);
-    };
+pub(super) fn management_cron_job(local: &Settings) -> Result<Option<(String, String)>, Error> {
+    let Some(text) = &local.management_cronjob else { return Ok(None) };
     match text.split_once('/').map(|(namespace, name)| (Name::parse(namespace), Name::parse(name)))
     {
         Some((Ok(namespace), Ok(name))) => Ok(Some((namespace.0, name.0))),
-        _ => Err(Error::Usage(format!("{MANAGEMENT_VARIABLE}: {text:?} is not NAMESPACE/NAME"))),
+        _ => Err(Error::Usage(format!("--management-cronjob: {text:?} is not NAMESPACE/NAME"))),
     }
 }
 
@@ -42,7 +38,7 @@ pub(super) async fn add(
     let named = on_management.map(CronJobPlace::id);
     if let Some(owner) = data.get(MANAGEMENT_KEY).filter(|owner| Some(*owner) != named.as_ref()) {
         return Err(Error::Usage(format!(
-            "{source} says that the settings are on the management cluster, with the CronJob {owner}; set {MANAGEMENT_VARIABLE}={owner}, and pass that cluster's kubeconfig as --cloud-config"
+            "{source} says that the settings are on the management cluster, with the CronJob {owner}; pass --management-cronjob={owner} or set {MANAGEMENT_VARIABLE}={owner}, and pass that cluster's kubeconfig as --cloud-config"
         )));
     }
     let Some(place) = on_management else { return add_data(layers, &data, &source) };
@@ -56,7 +52,7 @@ pub(super) async fn add(
     let map = place.api.config_map(&place.namespace, &place.name).await?;
     let Some(map) = map.filter(|map| map.data.contains_key(SETTINGS_KEY)) else {
         return Err(Error::Usage(format!(
-            "the management cluster has no ConfigMap {id} with the key {SETTINGS_KEY}; check {MANAGEMENT_VARIABLE} and --cloud-config"
+            "the management cluster has no ConfigMap {id} with the key {SETTINGS_KEY}; check --management-cronjob and --cloud-config"
         )));
     };
     add_data(layers, &map.data, &Source::ConfigMap(id))
