@@ -106,6 +106,12 @@ pub enum Target {
     Node(String),
     /// `namespace/name`.
     Pod(String),
+    /// `namespace/name`.
+    ProvisioningRequest(String),
+    /// `namespace/name`.
+    CapacityBuffer(String),
+    /// `namespace/name`.
+    Gang(String),
 }
 
 impl fmt::Display for Target {
@@ -115,6 +121,9 @@ impl fmt::Display for Target {
             Self::Group(id) => f.write_str(id),
             Self::Node(name) => write!(f, "node/{name}"),
             Self::Pod(id) => write!(f, "pod/{id}"),
+            Self::ProvisioningRequest(id) => write!(f, "provisioningrequest/{id}"),
+            Self::CapacityBuffer(id) => write!(f, "capacitybuffer/{id}"),
+            Self::Gang(id) => write!(f, "gang/{id}"),
         }
     }
 }

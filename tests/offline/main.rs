@@ -1,5 +1,6 @@
 //! Tests that need no control plane. The folders mirror `src/`.
 
+mod batch_histories;
 mod cli;
 mod diagnose;
 mod input;

@@ -42,6 +42,7 @@ impl Adviser<'_> {
             Target::Group(id) => self.on_group(id, &why),
             Target::Node(name) => self.on_node(name, &why),
             Target::Pod(id) => self.on_pod(id, &why),
+            Target::ProvisioningRequest(_) | Target::CapacityBuffer(_) | Target::Gang(_) => None,
         };
         let advice =
             specific.or_else(|| Some(Advice::new(general(why.reason)?, None))).unwrap_or_default();

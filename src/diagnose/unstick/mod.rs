@@ -116,7 +116,7 @@ pub fn examine(
         Target::Node(name) => plan.nodes.iter().any(|node| {
             node.name == *name && node.group.as_ref().is_some_and(|id| named.contains(id))
         }),
-        Target::Cluster | Target::Pod(_) => matches!(finding.step, Some(Step::FreeLock(_))),
+        _ => matches!(finding.step, Some(Step::FreeLock(_))),
     });
     // A cause reads better before the scale-up that makes up for it.
     findings.sort_by_key(|finding| (finding.severity, finding.why.reason == Reason::PendingPods));

@@ -37,7 +37,12 @@ pub enum CapacityStage {
 
 impl CapacityFinding {
     pub fn target(&self) -> Target {
-        Target::Cluster
+        let name = self.name.clone();
+        match self.kind {
+            CapacityKind::ProvisioningRequest => Target::ProvisioningRequest(name),
+            CapacityKind::CapacityBuffer => Target::CapacityBuffer(name),
+            CapacityKind::Gang => Target::Gang(name),
+        }
     }
 }
 

@@ -55,8 +55,9 @@ impl Scenario for AzureCluster {
 
     fn ending(&self) -> Ending {
         let on_nodes = self.node_names().into_iter().flat_map(|node| self.marks(&node));
-        let open_requests =
-            ["scaleUp", "removing"].into_iter().filter(|field| !self.state("web")[field].is_null());
+        let open_requests = ["scaleUp", "removing", "moves"]
+            .into_iter()
+            .filter(|field| !self.state("web")[field].is_null());
         // A cut can split a batch, so only the order may differ.
         let mut ledger = self.ledger();
         ledger.deleted.sort();
@@ -131,4 +132,18 @@ fn a_batch_removal_takes_its_own_nodes_and_no_other() {
 #[test]
 fn a_removal_from_a_pool_takes_its_own_node_and_no_other() {
     assert_eq!(sweep(|| scenario(pool("web", 2), |_| ())), ending(1, &[], &[0], 1));
+}
+
+#[test]
+fn a_move_buys_one_node_and_removes_the_old_one() {
+    let expired = || {
+        let cluster = AzureCluster::with([Group { min: 1, ..group("web", 1) }]);
+        cluster.proxy.date_nodes_by_shifted_clock();
+        cluster.store_settings("{replace-nodes: expired, max-node-age: 2h}");
+        cluster.deploy("shop", 1, "3", json!({}));
+        cluster.await_pods(1, 0);
+        cluster.advance(121);
+        cluster
+    };
+    assert_eq!(sweep(expired), ending(1, &[1], &[0], 1));
 }

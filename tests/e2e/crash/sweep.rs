@@ -82,7 +82,7 @@ impl Interrupter {
 /// in is no write.
 fn name_of_write(request: &Request) -> Option<String> {
     let path = request.path.split('?').next().unwrap();
-    let object = ["/eviction", "/events", "/machines/"]
+    let object = ["/eviction", "/events", "/machines/", "/pods/"]
         .into_iter()
         .find(|kind| path.contains(kind))
         .unwrap_or(path);

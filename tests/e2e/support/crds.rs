@@ -82,7 +82,7 @@ pub fn of_providers() -> Vec<Value> {
     INFRASTRUCTURE_KINDS.into_iter().chain([CONTROL_PLANE]).map(define).collect()
 }
 
-fn permissive(group: &str, version: &str, kind: &str) -> Value {
+pub fn permissive(group: &str, version: &str, kind: &str) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -8,6 +8,9 @@ use super::{items, merged, name};
 /// A pod with this label does not stop when asked, as if it were using its grace period.
 pub const SLOW_TO_STOP: &str = "slow-to-stop";
 
+/// A pod with this label runs, and fails its readiness probe.
+pub const NEVER_READY: &str = "never-ready";
+
 pub const PRESSURES: [&str; 3] = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 
 fn conditions(is_ready: bool) -> Vec<Value> {
@@ -87,14 +90,19 @@ pub fn tick(kube: &Kube) {
                 kube.delete(&collection_of(&pod), name(&pod));
             }
         } else if pod["status"]["phase"] == "Pending" {
-            let conditions = json!([{ "type": "PodScheduled", "status": "True" }, { "type": "Ready", "status": "True" }]);
-            kube.patch(
-                &collection_of(&pod),
-                &format!("{}/status", name(&pod)),
-                json!({ "status": { "phase": "Running", "conditions": conditions } }),
-            );
+            run(kube, &pod, pod["metadata"]["labels"][NEVER_READY].is_null());
         }
     }
+}
+
+pub fn run(kube: &Kube, pod: &Value, is_ready: bool) {
+    let ready = json!({ "type": "Ready", "status": if is_ready { "True" } else { "False" } });
+    let conditions = json!([{ "type": "PodScheduled", "status": "True" }, ready]);
+    kube.patch(
+        &collection_of(pod),
+        &format!("{}/status", name(pod)),
+        json!({ "status": { "phase": "Running", "conditions": conditions } }),
+    );
 }
 
 pub fn collection_of(pod: &Value) -> String {

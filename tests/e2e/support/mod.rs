@@ -11,6 +11,7 @@ pub mod etcd;
 pub mod http;
 pub mod kube;
 pub mod kubelet;
+pub mod optional;
 pub mod pool;
 pub mod proxy;
 pub mod run;

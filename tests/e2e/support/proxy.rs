@@ -1,12 +1,13 @@
 //! Stands between the binary and the API server: records requests, injects faults, and moves time.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::http::{Answer, Request, Response, Server};
-use super::kube::Kube;
+use super::kube::{Kube, NODES};
 
 pub enum Fault {
     /// Answers with this status, and never asks the server.
@@ -28,10 +29,13 @@ struct Shared {
     requests: Vec<Request>,
     interceptor: Option<Interceptor>,
     minutes_ahead: i64,
+    /// By uid: how far ahead the clock was when the node registered.
+    node_shifts: Option<BTreeMap<String, i64>>,
 }
 
 pub struct Proxy {
     server: Server,
+    upstream: Kube,
     shared: Arc<Mutex<Shared>>,
 }
 
@@ -40,6 +44,7 @@ impl Proxy {
         let shared = Arc::<Mutex<Shared>>::default();
         let (upstream, state) = (upstream.clone(), shared.clone());
         Self {
+            upstream: upstream.clone(),
             server: Server::start(
                 |stream| stream,
                 move |request| relay(&upstream, &state, request),
@@ -95,7 +100,19 @@ impl Proxy {
 
     /// Like [`Self::advance`], in either direction.
     pub fn shift(&self, minutes: i64) {
-        self.shared.lock().unwrap().minutes_ahead += minutes;
+        let shared = &mut *self.shared.lock().unwrap();
+        if let Some(shifts) = &mut shared.node_shifts {
+            for node in self.upstream.list(NODES) {
+                shifts.entry(node["metadata"]["uid"].to_string()).or_insert(shared.minutes_ahead);
+            }
+        }
+        shared.minutes_ahead += minutes;
+    }
+
+    /// From now on, a node looks as if it had registered by the shifted clock. A move and a request
+    /// know their nodes by that time.
+    pub fn date_nodes_by_shifted_clock(&self) {
+        self.shared.lock().unwrap().node_shifts = Some(BTreeMap::new());
     }
 
     pub fn now(&self) -> SystemTime {
@@ -113,11 +130,15 @@ fn shifted_time(minutes: i64) -> SystemTime {
 }
 
 fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answer {
-    let (interceptor, minutes_ahead) = {
+    let (interceptor, minutes_ahead, node_shifts) = {
         let mut shared = shared.lock().unwrap();
         shared.requests.push(request.clone());
-        (shared.interceptor.clone(), shared.minutes_ahead)
+        (shared.interceptor.clone(), shared.minutes_ahead, shared.node_shifts.clone())
     };
+    let node_shifts = node_shifts.filter(|_| request.path.starts_with(NODES));
+    if node_shifts.is_some() {
+        request.headers.retain(|(name, _)| name != "accept");
+    }
     let mut response = match interceptor.and_then(|interceptor| interceptor(&request)) {
         None => forward(upstream, &request),
         Some(Fault::Refuse(status)) => Response::json(
@@ -137,8 +158,27 @@ fn relay(upstream: &Kube, shared: &Mutex<Shared>, mut request: Request) -> Answe
             response
         }
     };
+    if let Some(shifts) = node_shifts {
+        redate_nodes(&mut response, |uid| shifts.get(uid).copied().unwrap_or(minutes_ahead));
+    }
     response.headers.push(("date".into(), httpdate::fmt_http_date(shifted_time(minutes_ahead))));
     Answer::Respond(response)
+}
+
+fn redate_nodes(response: &mut Response, shift_of: impl Fn(&str) -> i64) {
+    let mut body: Value = serde_json::from_slice(&response.body).unwrap();
+    let nodes = match body["kind"].as_str() {
+        Some("NodeList") => body["items"].as_array_mut().unwrap().iter_mut().collect(),
+        Some("Node") => vec![&mut body],
+        _ => Vec::new(),
+    };
+    for metadata in nodes.into_iter().map(|node| &mut node["metadata"]) {
+        let shift = jiff::SignedDuration::from_mins(shift_of(&metadata["uid"].to_string()));
+        let created: jiff::Timestamp =
+            metadata["creationTimestamp"].as_str().unwrap().parse().unwrap();
+        metadata["creationTimestamp"] = json!((created + shift).to_string());
+    }
+    response.body = body.to_string().into_bytes();
 }
 
 /// On an older etcd, the API server learns that its pod cache is up to date only when some pod

@@ -365,6 +365,20 @@ fn a_drain_that_is_called_off_again_and_again_ends_the_move() {
 }
 
 #[test]
+fn a_drain_whose_pass_was_killed_gets_one_try_before_it_times_out() {
+    let (mut cluster, yaml) = (wasteful(), on("cheaper"));
+    cluster.pass(&yaml);
+    cluster.wait(1);
+    cluster.join("small");
+    let record = cluster.0.last_pass.clone();
+    assert_eq!(cluster.pass(&yaml).drained(), ["large-1"]);
+    cluster.wait(5);
+    assert_eq!(cluster.plan(&yaml).moves(), ["failed large-1 -> 1 small"]);
+    cluster.0.last_pass = record.map(|it| PassRecord { at: cluster.ago(6), ..it });
+    assert_eq!(cluster.plan(&yaml).moves(), ["draining large-1 -> 1 small"]);
+}
+
+#[test]
 fn a_budget_that_is_spent_when_the_new_node_is_ready_is_waited_for_a_while() {
     let (mut cluster, yaml) = (wasteful(), on("cheaper"));
     cluster.pass(&yaml);

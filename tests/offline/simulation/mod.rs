@@ -25,23 +25,15 @@ mod writes;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::support::chosen_seeds;
 use faults::Fault;
 use history::play;
 
 const QUICK_SLICE: Range<u64> = 0..150;
 
-fn chosen_seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else { return QUICK_SLICE };
-    let number = |text: &str| text.parse::<u64>().expect("SEEDS is like 17 or 0..100000");
-    match text.split_once("..") {
-        Some((first, end)) => number(first)..number(end),
-        None => number(&text)..number(&text) + 1,
-    }
-}
-
 #[test]
 fn no_seed_breaks_an_invariant() {
-    let seeds = chosen_seeds();
+    let seeds = chosen_seeds(QUICK_SLICE);
     let count = seeds.end - seeds.start;
     let (mut tally, mut failures, mut longest_recovery) = (BTreeMap::new(), Vec::new(), 0);
     let mut longest_wait = 0;

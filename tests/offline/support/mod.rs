@@ -47,3 +47,13 @@ pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Outcome {
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Outcome { code: output.status.code(), stdout, stderr }
 }
+
+/// Those that `SEEDS` names, if it is set.
+pub fn chosen_seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return usual };
+    let number = |text: &str| text.parse::<u64>().expect("SEEDS is like 17 or 0..100000");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}

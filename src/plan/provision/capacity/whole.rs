@@ -25,6 +25,11 @@ impl<'a> Whole<'_, 'a> {
         let trial = self.attempt(supply, Reach::Ready);
         if trial.is_whole() {
             supply.book(&trial, self.what, self.name);
+            // The second try may be ready before the first could be given back.
+            let ready: Vec<NodeId> = supply.ready.iter().map(|(id, _)| *id).collect();
+            let mut unused = self.partial(supply, &ready);
+            unused.retain(|id| !supply.outcome.kept.booked_nodes.contains_key(id));
+            self.give_back(supply, &unused);
             return Served::Ready;
         }
         if !supply.has_steps_left() {
@@ -37,13 +42,7 @@ impl<'a> Whole<'_, 'a> {
 
         // Another group is asked for all the nodes. Only if none can is the delivery added to.
         let delivered = self.delivered(supply, &used);
-        let is_partial = |id: &NodeId| {
-            let node = &supply.state.nodes[*id];
-            node.group
-                .and_then(|g| self.failed_at(supply, g))
-                .is_some_and(|at| node.node.created <= at)
-        };
-        let partial: Vec<NodeId> = delivered.iter().copied().filter(is_partial).collect();
+        let partial = self.partial(supply, &delivered);
         if !partial.is_empty() {
             let trial = self.attempt(supply, Reach::New { without: &partial });
             if trial.is_whole() {
@@ -85,6 +84,17 @@ impl<'a> Whole<'_, 'a> {
                 && node.slot.is_some_and(|slot| supply.is_empty(slot))
         };
         nodes.iter().copied().filter(is_delivered).collect()
+    }
+
+    /// Those of the nodes that were delivered before their group failed.
+    fn partial(&self, supply: &Supply, nodes: &[NodeId]) -> Vec<NodeId> {
+        let is_partial = |id: &NodeId| {
+            let node = &supply.state.nodes[*id];
+            node.group
+                .and_then(|g| self.failed_at(supply, g))
+                .is_some_and(|at| node.node.created <= at)
+        };
+        self.delivered(supply, nodes).into_iter().filter(is_partial).collect()
     }
 
     /// When the group last failed to scale up, if that was since the pods were asked for.
