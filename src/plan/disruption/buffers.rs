@@ -1,9 +1,12 @@
 //! Refuses a removal that would leave a CapacityBuffer short of room, which scale-up would only add
 //! back.
 
+use std::cmp::Reverse;
+
 use super::context::Context;
 use crate::model::{CapacityCause, Pod, Why};
-use crate::plan::state::NodeTemplate;
+use crate::plan::drainability::Drainability;
+use crate::plan::state::{ClusterState, NodeTemplate};
 use crate::scheduling::{Checkpoint, ClusterSnapshot, FirstFitCursor, FirstFitIndex, Slot};
 
 pub(super) struct BufferGuard<'a> {
@@ -48,12 +51,15 @@ impl<'a> BufferGuard<'a> {
     }
 
     /// Counts the node out and its pods in, unless a buffer would then have less room.
-    pub fn remove_node(&mut self, slot: Slot, moved: &[(&'a Pod, Slot)]) -> Result<Pending, Why> {
+    pub fn remove_node(&mut self, state: &ClusterState, slot: Slot) -> Result<Pending, Why> {
         let with_room = self.count_room();
         let pending = Pending { before: self.cluster.checkpoint(), open: self.open.clone() };
         self.open.retain(|other| *other != slot);
-        self.cluster.clear(slot);
-        for &(pod, _) in moved {
+        // An earlier removal may have sent other pods here than it did in the simulated cluster.
+        let mut moved = self.cluster.clear(slot);
+        moved.retain(|pod| state.drainability(pod) == Drainability::Moved);
+        moved.sort_by_key(|pod| Reverse((pod.shape.requests.milli_cpu, pod.shape.requests.memory)));
+        for pod in moved {
             let state = self.cluster.pre_filter(pod);
             if let Some(slot) = self.cluster.least_allocated(&state, self.open.iter().copied()) {
                 self.cluster.place(pod, slot);

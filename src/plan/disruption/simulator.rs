@@ -175,7 +175,7 @@ impl<'a> RemovalSimulator<'a> {
         let (Some(buffers), Some(slot), true) = (&mut self.buffers, node.slot, is_guarded) else {
             return self.headroom.remove_node(self.state, node, &self.moved);
         };
-        let pending = buffers.remove_node(slot, &self.moved)?;
+        let pending = buffers.remove_node(self.state, slot)?;
         let outcome = self.headroom.remove_node(self.state, node, &self.moved);
         if outcome.is_err() {
             buffers.take_back(pending);

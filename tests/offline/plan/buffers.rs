@@ -109,3 +109,13 @@ fn pending_pods_come_first_and_a_huge_buffer_gets_what_the_maximum_allows() {
     limited.pending(1, pod("big", "cpu=8"));
     assert_eq!(limited.plan(&(on() + "max-nodes-total: 2")).drained(), ["a-1", "a-2"]);
 }
+
+#[test]
+fn a_move_does_not_count_on_the_room_of_one_of_its_own_old_nodes() {
+    let mut cluster = cluster(2);
+    buffer(&mut cluster).replicas = Some(2);
+    cluster.price("a", "1");
+    cluster.running("a-1", pod("api", "cpu=4"));
+    let plan = cluster.plan(&(on() + "replace-nodes: cheaper"));
+    assert_eq!((plan.moves(), plan.drained()), (vec![], vec![]));
+}
