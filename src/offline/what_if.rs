@@ -1,5 +1,7 @@
 //! `--with`: the pods that some manifests would make, added to a snapshot as pending.
 
+mod devices;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -15,6 +17,7 @@ use crate::model::{Placement, Pod, Pvc, Reason, Resources, Role, Snapshot, Times
 use crate::plan::{CostFinding, Plan, PodFinding};
 use crate::report::{AddedWorkload, WhatIf};
 use crate::settings::check_resource_name;
+use devices::AddedDevices;
 
 /// Kubernetes' own limit for a cluster.
 const MOST_PODS: u64 = 150_000;
@@ -29,6 +32,7 @@ pub struct Additions {
     claims: Vec<(String, String, Pvc)>,
     /// Claims that name no class, as `namespace/name`.
     unplaced_claims: BTreeSet<String>,
+    devices: AddedDevices,
     /// What was assumed or left out.
     notes: BTreeSet<String>,
 }
@@ -91,6 +95,9 @@ impl Additions {
             "DaemonSet" => (&spec["template"], 0),
             "PersistentVolumeClaim" => return self.add_claim(namespace, &object.name, spec),
             "PriorityClass" => return Ok(()),
+            kind if AddedDevices::KINDS.contains(&kind) => {
+                return self.devices.add(object, namespace, value);
+            }
             other => {
                 self.notes
                     .insert(format!("objects of kind {other} make no pods here, and are left out"));
@@ -186,6 +193,7 @@ impl Additions {
 
     pub fn add_to(&self, snapshot: &mut Snapshot) {
         let workloads = &mut snapshot.workloads;
+        self.devices.add_to(workloads);
         for (namespace, name, claim) in self.claims.iter().cloned() {
             workloads.storage.claims.entry(namespace).or_default().entry(name).or_insert(claim);
         }

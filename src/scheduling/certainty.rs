@@ -42,6 +42,7 @@ impl<'a> ClusterSnapshot<'a> {
         self.topology.could_repel(&other.shape, &pod.shape)
             || both(|pod| !pod.shape.rules.host_ports.is_empty())
             || both(|pod| !pod.claims.is_empty() || !pod.shape.rules.inline_disks.is_empty())
+            || (self.wants_devices(pod) && self.wants_devices(other))
     }
 
     /// The fewest of `others` that leave too little room for the pod; one more than all, if they

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::devices::ClaimTrait;
 use super::topology::ProfileId;
 use super::volumes::ClaimTraits;
 use super::{ClusterSnapshot, PreFilterState, Room};
@@ -15,6 +16,7 @@ pub struct Constraints<'a> {
     extended: &'a BTreeMap<String, i64>,
     never_preempts: bool,
     claims: Vec<ClaimTraits<'a>>,
+    resource_claims: Vec<ClaimTrait>,
 }
 
 impl<'a> ClusterSnapshot<'a> {
@@ -25,6 +27,7 @@ impl<'a> ClusterSnapshot<'a> {
             extended: &pod.shape.requests.extended,
             never_preempts: pod.shape.never_preempts,
             claims: self.volumes.traits(pod),
+            resource_claims: self.claim_traits(&self.device_needs(pod)),
         }
     }
 }

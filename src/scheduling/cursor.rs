@@ -1,8 +1,10 @@
 //! Finds nodes for one pod after another, going on from the last node while the pods are of one
 //! kind.
 
+use super::devices::ClaimTrait;
+use super::pod_traits::are_alike_but_for_devices;
 use super::{
-    ClusterSnapshot, FirstFitIndex, Kind, PreFilterState, Slot, are_equivalent,
+    ClusterSnapshot, FirstFitIndex, Kind, PreFilterState, Slot,
     depends_on_other_pods,
 };
 use crate::model::Pod;
@@ -10,6 +12,7 @@ use crate::model::Pod;
 #[derive(Default)]
 pub struct FirstFitCursor<'a> {
     last: Option<(&'a Pod, Kind)>,
+    last_claims: Vec<ClaimTrait>,
     start: usize,
     /// Every node before `start` has refused the last pod.
     has_tried_all: bool,
@@ -23,10 +26,12 @@ impl<'a> FirstFitCursor<'a> {
         state: &PreFilterState<'a>,
         nodes: &mut FirstFitIndex,
     ) -> Option<Slot> {
-        let pod = state.pod;
-        if !self.last.is_some_and(|(last, _)| are_equivalent(last, pod)) {
+        let (pod, claims) = (state.pod, cluster.claim_traits(&state.devices));
+        let has_same_claims = claims == self.last_claims;
+        if !has_same_claims || !self.last.is_some_and(|it| are_alike_but_for_devices(it.0, pod)) {
+            self.last_claims = claims;
             let kind = cluster.kind_of(pod);
-            let is_same_kind = self.last.is_some_and(|(_, last)| last == kind);
+            let is_same_kind = has_same_claims && self.last.is_some_and(|(_, last)| last == kind);
             self.last = Some((pod, kind));
             self.has_tried_all = !is_same_kind;
             if !is_same_kind {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::DeviceFailure;
 use crate::model::{
     AffinityTerm, HostPort, NodeAffinity, PODS, Pod, PodMatcher, Reason, Requirement, Spread,
     Taint, Why, counted, quantity,
@@ -27,6 +28,7 @@ pub enum FilterFailure<'a> {
     VolumeZone { claim: &'a str, zone: &'a str },
     NoVolumeSpace { claim: &'a str, size: i64 },
     VolumeLimit { driver: &'a str, attached: usize, wanted: usize, limit: u32 },
+    Devices(DeviceFailure<'a>),
 }
 
 impl FilterFailure<'_> {
@@ -46,6 +48,7 @@ impl FilterFailure<'_> {
             | Self::VolumeZone { .. }
             | Self::NoVolumeSpace { .. } => Reason::Volume,
             Self::VolumeLimit { .. } => Reason::VolumeLimit,
+            Self::Devices(failure) => failure.reason(),
         }
     }
 
@@ -69,6 +72,7 @@ impl fmt::Display for FilterFailure<'_> {
             }
             Self::NodeAffinity(affinity) => write!(f, "the pod's node affinity needs {affinity}"),
             Self::Taint(taint) => write!(f, "the pod does not tolerate the taint {taint}"),
+            Self::Devices(failure) => failure.fmt(f),
             Self::Cordoned => write!(f, "the node is cordoned"),
             Self::HostPort { port, holder } => {
                 write!(f, "host port {}/{} is taken by {}", port.port, port.protocol, holder.id())

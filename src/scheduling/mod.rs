@@ -6,7 +6,9 @@
 mod certainty;
 mod constraints;
 mod cursor;
+mod devices;
 mod filter_failure;
+mod filters;
 mod first_fit;
 mod node_rules;
 mod pinned;
@@ -24,7 +26,9 @@ use std::borrow::Cow;
 
 pub use constraints::Constraints;
 pub use cursor::FirstFitCursor;
+pub use devices::{DeviceFailure, served_resources};
 pub use filter_failure::FilterFailure;
+pub use filters::PreFilterState;
 pub use first_fit::FirstFitIndex;
 pub use node_rules::admits;
 pub use pod_traits::{are_equivalent, depends_on_other_pods, is_one_per_node};
@@ -33,9 +37,10 @@ pub use selector_index::SelectorIndex;
 pub use steps::Steps;
 pub use topology::NodeRulesId;
 
-use crate::model::{Node, Pod, Workloads};
-use topology::{Neighbours, ProfileId, Topology};
-use volumes::{VolumeNeeds, Volumes};
+use crate::model::{DevicePool, Node, Pod, Workloads};
+use devices::Devices;
+use topology::{ProfileId, Topology};
+use volumes::Volumes;
 
 /// A node's position in a [`ClusterSnapshot`].
 pub type Slot = usize;
@@ -46,6 +51,8 @@ pub struct ClusterSnapshot<'a> {
     free: Vec<Room>,
     topology: Topology<'a>,
     volumes: Volumes<'a>,
+    /// Absent where the cluster's device objects were not read.
+    devices: Option<Devices<'a>>,
     journal: Vec<Undo<'a>>,
     pub steps: Steps,
 }
@@ -77,15 +84,9 @@ enum Undo<'a> {
 
 /// A point to roll back to.
 #[derive(Debug, Clone, Copy)]
-pub struct Checkpoint(usize);
-
-/// What is worked out once for a pod and then checked against many nodes. Changing the cluster
-/// outdates it.
-pub struct PreFilterState<'a> {
-    pub pod: &'a Pod,
-    demand: Room,
-    neighbours: Neighbours,
-    volumes: Result<VolumeNeeds<'a>, FilterFailure<'a>>,
+pub struct Checkpoint {
+    journal: usize,
+    devices: usize,
 }
 
 /// Pods of one kind tend to be refused by the same nodes, though their shapes may differ.
@@ -100,6 +101,7 @@ impl<'a> ClusterSnapshot<'a> {
             free: Vec::new(),
             topology: Topology::new(workloads, pods),
             volumes: Volumes::new(workloads),
+            devices: workloads.devices.as_ref().map(|it| Devices::new(it, &workloads.pods)),
             journal: Vec::new(),
             steps: Steps::unlimited(),
         }
@@ -113,6 +115,7 @@ impl<'a> ClusterSnapshot<'a> {
             free: self.free.clone(),
             topology: self.topology.clone(),
             volumes: self.volumes.clone(),
+            devices: self.devices.as_ref().map(Devices::fork),
             journal: Vec::new(),
             steps: self.steps.clone(),
         }
@@ -135,7 +138,25 @@ impl<'a> ClusterSnapshot<'a> {
         self.free[slot]
     }
 
+    /// A real node comes with the devices that are published for it.
     pub fn add_node(&mut self, node: Cow<'a, Node>, origin: Origin) -> Slot {
+        match (&mut self.devices, origin) {
+            (Some(devices), Origin::Real) => devices.add_real_node(&node.name),
+            (Some(devices), Origin::Template) => devices.add_new_node(&[]),
+            (None, _) => {}
+        }
+        self.push_node(node, origin)
+    }
+
+    /// Adds a node that does not exist yet, with the devices that it will have.
+    pub fn add_new_node(&mut self, node: Node, pools: &'a [DevicePool]) -> Slot {
+        if let Some(devices) = &mut self.devices {
+            devices.add_new_node(pools);
+        }
+        self.push_node(Cow::Owned(node), Origin::Template)
+    }
+
+    fn push_node(&mut self, node: Cow<'a, Node>, origin: Origin) -> Slot {
         self.steps.take(Steps::TO_ADD_A_NODE);
         let slot = self.nodes.len();
         self.topology.add_node(slot, &node);
@@ -155,13 +176,16 @@ impl<'a> ClusterSnapshot<'a> {
     pub fn place(&mut self, pod: &'a Pod, slot: Slot) {
         self.nodes[slot].pods.push(pod);
         self.account(pod, slot, 1);
+        self.give_devices(pod, slot);
         self.journal.push(Undo::Placed(slot));
     }
 
     /// Notes a pod that other pods may preempt. It meets their affinity, and repels none of them.
+    /// It keeps its devices, as the scheduler preempts no pod for those.
     pub fn note_expendable(&mut self, pod: &'a Pod, slot: Slot) {
         self.nodes[slot].expendable.push(pod);
         self.topology.count_for_affinity(pod, slot, 1);
+        self.give_devices(pod, slot);
         self.journal.push(Undo::Noted(slot));
     }
 
@@ -170,11 +194,13 @@ impl<'a> ClusterSnapshot<'a> {
         let expendable = std::mem::take(&mut self.nodes[slot].expendable);
         for pod in &expendable {
             self.topology.count_for_affinity(pod, slot, -1);
+            self.free_devices(pod, slot);
         }
         self.journal.push(Undo::Dropped(slot, expendable));
         let pods = std::mem::take(&mut self.nodes[slot].pods);
         for (position, pod) in pods.iter().enumerate().rev() {
             self.account(pod, slot, -1);
+            self.free_devices(pod, slot);
             self.journal.push(Undo::Lifted(slot, position, pod));
         }
         pods
@@ -187,16 +213,21 @@ impl<'a> ClusterSnapshot<'a> {
         {
             let pod = self.nodes[slot].pods.remove(position);
             self.account(pod, slot, -1);
+            self.free_devices(pod, slot);
             self.journal.push(Undo::Lifted(slot, position, pod));
         }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint(self.journal.len())
+        let devices = self.devices.as_ref().map_or(0, Devices::checkpoint);
+        Checkpoint { journal: self.journal.len(), devices }
     }
 
     pub fn roll_back(&mut self, to: Checkpoint) {
-        while self.journal.len() > to.0 {
+        if let Some(devices) = &mut self.devices {
+            devices.roll_back(to.devices);
+        }
+        while self.journal.len() > to.journal {
             match self.journal.pop() {
                 Some(Undo::Added) => {
                     self.nodes.pop();
@@ -229,39 +260,6 @@ impl<'a> ClusterSnapshot<'a> {
         }
     }
 
-    pub fn pre_filter(&self, pod: &'a Pod) -> PreFilterState<'a> {
-        self.steps.take(1);
-        // Rules that were not indexed would otherwise be passed over.
-        let volumes = if self.topology.knows(&pod.shape) {
-            self.volumes.needs(pod)
-        } else {
-            Err(FilterFailure::NotSimulated(
-                "a rule about other pods that the simulation was not set up for",
-            ))
-        };
-        PreFilterState {
-            pod,
-            demand: Room::needed_by(pod),
-            neighbours: self.topology.neighbours(&pod.shape),
-            volumes,
-        }
-    }
-
-    /// How many such pods the node's free resources hold, with the fraction. The scheduler prefers
-    /// a higher number.
-    pub fn room_for(&self, pod: &Pod, slot: Slot) -> f64 {
-        let info = &self.nodes[slot];
-        let extended = pod.shape.requests.extended.iter();
-        let by_extended = extended
-            .map(|(name, size)| room::free(&info.node, &info.pods, name) as f64 / *size as f64);
-        by_extended.fold(self.free[slot].times(&Room::needed_by(pod)), f64::min).max(0.0)
-    }
-
-    /// How many copies of the pod the node takes. The copies must have no rules about each other.
-    pub fn count_fitting(&self, pod: &'a Pod, slot: Slot) -> u32 {
-        if self.fits(&self.pre_filter(pod), slot) { self.room_for(pod, slot) as u32 } else { 0 }
-    }
-
     /// Nothing for a pod with rules that the cluster was not made for.
     pub fn node_rules_id(&self, pod: &Pod) -> Option<NodeRulesId> {
         self.topology.node_rules_id(&pod.shape)
@@ -275,28 +273,6 @@ impl<'a> ClusterSnapshot<'a> {
         )
     }
 
-    /// The same answer as [`Self::check`], found faster where the answer is no.
-    pub fn fits(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
-        self.steps.take(1);
-        self.free[slot].covers(&state.demand)
-            && self.check_neighbours(state, slot).is_ok()
-            && self.check_node(state, slot).is_ok()
-            && self.check_volumes(state, slot).is_ok()
-    }
-
-    pub fn check(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        self.steps.take(1);
-        self.check_node(state, slot)?;
-        self.check_neighbours(state, slot)?;
-        self.check_volumes(state, slot)
-    }
-
-    /// Whether a spread rule keeps the pod off this node and off every other that differs only in
-    /// its name.
-    pub fn is_crowded_around(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
-        matches!(self.check_neighbours(state, slot), Err(FilterFailure::Skew { rule, .. }) if rule.is_wider_than_a_host())
-    }
-
     /// Whether the pods that one of its spread rules is about are more uneven over zones than it
     /// allows.
     pub fn is_spread_unevenly(&self, pod: &Pod) -> bool {
@@ -308,48 +284,16 @@ impl<'a> ClusterSnapshot<'a> {
         self.topology.attracts(&one.shape, &other.shape)
     }
 
-    fn check_neighbours(
-        &self,
-        state: &PreFilterState<'a>,
-        slot: Slot,
-    ) -> Result<(), FilterFailure<'a>> {
-        self.topology.check(&state.neighbours, slot)
-    }
-
-    fn check_node(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        let (info, shape) = (&self.nodes[slot], &*state.pod.shape);
-        if let Some(rule) = &shape.rules.unmodelled {
-            return Err(FilterFailure::NotSimulated(rule));
+    fn give_devices(&mut self, pod: &'a Pod, slot: Slot) {
+        if let Some(devices) = &mut self.devices {
+            devices.place(pod, &self.nodes[slot].node, slot, &self.steps);
         }
-        admits(&info.node, &shape.rules)?;
-        self.room_open_to(state.pod, slot).check(&state.demand)?;
-        room::check_extended(&info.node, &info.pods, shape)?;
-        node_rules::check_ports(&info.pods, &shape.rules)?;
-        node_rules::check_disks(&info.pods, &shape.rules)
     }
 
-    /// What the node has free, without the room of the expendable pods that this one leaves in
-    /// place.
-    pub fn room_open_to(&self, pod: &Pod, slot: Slot) -> Room {
-        let (shape, mut free) = (&pod.shape, self.free[slot]);
-        if shape.never_preempts || !shape.rules.affinity.is_empty() {
-            for other in &self.nodes[slot].expendable {
-                if shape.never_preempts || self.attracts(other, pod) {
-                    free.adjust(&Room::needed_by(other), -1);
-                }
-            }
+    fn free_devices(&mut self, pod: &'a Pod, slot: Slot) {
+        if let Some(devices) = &mut self.devices {
+            devices.lift(pod, slot);
         }
-        free
-    }
-
-    pub fn check_volumes(
-        &self,
-        state: &PreFilterState<'a>,
-        slot: Slot,
-    ) -> Result<(), FilterFailure<'a>> {
-        let (info, needs) =
-            (&self.nodes[slot], state.volumes.as_ref().map_err(FilterFailure::clone)?);
-        self.volumes.check(needs, &info.node, info.origin, &info.pods)
     }
 
     fn account(&mut self, pod: &'a Pod, slot: Slot, sign: i32) {

@@ -11,6 +11,12 @@ pub fn depends_on_other_pods(pod: &Pod) -> bool {
 
 /// Whether every node gives both pods the same answer.
 pub fn are_equivalent(a: &Pod, b: &Pod) -> bool {
+    // The successor of a bound pod gets new claims from the templates.
+    let are_bound = a.node().is_some() && b.node().is_some();
+    are_alike_but_for_devices(a, b) && (are_bound || a.generated_claims == b.generated_claims)
+}
+
+pub(super) fn are_alike_but_for_devices(a: &Pod, b: &Pod) -> bool {
     Arc::ptr_eq(&a.shape, &b.shape) && a.claims == b.claims
 }
 

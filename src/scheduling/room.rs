@@ -2,7 +2,7 @@
 
 use super::FilterFailure;
 use crate::model::{
-    CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, PodShape, Resources, quantity,
+    CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, Resources, quantity,
 };
 
 const NAMES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
@@ -78,21 +78,6 @@ impl Room {
     fn first_lack(&self, demand: &Self) -> Option<usize> {
         (0..NAMES.len()).find(|&i| demand.0[i] > self.0[i] && demand.0[i] > 0)
     }
-}
-
-/// Few pods ask for extended resources, so their use is summed on demand.
-pub(super) fn check_extended<'a>(
-    node: &Node,
-    present: &[&Pod],
-    shape: &'a PodShape,
-) -> Result<(), FilterFailure<'a>> {
-    for (resource, &requested) in &shape.requests.extended {
-        let free = free(node, present, resource);
-        if requested > free {
-            return Err(FilterFailure::Insufficient { resource, requested, free });
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn free(node: &Node, present: &[&Pod], resource: &str) -> i64 {

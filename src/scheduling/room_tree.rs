@@ -144,7 +144,7 @@ impl RoomTree {
         for place in self.slots[start..].iter_mut().take(BLOCK) {
             let Some(slot) = *place else { continue };
             if let Some(audience) = search.audience
-                && !search.cluster.is_open_to(audience, search.state.pod, slot)
+                && !search.cluster.is_open_to(audience, search.state, slot)
             {
                 *place = None;
                 self.closed += 1;

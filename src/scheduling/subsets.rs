@@ -7,18 +7,21 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::devices::{ClaimTrait, Devices};
 use super::room_tree::{BLOCK, RoomTree};
 use super::topology::{NodeRulesId, ProfileId};
-use super::{ClusterSnapshot, PreFilterState, Slot, node_rules, room};
+use super::{ClusterSnapshot, PreFilterState, Slot, node_rules};
 use crate::model::{DELETION_TAINT, Pod};
 
 /// Bounds the memory: all subsets together hold about so many times the nodes of the whole list.
 const MOST_COPIES: usize = 16;
 
+/// With the pods' extended resources and claims.
+type Key = (Audience, BTreeMap<String, i64>, Option<Vec<ClaimTrait>>);
+
 #[derive(Clone, Default)]
 pub(super) struct Subsets {
-    /// The second part of the key is the pods' extended resources.
-    searches: FxHashMap<(Audience, BTreeMap<String, i64>), Searches>,
+    searches: FxHashMap<Key, Searches>,
     has_any: bool,
     nodes_in_all: usize,
     /// The nodes that were closed or reopened since the first subset was made.
@@ -80,7 +83,7 @@ impl Subsets {
             let Some(audience) = audiences.next() else {
                 break all.first_fit(cluster, state, among, None);
             };
-            let key = (audience, pod.shape.requests.extended.clone());
+            let key = (audience, pod.shape.requests.extended.clone(), cluster.private_claims(state));
             if let Some(subset) = self.searches.get_mut(&key).and_then(|it| it.subset.as_mut()) {
                 self.nodes_in_all += subset.add_new_nodes(pod, slots, all, cluster);
                 subset.follow(&self.changes, all);
@@ -98,7 +101,7 @@ impl Subsets {
             if searches.misses <= slots.len().max(4 * BLOCK) << (2 * searches.futile_checks) {
                 continue;
             }
-            let open = all.iter().filter(|slot| cluster.is_open_to(audience, pod, *slot)).count();
+            let open = all.iter().filter(|slot| cluster.is_open_to(audience, state, *slot)).count();
             if open * 10 < all.len() * 9 && self.nodes_in_all < MOST_COPIES * slots.len() {
                 let changes_seen = self.changes.len();
                 searches.subset = Some(Subset { changes_seen, ..Subset::default() });
@@ -165,17 +168,25 @@ impl Subset {
     }
 }
 
-impl ClusterSnapshot<'_> {
+impl<'a> ClusterSnapshot<'a> {
     /// If not, the node refuses the whole audience until some pod is taken off it.
-    pub(super) fn is_open_to(&self, audience: Audience, pod: &Pod, slot: Slot) -> bool {
-        let (info, shape) = (&self.nodes[slot], &*pod.shape);
+    pub(super) fn is_open_to(&self, audience: Audience, state: &PreFilterState<'a>, slot: Slot) -> bool {
+        let (info, shape) = (&self.nodes[slot], &*state.pod.shape);
         let is_repelled = match audience {
             Audience::NodeRules(_) => false,
             Audience::Profile(profile) => self.topology.is_repelled_from_host(profile, slot),
         };
         !is_repelled
             && node_rules::admits(&info.node, &shape.rules).is_ok()
-            && room::check_extended(&info.node, &info.pods, shape).is_ok()
+            && self.check_extended(state.pod, slot).is_ok()
             && node_rules::check_ports(&info.pods, &shape.rules).is_ok()
+            && (self.private_claims(state).is_none() || self.check_devices(state, slot).is_ok())
+    }
+
+    /// The pod's claims, if only the pods on a node decide whether it has devices for them.
+    fn private_claims(&self, state: &PreFilterState<'a>) -> Option<Vec<ClaimTrait>> {
+        let claims = self.claim_traits(&state.devices);
+        let are_private = claims.iter().all(|claim| matches!(claim, ClaimTrait::Open(_)));
+        (are_private && self.devices.as_ref().is_some_and(Devices::are_all_local)).then_some(claims)
     }
 }

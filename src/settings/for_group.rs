@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use super::{GroupRule, Headroom, Schedule, Settings};
-use crate::model::{NodeGroup, Price, ReplaceReasons, Span};
+use crate::model::{DeviceSpec, NodeGroup, Price, ReplaceReasons, Span, listed};
 
 /// The settings that a group may have of its own, as they apply to one group.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,6 +23,7 @@ pub struct GroupSettings {
     pub replace_min_saving: f64,
     pub replace_min_node_age: Span,
     pub max_node_age: Span,
+    pub devices: Vec<DeviceSpec>,
     /// By key, for the values that do not come from a flag: the value as text, and its origin.
     pub overrides: BTreeMap<&'static str, (String, GroupSource)>,
 }
@@ -105,6 +106,8 @@ impl Settings {
             replace_min_node_age: resolve!("replace-min-node-age", replace_min_node_age.0)
                 .unwrap_or(self.replace_min_node_age),
             max_node_age: resolve!("max-node-age", max_node_age.0.0).unwrap_or(self.max_node_age.0),
+            devices: resolve!("devices", None, |rule| rule.devices.clone().map(Devices))
+                .map_or(Vec::new(), |devices| devices.0),
             overrides,
         }
     }
@@ -117,5 +120,13 @@ impl Display for Schedules {
         f.write_str(
             &self.0.iter().map(|schedule| format!("{schedule:#}")).collect::<Vec<_>>().join("; "),
         )
+    }
+}
+
+struct Devices(Vec<DeviceSpec>);
+
+impl Display for Devices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&listed(self.0.iter().map(ToString::to_string)))
     }
 }

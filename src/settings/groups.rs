@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::located::{Chain, Text, checked};
 use super::{MaxAge, Pattern, Percentage, Schedule, Share, check_resource_name};
-use crate::model::{CPU, Price, ReplaceReasons, Resources, Span, counted, quantity};
+use crate::model::{CPU, DeviceSpec, Price, ReplaceReasons, Resources, Span, counted, quantity};
 
 /// Far above any real cluster, and low enough that no product of them overflows.
 const MOST_SPARE: u32 = 1_000_000;
@@ -36,6 +36,8 @@ pub struct GroupRule {
     pub replace_min_node_age: Option<Text<Span>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_node_age: Option<Text<MaxAge>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub devices: Option<Vec<DeviceSpec>>,
 }
 
 impl GroupRule {

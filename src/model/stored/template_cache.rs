@@ -1,10 +1,11 @@
 //! The shape of a group's last real node, for scaling the group up from zero.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Labels, Resources, Taint, Timestamp, is_default};
+use crate::model::{Labels, Resources, SeenPool, Taint, Timestamp, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,6 +36,9 @@ pub struct SeenNode {
     /// What its static pods requested.
     #[serde(skip_serializing_if = "is_default")]
     pub static_pods: Vec<Resources>,
+    /// Its own pools, by driver.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<Arc<SeenPool>>,
 }
 
 impl TemplateCache {

@@ -58,7 +58,7 @@ impl<'a> GroupHeadroom<'a> {
     ) -> Self {
         let pods = existing.iter().chain(new).flat_map(|slot| cluster.pods(*slot)).copied();
         let workloads: Vec<&Pod> = pods.filter(|pod| pod.shape.role == Role::Workload).collect();
-        let empty = demand.template.free();
+        let empty = demand.template.free_allocatable();
         let virtual_pod = virtual_pod::for_group(demand, &workloads, &empty);
         let mut headroom = Self {
             group: demand.group,
@@ -232,10 +232,12 @@ impl<'a> GroupHeadroom<'a> {
     fn count_on(&self, slot: Slot, cluster: &ClusterSnapshot) -> u32 {
         let count = cluster.count_fitting(&self.virtual_pod, slot).min(MOST_PODS_PER_NODE);
         let is_empty = cluster.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload);
-        if is_empty && !matches!(self.setting, Headroom::Pods { .. }) {
-            count.max(self.per_node)
-        } else {
-            count
+        match cluster.accelerator_usage(slot).share() {
+            _ if matches!(self.setting, Headroom::Pods { .. }) => count,
+            _ if is_empty => count.max(self.per_node),
+            // The virtual pod has no claims, and a node whose GPUs are taken is no spare room.
+            Some(used) => count.min((f64::from(self.per_node) * (1.0 - used) + ROUNDING_ERROR) as u32),
+            None => count,
         }
     }
 }

@@ -47,7 +47,7 @@ impl ExpansionOption {
             1.0 - requested / (node.capacity.get(resource).max(1) as f64 * nodes as f64)
         };
         let oldest_pod = pods.clone().map(|pod| pod.created).min()?;
-        // GPUs that come through dynamic resource allocation show only in a label.
+        // Where a group's devices are not known, its GPUs show only in a label.
         let by_label = if node.gpu_type().is_some() { 1.0 } else { 0.0 };
         let idle_gpus =
             node.capacity.gpus().map(|(gpu, _)| unused(gpu)).reduce(f64::min).unwrap_or(by_label);

@@ -150,7 +150,7 @@ fn own_failure<'a>(
             cluster.node(slot).allocatable.get(resource) == 0 || is_empty(slot, cluster)
         }
         (_, Reason::NodeSelector | Reason::Taint) => true,
-        (_, Reason::Volume | Reason::VolumeLimit) => is_empty(slot, cluster),
+        (_, Reason::Volume | Reason::VolumeLimit | Reason::Device) => is_empty(slot, cluster),
         _ => false,
     };
     lies_in_node.then_some(failure)

@@ -1,15 +1,19 @@
 //! When a node counts as ready, and what a young one may still be waiting for.
 
+use super::template::declared_devices;
 use super::{ByNode, ClusterState, GroupStatus, StateNode};
 use crate::model::{
-    InstancePhase, Node, NodeCondition, NodeTemplateSpec, Pod, Resources, Role, Span, StartupGap,
-    Timestamp,
+    DevicePool, InstancePhase, Node, NodeCondition, NodeTemplateSpec, Pod, Resources, Role, Span, StartupGap,
+    Timestamp, PoolFault, Problem, Reason, Workloads, is_accelerator,
 };
 use crate::plan::NodeReadiness;
 use crate::settings::Settings;
 
 /// Drivers and controllers add labels and resources for this long after a node has joined.
 pub const EQUIPPED_WITHIN: Span = Span::minutes(5);
+
+/// A driver's fault is usually the same on all its nodes.
+const MOST_POOLS_REPORTED: usize = 5;
 
 const STARTUP_PREFIXES: [&str; 2] = [
     "startup-taint.cluster-autoscaler.kubernetes.io/",
@@ -41,13 +45,23 @@ pub fn is_idle(pods: &[&Pod]) -> bool {
 /// machines.
 pub(super) fn classify(state: &mut ClusterState) {
     for group in &state.groups {
-        classify_members(group, &mut state.nodes, state.now);
+        classify_members(group, &mut state.nodes, &state.snapshot.workloads, state.now);
     }
+    let Some(devices) = &state.snapshot.workloads.devices else { return };
+    let pools = devices.local_pools.values().flatten().chain(&devices.network_pools);
+    state.problems.extend(pools.filter_map(invalid_pool).take(MOST_POOLS_REPORTED));
+}
+
+fn invalid_pool(DevicePool { driver, name, fault, .. }: &DevicePool) -> Option<Problem> {
+    let fault = fault.as_ref().filter(|fault| matches!(fault, PoolFault::Invalid(_)))?;
+    let message = format!("the pool {driver}/{name} {fault}; its devices count as unusable");
+    Some(Problem::cluster(Reason::Device, message))
 }
 
 fn classify_members<'a>(
     group: &GroupStatus<'a>,
     nodes: &mut ByNode<StateNode<'a>>,
+    workloads: &'a Workloads,
     now: Timestamp,
 ) {
     let is_young = |node: &Node| now - node.created < group.settings.startup_time;
@@ -58,8 +72,17 @@ fn classify_members<'a>(
     let remembered =
         group.stored.state.template_cache.last_node().filter(|seen| spec.has_made(seen));
     let offered = [oldest.map(|node| &node.allocatable), remembered.map(|seen| &seen.allocatable)];
+    let mut drivers: Vec<&str> = Vec::new();
+    if workloads.devices.is_some() {
+        let published = oldest.iter().flat_map(|node| workloads.pools_of(&node.name));
+        drivers.extend(published.filter(|pool| pool.is_usable()).map(|pool| pool.driver.as_str()));
+        drivers.extend(remembered.iter().flat_map(|it| &it.devices).map(|it| it.driver.as_str()));
+        drivers.extend(declared_devices(group).map(|devices| devices.driver()));
+    }
     let started = StartedNode {
         spec,
+        workloads,
+        drivers,
         peer: oldest.filter(|node| !is_young(node)),
         offered: offered.into_iter().flatten().collect(),
     };
@@ -87,6 +110,9 @@ struct StartedNode<'a> {
     peer: Option<&'a Node>,
     /// What its oldest ready node and its remembered node offer.
     offered: Vec<&'a Resources>,
+    workloads: &'a Workloads,
+    /// Those that publish devices on its nodes.
+    drivers: Vec<&'a str>,
 }
 
 impl StartedNode<'_> {
@@ -97,6 +123,11 @@ impl StartedNode<'_> {
         if let Some(resource) = self.missing_resource(node, is_idle) {
             return Some(StartupGap::Resource(resource.to_owned()));
         }
+        let pools = || self.workloads.pools_of(&node.name).iter().filter(|pool| pool.is_usable());
+        let mut awaited = self.drivers.iter().filter(|driver| is_idle || is_accelerator(driver));
+        if let Some(driver) = awaited.find(|driver| !pools().any(|pool| pool.driver == **driver)) {
+            return Some(StartupGap::Devices { driver: (*driver).to_owned() });
+        }
         // With dynamic resource allocation, the label comes without any resource.
         let expects_gpu = self
             .peer
@@ -105,6 +136,7 @@ impl StartedNode<'_> {
             && expects_gpu
             && is_idle
             && node.allocatable.gpu().is_none()
+            && !pools().any(|pool| is_accelerator(&pool.driver))
         {
             return Some(StartupGap::Gpu { model: model.to_owned() });
         }

@@ -8,8 +8,8 @@ use super::read::concurrently;
 use super::{ClusterApi, digest};
 use crate::kube::wire;
 use crate::model::{
-    ARCH_LABEL, CPU, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec, OS_LABEL, PODS,
-    Problem, Reason, Resources, Taint, ZONE_LABEL,
+    ARCH_LABEL, CPU, DeviceSpec, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec, OS_LABEL, PODS,
+    Problem, Reason, Resources, Taint, ZONE_LABEL, quantity,
 };
 
 pub(super) const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
@@ -175,7 +175,13 @@ fn annotate(
         "gpu-count" if sibling("gpu-type").is_some() || sibling("dra-driver").is_none() => {
             spec.capacity.set_quantity(sibling("gpu-type").unwrap_or("nvidia.com/gpu"), text)?
         }
-        "gpu-count" | "gpu-type" | "dra-driver" => {}
+        "gpu-count" | "gpu-type" => {}
+        "dra-driver" => {
+            let count = quantity::parse(sibling("gpu-count").unwrap_or("0"))?;
+            if count > 0 {
+                spec.devices.push(DeviceSpec::gpus(text, count.try_into().unwrap_or(u32::MAX))?);
+            }
+        }
         "labels" => spec.labels.extend(items().map(pair).collect::<Result<Vec<_>, _>>()?),
         "taints" => {
             let taints = spec.taints.get_or_insert_default();

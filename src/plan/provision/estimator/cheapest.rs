@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::bin_packing::{self, Bin, BinType, PodClass};
 use super::shortlist::FEW_GROUPS;
 use super::{Estimator, NewNodes, Packing, Queue, Ranking};
-use crate::model::{PODS, Price, Spread};
+use crate::model::{DevicePool, PODS, Price, Spread, is_accelerator};
 use crate::scheduling::{ClusterSnapshot, Room, Slot, is_one_per_node};
 
 /// With more sizes of pod than this, near sizes are searched as one.
@@ -18,6 +18,9 @@ const MOST_CLASSES: usize = 24;
 const STEPS_PER_DOUBLING: [f64; 6] = [1e9, 8.0, 4.0, 2.0, 1.0, 0.5];
 /// Among many groups, only so many of the cheapest machine types are tried over zones.
 const MOST_BALANCED_TRIES: usize = 4;
+
+/// Stands for claimed devices among the resources. The filters then check each pod's own.
+const DEVICES: &str = "claimed devices";
 
 /// The nodes that the search would add.
 #[derive(Default)]
@@ -62,7 +65,7 @@ impl<'a> Estimator<'_, 'a> {
             attempt
         };
         // Of equals the later wins, and the last need not be made again.
-        let mut steps = vec![FirstStep::Mix(self.search(priced))];
+        let mut steps = vec![FirstStep::Mix(self.search(priced, cluster))];
         steps.extend(self.same_nodes_over_zones(priced).into_iter().map(FirstStep::Balanced));
         let scored = steps.iter().rev().map(|step| (attempt(step, cluster).score(), step));
         let best = scored.min_by(|a, b| a.0.cmp(&b.0));
@@ -129,7 +132,7 @@ impl<'a> Estimator<'_, 'a> {
         (pending.into_values().collect(), cost)
     }
 
-    fn search(&self, priced: &[usize]) -> Mix {
+    fn search(&self, priced: &[usize], cluster: &ClusterSnapshot<'a>) -> Mix {
         let groups = || priced.iter().map(|group| &self.groups[*group]);
         let sample = |pod_group: usize| self.pods[pod_group].sample();
         let unplaced = &self.placements.unplaced;
@@ -143,10 +146,14 @@ impl<'a> Estimator<'_, 'a> {
         let requested = wanted
             .iter()
             .flat_map(|pod_group| sample(*pod_group).shape.requests.iter().map(|(name, _)| name));
-        let resources: BTreeSet<&str> = requested.chain([PODS]).collect();
+        let claimed = |pod_group: usize| cluster.devices_wanted(sample(pod_group));
+        let devices = wanted.iter().any(|pod_group| claimed(*pod_group) > 0).then_some(DEVICES);
+        let resources: BTreeSet<&str> = requested.chain([PODS]).chain(devices).collect();
         let needs = |pod_group: usize| {
-            resources.iter().map(move |name| {
-                if *name == PODS { 1.0 } else { sample(pod_group).shape.requests.get(name) as f64 }
+            resources.iter().map(move |name| match *name {
+                PODS => 1.0,
+                DEVICES => claimed(pod_group) as f64,
+                _ => sample(pod_group).shape.requests.get(name) as f64,
             })
         };
         let classify = |steps: f64| {
@@ -190,7 +197,8 @@ impl<'a> Estimator<'_, 'a> {
             }
         });
         let bin_types = groups().map(|group| {
-            let free = group.template.free();
+            let mut free = group.template.free();
+            free.set(DEVICES, most_claims(&group.template.devices));
             BinType {
                 group: group.group,
                 price: self.expander.price(group.group).unwrap_or_default().as_f64(),
@@ -263,4 +271,12 @@ impl<'a> Estimator<'_, 'a> {
         queue.sort_unstable_by(|a, b| b.cmp(a));
         queue.into_iter().map(|(_, pod_group)| pod_group).collect()
     }
+}
+
+/// How many devices a node can give out. Where it has accelerators, only those count.
+fn most_claims(pools: &[DevicePool]) -> i64 {
+    let has_accelerators = pools.iter().any(|pool| is_accelerator(&pool.driver));
+    let scarce = pools.iter().filter(|pool| is_accelerator(&pool.driver) == has_accelerators);
+    let devices = scarce.flat_map(|pool| &pool.devices);
+    devices.map(|device| if device.allow_multiple_allocations { i64::from(u16::MAX) } else { 1 }).sum()
 }

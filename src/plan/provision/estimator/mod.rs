@@ -16,6 +16,7 @@ pub(super) use shortlist::FEW_GROUPS;
 
 use super::expander::ExpansionOption;
 use super::{ExpanderChain, Limits, Placements};
+use crate::model::DeviceUsage;
 use crate::plan::demand::PodEquivalenceGroup;
 use crate::scheduling::{ClusterSnapshot, FilterFailure};
 use new_nodes::NewNodes;
@@ -164,6 +165,10 @@ impl<'a> Estimator<'_, 'a> {
         let order = group.queue.order(self.pods, &self.placements.unplaced);
         let packing = self.pack(&[position], &order, &mut self.limits.clone(), cluster);
         let stranded = self.count_stranded(group, &order, &packing, cluster);
+        let mut claimed = DeviceUsage::default();
+        for node in &packing.nodes {
+            claimed.add(cluster.accelerator_usage(node.slot));
+        }
         cluster.roll_back(before);
         let pods = packing.pods.iter().map(|(pod_group, _)| self.pods[*pod_group].sample());
         let option = ExpansionOption::new(
@@ -173,7 +178,8 @@ impl<'a> Estimator<'_, 'a> {
             packing.nodes.len(),
             pods,
         )?;
-        Some(ExpansionOption { stranded, ..option })
+        let idle_gpus = claimed.share().map_or(option.idle_gpus, |it| option.idle_gpus.min(1.0 - it));
+        Some(ExpansionOption { stranded, idle_gpus, ..option })
     }
 
     /// Counts the pods that must be near those of this packing, and for which it leaves no room

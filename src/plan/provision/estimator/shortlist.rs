@@ -145,7 +145,7 @@ impl<'a> Estimator<'_, 'a> {
             let zones: Vec<&String> = template.zones.iter().map(|(zone, _)| zone).collect();
             let key = (
                 &*group.queue,
-                (template.free(), &template.node.capacity),
+                (template.free(), &template.node.capacity, &template.devices),
                 zones_matter.then_some((template.node.labels.get(ZONE_LABEL), zones)),
                 (group.room as usize).min(pods).next_power_of_two(),
                 self.expander.priority(group.group),

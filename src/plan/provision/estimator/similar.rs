@@ -1,6 +1,6 @@
 //! Whether two groups make the same kind of node, for `--balance-similar-node-groups`.
 
-use crate::model::{MEMORY, NodeTemplateSpec, Resources, Role, is_zone_or_region};
+use crate::model::{DevicePool, MEMORY, NodeTemplateSpec, Resources, Role, is_accelerator, is_zone_or_region};
 use crate::plan::state::{NodeTemplate, is_same_machine};
 use crate::settings::Settings;
 
@@ -28,6 +28,9 @@ pub fn are_similar((a, a_spec): Described, (b, b_spec): Described, settings: &Se
     }
     if POOL_LABELS.into_iter().any(agree_on) {
         return true;
+    }
+    if !have_same_devices(a, b) {
+        return false;
     }
     let is_compared = |label: &&String| {
         !IGNORED_LABELS.contains(&label.as_str())
@@ -57,6 +60,18 @@ pub fn are_similar((a, a_spec): Described, (b, b_spec): Described, settings: &Se
         is_same_machine(&a.node.capacity, &b.node.capacity)
     };
     has_same_size && labels.filter(is_known).all(|label| agree_on(label))
+}
+
+/// The same numbers of devices, with the same capacities where both groups have shown a node.
+fn have_same_devices(a: &NodeTemplate, b: &NodeTemplate) -> bool {
+    let are_alike = |(one, other): (&DevicePool, &DevicePool)| {
+        let mut pairs = one.devices.iter().zip(&other.devices);
+        (&one.driver, one.devices.len()) == (&other.driver, other.devices.len())
+            && pairs.all(|(x, y)| a.is_declared != b.is_declared || x.capacity == y.capacity)
+    };
+    let is_known_to_both = |pool: &&DevicePool| a.is_declared == b.is_declared || is_accelerator(&pool.driver);
+    let [a, b] = [a, b].map(|it| it.devices.iter().filter(is_known_to_both).collect::<Vec<_>>());
+    a.len() == b.len() && a.into_iter().zip(b).all(are_alike)
 }
 
 /// A node's capacity, its allocatable resources, and what its DaemonSets leave of those.

@@ -68,7 +68,7 @@ impl<'a> Daemons<'a> {
         });
         chosen
             .into_values()
-            .map(|pod| Pod { claims: Vec::new(), ..pod.clone() })
+            .map(|pod| Pod { claims: Vec::new(), generated_claims: None, ..pod.clone() })
             .chain(statics)
             .collect()
     }

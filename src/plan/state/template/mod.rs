@@ -5,6 +5,7 @@
 //! that are not ready. Among nodes, no single odd one decides.
 
 mod daemons;
+mod devices;
 mod node_template;
 mod observe;
 mod vote;
@@ -20,6 +21,7 @@ use crate::plan::NodeReadiness;
 use crate::settings::Settings;
 use daemons::Daemons;
 pub use node_template::NodeTemplate;
+pub(super) use devices::declared_devices;
 use observe::{Sample, is_transient, repeats_zone};
 
 /// A node reports this much less memory than its machine type states, at most.
@@ -130,6 +132,7 @@ fn build(
     if source == Source::Remembered {
         remembered_taints.extend(shape.taints.iter().map(|taint| taint.key.clone()));
     }
+    let devices = devices::of_new_node(&shape.devices, source, group, state);
     let mut node = Node {
         name: format!("new node of {}", group.id()),
         labels: shape.labels,
@@ -147,6 +150,7 @@ fn build(
     per_node_labels.retain(|key| !spec.labels.contains_key(key));
     per_node_labels.insert(HOSTNAME_LABEL.to_owned());
     overlay(&mut node, spec, state.settings);
+    devices::count_gpus(&mut node, &devices);
     node.labels.extend(per_node_labels.iter().map(|key| (key.clone(), node.name.clone())));
     let pods = daemons.on_new_node(&node, &evidence.current, shape.static_pods);
     let (expendable, daemon_pods) = pods
@@ -154,6 +158,8 @@ fn build(
         .partition(|pod| pod.shape.priority < state.settings.expendable_pods_priority_cutoff);
     Ok(NodeTemplate {
         node,
+        served: devices::served(&devices, state),
+        devices,
         per_node_labels,
         daemon_pods,
         expendable,
@@ -188,6 +194,7 @@ fn updated(mut shape: SeenNode, spec: &NodeTemplateSpec) -> SeenNode {
     reserved.subtract(&shape.allocatable);
     reserved.raise_to(&spec.reserved);
     shape.capacity.extended.clear();
+    shape.devices.clear();
     for (name, amount) in spec.capacity.iter() {
         shape.capacity.set(name, amount);
     }

@@ -1,14 +1,16 @@
 //! A group's new node, and how to add one to the simulated cluster.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::observe::repeats_zone;
-use crate::model::{Node, Pod, Resources, ZONE_LABEL};
-use crate::scheduling::{ClusterSnapshot, FilterFailure, Origin, Slot};
+use crate::model::{DevicePool, Node, Pod, Resources, ZONE_LABEL};
+use crate::scheduling::{ClusterSnapshot, FilterFailure, Slot};
 
 pub struct NodeTemplate {
     pub node: Node,
+    pub devices: Vec<DevicePool>,
+    /// The extended resources that classes give out of `devices`.
+    pub served: Resources,
     /// The keys of labels that get a value of their own on each new node.
     pub per_node_labels: BTreeSet<String>,
     /// DaemonSet and static pods.
@@ -37,7 +39,7 @@ impl NodeTemplate {
     pub fn add_node<'a>(&'a self, zone: Option<usize>, cluster: &mut ClusterSnapshot<'a>) -> Slot {
         let node =
             self.instantiate(cluster.node_count(), zone.map(|zone| self.zones[zone].0.as_str()));
-        let slot = cluster.add_node(Cow::Owned(node), Origin::Template);
+        let slot = cluster.add_new_node(node, &self.devices);
         for pod in &self.daemon_pods {
             cluster.place(pod, slot);
         }
@@ -93,7 +95,17 @@ impl NodeTemplate {
 
     /// What is left for workloads.
     pub fn free(&self) -> Resources {
-        let mut free = self.node.allocatable.clone();
+        let mut offered = self.node.allocatable.clone();
+        offered.raise_to(&self.served);
+        self.left_by_daemons(offered)
+    }
+
+    /// The same, without what comes from devices.
+    pub fn free_allocatable(&self) -> Resources {
+        self.left_by_daemons(self.node.allocatable.clone())
+    }
+
+    fn left_by_daemons(&self, mut free: Resources) -> Resources {
         for pod in &self.daemon_pods {
             free.subtract(&pod.shape.requests);
         }

@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::devices;
 use super::vote::most_common;
 use crate::model::{
     ARCH_LABEL, CANDIDATE_TAINT, CLOSED_TAINT, DELETION_TAINT, HOSTNAME_LABEL, Labels, Node,
-    NodeTemplateSpec, OS_LABEL, Resources, Role, SeenNode, Storage, Taint, Timestamp, ZONE_LABEL,
+    NodeTemplateSpec, OS_LABEL, Resources, Role, SeenNode, Taint, Timestamp, Workloads, ZONE_LABEL,
     is_zone_or_region,
 };
 use crate::plan::state::local_storage::{is_named_after_node, required_labels};
@@ -44,7 +45,7 @@ pub struct Sample<'v, 'a> {
     /// Newest first, cordoned ones last.
     nodes: Vec<&'v StateNode<'a>>,
     spec: &'a NodeTemplateSpec,
-    storage: &'a Storage,
+    pub workloads: &'a Workloads,
     settings: &'a Settings,
     now: Timestamp,
 }
@@ -62,7 +63,7 @@ impl<'v, 'a> Sample<'v, 'a> {
         Self {
             nodes,
             spec,
-            storage: &state.snapshot.workloads.storage,
+            workloads: &state.snapshot.workloads,
             settings: state.settings,
             now: state.now,
         }
@@ -105,6 +106,7 @@ impl<'v, 'a> Sample<'v, 'a> {
             taints: self.taints(expected),
             taints_are_shared: false,
             volume_limits: self.volume_limits(),
+            devices: devices::observe(self, expected),
             static_pods: static_pods(
                 recent[most_common(recent.iter().map(|member| static_pods(member)))?],
             ),
@@ -269,7 +271,7 @@ impl<'v, 'a> Sample<'v, 'a> {
             return false;
         }
         let ties_a_volume = || {
-            self.storage.volumes.values().flat_map(required_labels).any(|(known, _)| known == key)
+            self.workloads.storage.volumes.values().flat_map(required_labels).any(|(known, _)| known == key)
         };
         holders.len() > 2 || is_named_after_node(key) || ties_a_volume()
     }
@@ -280,7 +282,7 @@ impl<'v, 'a> Sample<'v, 'a> {
         !member.node.has_foreign_cordon() && !may_be_starting
     }
 
-    fn is_new(&self, node: &Node) -> bool {
+    pub fn is_new(&self, node: &Node) -> bool {
         self.now - node.created < EQUIPPED_WITHIN
     }
 }
