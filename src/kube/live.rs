@@ -1,5 +1,7 @@
 //! The workload cluster behind a real API server.
 
+mod devices;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
@@ -18,7 +20,8 @@ use crate::model::{
     Problem, Reason, Release, Span, StatusUpdate, Storage, TEMPLATE_HASH_LABEL, Workloads,
 };
 use crate::runtime::context::TimeoutClass;
-use crate::runtime::failure::{FailureKind, Fallible};
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
+use devices::DeviceRead;
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const CONCURRENT_READS: usize = 8;
@@ -69,14 +72,16 @@ impl SideLists<'_> {
         match items {
             Ok(items) => items.into_iter().collect(),
             Err(failure) => {
-                let gap = Problem::cluster(
-                    Reason::IncompleteView,
-                    format!("no node is removed: {failure}"),
-                );
-                self.gaps.borrow_mut().insert(plural, gap);
+                self.note_gap(plural, &failure);
                 C::from_iter([])
             }
         }
+    }
+
+    fn note_gap(&self, plural: &'static str, failure: &Failure) {
+        let gap =
+            Problem::cluster(Reason::IncompleteView, format!("no node is removed: {failure}"));
+        self.gaps.borrow_mut().insert(plural, gap);
     }
 
     async fn deployments(&self, need: Need) -> Vec<Deployment> {
@@ -221,6 +226,7 @@ impl Cluster for LiveCluster<'_> {
             storage,
             volume_limits,
             priorities,
+            devices,
         ) = join!(
             self.pods(Path::new("v1", "pods"), Freshness::Cached, |_| true),
             controllers,
@@ -231,9 +237,12 @@ impl Cluster for LiveCluster<'_> {
             side.storage(),
             side.read(STORAGE, "csinodes", wire::CsiNode::into_model),
             self.priorities(),
+            DeviceRead::start(self.api),
         );
         let pods = pods?;
         (self.on_pods)(&pods);
+        let devices = async { devices?.finish(self.api, &pods).await }.await;
+        let devices = devices.inspect_err(|failure| side.note_gap("devices", failure));
         Ok((
             Workloads {
                 has_lax_namespace_selectors: self.has_lax_namespace_selectors(&pods).await,
@@ -244,6 +253,7 @@ impl Cluster for LiveCluster<'_> {
                 budgets,
                 namespaces,
                 storage,
+                devices: devices.unwrap_or_default(),
                 capacity: CapacityObjects::default(),
                 priorities_error: priorities.as_ref().err().map(|failure| failure.message.clone()),
                 priorities: priorities.unwrap_or_default(),

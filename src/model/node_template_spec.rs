@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Resources, SeenNode, Taint, is_default};
+use super::{DeviceSpec, Labels, Resources, SeenNode, Taint, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,6 +30,8 @@ pub struct NodeTemplateSpec {
     pub zones: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub volume_limits: BTreeMap<String, u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<DeviceSpec>,
     /// What to set so that the group can scale up from zero, when the capacity is unknown.
     #[serde(skip_serializing_if = "is_default")]
     pub remedy: String,

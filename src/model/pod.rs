@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Gang, HOSTNAME_LABEL, Labels, NodeAffinity, Release, Resources, Selector, Span, Timestamp,
-    Toleration, is_default,
+    Gang, GeneratedClaims, HOSTNAME_LABEL, Labels, NodeAffinity, PodClaim, Release, Resources,
+    Selector, Span, Timestamp, Toleration, is_default,
 };
 
 /// How long a kubelet may take to report a pod as stopped once its grace period is over.
@@ -28,6 +28,8 @@ pub struct Pod {
     /// The PersistentVolumeClaims it mounts.
     #[serde(skip_serializing_if = "is_default")]
     pub claims: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub generated_claims: Option<Box<GeneratedClaims>>,
     pub shape: Arc<PodShape>,
 }
 
@@ -129,6 +131,8 @@ pub struct PodShape {
     pub owner: Option<Owner>,
     /// Effective requests, by the scheduler's formula.
     pub requests: Resources,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resource_claims: Vec<PodClaim>,
     #[serde(skip_serializing_if = "is_default")]
     pub priority: i32,
     #[serde(skip_serializing_if = "is_default")]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CapacityObjects, Controller, Deployment, Labels, Node, NodeGroup, PassRecord, Pdb, Pod,
-    Problem, ProviderData, Span, Storage, Timestamp, is_default,
+    CapacityObjects, Controller, Deployment, DeviceObjects, Labels, Node, NodeGroup, PassRecord,
+    Pdb, Pod, Problem, ProviderData, Span, Storage, Timestamp, is_default,
 };
 
 /// Where [`Workloads::priorities`] comes from.
@@ -68,6 +68,9 @@ pub struct Workloads {
     #[serde(skip_serializing_if = "is_default")]
     pub has_lax_namespace_selectors: bool,
     pub storage: Storage,
+    /// Absent where they cannot be read, or no device can be claimed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Option<DeviceObjects>,
     #[serde(skip_serializing_if = "is_default")]
     pub capacity: CapacityObjects,
     /// The text of the priority expander's ConfigMap.

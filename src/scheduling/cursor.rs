@@ -3,10 +3,7 @@
 
 use super::devices::ClaimTrait;
 use super::pod_traits::are_alike_but_for_devices;
-use super::{
-    ClusterSnapshot, FirstFitIndex, Kind, PreFilterState, Slot,
-    depends_on_other_pods,
-};
+use super::{ClusterSnapshot, FirstFitIndex, Kind, PreFilterState, Slot, depends_on_other_pods};
 use crate::model::Pod;
 
 #[derive(Default)]

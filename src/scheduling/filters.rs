@@ -40,7 +40,8 @@ impl<'a> ClusterSnapshot<'a> {
     /// a higher number.
     pub fn room_for(&self, pod: &Pod, slot: Slot) -> f64 {
         let info = &self.nodes[slot];
-        let by_extended = self.plain_extended(pod, slot)
+        let by_extended = self
+            .plain_extended(pod, slot)
             .map(|(name, size)| room::free(&info.node, &info.pods, name) as f64 / size as f64);
         by_extended.fold(self.free[slot].times(&Room::needed_by(pod)), f64::min).max(0.0)
     }
@@ -57,12 +58,22 @@ impl<'a> ClusterSnapshot<'a> {
         }
     }
 
+    /// The same for a pod without volumes or devices, which need not live as long as the cluster.
+    pub fn count_fitting_plain(&self, pod: &Pod, slot: Slot) -> u32 {
+        self.steps.take(2);
+        let fits = self.topology.knows(&pod.shape)
+            && self.plain_extended(pod, slot).count() == pod.shape.requests.extended.len()
+            && self.check_node(pod, &Room::needed_by(pod), slot).is_ok()
+            && self.topology.check(&self.topology.neighbours(&pod.shape), slot).is_ok();
+        if fits { self.room_for(pod, slot) as u32 } else { 0 }
+    }
+
     /// The same answer as [`Self::check`], found faster where the answer is no.
     pub fn fits(&self, state: &PreFilterState<'a>, slot: Slot) -> bool {
         self.steps.take(1);
         self.free[slot].covers(&state.demand)
             && self.check_neighbours(state, slot).is_ok()
-            && self.check_node(state, slot).is_ok()
+            && self.check_node(state.pod, &state.demand, slot).is_ok()
             && self.check_volumes(state, slot).is_ok()
             && self.check_devices(state, slot).is_ok()
     }
@@ -71,7 +82,7 @@ impl<'a> ClusterSnapshot<'a> {
         self.steps.take(1);
         // A claim that no node could serve is the first thing to mend.
         state.devices.as_ref().map_err(FilterFailure::clone)?;
-        self.check_node(state, slot)?;
+        self.check_node(state.pod, &state.demand, slot)?;
         self.check_neighbours(state, slot)?;
         self.check_volumes(state, slot)?;
         self.check_devices(state, slot)
@@ -91,14 +102,22 @@ impl<'a> ClusterSnapshot<'a> {
         self.topology.check(&state.neighbours, slot)
     }
 
-    fn check_node(&self, state: &PreFilterState<'a>, slot: Slot) -> Result<(), FilterFailure<'a>> {
-        let (info, shape) = (&self.nodes[slot], &*state.pod.shape);
+    fn check_node<'p>(
+        &self,
+        pod: &'p Pod,
+        demand: &Room,
+        slot: Slot,
+    ) -> Result<(), FilterFailure<'p>>
+    where
+        'a: 'p,
+    {
+        let (info, shape) = (&self.nodes[slot], &*pod.shape);
         if let Some(rule) = &shape.rules.unmodelled {
             return Err(FilterFailure::NotSimulated(rule));
         }
         admits(&info.node, &shape.rules)?;
-        self.room_open_to(state.pod, slot).check(&state.demand)?;
-        self.check_extended(state.pod, slot)?;
+        self.room_open_to(pod, slot).check(demand)?;
+        self.check_extended(pod, slot)?;
         node_rules::check_ports(&info.pods, &shape.rules)?;
         node_rules::check_disks(&info.pods, &shape.rules)
     }
@@ -138,7 +157,9 @@ impl<'a> ClusterSnapshot<'a> {
         // A pending pod has been through the scheduler, which would have said so.
         if pod.node().is_some() {
             let would_try = |slot| admits(self.node(slot), &pod.shape.rules).is_ok();
-            devices.check_selectors(&needs, would_try, &self.steps).map_err(FilterFailure::Devices)?;
+            devices
+                .check_selectors(&needs, would_try, &self.steps)
+                .map_err(FilterFailure::Devices)?;
         }
         Ok(needs)
     }
@@ -162,15 +183,19 @@ impl<'a> ClusterSnapshot<'a> {
     ) -> Result<(), FilterFailure<'a>> {
         let needs = state.devices.as_ref().map_err(FilterFailure::clone)?;
         match &self.devices {
-            Some(devices) if !needs.is_empty() => {
-                devices.check(needs, self.node(slot), slot, &self.steps).map_err(FilterFailure::Devices)
-            }
+            Some(devices) if !needs.is_empty() => devices
+                .check(needs, self.node(slot), slot, &self.steps)
+                .map_err(FilterFailure::Devices),
             _ => Ok(()),
         }
     }
 
     /// Few pods ask for extended resources, so their use is summed on demand.
-    pub(super) fn check_extended(&self, pod: &'a Pod, slot: Slot) -> Result<(), FilterFailure<'a>> {
+    pub(super) fn check_extended<'p>(
+        &self,
+        pod: &'p Pod,
+        slot: Slot,
+    ) -> Result<(), FilterFailure<'p>> {
         let info = &self.nodes[slot];
         for (resource, requested) in self.plain_extended(pod, slot) {
             let free = room::free(&info.node, &info.pods, resource);

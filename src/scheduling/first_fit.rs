@@ -68,7 +68,10 @@ impl FirstFitIndex {
         if found.is_some() || near == end {
             return found;
         }
-        if state.volumes.is_err() || state.devices.is_err() || cluster.topology.lacks_partner(&state.neighbours) {
+        if state.volumes.is_err()
+            || state.devices.is_err()
+            || cluster.topology.lacks_partner(&state.neighbours)
+        {
             return None;
         }
         if let Some(pinned) = self.by_name.candidates(&state.pod.shape.rules, &self.slots, cluster)

@@ -1,9 +1,7 @@
 //! Resource arithmetic on one node.
 
 use super::FilterFailure;
-use crate::model::{
-    CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, Resources, quantity,
-};
+use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, Node, PODS, Pod, Resources, quantity};
 
 const NAMES: [&str; 4] = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS];
 

@@ -83,7 +83,8 @@ impl Subsets {
             let Some(audience) = audiences.next() else {
                 break all.first_fit(cluster, state, among, None);
             };
-            let key = (audience, pod.shape.requests.extended.clone(), cluster.private_claims(state));
+            let key =
+                (audience, pod.shape.requests.extended.clone(), cluster.private_claims(state));
             if let Some(subset) = self.searches.get_mut(&key).and_then(|it| it.subset.as_mut()) {
                 self.nodes_in_all += subset.add_new_nodes(pod, slots, all, cluster);
                 subset.follow(&self.changes, all);
@@ -170,7 +171,12 @@ impl Subset {
 
 impl<'a> ClusterSnapshot<'a> {
     /// If not, the node refuses the whole audience until some pod is taken off it.
-    pub(super) fn is_open_to(&self, audience: Audience, state: &PreFilterState<'a>, slot: Slot) -> bool {
+    pub(super) fn is_open_to(
+        &self,
+        audience: Audience,
+        state: &PreFilterState<'a>,
+        slot: Slot,
+    ) -> bool {
         let (info, shape) = (&self.nodes[slot], &*state.pod.shape);
         let is_repelled = match audience {
             Audience::NodeRules(_) => false,

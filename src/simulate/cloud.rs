@@ -123,6 +123,7 @@ impl<'a> CloudGroup<'a> {
                 labels: self.labels(),
                 taints: Some(spec.taints.clone()),
                 zones: spec.zones.clone(),
+                devices: spec.devices.clone(),
                 ..NodeTemplateSpec::default()
             },
             options: spec.options.clone(),

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod cloud;
+mod devices;
 mod job;
 mod pods;
 mod scenario;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::capacity::Wish;
+use super::devices;
 use super::scenario::{WorkloadKind, WorkloadSpec};
 use super::world::World;
 use crate::model::{
@@ -16,7 +17,7 @@ use crate::runtime::failure::{Failure, FailureKind, Fallible};
 use crate::scheduling;
 
 const APP_LABEL: &str = "app";
-const NAMESPACE: &str = "default";
+pub(super) const NAMESPACE: &str = "default";
 
 pub(super) struct Workload<'a> {
     spec: &'a WorkloadSpec,
@@ -70,6 +71,7 @@ impl<'a> Workload<'a> {
             role,
             owner: Some(Owner { kind: kind.into(), name: spec.name.clone() }),
             requests: spec.requests.clone(),
+            resource_claims: devices::claims_of(spec),
             priority: spec.priority,
             rules: Arc::new(rules),
             eviction: EvictionTraits {
@@ -108,6 +110,7 @@ impl<'a> Workload<'a> {
 
 impl World<'_> {
     pub fn declare_workloads(&mut self) {
+        self.objects.devices = devices::declare(self.scenario);
         for workload in &self.workloads {
             let shape = workload.shape.clone();
             self.objects.controllers.extend(shape.owner.clone().map(|owner| Controller {
@@ -150,6 +153,7 @@ impl World<'_> {
         for w in 0..self.workloads.len() {
             self.run_controller(w);
         }
+        self.run_drivers();
         self.schedule();
         self.start_pods();
         self.count_budgets();

@@ -7,9 +7,12 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de};
 
 use super::TICK_SECONDS;
+use super::devices::RequestSpec;
 use crate::input;
 use crate::kube::wire::Quantity;
-use crate::model::{CPU, GroupOptions, Labels, MEMORY, Resources, Span, Taint, Timestamp};
+use crate::model::{
+    Amount, CPU, DeviceSpec, GroupOptions, Labels, MEMORY, Resources, Span, Taint, Timestamp,
+};
 use crate::settings::{Document, Layers, Settings, Source, check_resource_name, suggestion};
 
 const VERSION: u32 = 1;
@@ -63,6 +66,11 @@ pub struct GroupSpec {
     pub taints: Vec<Taint>,
     #[serde(default)]
     pub zones: Vec<String>,
+    #[serde(default)]
+    pub devices: Vec<DeviceSpec>,
+    /// From a ready node to its published devices.
+    #[serde(default)]
+    pub driver_time: Span,
     /// For `--expander=priority`.
     pub priority: Option<i64>,
     #[serde(default = "usual_boot_time")]
@@ -94,6 +102,8 @@ pub struct WorkloadSpec {
     pub daemon_set: bool,
     #[serde(default, deserialize_with = "resources")]
     pub requests: Resources,
+    #[serde(default)]
+    pub devices: Vec<RequestSpec>,
     #[serde(default)]
     pub node_selector: Labels,
     /// Taint keys.
@@ -255,6 +265,7 @@ impl Scenario {
                 "workload {name}: more than {MOST_REPLICAS} replicas cannot be simulated",
             );
         }
+        self.check_devices()?;
         for (fault, number) in self.faults.iter().zip(1..) {
             let groups = || self.groups.iter().map(|group| group.name.as_str());
             match &fault.group {
@@ -271,6 +282,26 @@ impl Scenario {
                 fault.until.is_none_or(|until| until > fault.from),
                 "fault {number}: until must be after from"
             );
+        }
+        Ok(())
+    }
+
+    fn check_devices(&self) -> anyhow::Result<()> {
+        let drivers = || self.groups.iter().flat_map(|it| &it.devices).map(DeviceSpec::driver);
+        for WorkloadSpec { name, devices, .. } in &self.workloads {
+            ensure!(devices.len() <= 32, "workload {name}: devices has more than 32 entries");
+            for RequestSpec { driver, count, capacity, .. } in devices {
+                ensure!(
+                    drivers().any(|known| known == driver),
+                    "workload {name}: no group has devices of the driver {driver:?}{}",
+                    suggestion(driver, drivers()),
+                );
+                ensure!((1..=32).contains(count), "workload {name}: count must be from 1 to 32");
+                ensure!(
+                    capacity.values().all(|amount| *amount >= Amount::ZERO),
+                    "workload {name}: a capacity is negative"
+                );
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
+use super::devices;
 use super::world::World;
 use crate::model::{CANDIDATE_TAINT, CPU, MEMORY, NodeCondition, Placement};
 use crate::scheduling::{ClusterSnapshot, Origin};
@@ -49,7 +50,7 @@ impl World<'_> {
                     (node.has_taint(CANDIDATE_TAINT), permille(CPU) + permille(MEMORY))
                 });
                 best.inspect(|slot| cluster.place(&pods[p], *slot))
-                    .inspect(|slot| bindings.push((p, names[*slot].clone())))
+                    .inspect(|slot| bindings.push((p, *slot)))
                     .is_none()
             });
             if queue.len() == before {
@@ -62,8 +63,18 @@ impl World<'_> {
         bindings.retain(|(p, _)| {
             pods[*p].shape.gang.as_ref().is_none_or(|gang| !short_gangs.contains(&gang))
         });
-        for (p, node) in bindings {
-            self.objects.pods[p].placement = Placement::Bound(node);
+        let with_devices = |(p, slot): (usize, usize)| {
+            let claim = cluster.simulated_claims(&pods[p], slot).pop();
+            (p, names[slot].clone(), claim.map(|(_, allocation)| allocation))
+        };
+        let bindings: Vec<_> = bindings.into_iter().map(with_devices).collect();
+        drop(cluster);
+        for (p, node, allocation) in bindings {
+            let pod = &mut self.objects.pods[p];
+            pod.placement = Placement::Bound(node);
+            if let Some((allocation, objects)) = allocation.zip(self.objects.devices.as_mut()) {
+                devices::record(pod, allocation, objects);
+            }
         }
     }
 }

@@ -18,11 +18,15 @@ mod pod;
 mod pod_batch;
 mod pod_requests;
 mod pod_rules;
+mod resource_claim;
+mod resource_slice;
 mod storage;
 mod workload;
 
 pub use meta::*;
 pub use node::*;
 pub use pod::*;
+pub use resource_claim::*;
+pub use resource_slice::*;
 pub use storage::*;
 pub use workload::*;

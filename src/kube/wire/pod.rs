@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::pod_batch::{SchedulingGroup, WorkloadRef, consumed_request, gang};
 use super::pod_requests::{Container, ContainerStatus, Requirements, effective_requests};
 use super::pod_rules::{Affinity, SpreadConstraint, Toleration, rules};
+use super::resource_claim::{ExtendedClaimStatus, PodClaim, PodClaimStatus, generated_claims};
 use super::storage::{AzureDisk, DiskSource, GceDisk};
 use super::{Metadata, Quantities, Time, non_empty, or_default};
 use crate::model::{
@@ -47,7 +48,7 @@ messages! {
         preemption_policy: String = [string, tag = "31"],
         pub overhead: Quantities = [btree_map = "string, message", tag = "32"],
         pub topology_spread_constraints: Vec<SpreadConstraint> = [message, repeated, tag = "33"],
-        pub resource_claims: Vec<Present> = [message, repeated, tag = "39"],
+        resource_claims: Vec<PodClaim> = [message, repeated, tag = "39"],
         pub resources: Option<Requirements> = [message, optional, tag = "40"],
         pub workload_ref: Option<WorkloadRef> = [message, optional, tag = "42"],
         pub scheduling_group: Option<SchedulingGroup> = [message, optional, tag = "43"],
@@ -60,6 +61,8 @@ messages! {
         pub container_statuses: Vec<ContainerStatus> = [message, repeated, tag = "8"],
         pub init_container_statuses: Vec<ContainerStatus> = [message, repeated, tag = "10"],
         nominated_node_name: String = [string, tag = "11"],
+        resource_claim_statuses: Vec<PodClaimStatus> = [message, repeated, tag = "15"],
+        extended_resource_claim_status: Option<ExtendedClaimStatus> = [message, optional, tag = "18"],
         pub allocated_resources: Quantities = [btree_map = "string, message", tag = "19"],
         pub resources: Option<Requirements> = [message, optional, tag = "20"],
     }
@@ -153,6 +156,10 @@ impl Pod {
             health,
             deletion_timestamp: self.metadata.deletion_timestamp.map(Time::into_model),
             claims: self.claims(),
+            generated_claims: generated_claims(
+                std::mem::take(&mut self.status.resource_claim_statuses),
+                self.status.extended_resource_claim_status.take(),
+            ),
             placement: self.take_placement(),
             name: std::mem::take(&mut self.metadata.name),
             uid: std::mem::take(&mut self.metadata.uid),
@@ -217,6 +224,7 @@ impl Pod {
         let scheduler = non_empty(std::mem::take(&mut spec.scheduler_name))
             .filter(|name| name != DEFAULT_SCHEDULER);
         let (gang, consumes) = (gang(&metadata, &spec).map(Box::new), consumed_request(&metadata));
+        let claims = std::mem::take(&mut spec.resource_claims);
         let mut rules = rules(spec, &metadata);
         if role == Role::Daemon {
             // It pins each pod to its node by name, which would give every one a shape of its own.
@@ -234,6 +242,7 @@ impl Pod {
             labels: metadata.labels,
             role,
             requests,
+            resource_claims: claims.into_iter().map(PodClaim::into_model).collect(),
             priority,
             never_preempts,
             scheduler,

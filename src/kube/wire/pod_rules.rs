@@ -104,9 +104,7 @@ fn exclusive_disk(source: &VolumeSource) -> Option<ExclusiveDisk> {
 fn unmodelled(spec: &Spec) -> Option<&'static str> {
     let is_known =
         |toleration: &Toleration| ["", "Equal", "Exists"].contains(&toleration.operator.as_str());
-    if !spec.resource_claims.is_empty() {
-        Some("a dynamic resource claim")
-    } else if spec
+    if spec
         .volumes
         .iter()
         .any(|volume| volume.source.iscsi.is_some() || volume.source.rbd.is_some())
@@ -142,7 +140,7 @@ fn host_ports(spec: &Spec) -> Vec<HostPort> {
 }
 
 impl Toleration {
-    fn into_model(self) -> Option<model::Toleration> {
+    pub fn into_model(self) -> Option<model::Toleration> {
         let effect = if self.effect.is_empty() { None } else { Some(self.effect.parse().ok()?) };
         Some(model::Toleration {
             key: non_empty(self.key),

@@ -202,12 +202,19 @@ impl Spec {
                 return Err(format!("has more than {MOST_IN_A_LIST} requests or constraints"));
             }
             Ok(ClaimSpec {
-                requests: requests.into_iter().map(Request::into_model).collect::<Result<_, _>>()?,
-                constraints: constraints.into_iter().map(Constraint::into_model).collect::<Result<_, _>>()?,
+                requests: requests
+                    .into_iter()
+                    .map(Request::into_model)
+                    .collect::<Result<_, _>>()?,
+                constraints: constraints
+                    .into_iter()
+                    .map(Constraint::into_model)
+                    .collect::<Result<_, _>>()?,
                 fault: None,
             })
         };
-        read(self.devices).unwrap_or_else(|fault| ClaimSpec { fault: Some(fault), ..ClaimSpec::default() })
+        read(self.devices)
+            .unwrap_or_else(|fault| ClaimSpec { fault: Some(fault), ..ClaimSpec::default() })
     }
 }
 
@@ -218,7 +225,11 @@ impl Request {
             None if self.first_available.len() > MOST_ALTERNATIVES => {
                 return Err(format!("has more than {MOST_ALTERNATIVES} alternatives in a request"));
             }
-            None => self.first_available.into_iter().map(SubRequest::into_model).collect::<Result<_, _>>()?,
+            None => self
+                .first_available
+                .into_iter()
+                .map(SubRequest::into_model)
+                .collect::<Result<_, _>>()?,
         };
         Ok(DeviceRequest { name: self.name, alternatives })
     }
@@ -254,9 +265,25 @@ impl Exactly {
 
 impl SubRequest {
     fn into_model(self) -> Result<ExactRequest, String> {
-        let Self { name, device_class_name, selectors, allocation_mode, count, tolerations, capacity } = self;
+        let Self {
+            name,
+            device_class_name,
+            selectors,
+            allocation_mode,
+            count,
+            tolerations,
+            capacity,
+        } = self;
         let admin_access = false;
-        let exactly = Exactly { device_class_name, selectors, allocation_mode, count, admin_access, tolerations, capacity };
+        let exactly = Exactly {
+            device_class_name,
+            selectors,
+            allocation_mode,
+            count,
+            admin_access,
+            tolerations,
+            capacity,
+        };
         Ok(ExactRequest { name, ..exactly.into_model()? })
     }
 }

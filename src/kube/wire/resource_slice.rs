@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Metadata, NodeSelector, Quantity, non_empty, or_default};
 use crate::model::{
-    self, Amount, Counters, DeviceAttribute, DeviceCapacity, DeviceObjects, DevicePool, DriverTaint,
-    Effect, NodeAffinity, PoolFault, RequestPolicy, only_node,
+    self, Amount, Counters, DeviceAttribute, DeviceCapacity, DeviceObjects, DevicePool,
+    DriverTaint, Effect, NodeAffinity, PoolFault, RequestPolicy, only_node,
 };
 
 messages! {
@@ -121,7 +121,8 @@ pub fn pools(mut slices: Vec<ResourceSlice>, rules: Vec<DeviceTaintRule>) -> Dev
         slices.retain(|slice| Some(slice.pool.generation) == newest);
         let node = sole_node(&slices);
         let mut pool = DevicePool { driver, name, ..DevicePool::default() };
-        let is_complete = slices.iter().all(|it| it.pool.resource_slice_count == slices.len() as i64);
+        let is_complete =
+            slices.iter().all(|it| it.pool.resource_slice_count == slices.len() as i64);
         let invalid = fill(&mut pool, slices, node.is_some()).err().map(PoolFault::Invalid);
         pool.fault = if is_complete { invalid } else { Some(PoolFault::Incomplete) };
         for (selector, taint) in &rules {
@@ -133,7 +134,8 @@ pub fn pools(mut slices: Vec<ResourceSlice>, rules: Vec<DeviceTaintRule>) -> Dev
         }
     }
     let general = rules.into_iter().filter(|(it, _)| it.pool.is_none() && it.device.is_none());
-    objects.taint_rules = general.map(|(it, taint)| DriverTaint { driver: it.driver, taint }).collect();
+    objects.taint_rules =
+        general.map(|(it, taint)| DriverTaint { driver: it.driver, taint }).collect();
     objects
 }
 
@@ -210,7 +212,8 @@ fn check(pool: &DevicePool) -> Result<(), String> {
 
 impl RuleSelector {
     fn apply(&self, taint: &model::Taint, pool: &mut DevicePool) {
-        let allows = |wanted: &Option<String>, name: &String| wanted.as_ref().is_none_or(|it| it == name);
+        let allows =
+            |wanted: &Option<String>, name: &String| wanted.as_ref().is_none_or(|it| it == name);
         if allows(&self.driver, &pool.driver) && allows(&self.pool, &pool.name) {
             for device in pool.devices.iter_mut().filter(|it| allows(&self.device, &it.name)) {
                 device.taints.push(taint.clone());
@@ -225,7 +228,11 @@ impl Device {
         let capacity = self.capacity.into_iter().map(|(name, it)| Ok((name, it.into_model()?)));
         let counters = self.consumes_counters.into_iter().map(CounterSet::into_model);
         Ok(model::Device {
-            attributes: self.attributes.into_iter().map(|(name, it)| (name, it.into_model())).collect(),
+            attributes: self
+                .attributes
+                .into_iter()
+                .map(|(name, it)| (name, it.into_model()))
+                .collect(),
             capacity: capacity.collect::<Result<_, _>>().map_err(unreadable)?,
             consumes_counters: counters.collect::<Result<Counters, _>>().map_err(unreadable)?,
             taints: self.taints.into_iter().filter_map(Taint::into_model).collect(),
@@ -270,7 +277,8 @@ impl Policy {
 
 impl CounterSet {
     fn into_model(self) -> Result<(String, model::Amounts), String> {
-        let counters = self.counters.into_iter().map(|(name, it)| Ok((name, it.value.text.parse()?)));
+        let counters =
+            self.counters.into_iter().map(|(name, it)| Ok((name, it.value.text.parse()?)));
         Ok((self.name, counters.collect::<Result<_, String>>()?))
     }
 }

@@ -62,6 +62,8 @@ pub enum SurgeObstacle {
     NoSurge,
     /// A PersistentVolumeClaim or a disk that only one node or pod can mount.
     Volume(String),
+    /// A ResourceClaim whose devices stay where they are while this pod runs.
+    ResourceClaim(String),
     Rollout,
     DeploymentNotRead,
     NoTemplateHash,
@@ -163,6 +165,7 @@ impl SurgeObstacle {
             Self::Recreate => "the Deployment's strategy is Recreate".into(),
             Self::NoSurge => "the Deployment's maxSurge is 0".into(),
             Self::Volume(name) => format!("its volume {name} is ReadWriteOnce"),
+            Self::ResourceClaim(name) => format!("its ResourceClaim {name} is tied to its node"),
             Self::Rollout => "the Deployment is being rolled out".into(),
             Self::DeploymentNotRead => "the Deployment was not read".into(),
             Self::NoTemplateHash => "the pod has no pod-template-hash label".into(),

@@ -159,6 +159,7 @@ pub struct Utilization {
 pub enum StartupGap {
     Resource(String),
     Gpu { model: String },
+    Devices { driver: String },
     Cordoned,
     Taint(String),
 }
@@ -301,6 +302,7 @@ impl fmt::Display for StartupGap {
             Self::Gpu { model } => {
                 write!(f, "is labelled with the GPU {model} but offers no GPU resource yet")
             }
+            Self::Devices { driver } => write!(f, "has no usable ResourceSlices of {driver} yet"),
             Self::Cordoned => f.write_str("is cordoned, as a driver installer would leave it"),
             Self::Taint(key) => write!(f, "still has the startup taint {key}"),
         }

@@ -155,7 +155,8 @@ impl DevicePool {
 impl Device {
     /// `name` has its domain.
     pub fn attribute(&self, driver: &str, name: &str) -> Option<&DeviceAttribute> {
-        let in_drivers_domain = || self.attributes.get(name.strip_prefix(driver)?.strip_prefix('/')?);
+        let in_drivers_domain =
+            || self.attributes.get(name.strip_prefix(driver)?.strip_prefix('/')?);
         self.attributes.get(name).or_else(in_drivers_domain)
     }
 

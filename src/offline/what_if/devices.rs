@@ -21,7 +21,9 @@ impl AddedDevices {
         let metadata = json!({ "namespace": namespace, "name": object.name });
         let value = json!({ "metadata": metadata, "spec": value["spec"] });
         match object.kind.as_str() {
-            "DeviceClass" => self.0.classes.extend([decode::<wire::DeviceClass>(&value)?.into_model()]),
+            "DeviceClass" => {
+                self.0.classes.extend([decode::<wire::DeviceClass>(&value)?.into_model()])
+            }
             "ResourceClaim" => {
                 let (namespace, name, claim) = decode::<wire::ResourceClaim>(&value)?.into_model();
                 self.0.claims.entry(namespace).or_default().insert(name, claim);

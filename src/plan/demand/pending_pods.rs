@@ -9,7 +9,6 @@ use crate::model::{IgnoredPod, Owner, Placement, Pod, Role, Span, Timestamp};
 use crate::plan::drainability::is_expendable;
 use crate::plan::state::ClusterState;
 use crate::scheduling::{ClusterSnapshot, Constraints, Room};
-use crate::settings::Settings;
 
 /// Pods of one workload, size and priority, with the same constraints.
 #[derive(Clone)]
@@ -53,7 +52,7 @@ pub(super) fn collect<'a>(
 ) -> (Vec<&'a Pod>, BTreeMap<IgnoredPod, Vec<&'a Pod>>) {
     let (mut wanted, mut ignored) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for pod in state.snapshot.workloads.pods.iter().filter(|pod| is_pending(pod, state)) {
-        match why_ignored(pod, state.settings) {
+        match why_ignored(pod, state) {
             Some(cause) => ignored.entry(cause).or_default().push(pod),
             None => wanted.push(pod),
         }
@@ -128,7 +127,8 @@ fn is_pending(pod: &Pod, state: &ClusterState) -> bool {
         && !state.is_own_pod(pod)
 }
 
-fn why_ignored(pod: &Pod, settings: &Settings) -> Option<IgnoredPod> {
+fn why_ignored(pod: &Pod, state: &ClusterState) -> Option<IgnoredPod> {
+    let settings = state.settings;
     let (shape, allowed) = (&pod.shape, &settings.allowed_scheduler_names.0);
     if is_expendable(pod, settings) {
         return Some(IgnoredPod::Expendable {
@@ -139,5 +139,7 @@ fn why_ignored(pod: &Pod, settings: &Settings) -> Option<IgnoredPod> {
     if !allowed.is_empty() && !allowed.iter().any(|name| name == shape.scheduler_name()) {
         return Some(IgnoredPod::OtherScheduler(shape.scheduler_name().to_owned()));
     }
-    Some(IgnoredPod::NotSimulated { rule: shape.rules.unmodelled.clone()? })
+    Some(IgnoredPod::NotSimulated {
+        rule: state.snapshot.workloads.unmodelled_rule(pod)?.to_owned(),
+    })
 }

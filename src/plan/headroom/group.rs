@@ -230,13 +230,15 @@ impl<'a> GroupHeadroom<'a> {
     /// Nodes of one group differ by a few MiB, which must not make an empty one count as less than
     /// a node.
     fn count_on(&self, slot: Slot, cluster: &ClusterSnapshot) -> u32 {
-        let count = cluster.count_fitting(&self.virtual_pod, slot).min(MOST_PODS_PER_NODE);
+        let count = cluster.count_fitting_plain(&self.virtual_pod, slot).min(MOST_PODS_PER_NODE);
         let is_empty = cluster.pods(slot).iter().all(|pod| pod.shape.role != Role::Workload);
         match cluster.accelerator_usage(slot).share() {
             _ if matches!(self.setting, Headroom::Pods { .. }) => count,
             _ if is_empty => count.max(self.per_node),
             // The virtual pod has no claims, and a node whose GPUs are taken is no spare room.
-            Some(used) => count.min((f64::from(self.per_node) * (1.0 - used) + ROUNDING_ERROR) as u32),
+            Some(used) => {
+                count.min((f64::from(self.per_node) * (1.0 - used) + ROUNDING_ERROR) as u32)
+            }
             None => count,
         }
     }

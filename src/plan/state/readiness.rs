@@ -3,8 +3,8 @@
 use super::template::declared_devices;
 use super::{ByNode, ClusterState, GroupStatus, StateNode};
 use crate::model::{
-    DevicePool, InstancePhase, Node, NodeCondition, NodeTemplateSpec, Pod, Resources, Role, Span, StartupGap,
-    Timestamp, PoolFault, Problem, Reason, Workloads, is_accelerator,
+    DevicePool, InstancePhase, Node, NodeCondition, NodeTemplateSpec, Pod, PoolFault, Problem,
+    Reason, Resources, Role, Span, StartupGap, Timestamp, Workloads, is_accelerator,
 };
 use crate::plan::NodeReadiness;
 use crate::settings::Settings;

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{ClusterState, StateNode};
-use crate::model::{AllocatedDevice, Amount, CPU, Device, DeviceUsage, MEMORY, NodeGroup, Pod, Role, Utilization, Workloads, is_accelerator};
+use crate::model::{
+    AllocatedDevice, Amount, CPU, Device, DeviceUsage, MEMORY, NodeGroup, Pod, Role, Utilization,
+    Workloads, is_accelerator,
+};
 use crate::plan::drainability::is_expendable;
 use crate::settings::GroupSettings;
 

@@ -8,8 +8,8 @@ use super::read::concurrently;
 use super::{ClusterApi, digest};
 use crate::kube::wire;
 use crate::model::{
-    ARCH_LABEL, CPU, DeviceSpec, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec, OS_LABEL, PODS,
-    Problem, Reason, Resources, Taint, ZONE_LABEL, quantity,
+    ARCH_LABEL, CPU, DeviceSpec, EPHEMERAL_STORAGE, Effect, Labels, MEMORY, NodeTemplateSpec,
+    OS_LABEL, PODS, Problem, Reason, Resources, Taint, ZONE_LABEL, quantity,
 };
 
 pub(super) const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";

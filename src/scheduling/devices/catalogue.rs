@@ -96,7 +96,8 @@ impl<'a> Catalogue<'a> {
         }
         let mut requests = Vec::new();
         for request in &spec.requests {
-            let prepare = |it: &'a ExactRequest| self.alternative(&request.name, &it.class, it, steps);
+            let prepare =
+                |it: &'a ExactRequest| self.alternative(&request.name, &it.class, it, steps);
             requests.push(request.alternatives.iter().map(prepare).collect::<Result<_, _>>()?);
         }
         Spec::new(requests, &spec.constraints)
@@ -121,7 +122,11 @@ impl<'a> Catalogue<'a> {
         })
     }
 
-    fn selector(&self, text: &'a str, steps: &Steps) -> Result<Rc<DeviceSelector<'a>>, SelectorError> {
+    fn selector(
+        &self,
+        text: &'a str,
+        steps: &Steps,
+    ) -> Result<Rc<DeviceSelector<'a>>, SelectorError> {
         if let Some(known) = self.selectors.borrow().get(text) {
             return Ok(known.clone());
         }
@@ -133,7 +138,10 @@ impl<'a> Catalogue<'a> {
 }
 
 impl<'a> Spec<'a> {
-    fn new(requests: Vec<Vec<Alternative<'a>>>, constraints: &'a [DeviceConstraint]) -> Prepared<'a> {
+    fn new(
+        requests: Vec<Vec<Alternative<'a>>>,
+        constraints: &'a [DeviceConstraint],
+    ) -> Prepared<'a> {
         if requests.iter().any(Vec::is_empty) {
             return Err(Fault::Malformed("has a request with neither exactly nor firstAvailable"));
         }

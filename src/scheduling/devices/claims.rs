@@ -51,8 +51,9 @@ impl<'a> Claims<'a> {
     /// Takes the allocated claims' devices from the inventory, whether or not a pod uses them.
     pub fn new(objects: &'a DeviceObjects, pods: &'a [Pod], inventory: &mut Inventory<'a>) -> Self {
         let pools = inventory.pools.iter().map(|entry| entry.pool).enumerate();
-        let pools: FxHashMap<(&str, &str), usize> =
-            pools.map(|(position, it)| ((it.driver.as_str(), it.name.as_str()), position)).collect();
+        let pools: FxHashMap<(&str, &str), usize> = pools
+            .map(|(position, it)| ((it.driver.as_str(), it.name.as_str()), position))
+            .collect();
         let count = objects.claims.values().map(|claims| claims.len()).sum();
         let mut index = Index {
             ids: FxHashMap::with_capacity_and_hasher(count, <_>::default()),
@@ -68,7 +69,11 @@ impl<'a> Claims<'a> {
                     });
                     let grants: Vec<Grant> = grants.collect();
                     inventory.count(&grants, 1);
-                    Rc::new(Allocation { grants, slot: None, nodes: allocation.nodes.iter().collect() })
+                    Rc::new(Allocation {
+                        grants,
+                        slot: None,
+                        nodes: allocation.nodes.iter().collect(),
+                    })
                 });
                 index.ids.insert((namespace, name), states.len());
                 index.objects.push(claim);

@@ -22,11 +22,15 @@ pub(super) enum Fault<'a> {
     TooManyDevices,
     TooManyUsers,
     Selector(SelectorError),
+    AllBreakConstraint,
     TooManyClaims,
     SearchTooLong,
     AllocatedElsewhere,
     /// The request's first alternative.
-    Unmet { class: &'a str, count: DeviceCount },
+    Unmet {
+        class: &'a str,
+        count: DeviceCount,
+    },
     /// Each request could be met by itself.
     UnmetTogether,
     BrokenPool(&'a DevicePool),
@@ -51,6 +55,7 @@ impl DeviceFailure<'_> {
             | Fault::Malformed(_)
             | Fault::TooManyDevices
             | Fault::TooManyUsers
+            | Fault::AllBreakConstraint
             | Fault::Selector(SelectorError::Invalid(_)) => Reason::DeviceClaim,
             Fault::AllocatedElsewhere
             | Fault::Unmet { .. }
@@ -74,6 +79,9 @@ impl fmt::Display for DeviceFailure<'_> {
             Fault::Malformed(fault) => f.write_str(fault),
             Fault::TooManyDevices => f.write_str("asks for more than the limit of 32 devices"),
             Fault::TooManyUsers => f.write_str("already has the limit of 256 users"),
+            Fault::AllBreakConstraint => {
+                f.write_str("asks for all matching devices, and they break one of its constraints")
+            }
             Fault::Selector(error) => error.fmt(f),
             Fault::TooManyClaims => f.write_str("is one of more than 32, which is not simulated"),
             Fault::SearchTooLong => {
@@ -89,9 +97,9 @@ impl fmt::Display for DeviceFailure<'_> {
                 f,
                 "needs all matching devices of class {class}, and the node has none or some are taken"
             ),
-            Fault::UnmetTogether => {
-                f.write_str("finds no set of free devices on the node that meets all its conditions")
-            }
+            Fault::UnmetTogether => f.write_str(
+                "finds no set of free devices on the node that meets all its conditions",
+            ),
             Fault::BrokenPool(DevicePool { driver, name, fault, .. }) => {
                 write!(f, "cannot be met while the pool {driver}/{name} ")?;
                 fault.iter().try_for_each(|fault| fault.fmt(f))

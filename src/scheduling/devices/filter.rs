@@ -21,7 +21,9 @@ impl<'a> Devices<'a> {
         slot: Slot,
         steps: &Steps,
     ) -> Result<(), DeviceFailure<'a>> {
-        if let Some(claim) = needs.allocated.iter().find(|it| !it.allocation.is_reached_by(node, slot)) {
+        if let Some(claim) =
+            needs.allocated.iter().find(|it| !it.allocation.is_reached_by(node, slot))
+        {
             return Err(Fault::AllocatedElsewhere.of(claim.name));
         }
         let claims = self.open_claims(needs, node, slot, steps)?;
@@ -60,7 +62,8 @@ impl<'a> Devices<'a> {
         steps: &Steps,
     ) -> Result<(), DeviceFailure<'a>> {
         for claim in &needs.open {
-            let failing = claim.spec.failing_pools.get_or_init(|| self.failing_pools(&claim.spec, steps));
+            let failing =
+                claim.spec.failing_pools.get_or_init(|| self.failing_pools(&claim.spec, steps));
             let Some((_, error)) = failing.first() else { continue };
             steps.take(self.nodes.len() as u64 / 8);
             let has_failing = |slot: &Slot| {
@@ -96,7 +99,8 @@ impl<'a> Devices<'a> {
         let mut allocations: Vec<_> =
             claims.iter().map(|claim| (claim.clone(), Allocation::default())).collect();
         for (claim, grant, is_admin) in self.search(&claims, node, slot, earlier, steps)? {
-            let (entry, allocation) = (&self.inventory.devices[grant.device], &mut allocations[claim].1);
+            let (entry, allocation) =
+                (&self.inventory.devices[grant.device], &mut allocations[claim].1);
             if entry.pool >= self.network_pools || entry.device.binds_to_node {
                 allocation.slot = Some(slot);
             }
@@ -135,7 +139,8 @@ impl<'a> Devices<'a> {
         }
         let (devices, broken_pool) = self.devices_reached_by(node, slot, steps);
         let inventory = &self.inventory;
-        let picks = Search { inventory, devices: &devices, broken_pool, earlier, claims, steps }.run()?;
+        let picks =
+            Search { inventory, devices: &devices, broken_pool, earlier, claims, steps }.run()?;
         let plain = |pick: Pick| (pick.claim, pick.grant, pick.alternative.exact.admin_access);
         Ok(picks.into_iter().map(plain).collect())
     }

@@ -89,15 +89,17 @@ impl<'a> Inventory<'a> {
         let mut ids = self.pools[pool].devices.clone();
         let device = ids.find(|id| self.devices[*id].device.name == allocated.device)?;
         let names = self.devices[device].device.capacity.keys();
-        let share = allocated.share.as_ref().map(|share| {
-            names.map(|name| share.get(name).copied().unwrap_or_default()).collect()
-        });
+        let share = allocated
+            .share
+            .as_ref()
+            .map(|share| names.map(|name| share.get(name).copied().unwrap_or_default()).collect());
         Some(Grant { device, share })
     }
 
     pub fn describe(&self, grant: &Grant) -> AllocatedDevice {
         let (pool, device) = (self.pool_of(grant.device), self.devices[grant.device].device);
-        let named = |share: &Vec<Amount>| device.capacity.keys().cloned().zip(share.clone()).collect();
+        let named =
+            |share: &Vec<Amount>| device.capacity.keys().cloned().zip(share.clone()).collect();
         AllocatedDevice {
             driver: pool.driver.clone(),
             pool: pool.name.clone(),

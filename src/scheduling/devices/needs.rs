@@ -164,7 +164,8 @@ impl<'a> Devices<'a> {
                 // The list of claims may be a moment older than that of pods.
                 let Some(id) = existing else {
                     let spec = self.catalogue.objects.template(namespace, template);
-                    let spec = self.catalogue.spec(spec.ok_or(Fault::NoTemplate(template))?, steps)?;
+                    let spec =
+                        self.catalogue.spec(spec.ok_or(Fault::NoTemplate(template))?, steps)?;
                     needs.open.push(OpenClaim { name, id: None, spec });
                     return Ok(());
                 };

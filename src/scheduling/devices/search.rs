@@ -1,12 +1,12 @@
 //! Finds devices for a pod's claims on one node, depth first and in the scheduler's order.
 
-use std::collections::BTreeMap;
+mod conditions;
 
 use super::catalogue::{Alternative, MOST_DEVICES};
 use super::failure::{DeviceFailure, Fault};
 use super::inventory::{DeviceId, Grant, Inventory};
 use super::needs::OpenClaim;
-use crate::model::{Amount, AttributeRelation, DeviceAttribute, DeviceCount, DevicePool};
+use crate::model::{DeviceCount, DevicePool};
 use crate::scheduling::Steps;
 
 /// So many times a device may be tried for one pod on one node.
@@ -100,7 +100,9 @@ impl<'s, 'a> Search<'s, 'a> {
             let goal = Goal { claim, request, alternative };
             let is_met = match alternative.count {
                 DeviceCount::All => self.take_all(goal, room, progress)?,
-                _ if alternative.fewest() > room as u64 || self.is_hopeless(goal, progress) => false,
+                _ if alternative.fewest() > room as u64 || self.is_hopeless(goal, progress) => {
+                    false
+                }
                 _ => self.take_some(goal, alternative.fewest() as usize, 0, progress)?,
             };
             if is_met {
@@ -142,7 +144,12 @@ impl<'s, 'a> Search<'s, 'a> {
         Ok(false)
     }
 
-    fn take_all(&self, goal: Goal<'s, 'a>, room: usize, progress: &mut Progress<'s, 'a>) -> Outcome<'a> {
+    fn take_all(
+        &self,
+        goal: Goal<'s, 'a>,
+        room: usize,
+        progress: &mut Progress<'s, 'a>,
+    ) -> Outcome<'a> {
         let mut all = Vec::new();
         for &id in self.devices {
             self.count_try(goal, progress)?;
@@ -156,9 +163,21 @@ impl<'s, 'a> Search<'s, 'a> {
             return Ok(false);
         }
         let before = progress.picks.len();
-        let has_all =
-            all.iter().all(|&id| self.is_free_for(goal, id, &progress.picks) && self.take(goal, id, progress));
-        if has_all && self.meet(goal.claim, goal.request + 1, progress)? {
+        for &id in &all {
+            if !self.is_free_for(goal, id, &progress.picks) {
+                break;
+            }
+            if !self.is_tainted_for(goal, id) && !self.meets_constraints(goal, id, &progress.picks)
+            {
+                return Err(self.failure(goal, Fault::AllBreakConstraint));
+            }
+            if !self.take(goal, id, progress) {
+                break;
+            }
+        }
+        if progress.picks.len() == before + all.len()
+            && self.meet(goal.claim, goal.request + 1, progress)?
+        {
             return Ok(true);
         }
         while progress.picks.len() > before {
@@ -169,7 +188,11 @@ impl<'s, 'a> Search<'s, 'a> {
 
     fn count_try(&self, goal: Goal, progress: &mut Progress) -> Result<(), DeviceFailure<'a>> {
         progress.tries += 1;
-        if progress.tries > MOST_TRIES { Err(self.failure(goal, Fault::SearchTooLong)) } else { Ok(()) }
+        if progress.tries > MOST_TRIES {
+            Err(self.failure(goal, Fault::SearchTooLong))
+        } else {
+            Ok(())
+        }
     }
 
     fn failure(&self, goal: Goal, fault: Fault<'a>) -> DeviceFailure<'a> {
@@ -191,9 +214,7 @@ impl<'s, 'a> Search<'s, 'a> {
             // device. To do better would be to count on a place that it does not find.
             progress.drawn.push(id);
         }
-        if device.taints.iter().any(|taint| taint.repels(&alternative.exact.tolerations))
-            || !self.meets_constraints(goal, id, &progress.picks)
-        {
+        if self.is_tainted_for(goal, id) || !self.meets_constraints(goal, id, &progress.picks) {
             return false;
         }
         let grant = Grant { device: id, share: device.allow_multiple_allocations.then_some(share) };
@@ -207,91 +228,5 @@ impl<'s, 'a> Search<'s, 'a> {
         {
             progress.drawn.swap_remove(position);
         }
-    }
-
-    fn selects(&self, alternative: &Alternative<'a>, id: DeviceId) -> Result<bool, Fault<'a>> {
-        let (driver, device) = (&self.inventory.pool_of(id).driver, self.inventory.devices[id].device);
-        alternative.selects(driver, device, self.steps).map_err(Fault::Selector)
-    }
-
-    fn grants<'p>(&'p self, picks: &'p [Pick]) -> impl Iterator<Item = &'p Grant> {
-        self.earlier.iter().chain(picks.iter().map(|pick| &pick.grant))
-    }
-
-    fn is_taken(&self, id: DeviceId, picks: &[Pick]) -> bool {
-        self.inventory.devices[id].owners > 0
-            || self.grants(picks).any(|grant| grant.device == id && grant.share.is_none())
-    }
-
-    /// Admin access takes a device that is in use, but not twice for one claim.
-    fn is_free_for(&self, goal: Goal, id: DeviceId, picks: &[Pick]) -> bool {
-        if !goal.alternative.exact.admin_access {
-            return !self.is_taken(id, picks);
-        }
-        !picks.iter().any(|it| it.claim == goal.claim && it.grant.device == id && it.grant.share.is_none())
-    }
-
-    /// What the request would have of each capacity of a shared device. Nothing if any device has
-    /// too little.
-    fn share_for(&self, alternative: &Alternative, id: DeviceId, picks: &[Pick]) -> Option<Vec<Amount>> {
-        let (entry, requested) = (&self.inventory.devices[id], &alternative.exact.capacity);
-        if !requested.keys().all(|name| entry.device.capacity.contains_key(name)) {
-            return None;
-        }
-        let mut share = Vec::new();
-        if requested.is_empty() && !entry.device.allow_multiple_allocations && entry.shares == 0 {
-            return Some(share);
-        }
-        for (position, (name, capacity)) in entry.device.capacity.iter().enumerate() {
-            let amount = capacity.consumed_by(requested.get(name).copied())?;
-            let others = self.grants(picks).filter(|grant| grant.device == id);
-            let others = others.filter_map(|grant| grant.share.as_ref()).chain([&entry.consumed]);
-            if amount + others.filter_map(|it| it.get(position)).copied().sum() > capacity.value {
-                return None;
-            }
-            share.push(amount);
-        }
-        Some(share)
-    }
-
-    fn has_counters_for(&self, id: DeviceId, drawn: &[DeviceId]) -> bool {
-        let entries = &self.inventory.devices;
-        let pool = &self.inventory.pools[entries[id].pool];
-        let in_use = pool.devices.clone().filter(|&other| {
-            entries[other].owners + entries[other].shares > 0
-                || self.earlier.iter().any(|grant| grant.device == other)
-        });
-        let drawn = drawn.iter().copied().filter(|other| pool.devices.contains(other));
-        let mut totals: BTreeMap<(&String, &String), Amount> = BTreeMap::new();
-        for other in in_use.chain(drawn).chain([id]) {
-            for (set, counters) in &entries[other].device.consumes_counters {
-                for (counter, amount) in counters {
-                    let total = totals.entry((set, counter)).or_default();
-                    *total = *total + *amount;
-                }
-            }
-        }
-        totals.into_iter().all(|((set, counter), total)| {
-            let available = pool.pool.counters.get(set).and_then(|counters| counters.get(counter));
-            available.is_some_and(|available| total <= *available)
-        })
-    }
-
-    fn meets_constraints(&self, goal: Goal, id: DeviceId, picks: &[Pick]) -> bool {
-        self.claims[goal.claim].spec.constraints.iter().all(|constraint| {
-            let covers = |it: &Alternative| constraint.covers(it.request, &it.exact.name);
-            let value_of = |id: DeviceId| {
-                let device = self.inventory.devices[id].device;
-                let value = device.attribute(&self.inventory.pool_of(id).driver, &constraint.attribute);
-                value.filter(|value| **value != DeviceAttribute::Unknown)
-            };
-            if !covers(goal.alternative) {
-                return true;
-            }
-            let Some(value) = value_of(id) else { return false };
-            let must_match = constraint.relation == AttributeRelation::Match;
-            let mut others = picks.iter().filter(|it| it.claim == goal.claim && covers(it.alternative));
-            others.all(|other| (value_of(other.grant.device) == Some(value)) == must_match)
-        })
     }
 }

@@ -258,36 +258,3 @@ fn a_node_that_does_not_exist_yet_needs_no_capacity_record() {
             == "web-2"
     });
 }
-
-#[test]
-fn a_pod_with_a_resource_claim_is_reported_buys_no_node_and_keeps_its_own() {
-    const DEVICE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
-    let cluster = TestCluster::new();
-    cluster.capi.add(group("web", 2));
-    let request = json!({ "name": "gpu", "exactly": { "deviceClassName": "gpu" } });
-    cluster.kube.create(
-        DEVICE_CLAIMS,
-        json!({ "metadata": { "name": "gpu" }, "spec": { "devices": { "requests": [request] } } }),
-    );
-    let claiming = json!({
-        "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" } },
-        "spec": { "resourceClaims": [{ "name": "gpu", "resourceClaimName": "gpu" }] },
-    });
-    cluster.bare_pod("web-1", "trainer", "100m", claiming.clone());
-    cluster.bare_pod("web-2", "anchor", "100m", json!({}));
-    cluster.kube.create(
-        PODS,
-        merged(merged(pod("waiter", "4"), claiming), json!({ "metadata": { "name": "waiter" } })),
-    );
-    cluster.await_pods(2, 1);
-
-    let run = cluster.run(AT_ONCE).cleanly();
-    cluster.kube.delete(DEVICE_CLAIMS, "gpu");
-    assert_eq!((run.actions(), run.node_reason("web-1")), (vec![], "not-simulated"));
-    let finding = &run.report["pendingPods"][0];
-    assert_eq!(
-        (&finding["pods"], &finding["reason"]),
-        (&json!(["default/waiter"]), &json!("not-simulated"))
-    );
-    assert_eq!(finding["message"], "the pod uses a dynamic resource claim, which is not simulated");
-}

@@ -15,6 +15,12 @@ pub const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
 pub const CSI_DRIVERS: &str = "/apis/storage.k8s.io/v1/csidrivers";
 pub const CAPACITIES: &str = "/apis/storage.k8s.io/v1/namespaces/default/csistoragecapacities";
 pub const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
+pub const DEVICE_CLASSES: &str = "/apis/resource.k8s.io/v1/deviceclasses";
+pub const SLICES: &str = "/apis/resource.k8s.io/v1/resourceslices";
+pub const RESOURCE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+pub const CLAIM_TEMPLATES: &str =
+    "/apis/resource.k8s.io/v1/namespaces/default/resourceclaimtemplates";
+pub const TAINT_RULES: &str = "/apis/resource.k8s.io/v1alpha3/devicetaintrules";
 
 #[derive(Default)]
 pub struct Sample {
@@ -42,6 +48,10 @@ impl Sample {
 
     pub fn object(&self, wanted: &str) -> &Value {
         &self.objects.iter().find(|(_, object)| name(object) == wanted).unwrap().1
+    }
+
+    pub fn objects_named(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &Value> {
+        self.objects.iter().map(|(_, object)| object).filter(move |object| is_wanted(name(object)))
     }
 
     /// An owner reference with no UID gets that of the earlier object of its name.

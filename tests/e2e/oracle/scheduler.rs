@@ -16,9 +16,10 @@ use autoscale::settings::Settings;
 use serde_json::{Value, json};
 
 use super::sample::{
-    ATTACHMENTS, CAPACITIES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, Sample, VOLUMES,
+    ATTACHMENTS, CAPACITIES, CLAIM_TEMPLATES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES,
+    DEVICE_CLASSES, RESOURCE_CLAIMS, SLICES, Sample, TAINT_RULES, VOLUMES,
 };
-use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane, program};
+use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane, DEVICE_FEATURES, program};
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::NODES;
 use crate::support::pool::{BorrowedPlane, Pool};
@@ -31,7 +32,7 @@ pub const NAMESPACES: [(&str, &str); 2] = [("blue", "sea"), ("green", "land")];
 pub const RUNTIME_CLASSES: [(&str, &str, &str); 2] =
     [("light", "250m", "0.2Gi"), ("heavy", "2", "1.8Gi")];
 /// Each collection, and its name in etcd.
-const KINDS: [(&str, &str); 9] = [
+const KINDS: [(&str, &str); 14] = [
     ("/api/v1/pods", "pods"),
     (NODES, "minions"),
     (VOLUMES, "persistentvolumes"),
@@ -41,11 +42,18 @@ const KINDS: [(&str, &str); 9] = [
     (CSI_DRIVERS, "csidrivers"),
     (CAPACITIES, "csistoragecapacities"),
     (ATTACHMENTS, "volumeattachments"),
+    (DEVICE_CLASSES, "deviceclasses"),
+    (SLICES, "resourceslices"),
+    (RESOURCE_CLAIMS, "resourceclaims"),
+    (CLAIM_TEMPLATES, "resourceclaimtemplates"),
+    (TAINT_RULES, "devicetaintrules"),
 ];
 
 /// Its own, with no controller or scheduler to disturb a sample.
 static PLANES: Pool = Pool::new(1, || {
-    let plane = ControlPlane::start_api();
+    let plane = ControlPlane::start_api_with_device_features();
+    let allows_admins = json!({ "labels": { "resource.kubernetes.io/admin-access": "true" } });
+    plane.admin.patch("/api/v1/namespaces", "default", json!({ "metadata": allows_admins }));
     for (name, team) in NAMESPACES {
         plane.admin.create(
             "/api/v1/namespaces",
@@ -66,6 +74,8 @@ pub struct LoadedSample(BorrowedPlane);
 pub struct SchedulerAnswer {
     pub fits: BTreeSet<String>,
     pub message: String,
+    /// It gave up on the pod, whatever the other nodes are like.
+    pub is_error: bool,
 }
 
 impl LoadedSample {
@@ -101,7 +111,7 @@ impl LoadedSample {
         std::fs::write(&path, config.to_string()).unwrap();
         let _scheduler = Running::start(
             Command::new(program("kube-scheduler"))
-                .arg("--secure-port=0")
+                .args(["--secure-port=0", DEVICE_FEATURES])
                 .arg("--config")
                 .arg(path),
         );
@@ -206,5 +216,5 @@ fn answer_in_status(pod: &Value) -> Option<SchedulerAnswer> {
         .skip(1)
         .filter_map(|rest| Some(rest.split_once('>')?.0.to_owned()))
         .collect();
-    Some(SchedulerAnswer { fits, message })
+    Some(SchedulerAnswer { fits, message, is_error: scheduled["reason"] == "SchedulerError" })
 }

@@ -18,6 +18,10 @@ pub const AUTOSCALE_TOKEN: &str = "autoscale-token";
 /// Has no rights until a test grants some to the user `guest`.
 pub const GUEST_TOKEN: &str = "guest-token";
 
+/// The parts of dynamic resource allocation that are alpha in the tests' release.
+pub const DEVICE_FEATURES: &str = "--feature-gates=DRADeviceTaints=true,DRAPartitionableDevices=true,\
+    DRAConsumableCapacity=true,DRAExtendedResource=true,DRADeviceBindingConditions=true";
+
 /// Several control planes may be starting at once, beside other tests.
 const START_LIMIT: Duration = Duration::from_secs(240);
 
@@ -38,6 +42,18 @@ impl ControlPlane {
     }
 
     pub fn start_api_with(etcd_flags: &str) -> Self {
+        Self::start(etcd_flags, "")
+    }
+
+    /// With all of dynamic resource allocation turned on.
+    pub fn start_api_with_device_features() -> Self {
+        Self::start(
+            "",
+            &format!("{DEVICE_FEATURES} --runtime-config=resource.k8s.io/v1alpha3=true"),
+        )
+    }
+
+    fn start(etcd_flags: &str, api_flags: &str) -> Self {
         let directory =
             tempfile::Builder::new().prefix("autoscale-test-").tempdir().unwrap().keep();
         let [client_port, peer_port, api_port] = free_ports();
@@ -75,7 +91,7 @@ impl ControlPlane {
                  --endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC \
                  --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
                  --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 \
-                 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+                 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition {api_flags}"
             ),
         );
         let is_up = |path: &str| {

@@ -278,5 +278,7 @@ fn most_claims(pools: &[DevicePool]) -> i64 {
     let has_accelerators = pools.iter().any(|pool| is_accelerator(&pool.driver));
     let scarce = pools.iter().filter(|pool| is_accelerator(&pool.driver) == has_accelerators);
     let devices = scarce.flat_map(|pool| &pool.devices);
-    devices.map(|device| if device.allow_multiple_allocations { i64::from(u16::MAX) } else { 1 }).sum()
+    devices
+        .map(|device| if device.allow_multiple_allocations { i64::from(u16::MAX) } else { 1 })
+        .sum()
 }

@@ -178,7 +178,8 @@ impl<'a> Estimator<'_, 'a> {
             packing.nodes.len(),
             pods,
         )?;
-        let idle_gpus = claimed.share().map_or(option.idle_gpus, |it| option.idle_gpus.min(1.0 - it));
+        let idle_gpus =
+            claimed.share().map_or(option.idle_gpus, |it| option.idle_gpus.min(1.0 - it));
         Some(ExpansionOption { stranded, idle_gpus, ..option })
     }
 

@@ -1,6 +1,8 @@
 //! Whether two groups make the same kind of node, for `--balance-similar-node-groups`.
 
-use crate::model::{DevicePool, MEMORY, NodeTemplateSpec, Resources, Role, is_accelerator, is_zone_or_region};
+use crate::model::{
+    DevicePool, MEMORY, NodeTemplateSpec, Resources, Role, is_accelerator, is_zone_or_region,
+};
 use crate::plan::state::{NodeTemplate, is_same_machine};
 use crate::settings::Settings;
 
@@ -69,7 +71,8 @@ fn have_same_devices(a: &NodeTemplate, b: &NodeTemplate) -> bool {
         (&one.driver, one.devices.len()) == (&other.driver, other.devices.len())
             && pairs.all(|(x, y)| a.is_declared != b.is_declared || x.capacity == y.capacity)
     };
-    let is_known_to_both = |pool: &&DevicePool| a.is_declared == b.is_declared || is_accelerator(&pool.driver);
+    let is_known_to_both =
+        |pool: &&DevicePool| a.is_declared == b.is_declared || is_accelerator(&pool.driver);
     let [a, b] = [a, b].map(|it| it.devices.iter().filter(is_known_to_both).collect::<Vec<_>>());
     a.len() == b.len() && a.into_iter().zip(b).all(are_alike)
 }

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use super::Source;
 use super::observe::Sample;
 use super::vote::most_common;
-use crate::model::{
-    DevicePool, DeviceSpec, Node, Resources, SeenNode, SeenPool, is_accelerator,
-};
+use crate::model::{DevicePool, DeviceSpec, Node, Resources, SeenNode, SeenPool, is_accelerator};
 use crate::plan::state::{ClusterState, GroupStatus, StateNode};
 use crate::scheduling;
 
@@ -41,7 +39,9 @@ pub(super) fn observe(sample: &Sample, expected: Option<&SeenNode>) -> Vec<Arc<S
     // Slices come late and go with the driver's pod, as in a drain. To forget them then would keep
     // the group at zero.
     let shows_absence = sample.workloads.devices.is_some()
-        && recent.iter().any(|member| !sample.is_new(member.node) && member.node.removal().is_none());
+        && recent
+            .iter()
+            .any(|member| !sample.is_new(member.node) && member.node.removal().is_none());
     let is_kept = |pool: &&Arc<SeenPool>| {
         !drivers.contains(&pool.driver) && (is_accelerator(&pool.driver) || !shows_absence)
     };
@@ -54,7 +54,9 @@ pub(super) fn observe(sample: &Sample, expected: Option<&SeenNode>) -> Vec<Arc<S
 pub fn declared_devices<'g>(group: &'g GroupStatus) -> impl Iterator<Item = &'g DeviceSpec> {
     let listed = &group.settings.devices;
     let annotated = group.group.template_spec.devices.iter();
-    listed.iter().chain(annotated.filter(|it| listed.iter().all(|other| other.driver() != it.driver())))
+    listed
+        .iter()
+        .chain(annotated.filter(|it| listed.iter().all(|other| other.driver() != it.driver())))
 }
 
 /// For each driver, what a node of the group's present spec has shown outranks what is declared.
@@ -73,7 +75,8 @@ pub(super) fn of_new_node(
     pools.append(&mut others);
     pools.sort_by(|a, b| a.driver.cmp(&b.driver));
     for rule in &objects.taint_rules {
-        let covered = pools.iter_mut().filter(|it| rule.driver.as_ref().is_none_or(|d| *d == it.driver));
+        let covered =
+            pools.iter_mut().filter(|it| rule.driver.as_ref().is_none_or(|d| *d == it.driver));
         for device in covered.flat_map(|pool| &mut pool.devices) {
             device.taints.push(rule.taint.clone());
         }

@@ -20,8 +20,8 @@ use crate::model::{
 use crate::plan::NodeReadiness;
 use crate::settings::Settings;
 use daemons::Daemons;
-pub use node_template::NodeTemplate;
 pub(super) use devices::declared_devices;
+pub use node_template::NodeTemplate;
 use observe::{Sample, is_transient, repeats_zone};
 
 /// A node reports this much less memory than its machine type states, at most.

@@ -271,7 +271,12 @@ impl<'v, 'a> Sample<'v, 'a> {
             return false;
         }
         let ties_a_volume = || {
-            self.workloads.storage.volumes.values().flat_map(required_labels).any(|(known, _)| known == key)
+            self.workloads
+                .storage
+                .volumes
+                .values()
+                .flat_map(required_labels)
+                .any(|(known, _)| known == key)
         };
         holders.len() > 2 || is_named_after_node(key) || ties_a_volume()
     }

@@ -10,6 +10,9 @@ use cel::{Context, DeclarationError, ExecutionError, Value};
 use crate::model::Amount;
 
 type Outcome = Result<Value, ExecutionError>;
+type Comparison = fn(Ordering) -> Value;
+/// Nothing for a value that has no such property.
+type Property = fn(&Value) -> Option<Value>;
 
 #[derive(Debug, PartialEq, Eq)]
 struct Quantity(Amount);
@@ -53,7 +56,7 @@ pub(super) fn declare(context: &mut Context) -> Result<(), DeclarationError> {
         parse_version(&arguments).is_some()
     })?;
 
-    let comparisons: [(_, fn(Ordering) -> Value); 3] = [
+    let comparisons: [(_, Comparison); 3] = [
         ("compareTo", |order| Value::Int(order as i64)),
         ("isGreaterThan", |order| order.is_gt().into()),
         ("isLessThan", |order| order.is_lt().into()),
@@ -75,7 +78,7 @@ pub(super) fn declare(context: &mut Context) -> Result<(), DeclarationError> {
             sum.ok_or_else(|| wrong(name, "quantities"))
         })?;
     }
-    let properties: [(_, fn(&Value) -> Option<Value>); 7] = [
+    let properties: [(_, Property); 7] = [
         ("sign", |it| Some(Value::Int(amount_of(it)?.cmp(&Amount::ZERO) as i64))),
         ("isInteger", |it| Some(amount_of(it)?.as_whole().is_some().into())),
         ("asInteger", |it| Some(amount_of(it)?.as_whole()?.into())),

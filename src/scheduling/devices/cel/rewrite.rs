@@ -53,7 +53,9 @@ pub(super) fn prepare(tree: &mut IdedExpr) {
         }
         Expr::Call(call) if SLOW.contains(&call.func_name.as_str()) => SLOW_FEE,
         Expr::Call(call) if GROWING.contains(&call.func_name.as_str()) => 0,
-        Expr::List(list) if list.elements.iter().any(|it| !matches!(it.expr, Expr::Literal(_))) => 0,
+        Expr::List(list) if list.elements.iter().any(|it| !matches!(it.expr, Expr::Literal(_))) => {
+            0
+        }
         Expr::Map(map) if !map.entries.is_empty() => 0,
         Expr::Comprehension(_) => 0,
         _ => return,
