@@ -9,7 +9,7 @@ use crate::process::{self, Cost};
 use crate::support::run::Running;
 
 /// Nothing that a flag can lift holds it back. It resizes one group in each scan.
-const FLAGS: &str = "--cloud-provider=clusterapi --address=127.0.0.1:0 --leader-elect=false --scan-interval=100ms \
+pub const FLAGS: &str = "--cloud-provider=clusterapi --address=127.0.0.1:0 --leader-elect=false --scan-interval=100ms \
                      --kube-client-qps=500 --kube-client-burst=1000 --expander=least-waste";
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -3,6 +3,7 @@
 mod cluster;
 mod cron_job;
 mod daemon;
+mod devices;
 mod hard_shapes;
 mod objects;
 mod passes;
@@ -64,6 +65,25 @@ fn main() {
                 .default_value("")
                 .value_name("TEXT")
                 .help("With --reaction, only the rows whose name contains this"),
+            Arg::new("device-passes")
+                .long("device-passes")
+                .action(ArgAction::SetTrue)
+                .help("Measure only whole passes on the two workloads with devices"),
+            Arg::new("device-percent")
+                .long("device-percent")
+                .default_value("100")
+                .value_parser(value_parser!(u16).range(1..=200))
+                .help("The size of the workloads with devices, against upstream's"),
+            Arg::new("trace")
+                .long("trace")
+                .value_name("FOLDER")
+                .value_parser(value_parser!(PathBuf))
+                .help("Only replay Alibaba's openb trace of a GPU cluster, whose CSV files are there"),
+            Arg::new("trace-hours")
+                .long("trace-hours")
+                .default_value("744")
+                .value_parser(value_parser!(i64).range(1..=744))
+                .help("How much of the trace to replay"),
             // Cargo passes it.
             Arg::new("bench").long("bench").action(ArgAction::SetTrue).hide(true),
         ])
@@ -78,10 +98,19 @@ fn main() {
         return reaction::measure(&sizes, pods.into(), filter, cluster_autoscaler);
     }
 
+    if let Some(folder) = options.get_one::<PathBuf>("trace") {
+        return devices::trace::replay_and_print(folder, *options.get_one("trace-hours").unwrap());
+    }
+    let percent = usize::from(*options.get_one::<u16>("device-percent").unwrap());
+    if options.get_flag("device-passes") {
+        return devices::passes::measure_and_print(runs, percent, cluster_autoscaler);
+    }
+
     let filter = options.get_one::<String>("planning").unwrap();
     let plans = planning::measure(filter, runs);
     tables::print_planning(&plans);
     hard_shapes::measure_and_print(filter, runs);
+    devices::planning::measure_and_print(filter, runs, percent);
     let sizes: Vec<Size> =
         [TENTH, USUAL, LARGEST].into_iter().filter(|size| size.nodes <= most_nodes).collect();
     let passes = passes::measure(&sizes, runs, cluster_autoscaler);

@@ -23,10 +23,10 @@ pub struct SeenPool {
     /// The devices without their attributes and counters.
     kinds: Column<Device>,
     /// The counter sets that each device draws on.
-    #[serde(skip_serializing_if = "Column::is_blank")]
+    #[serde(skip_serializing_if = "is_default")]
     counter_sets: Column<Vec<String>>,
     /// What it draws on each of them.
-    #[serde(skip_serializing_if = "Column::is_blank")]
+    #[serde(skip_serializing_if = "is_default")]
     draws: Column<Vec<Amounts>>,
     #[serde(skip_serializing_if = "is_default")]
     counters: Counters,
@@ -34,6 +34,7 @@ pub struct SeenPool {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Column<T> {
+    /// Empty if every device has the default.
     values: Vec<T>,
     /// By device: a position in `values`. Empty if there is only one value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -50,16 +51,13 @@ impl<T: Clone + Default + PartialEq> Column<T> {
         }
         if column.values.len() == 1 {
             column.each.clear();
+            column.values.retain(|value| !is_default(value));
         }
         column
     }
 
     fn get(&self, device: usize) -> T {
         self.values.get(self.each.get(device).copied().unwrap_or(0)).cloned().unwrap_or_default()
-    }
-
-    fn is_blank(&self) -> bool {
-        self.values.iter().all(is_default)
     }
 }
 

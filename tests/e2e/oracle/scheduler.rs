@@ -98,6 +98,10 @@ impl LoadedSample {
     /// By pod. A scheduler is started for each sample, since one that runs cannot say when it has
     /// caught up.
     pub fn scheduler_answers(&self) -> BTreeMap<String, SchedulerAnswer> {
+        self.scheduler_answers_with(None)
+    }
+
+    pub fn scheduler_answers_with(&self, flag: Option<&str>) -> BTreeMap<String, SchedulerAnswer> {
         let (plane, extender) = (&self.0, Server::start(|stream| stream, refuse_by_name));
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -112,6 +116,7 @@ impl LoadedSample {
         let _scheduler = Running::start(
             Command::new(program("kube-scheduler"))
                 .args(["--secure-port=0", DEVICE_FEATURES])
+                .args(flag)
                 .arg("--config")
                 .arg(path),
         );

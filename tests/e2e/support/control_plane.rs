@@ -20,7 +20,9 @@ pub const GUEST_TOKEN: &str = "guest-token";
 
 /// The parts of dynamic resource allocation that are alpha in the tests' release.
 pub const DEVICE_FEATURES: &str = "--feature-gates=DRADeviceTaints=true,DRAPartitionableDevices=true,\
-    DRAConsumableCapacity=true,DRAExtendedResource=true,DRADeviceBindingConditions=true";
+    DRAExtendedResource=true,DRADeviceBindingConditions=true";
+
+pub const DEVICE_SHARING: &str = "--feature-gates=DRAConsumableCapacity=true";
 
 /// Several control planes may be starting at once, beside other tests.
 const START_LIMIT: Duration = Duration::from_secs(240);
@@ -49,7 +51,9 @@ impl ControlPlane {
     pub fn start_api_with_device_features() -> Self {
         Self::start(
             "",
-            &format!("{DEVICE_FEATURES} --runtime-config=resource.k8s.io/v1alpha3=true"),
+            &format!(
+                "{DEVICE_FEATURES} {DEVICE_SHARING} --runtime-config=resource.k8s.io/v1alpha3=true"
+            ),
         )
     }
 

@@ -44,6 +44,7 @@ fn version_1_of_a_groups_state_opens() {
     check_format::<GroupState>("group-state");
     check_fixture::<GroupState>("group-state-v1-later-fields");
     check_fixture::<GroupState>("group-state-v1-moves");
+    check_fixture::<GroupState>("group-state-v1-devices");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod deleting_machines;
+mod devices;
 mod expanders;
 mod flapping;
 mod gangs;

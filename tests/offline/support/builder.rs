@@ -1,11 +1,14 @@
 //! A snapshot in a few lines. Unless a test says otherwise, all is healthy and a day old.
 
+mod devices;
+
 use std::sync::Arc;
 
 use autoscale::input::parse_yaml;
 use autoscale::model::*;
 use autoscale::plan::{GroupFinding, MoveFinding, NodeStage, Plan, plan};
 use autoscale::settings::{Document, Layers, Settings, Source};
+pub use devices::*;
 
 /// Settings under which an unneeded node goes in the first pass.
 pub const AT_ONCE: &str = "scale-down-unneeded-time: 0s\nscale-down-delay-after-add: 0s\n";

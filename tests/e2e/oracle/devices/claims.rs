@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use serde_json::{Value, json};
 
+use super::Mode;
 use super::slices::{EXTENDED, FABRIC, GPU, MODELS, NIC, Published, ROOT};
 use crate::oracle::random::Random;
 use crate::oracle::sample::{RESOURCE_CLAIMS, Sample};
@@ -43,7 +44,7 @@ pub fn add_allocated(random: &Random, published: &[Published], sample: &mut Samp
         }
         let is_admin = random.sometimes(8, true);
         let mut result = json!({ "request": "r", "driver": it.driver, "pool": it.pool, "device": it.device, "adminAccess": is_admin });
-        if it.driver == NIC {
+        if it.is_shared {
             result["shareID"] = json!(format!("00000000-0000-4000-8000-{serial:012}"));
             result["consumedCapacity"] = json!({ "bandwidth": random.pick(&["4G", "7G", "10G"]) });
         }
@@ -64,17 +65,19 @@ pub fn add_allocated(random: &Random, published: &[Published], sample: &mut Samp
 
 struct Probe<'r> {
     random: &'r Random,
+    mode: Mode,
     features: RefCell<Vec<&'static str>>,
 }
 
 /// Returns the features that it uses.
 pub fn add_probe(
     random: &Random,
+    mode: Mode,
     name: &str,
     shared: &[String],
     sample: &mut Sample,
 ) -> Vec<&'static str> {
-    let probe = Probe { random, features: RefCell::default() };
+    let probe = Probe { random, mode, features: RefCell::default() };
     let mut pod = merged(cluster::pod("probe", "1"), json!({ "metadata": { "name": name } }));
     let (mut entries, mut statuses) = (Vec::new(), Vec::new());
     let specs = match random.number(0..=19) {
@@ -84,8 +87,8 @@ pub fn add_probe(
         _ => vec![probe.spec()],
     };
     if specs.is_empty() || (specs.len() == 2 && random.one_in(4)) {
-        let resource = random.pick(&[EXTENDED, "deviceclass.resource.kubernetes.io/gpu"]);
-        let amounts = json!({ resource: random.number(1..=2).to_string() });
+        // The scheduler of 1.34.3 lets a resource that is named after a class pass on every node.
+        let amounts = json!({ EXTENDED: probe.one_or_two().to_string() });
         pod["spec"]["containers"][0]["resources"] =
             json!({ "requests": amounts, "limits": amounts });
         probe.uses("extended resource");
@@ -127,6 +130,10 @@ impl Probe<'_> {
         }
     }
 
+    fn one_or_two(&self) -> u64 {
+        if self.mode == Mode::Sharing { 1 } else { self.random.number(1..=2) }
+    }
+
     fn sometimes(&self, one_in: u64, feature: &'static str, value: impl Into<Value>) -> Value {
         if !self.random.one_in(one_in) {
             return Value::Null;
@@ -140,7 +147,7 @@ impl Probe<'_> {
         let selector = |expression: String| json!([{ "cel": { "expression": expression } }]);
         let (exactly, constraint) = match self.random.number(0..=3) {
             0 => (json!({ "deviceClassName": "missing" }), Value::Null),
-            1 => (
+            1 if self.mode == Mode::Exclusive => (
                 json!({ "deviceClassName": "gpu", "allocationMode": "All" }),
                 json!({ "matchAttribute": ROOT }),
             ),
@@ -155,12 +162,14 @@ impl Probe<'_> {
     fn spec(&self) -> Value {
         let random = self.random;
         match random.number(0..=9) {
-            0 => self.constrained("distinct", "distinctAttribute", ROOT, [("gpu", 1), ("gpu", 1)]),
+            0 if self.mode == Mode::Sharing => {
+                self.constrained("distinct", "distinctAttribute", ROOT, [("gpu", 1), ("gpu", 1)])
+            }
             1 => self.constrained(
                 "match",
                 "matchAttribute",
                 ROOT,
-                [("gpu", random.number(1..=2)), ("nic", 1)],
+                [("gpu", self.one_or_two()), ("nic", 1)],
             ),
             2 => self.constrained(
                 "match",
@@ -168,7 +177,7 @@ impl Probe<'_> {
                 &format!("{GPU}/nvlink"),
                 [("gpu", 1), ("gpu", 1)],
             ),
-            3 => self.constrained(
+            3 if self.mode == Mode::Exclusive => self.constrained(
                 "match",
                 "matchAttribute",
                 &format!("{GPU}/parent"),
@@ -218,7 +227,8 @@ impl Probe<'_> {
 
     fn exactly(&self) -> Value {
         let random = self.random;
-        let class = random.pick(&["gpu", "gpu", "gpu", "partition", "nic", "fabric"]);
+        let special = if self.mode == Mode::Sharing { "nic" } else { "partition" };
+        let class = random.pick(&["gpu", "gpu", "gpu", special, "nic", "fabric"]);
         self.uses(class);
         let toleration = random.pick(&[
             json!({ "operator": "Exists" }),
@@ -236,10 +246,11 @@ impl Probe<'_> {
             "deviceClassName": class,
             "selectors": [if random.one_in(2) { self.selector(class) } else { Value::Null }],
             "tolerations": [self.sometimes(4, "toleration", toleration)],
-            "capacity": self.sometimes(if class == "nic" { 2 } else { 8 }, "capacity", json!({ "requests": amount })),
         });
-        // Releases differ in whether one request may have two shares of one device.
-        if class != "nic" {
+        if self.mode == Mode::Sharing {
+            let one_in = if class == "nic" { 2 } else { 4 };
+            exactly["capacity"] = self.sometimes(one_in, "capacity", json!({ "requests": amount }));
+        } else {
             exactly["count"] = self.sometimes(3, "count", random.number(2..=3));
             if exactly["count"].is_null() {
                 exactly["allocationMode"] = self.sometimes(5, "all", "All");
@@ -256,7 +267,11 @@ impl Probe<'_> {
         let options = match class {
             "nic" => vec![
                 format!("device.attributes['{NIC}'].ifName.startsWith('eth1')"),
-                format!("device.allowMultipleAllocations && !has({a}.model)"),
+                format!("!has({a}.model)"),
+                match self.mode {
+                    Mode::Sharing => "device.allowMultipleAllocations".into(),
+                    Mode::Exclusive => "true".into(),
+                },
             ],
             "fabric" => vec![format!("device.attributes['{FABRIC}']['speed'] > 200")],
             "partition" => vec![
@@ -284,14 +299,13 @@ impl Probe<'_> {
                 format!("{a}.driverVersion.isLessThan(semver('v550', true))"),
                 format!("cel.bind(gpu, {a}, gpu.model != '{model}' && gpu.index < 2)"),
                 format!("{a}.exists(name, name == 'nvlink')"),
-                format!("[0, 1].map(n, n * 2).exists(n, n == {a}.index)"),
-                format!("['T', 'A'].all(i, letter, {a}.model.indexOf(letter) != i)"),
+                format!("[0, 1].map(n, n * 2)[1] == {a}.index"),
+                format!("[1, 0].all(i, n, {a}.index + i != n)"),
                 format!("sets.contains(['T4', 'A100'], [{a}.model])"),
-                format!("{a}.model + '-' + string({a}.index) == '{model}-0'"),
+                format!("{a}.model + '-x' == '{model}-x'"),
                 format!("size(device.attributes['other.example.com']) == 0 && {a}.index == 1"),
                 "'resource.kubernetes.io' in device.attributes".to_owned(),
-                "device.attributes['resource.kubernetes.io'].?pcieRoot == optional.of('pci0')"
-                    .to_owned(),
+                "device.attributes['resource.kubernetes.io'].?pcieRoot.hasValue()".to_owned(),
             ],
         };
         json!({ "cel": { "expression": random.pick(&options) } })

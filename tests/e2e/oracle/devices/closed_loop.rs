@@ -95,7 +95,7 @@ fn a_group_grows_from_zero_for_claims_shrinks_again_and_remembers_its_devices() 
     let run = cluster.run(&eager).cleanly();
     let mut reasons = ["gpu-1", "gpu-2"].map(|node| run.node_reason(node));
     reasons.sort_unstable();
-    assert_eq!(reasons, ["no-room", "utilized"]);
+    assert_eq!(reasons, ["no-room-elsewhere", "utilized"]);
 
     // The pod that is left on each node can join the other.
     let pods = cluster.kube.list(PODS);
@@ -114,9 +114,14 @@ fn a_group_grows_from_zero_for_claims_shrinks_again_and_remembers_its_devices() 
 
     cluster.scale("train", 0);
     cluster.await_pods(0, 0);
-    cluster.run(&eager).cleanly();
+    let run = cluster.run(&eager).cleanly();
     cluster.capi.reconcile();
-    assert_eq!((cluster.capi.size("gpu"), cluster.node_names().len()), (0, 0));
+    assert_eq!(
+        (cluster.capi.size("gpu"), cluster.node_names().len()),
+        (0, 0),
+        "{}",
+        run.report["actions"]
+    );
 
     // Only the remembered node says how much memory the GPUs have.
     cluster.deploy("tune", 1, "100m", claiming("large"));
@@ -138,7 +143,7 @@ fn without_the_api_or_the_right_to_read_it_a_claim_buys_no_node_and_keeps_its_ow
         });
         let run = cluster.run(&format!("{AT_ONCE} --dry-run")).cleanly();
         assert_eq!(run.node_reason("gpu-1"), "not-simulated");
-        assert_eq!(run.actions(), ["drain-node gpu-2 planned", "remove-nodes gpu 2->1 planned"]);
+        assert_eq!(run.actions(), ["drain-node gpu-2", "remove-nodes gpu 2->1"]);
         let finding = &run.report["pendingPods"][0];
         assert_eq!(finding["reason"], "not-simulated");
         assert_eq!(

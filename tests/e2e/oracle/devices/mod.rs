@@ -6,28 +6,52 @@ mod slices;
 
 use std::collections::BTreeMap;
 
-use autoscale::model::Reason;
+use autoscale::model::{Reason, Why};
 
 use super::random::Random;
 use super::sample::Sample;
 use super::scheduler::LoadedSample;
 use super::seeds;
+use crate::support::control_plane::DEVICE_SHARING;
 use crate::support::proxy::{Fault, Proxy};
 
 const PROBES: usize = 100;
 
+/// With consumable capacity turned on, the scheduler of 1.34.3 reads the capacity of the wrong device
+/// of a slice, and panics on a slice with fewer devices than a request has. So samples take turns.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// The feature is off.
+    Exclusive,
+    /// It is on, each slice has one device, and each request asks for one.
+    Sharing,
+}
+
+impl Mode {
+    fn of(seed: u64) -> Self {
+        if seed % 3 == 1 { Self::Sharing } else { Self::Exclusive }
+    }
+}
+
 /// Also returns the features that each probe uses.
 fn generate(seed: u64) -> (Sample, BTreeMap<String, Vec<&'static str>>) {
     let (random, mut sample) = (Random::new(seed), Sample::default());
-    let published = slices::add(&random, &mut sample);
+    let published = slices::add(&random, Mode::of(seed), &mut sample);
     let shared = claims::add_allocated(&random, &published, &mut sample);
     let probe = |serial| {
         let name = format!("probe-{serial}");
-        let features = claims::add_probe(&random, &name, &shared, &mut sample);
+        let features = claims::add_probe(&random, Mode::of(seed), &name, &shared, &mut sample);
         (name, features)
     };
     let features = (0..PROBES).map(probe).collect();
     (sample, features)
+}
+
+/// A pod's claims, or a node's slices.
+fn show(sample: &Sample, owner: &str) {
+    for object in sample.objects_named(|name| name.starts_with(&format!("{owner}-"))) {
+        println!("  {}", object["spec"]);
+    }
 }
 
 #[test]
@@ -39,7 +63,8 @@ fn the_scheduler_allocates_the_same_claims() {
     for seed in seeds.clone() {
         let (sample, features) = generate(seed);
         let loaded = LoadedSample::of(&sample);
-        let answers = loaded.scheduler_answers();
+        let answers = loaded
+            .scheduler_answers_with((Mode::of(seed) == Mode::Sharing).then_some(DEVICE_SHARING));
         assert_eq!(answers.len(), PROBES);
         let mut ours: BTreeMap<String, BTreeMap<String, Result<(), _>>> = BTreeMap::new();
         loaded.our_answers(|pod, node, answer| {
@@ -60,16 +85,12 @@ fn the_scheduler_allocates_the_same_claims() {
             if !agrees {
                 disagreements += 1;
                 println!("seed {seed}, {pod} with {:?}: {}", features[pod], theirs.message);
-                for (node, answer) in by_node {
-                    if answer.is_ok() != theirs.fits.contains(node) {
-                        println!(
-                            "  on {node} we say {:?}",
-                            answer.as_ref().map_err(|it| it.message())
-                        );
-                    }
-                }
-                for object in sample.objects_named(|name| name.starts_with(&format!("{pod}-"))) {
-                    println!("  {}", object["spec"]);
+                show(&sample, pod);
+                let differing =
+                    by_node.iter().find(|(node, it)| it.is_ok() != theirs.fits.contains(*node));
+                if let Some((node, answer)) = differing {
+                    println!("on {node} we say {:?}", answer.as_ref().map_err(Why::message));
+                    show(&sample, node);
                 }
             } else if !theirs.is_error {
                 for feature in &features[pod] {
@@ -95,14 +116,16 @@ fn the_scheduler_allocates_the_same_claims() {
 
 #[test]
 fn json_and_protobuf_give_the_same_devices() {
-    let loaded = LoadedSample::of(&generate(1000).0);
-    let from_protobuf = loaded.read(None);
-    let devices = from_protobuf.1.devices.as_ref().unwrap();
-    assert!(devices.local_pools.len() > 3 && devices.claims["default"].len() > PROBES / 2);
+    for seed in [999, 1000] {
+        let loaded = LoadedSample::of(&generate(seed).0);
+        let from_protobuf = loaded.read(None);
+        let devices = from_protobuf.1.devices.as_ref().unwrap();
+        assert!(devices.local_pools.len() > 3 && devices.claims["default"].len() > PROBES / 2);
 
-    let proxy = Proxy::start(&loaded.plane().admin);
-    proxy.intercept(|request| {
-        request.header("accept")?.contains("protobuf").then_some(Fault::Refuse(406))
-    });
-    assert_eq!(loaded.read(Some(&proxy.url())), from_protobuf);
+        let proxy = Proxy::start(&loaded.plane().admin);
+        proxy.intercept(|request| {
+            request.header("accept")?.contains("protobuf").then_some(Fault::Refuse(406))
+        });
+        assert_eq!(loaded.read(Some(&proxy.url())), from_protobuf);
+    }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::Mode;
 use crate::oracle::random::Random;
 use crate::oracle::sample::{DEVICE_CLASSES, SLICES, Sample, TAINT_RULES};
 use crate::support::kube::NODES;
@@ -21,11 +22,13 @@ pub struct Published {
     pub pool: String,
     pub device: String,
     pub node: Option<String>,
+    pub is_shared: bool,
 }
 
-pub fn add(random: &Random, sample: &mut Sample) -> Vec<Published> {
+pub fn add(random: &Random, mode: Mode, sample: &mut Sample) -> Vec<Published> {
     add_classes(sample);
     let mut published = Vec::new();
+    let most_per_slice = if mode == Mode::Sharing { 1 } else { 3 };
     for serial in 0..NODE_COUNT {
         let node = format!("node-{serial}");
         let capacity = json!({ "cpu": "64", "memory": "256Gi", "pods": "110", EXTENDED: random.sometimes(6, "1") });
@@ -33,26 +36,21 @@ pub fn add(random: &Random, sample: &mut Sample) -> Vec<Published> {
         sample.add(NODES, json!({ "metadata": { "name": node, "labels": labels }, "status": { "capacity": capacity } }));
         let mut slices = match random.number(0..=5) {
             0 => Vec::new(),
+            _ if mode == Mode::Sharing => random.repeat(1..=4, || json!({ "driver": GPU })),
             1 | 2 => vec![partitions(random)],
             _ => random.repeat(1..=2, || json!({ "driver": GPU })),
         };
         let (model, mut index) = (random.pick(&MODELS), 0..);
         for slice in slices.iter_mut().filter(|slice| slice["devices"].is_null()) {
-            slice["devices"] =
-                random.repeat(1..=3, || gpu(random, model, index.next().unwrap())).into();
+            slice["devices"] = random
+                .repeat(1..=most_per_slice, || gpu(random, model, index.next().unwrap()))
+                .into();
         }
         publish(random, &node, json!({ "nodeName": node }), slices, sample, &mut published);
         if random.one_in(2) {
-            let cards: Value = (0..random.number(1..=2)).map(|index| nic(random, index)).collect();
-            let slice = json!({ "driver": NIC, "devices": cards });
-            publish(
-                random,
-                &node,
-                json!({ "nodeName": node }),
-                vec![slice],
-                sample,
-                &mut published,
-            );
+            let slice = |index| json!({ "driver": NIC, "devices": [nic(random, mode, index)] });
+            let slices = (0..random.number(1..=2)).map(slice).collect();
+            publish(random, &node, json!({ "nodeName": node }), slices, sample, &mut published);
         }
     }
     add_fabric(random, sample, &mut published);
@@ -105,6 +103,7 @@ fn publish(
             driver,
             pool: pool.to_owned(),
             device: device["name"].as_str().unwrap().to_owned(),
+            is_shared: device["allowMultipleAllocations"] == true,
             node: reach["nodeName"].as_str().map(str::to_owned),
         }));
         let name = format!("{pool}-{driver}-{position}");
@@ -165,7 +164,8 @@ fn partitions(random: &Random) -> Value {
     json!({ "driver": GPU, "sharedCounters": sets, "devices": devices })
 }
 
-fn nic(random: &Random, index: u64) -> Value {
+fn nic(random: &Random, mode: Mode, index: u64) -> Value {
+    let is_shared = mode == Mode::Sharing;
     let policy = random.pick(&[
         Value::Null,
         json!({ "default": "2G", "validValues": ["2G", "4G", "8G"] }),
@@ -174,9 +174,9 @@ fn nic(random: &Random, index: u64) -> Value {
     ]);
     json!({
         "name": format!("nic-{index}"),
-        "allowMultipleAllocations": true,
+        "allowMultipleAllocations": is_shared,
         "attributes": { "ifName": { "string": format!("eth{index}") }, ROOT: { "string": format!("pci{}", random.number(0..=1)) } },
-        "capacity": { "bandwidth": { "value": "10G", "requestPolicy": policy } },
+        "capacity": { "bandwidth": { "value": "10G", "requestPolicy": is_shared.then_some(policy) } },
     })
 }
 
