@@ -164,16 +164,15 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         let before = progress.picks.len();
         for &id in &all {
+            // The rest are still looked at, as releases differ in which device they come to first.
             if !self.is_free_for(goal, id, &progress.picks) {
-                break;
+                continue;
             }
             if !self.is_tainted_for(goal, id) && !self.meets_constraints(goal, id, &progress.picks)
             {
                 return Err(self.failure(goal, Fault::AllBreakConstraint));
             }
-            if !self.take(goal, id, progress) {
-                break;
-            }
+            self.take(goal, id, progress);
         }
         if progress.picks.len() == before + all.len()
             && self.meet(goal.claim, goal.request + 1, progress)?

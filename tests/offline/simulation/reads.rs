@@ -152,6 +152,7 @@ impl World {
             placement,
             deletion_timestamp: task.deletion_timestamp,
             claims: app.only_on.iter().map(|_| app.name.clone()).collect(),
+            generated_claims: None,
             health: if self.has_started(task) { PodHealth::Ready } else { PodHealth::Unready },
             shape: self.shape_of(task),
         })

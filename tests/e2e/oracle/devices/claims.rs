@@ -86,7 +86,8 @@ pub fn add_probe(
         2..=5 => vec![probe.spec(), probe.spec()],
         _ => vec![probe.spec()],
     };
-    if specs.is_empty() || (specs.len() == 2 && random.one_in(4)) {
+    let may_mix = mode != Mode::DevicePlugin;
+    if specs.is_empty() || (may_mix && specs.len() == 2 && random.one_in(4)) {
         // The scheduler of 1.34.3 lets a resource that is named after a class pass on every node.
         let amounts = json!({ EXTENDED: probe.one_or_two().to_string() });
         pod["spec"]["containers"][0]["resources"] =
@@ -107,7 +108,10 @@ pub fn add_probe(
         }
         claims.push(json!({ "metadata": metadata, "spec": { "devices": spec } }));
     }
-    if !shared.is_empty() && claims.len() != 1 && random.one_in(3) {
+    if !shared.is_empty()
+        && (claims.len() == 2 || (may_mix && claims.is_empty()))
+        && random.one_in(3)
+    {
         entries.push(json!({ "name": "shared", "resourceClaimName": random.pick(shared) }));
         probe.uses("allocated claim");
     }
@@ -147,7 +151,7 @@ impl Probe<'_> {
         let selector = |expression: String| json!([{ "cel": { "expression": expression } }]);
         let (exactly, constraint) = match self.random.number(0..=3) {
             0 => (json!({ "deviceClassName": "missing" }), Value::Null),
-            1 if self.mode == Mode::Exclusive => (
+            1 if self.mode != Mode::Sharing => (
                 json!({ "deviceClassName": "gpu", "allocationMode": "All" }),
                 json!({ "matchAttribute": ROOT }),
             ),
@@ -162,9 +166,13 @@ impl Probe<'_> {
     fn spec(&self) -> Value {
         let random = self.random;
         match random.number(0..=9) {
-            0 if self.mode == Mode::Sharing => {
-                self.constrained("distinct", "distinctAttribute", ROOT, [("gpu", 1), ("gpu", 1)])
-            }
+            // The scheduler of 1.34.3 lets equal values pass, so only values that differ are judged.
+            0 if self.mode == Mode::Sharing => self.constrained(
+                "distinct",
+                "distinctAttribute",
+                &format!("{GPU}/index"),
+                [("gpu", 1), ("gpu", 1)],
+            ),
             1 => self.constrained(
                 "match",
                 "matchAttribute",
@@ -177,7 +185,7 @@ impl Probe<'_> {
                 &format!("{GPU}/nvlink"),
                 [("gpu", 1), ("gpu", 1)],
             ),
-            3 if self.mode == Mode::Exclusive => self.constrained(
+            3 if self.mode != Mode::Sharing => self.constrained(
                 "match",
                 "matchAttribute",
                 &format!("{GPU}/parent"),
@@ -216,16 +224,17 @@ impl Probe<'_> {
         let name = format!("r{position}");
         if self.random.one_in(4) {
             self.uses("first available");
+            // The scheduler of 1.34.3 mixes up the alternatives when a later one asks for all devices.
             let alternative =
-                |serial| merged(self.exactly(), json!({ "name": format!("a{serial}") }));
+                |serial| merged(self.exactly(serial == 0), json!({ "name": format!("a{serial}") }));
             return json!({ "name": name, "firstAvailable": (0..self.random.number(2..=3)).map(alternative).collect::<Value>() });
         }
-        let mut exactly = self.exactly();
+        let mut exactly = self.exactly(true);
         exactly["adminAccess"] = self.sometimes(8, "admin access", true);
         json!({ "name": name, "exactly": exactly })
     }
 
-    fn exactly(&self) -> Value {
+    fn exactly(&self, may_want_all: bool) -> Value {
         let random = self.random;
         let special = if self.mode == Mode::Sharing { "nic" } else { "partition" };
         let class = random.pick(&["gpu", "gpu", "gpu", special, "nic", "fabric"]);
@@ -252,7 +261,7 @@ impl Probe<'_> {
             exactly["capacity"] = self.sometimes(one_in, "capacity", json!({ "requests": amount }));
         } else {
             exactly["count"] = self.sometimes(3, "count", random.number(2..=3));
-            if exactly["count"].is_null() {
+            if may_want_all && exactly["count"].is_null() {
                 exactly["allocationMode"] = self.sometimes(5, "all", "All");
             }
         }
@@ -270,7 +279,7 @@ impl Probe<'_> {
                 format!("!has({a}.model)"),
                 match self.mode {
                     Mode::Sharing => "device.allowMultipleAllocations".into(),
-                    Mode::Exclusive => "true".into(),
+                    _ => "true".into(),
                 },
             ],
             "fabric" => vec![format!("device.attributes['{FABRIC}']['speed'] > 200")],

@@ -25,11 +25,14 @@ enum Mode {
     Exclusive,
     /// It is on, each slice has one device, and each request asks for one.
     Sharing,
+    /// As the first, and some nodes offer the extended resource themselves. No pod asks for both it
+    /// and a claim, as that release then wants a device for the resource even on those nodes.
+    DevicePlugin,
 }
 
 impl Mode {
     fn of(seed: u64) -> Self {
-        if seed % 3 == 1 { Self::Sharing } else { Self::Exclusive }
+        [Self::Exclusive, Self::Sharing, Self::DevicePlugin][seed as usize % 3]
     }
 }
 
@@ -56,7 +59,7 @@ fn show(sample: &Sample, owner: &str) {
 
 #[test]
 fn the_scheduler_allocates_the_same_claims() {
-    let seeds = seeds("ORACLE_DEVICE_SEEDS", 0..2);
+    let seeds = seeds("ORACLE_DEVICE_SEEDS", 0..3);
     // By feature: fits and refusals.
     let mut tallies: BTreeMap<&str, [u32; 2]> = claims::FEATURES.map(|it| (it, [0, 0])).into();
     let (mut disagreements, mut errors, mut with_claims) = (0, 0, 0);

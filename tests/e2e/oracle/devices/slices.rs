@@ -31,7 +31,7 @@ pub fn add(random: &Random, mode: Mode, sample: &mut Sample) -> Vec<Published> {
     let most_per_slice = if mode == Mode::Sharing { 1 } else { 3 };
     for serial in 0..NODE_COUNT {
         let node = format!("node-{serial}");
-        let capacity = json!({ "cpu": "64", "memory": "256Gi", "pods": "110", EXTENDED: random.sometimes(6, "1") });
+        let capacity = json!({ "cpu": "64", "memory": "256Gi", "pods": "110", EXTENDED: if mode == Mode::DevicePlugin { random.sometimes(3, "1") } else { Value::Null } });
         let labels = json!({ "rack": format!("r{}", serial % 3) });
         sample.add(NODES, json!({ "metadata": { "name": node, "labels": labels }, "status": { "capacity": capacity } }));
         let mut slices = match random.number(0..=5) {

@@ -101,6 +101,36 @@ fn partitions_exclude_each_other_on_new_nodes_too() {
 }
 
 #[test]
+fn constraints_compare_an_attribute_over_the_devices_of_a_claim() {
+    let is_met = |kind: &str, attribute: &str| {
+        let mut devices = gpu_request(json!({ "count": 3 }));
+        devices["constraints"] = json!([{ kind: format!("{GPU_DRIVER}/{attribute}") }]);
+        outcome(devices).is_ok()
+    };
+    let attributes = ["model", "index", "uuid", "absent"];
+    assert_eq!(attributes.map(|it| is_met("matchAttribute", it)), [true, false, false, false]);
+    assert_eq!(attributes.map(|it| is_met("distinctAttribute", it)), [false, true, true, false]);
+}
+
+#[test]
+fn the_first_alternative_that_can_be_met_is_taken() {
+    let mut cluster = with_gpus(1);
+    let alternatives = json!([
+        { "name": "many", "deviceClassName": "gpu", "count": 5 },
+        { "name": "all", "deviceClassName": "gpu", "allocationMode": "All" },
+        { "name": "one", "deviceClassName": "gpu" },
+    ]);
+    let shape = cluster.claiming(
+        "any",
+        json!({ "requests": [{ "name": "gpu", "firstAvailable": alternatives }] }),
+    );
+    cluster.pending(4, shape);
+    assert_eq!(cluster.plan("").growth(), "gpu +3");
+    occupy(&mut cluster, "gpu-1", 1);
+    assert_eq!(cluster.plan("").growth(), "gpu +1");
+}
+
+#[test]
 fn a_claim_that_no_node_could_meet_is_named() {
     use Reason::{Device, DeviceClaim};
     assert_refused(gpu_request(json!({ "count": 5 })), Device, "needs 5 devices of class gpu");
@@ -127,14 +157,17 @@ fn a_claim_that_no_node_could_meet_is_named() {
 #[test]
 fn a_selector_beyond_what_is_simulated_buys_no_node() {
     let doubled = |double: &str| {
-        let binds = (0..40).map(|level| {
+        let binds = (0..11).map(|level| {
             format!("cel.bind(v{}, {}, ", level + 1, double.replace('v', &format!("v{level}")))
         });
-        format!("cel.bind(v0, 'ab', {}size(v40) > 0{})", binds.collect::<String>(), ")".repeat(40))
+        format!("cel.bind(v0, 'ab', {}size(v11) > 0{})", binds.collect::<String>(), ")".repeat(11))
     };
     let expressions = [
         ("device.driver ==".to_owned(), "cannot be parsed"),
         (format!("{}true{}", "(".repeat(3000), ")".repeat(3000)), "cannot be parsed"),
+        (format!("{}1 > 0", "1 + ".repeat(2500)), "cannot be parsed"),
+        (format!("device{}", ".a".repeat(5000)), "cannot be parsed"),
+        (format!("{}true", "true ? true : ".repeat(700)), "cannot be parsed"),
         ("isURL(device.driver)".to_owned(), "isURL is not known"),
         (
             "lists.range(999).all(a, lists.range(999).all(b, a + b >= 0))".to_owned(),
@@ -151,6 +184,15 @@ fn a_selector_beyond_what_is_simulated_buys_no_node() {
         outcome(gpu_where(&format!("cel.bind(gpu, {ATTRIBUTES}, gpu.index > 2)"))),
         Ok("gpu +1".into())
     );
+}
+
+#[test]
+fn long_and_deep_selectors_within_the_limits_are_evaluated() {
+    let models: Vec<String> = (0..=100).map(|n| format!("{ATTRIBUTES}.model == 'A{n}'")).collect();
+    let nested = format!("{}true{}", "[1].all(n, ".repeat(20), ")".repeat(20));
+    for expression in [models.join(" || "), nested, format!("{}true", "!".repeat(9000))] {
+        assert_eq!(outcome(gpu_where(&expression)), Ok("gpu +1".into()), "{expression:.40}");
+    }
 }
 
 #[test]
