@@ -1,5 +1,6 @@
 //! Evaluates the CEL expression of a device selector, within limits.
 
+mod depth;
 mod functions;
 mod rewrite;
 
@@ -18,8 +19,6 @@ use crate::model::{Device, DeviceAttribute};
 
 /// Kubernetes' own limit.
 const LONGEST_EXPRESSION: usize = 10 * 1024;
-/// Parsing and evaluating take much of the stack for each level.
-const DEEPEST: u16 = 24;
 const MOST_ITERATIONS: u64 = 10_000;
 /// In bytes of text and items of lists.
 const LARGEST_VALUE: u64 = 2_048;
@@ -83,12 +82,16 @@ impl Interpreter {
         if text.len() > LONGEST_EXPRESSION {
             return Err(SelectorError::Invalid("it is longer than 10 KiB".into()));
         }
-        let mut tree =
-            self.env.parser().max_recursion_depth(DEEPEST).parse(text).map_err(|errors| {
+        if depth::is_too_deep(text) {
+            return Err(SelectorError::NotSimulated("it is nested too deeply".into()));
+        }
+        let mut tree = self.env.parser().max_recursion_depth(depth::DEEPEST).parse(text).map_err(
+            |errors| {
                 let first = errors.to_string();
                 let first = first.lines().next().unwrap_or_default().replace("ERROR: <input>:", "");
                 SelectorError::NotSimulated(format!("it cannot be parsed at {first:.200}").into())
-            })?;
+            },
+        )?;
         let names = rewrite::names_read(&mut tree);
         rewrite::prepare(&mut tree);
         Ok(Rc::new(Expression { tree, names }))

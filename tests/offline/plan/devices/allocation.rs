@@ -164,10 +164,10 @@ fn a_selector_beyond_what_is_simulated_buys_no_node() {
     };
     let expressions = [
         ("device.driver ==".to_owned(), "cannot be parsed"),
-        (format!("{}true{}", "(".repeat(3000), ")".repeat(3000)), "cannot be parsed"),
-        (format!("{}1 > 0", "1 + ".repeat(2500)), "cannot be parsed"),
-        (format!("device{}", ".a".repeat(5000)), "cannot be parsed"),
-        (format!("{}true", "true ? true : ".repeat(700)), "cannot be parsed"),
+        (format!("{}true{}", "(".repeat(3000), ")".repeat(3000)), "nested too deeply"),
+        (format!("{}1 > 0", "1 + ".repeat(2500)), "nested too deeply"),
+        (format!("device{}", ".a".repeat(5000)), "nested too deeply"),
+        (format!("{}true", "true ? true : ".repeat(700)), "nested too deeply"),
         ("isURL(device.driver)".to_owned(), "isURL is not known"),
         (
             "lists.range(999).all(a, lists.range(999).all(b, a + b >= 0))".to_owned(),
@@ -189,8 +189,8 @@ fn a_selector_beyond_what_is_simulated_buys_no_node() {
 #[test]
 fn long_and_deep_selectors_within_the_limits_are_evaluated() {
     let models: Vec<String> = (0..=100).map(|n| format!("{ATTRIBUTES}.model == 'A{n}'")).collect();
-    let nested = format!("{}true{}", "[1].all(n, ".repeat(20), ")".repeat(20));
-    for expression in [models.join(" || "), nested, format!("{}true", "!".repeat(9000))] {
+    let nested = format!("{}true{}", "[1].all(n, ".repeat(8), ")".repeat(8));
+    for expression in [models.join(" || "), nested, format!("{}true", "!".repeat(100))] {
         assert_eq!(outcome(gpu_where(&expression)), Ok("gpu +1".into()), "{expression:.40}");
     }
 }
