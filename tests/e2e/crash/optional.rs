@@ -1,10 +1,11 @@
-//! The crash sweep on Cluster API, for the features that are off by default.
+//! The crash sweep on Cluster API, for moves, surges, requests, buffers and devices.
 
 use std::process::Command;
 
 use serde_json::json;
 
 use super::sweep::{Scenario, sweep};
+use crate::oracle::devices::closed_loop::{claiming, publish_two_gpus, with_a_driver};
 use crate::plan::surge::add_only_replica;
 use crate::support::capi::{Group, group};
 use crate::support::cluster::{AT_ONCE, TestCluster};
@@ -43,7 +44,11 @@ impl Scenario for Feature {
     fn settle(&self, minutes: u64) {
         let cluster = &self.cluster;
         cluster.capi.reconcile();
-        wait_until("every pod runs, and every ReplicaSet has its pods", || {
+        let gpu_nodes = cluster.node_names().into_iter().filter(|node| node.starts_with("gpu"));
+        gpu_nodes.for_each(|node| publish_two_gpus(cluster, &node));
+        // A pass that was killed before it bought anything leaves pods that cannot run.
+        let phase = if cluster.node_names().is_empty() { "Pending" } else { "Running" };
+        wait_until("the pods have settled", || {
             kubelet::tick(&cluster.kube);
             let pods = cluster.kube.list("/api/v1/pods?resourceVersion=0");
             let owned = pods
@@ -53,7 +58,7 @@ impl Scenario for Feature {
             owned.count() == wanted
                 && pods.iter().all(|pod| {
                     pod["metadata"]["deletionTimestamp"].is_null()
-                        && pod["status"]["phase"] == "Running"
+                        && pod["status"]["phase"] == phase
                 })
         });
         cluster.proxy.advance(minutes);
@@ -151,4 +156,19 @@ fn a_request_over_two_groups_and_a_buffer_are_bought_once() {
     let swept = sweep(|| feature(&flags, &["a", "b", "spare"], prepare));
     let conditions = ["Accepted", "Provisioned", "ReadyForProvisioning", "Provisioning"];
     assert_eq!(swept, ending(&["a-1", "b-1", "spare-1"], 3, 0, &conditions));
+}
+
+#[test]
+fn a_group_at_zero_gets_one_node_for_two_claims() {
+    let build = || {
+        let cluster = with_a_driver();
+        cluster.capi.add(group("gpu", 0));
+        cluster.store_settings("groups: [{match: gpu, devices: [{driver: gpu.example.com, count: 2, capacity: {memory: 80Gi}}]}]");
+        for app in ["train", "tune"] {
+            cluster.deploy(app, 1, "100m", claiming("large"));
+        }
+        cluster.await_pods(0, 2);
+        Feature { cluster, flags: AT_ONCE.into(), groups: &["gpu"] }
+    };
+    assert_eq!(sweep(build), ending(&["gpu-1"], 1, 2, &[]));
 }

@@ -2,7 +2,7 @@
 
 mod closed_loop;
 mod corner_cases;
-mod devices;
+pub mod devices;
 mod field_cases;
 mod generated;
 mod nodes;

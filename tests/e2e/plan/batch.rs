@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::capi::{Group, group};
 use crate::support::cluster::{AT_ONCE, TestCluster};
+use crate::support::commands::{offline, save};
 use crate::support::optional::{BUFFERS, REQUESTS, WITH_BUFFERS};
 
 const ATOMIC: &str = "best-effort-atomic-scale-up";
@@ -140,4 +141,22 @@ fn a_buffer_keeps_room_for_a_share_of_its_deployment_and_has_its_status_written(
     cluster.await_pods(3, 0);
     cluster.kube.delete_all(BUFFERS);
     assert_eq!(cluster.run(&flags).cleanly().actions(), NOTHING);
+}
+
+#[test]
+fn a_snapshot_holds_requests_buffers_and_deployments_and_gives_the_same_plan() {
+    let cluster = TestCluster::with_optional_features();
+    cluster.capi.add(group("web", 1));
+    cluster.deploy("shop", 1, "3", json!({}));
+    cluster.await_pods(1, 0);
+    cluster.add_template("worker", "3", json!({}));
+    cluster.add_request("train", ATOMIC, "worker", 2);
+    cluster.add_buffer("spare", json!({ "podTemplateRef": { "name": "worker" }, "replicas": 1 }));
+    let flags = format!("--enable-provisioning-requests {WITH_BUFFERS} --drain-surge");
+    let planned = cluster.run(&format!("{flags} --dry-run")).cleanly().actions();
+    assert_eq!(planned[0], "scale-up web 1->4");
+    let snapshot = cluster.run(&format!("snapshot {flags}")).exits(0).stdout;
+    std::fs::write("/tmp/snapshot-capacity.json", &snapshot).unwrap();
+    let path = save(&cluster, "snapshot.json", &snapshot);
+    assert_eq!(offline(&format!("--from {path}")).cleanly().actions(), planned);
 }

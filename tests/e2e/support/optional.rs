@@ -1,4 +1,5 @@
-//! A cluster with the rights and the kinds of the features that are off by default.
+//! A cluster with the rights and the kinds of the features that are off by default, and with the
+//! controller of ResourceClaims.
 
 use serde_json::{Value, json};
 
@@ -7,7 +8,7 @@ use super::cluster::{TestCluster, pod};
 use super::control_plane::ControlPlane;
 use super::crds::{self, CRDS};
 use super::pool::Pool;
-use super::{items, merged, wait_until};
+use super::{etcd, items, merged, wait_until};
 
 pub const REQUESTS: &str = "/apis/autoscaling.x-k8s.io/v1/namespaces/default/provisioningrequests";
 pub const BUFFERS: &str = "/apis/autoscaling.x-k8s.io/v1beta1/namespaces/default/capacitybuffers";
@@ -19,7 +20,7 @@ pub const WITH_BUFFERS: &str =
 static PLANES: Pool = Pool::new(2, || {
     let mut plane = ControlPlane::start_api();
     plane.start_scheduler();
-    plane.start_controllers("deployment,replicaset,daemonset,disruption");
+    plane.start_controllers("deployment,replicaset,daemonset,disruption,resourceclaim-controller");
     plane.kubectl(&["apply", "--kustomize", "jobs"]);
     for component in
         ["surge", "provisioning-requests", "capacity-buffers", "capacity-buffer-status"]
@@ -38,6 +39,10 @@ impl TestCluster {
         cluster.install("CapacityBuffer", "v1beta1", BUFFERS);
         for collection in [REQUESTS, BUFFERS, TEMPLATES] {
             cluster.kube.delete_all(collection);
+        }
+        for kind in ["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"]
+        {
+            etcd::delete_all(&cluster.plane, kind);
         }
         cluster
     }

@@ -60,13 +60,14 @@ impl Truth {
         if size <= group.target_size {
             return Ok(());
         }
-        // One group never needs more than all that is asked for. A move may add one node to that.
+        // One group never needs more than all that is asked for, beside the nodes that are in use or
+        // on their way out.
         let needed = (self.asked_milli_cpu() as u64).div_ceil(NODE_CPUS as u64 * 1000) as u32;
         let busy = group
             .instances
             .iter()
             .filter_map(|it| it.node.as_deref())
-            .filter(|node| self.pods_on(node).count() > 0);
+            .filter(|node| self.pods_on(node).count() > 0 || self.is_draining(node));
         let most = needed + busy.count() as u32;
         require(size <= most, || {
             format!("{} grows to {size}, and all demand fills {most}", group.id)
@@ -110,6 +111,10 @@ impl Truth {
         })
     }
 
+    fn is_draining(&self, name: &str) -> bool {
+        self.nodes.iter().any(|node| node.name == name && node.has_taint(DELETION_TAINT))
+    }
+
     fn was_provisioned(&self, name: &str) -> bool {
         let mut requests = self.workloads.capacity.requests.iter();
         requests.any(|it| it.object.name == name && it.object.holds("Provisioned").is_some())
@@ -123,6 +128,11 @@ impl Truth {
     fn free_milli_cpu(&self, without: Option<&str>) -> i64 {
         let open = self.nodes.iter().filter(|node| {
             node.condition == NodeCondition::Ready
+                && self
+                    .workloads
+                    .devices
+                    .as_ref()
+                    .is_none_or(|it| it.local_pools.contains_key(&node.name))
                 && !node.has_taint(DELETION_TAINT)
                 && Some(node.name.as_str()) != without
         });

@@ -4,8 +4,10 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 pub const STORM_MINUTES: i64 = 90;
-/// Of every node.
+/// Of every node. Where a seed has devices, a node has as many of those, and CPUs to spare. Each pod
+/// then claims one for each of its CPUs, so that the judge can count CPUs either way.
 pub const NODE_CPUS: i64 = 8;
+const DRIVER: &str = "gpu.example.com";
 const KINDS: [&str; 4] = ["provisioning-request", "gang", "capacity-buffer", "deployment"];
 
 pub struct Setup {
@@ -27,7 +29,7 @@ impl Setup {
     pub fn from_seed(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let maxima: Vec<i64> = (0..rng.usize(1..=3)).map(|_| rng.i64(2..=7)).collect();
-        let groups: Vec<Value> =
+        let mut groups: Vec<Value> =
             maxima.iter().enumerate().map(|(g, max)| group(rng, g, *max)).collect();
         let faults: Vec<Value> = (0..rng.usize(0..=3)).map(|_| fault(rng, maxima.len())).collect();
         let cpus = rng.choice([8, 8, 4]).unwrap();
@@ -46,6 +48,18 @@ impl Setup {
                 "safe-to-evict": kind == "deployment",
             }));
             demands.push(Demand { name, kind, replicas });
+        }
+        if seed % 2 == 1 {
+            for group in &mut groups {
+                group["node"]["cpu"] = json!(8 * NODE_CPUS);
+                group["devices"] = json!([{ "driver": DRIVER, "count": NODE_CPUS, "attributes": { "model": "large" } }]);
+                group["driver-time"] = json!(format!("{}s", rng.u32(0..=100)));
+            }
+            let selector = format!("device.attributes['{DRIVER}'].model == 'large'");
+            for workload in &mut workloads {
+                workload["devices"] =
+                    json!([{ "driver": DRIVER, "count": cpus, "selector": selector }]);
+            }
         }
         let settings = json!({
             "enable-provisioning-requests": true,

@@ -5,42 +5,16 @@ use serde_json::{Value, json};
 use crate::oracle::sample::{CLAIM_TEMPLATES, DEVICE_CLASSES, RESOURCE_CLAIMS, SLICES};
 use crate::support::capi::group;
 use crate::support::cluster::{AT_ONCE, TestCluster};
-use crate::support::control_plane::ControlPlane;
 use crate::support::kube::PODS;
-use crate::support::pool::Pool;
 use crate::support::proxy::Fault;
-use crate::support::{etcd, name, wait_until};
+use crate::support::{name, wait_until};
 
 const DRIVER: &str = "gpu.example.com";
 const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
 
-static PLANES: Pool = Pool::new(1, || {
-    let mut plane = ControlPlane::start_api();
-    plane.start_scheduler();
-    plane.start_controllers("deployment,replicaset,resourceclaim-controller");
-    plane.kubectl(&["apply", "--kustomize", "jobs"]);
-    let kinds = "deviceclasses,resourceclaims,resourceclaimtemplates,resourceslices"
-        .split(',')
-        .chain(["devicetaintrules"]);
-    let rule = json!({ "apiGroups": ["resource.k8s.io"], "resources": kinds.collect::<Value>(), "verbs": ["list"] });
-    let (rbac, metadata) = ("/apis/rbac.authorization.k8s.io/v1", json!({ "name": "devices" }));
-    plane
-        .admin
-        .create(&format!("{rbac}/clusterroles"), json!({ "metadata": metadata, "rules": [rule] }));
-    let account =
-        json!({ "kind": "ServiceAccount", "namespace": "kube-system", "name": "autoscale" });
-    let binding = json!({ "metadata": metadata, "roleRef": { "kind": "ClusterRole", "name": "devices" }, "subjects": [account] });
-    plane.admin.create(&format!("{rbac}/clusterrolebindings"), binding);
-    plane.start_cluster_api();
-    plane
-});
-
 /// With a template `any` for one GPU, and a template `large` for one of 40 GiB or more.
-fn with_a_driver() -> TestCluster {
-    let cluster = TestCluster::on(&PLANES, "v1beta2");
-    for kind in ["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"] {
-        etcd::delete_all(&cluster.plane, kind);
-    }
+pub fn with_a_driver() -> TestCluster {
+    let cluster = TestCluster::with_optional_features();
     let selectors = |expression: &str| json!([{ "cel": { "expression": expression } }]);
     let spec = json!({ "selectors": selectors(&format!("device.driver == '{DRIVER}'")) });
     cluster.kube.create(DEVICE_CLASSES, json!({ "metadata": { "name": "gpu" }, "spec": spec }));
@@ -53,15 +27,17 @@ fn with_a_driver() -> TestCluster {
     cluster
 }
 
-fn publish_two_gpus(cluster: &TestCluster, node: &str) {
+pub fn publish_two_gpus(cluster: &TestCluster, node: &str) {
     let gpu = |index| json!({ "name": format!("gpu-{index}"), "capacity": { "memory": { "value": "80Gi" } } });
     let pool = json!({ "name": node, "generation": 1, "resourceSliceCount": 1 });
     let spec =
         json!({ "driver": DRIVER, "nodeName": node, "pool": pool, "devices": [gpu(0), gpu(1)] });
-    cluster.kube.create(SLICES, json!({ "metadata": { "name": node }, "spec": spec }));
+    if cluster.kube.get(SLICES, node).is_none() {
+        cluster.kube.create(SLICES, json!({ "metadata": { "name": node }, "spec": spec }));
+    }
 }
 
-fn claiming(template: &str) -> Value {
+pub fn claiming(template: &str) -> Value {
     json!({ "spec": { "resourceClaims": [{ "name": "gpu", "resourceClaimTemplateName": template }] } })
 }
 

@@ -1,7 +1,7 @@
 //! Generated devices and claims: our answer must be the scheduler's for every pod on every node.
 
 mod claims;
-mod closed_loop;
+pub mod closed_loop;
 mod slices;
 
 use std::collections::BTreeMap;
