@@ -156,7 +156,6 @@ fn a_snapshot_holds_requests_buffers_and_deployments_and_gives_the_same_plan() {
     let planned = cluster.run(&format!("{flags} --dry-run")).cleanly().actions();
     assert_eq!(planned[0], "scale-up web 1->4");
     let snapshot = cluster.run(&format!("snapshot {flags}")).exits(0).stdout;
-    std::fs::write("/tmp/snapshot-capacity.json", &snapshot).unwrap();
     let path = save(&cluster, "snapshot.json", &snapshot);
     assert_eq!(offline(&format!("--from {path}")).cleanly().actions(), planned);
 }

@@ -65,3 +65,10 @@ fn a_plan_of_version_1_is_approved_on_the_cluster_that_it_was_made_for() {
         ]
     );
 }
+
+#[test]
+fn a_snapshot_with_requests_and_buffers_loses_no_field_and_gives_its_plan() {
+    let path = "tests/fixtures/formats/snapshot-v1-capacity.json";
+    assert_eq!(losses(&fixture(path), &json(&format!("snapshot --from {path}"), ""), ""), [""; 0]);
+    assert_eq!(json(&format!("--from {path}"), "")["actions"][0]["after"], 4);
+}
