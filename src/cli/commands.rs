@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use clap::{Arg, ArgMatches, value_parser};
 
-use super::{help, unstick};
+use super::{clean_up, help, history, levers, unstick};
 use crate::diagnose::explain::Question;
-use crate::diagnose::unstick::Scope;
 use crate::provider::registry;
 
 pub enum Command {
@@ -15,6 +14,9 @@ pub enum Command {
     Cost,
     Explain(Question),
     Unstick(unstick::Options),
+    Lever(levers::Options),
+    History(history::Options),
+    CleanUp(clean_up::Options),
     Snapshot,
     Apply { plan: PathBuf },
     Simulate { scenario: Option<PathBuf> },
@@ -33,13 +35,9 @@ impl Command {
                 id if registry::is_group_id(&id) => Question::Group(id),
                 text => text.parse()?,
             }),
-            "unstick" => Self::Unstick(unstick::Options {
-                yes: matches.get_flag("yes"),
-                scope: Scope {
-                    groups: texts("group"),
-                    gives_up_waiting: matches.get_flag("give-up-waiting"),
-                },
-            }),
+            "unstick" => Self::Unstick(unstick::Options::read(matches)),
+            "history" => Self::History(history::Options::read(matches)?),
+            "clean-up" => Self::CleanUp(clean_up::Options::read(matches)?),
             "snapshot" => Self::Snapshot,
             "apply" => Self::Apply {
                 plan: matches.get_one("PLAN").cloned().expect("the argument is required"),
@@ -48,19 +46,27 @@ impl Command {
             "completions" => Self::Completions {
                 shell: *matches.get_one("SHELL").expect("the argument is required"),
             },
-            _ => Self::Reconcile,
+            _ => levers::Options::read(name, matches)?.map_or(Self::Reconcile, Self::Lever),
         })
     }
 }
 
-pub(super) fn all(program: &str) -> [clap::Command; 8] {
-    let command = |name: &'static str, about: &'static str, rows: &[(&str, &str)]| {
-        clap::Command::new(name).about(about).after_help(help::subcommand_footer(program, rows))
-    };
+/// Begins a subcommand. Each row is an example: the words after the program's name, and what they do.
+pub(super) fn command(
+    program: &str,
+    name: &'static str,
+    about: &'static str,
+    rows: &[(&str, &str)],
+) -> clap::Command {
+    clap::Command::new(name).about(about).after_help(help::subcommand_footer(program, rows))
+}
+
+pub(super) fn all(program: &str) -> Vec<clap::Command> {
+    let command = |name, about, rows: &[(&str, &str)]| command(program, name, about, rows);
     let file = |name: &'static str, help: &'static str| {
         Arg::new(name).value_parser(value_parser!(PathBuf)).help(help)
     };
-    [
+    let diagnosis = [
         command(
             "status",
             "Show the state of scaling, with problems first",
@@ -89,29 +95,10 @@ pub(super) fn all(program: &str) -> [clap::Command; 8] {
                 ("cost --azure-retail-prices", "On Azure, look the prices up"),
             ],
         ),
-        command(
-            "unstick",
-            "Find what has stopped scaling, and repair it; evicts no pod",
-            &[
-                ("unstick --dry-run", "Only show the findings and repairs"),
-                ("unstick", "Show the findings, and ask before repairing"),
-                ("unstick --group web --yes", "Repair one group, and lift its backoff"),
-            ],
-        )
-        .arg(Arg::new("yes").long("yes").short('y').action(ArgAction::SetTrue).help("Repair without asking"))
-        .arg(
-            Arg::new("group")
-                .long("group")
-                .value_name("NAME")
-                .action(ArgAction::Append)
-                .help("Examine and repair only this node group and its nodes; may be repeated"),
-        )
-        .arg(
-            Arg::new("give-up-waiting")
-                .long("give-up-waiting")
-                .action(ArgAction::SetTrue)
-                .help("Undo scale-ups whose upcoming nodes have not registered, without waiting for their timeout"),
-        ),
+        history::definition(program),
+        unstick::definition(program),
+    ];
+    let others = [
         command(
             "snapshot",
             "Print everything that the planner reads, without secrets, for use with --from",
@@ -129,18 +116,28 @@ pub(super) fn all(program: &str) -> [clap::Command; 8] {
                 ("apply plan.json", "Carry out the plan"),
             ],
         )
-        .arg(file("PLAN", "The output of --dry-run -o json, or - for standard input").required(true)),
+        .arg(
+            file("PLAN", "The output of --dry-run -o json, or - for standard input").required(true),
+        ),
         command(
             "simulate",
             "Run many passes on a simulated cluster and cloud",
-            &[("simulate", "Run the built-in tour"), ("simulate day.yaml", "Run your own scenario")],
+            &[
+                ("simulate", "Run the built-in tour"),
+                ("simulate day.yaml", "Run your own scenario"),
+            ],
         )
         .arg(file("SCENARIO", "A scenario in YAML; without one, a built-in tour")),
+        clean_up::definition(program),
         command(
             "completions",
             "Print a shell's completion script",
-            &[("completions bash > ~/.local/share/bash-completion/completions/autoscale", "Install it for bash")],
+            &[(
+                "completions bash > ~/.local/share/bash-completion/completions/autoscale",
+                "Install it for bash",
+            )],
         )
         .arg(Arg::new("SHELL").required(true).value_parser(value_parser!(clap_complete::Shell))),
-    ]
+    ];
+    diagnosis.into_iter().chain(levers::definitions(program)).chain(others).collect()
 }

@@ -52,6 +52,10 @@ impl Page<'_> {
                 "ignore-cluster-autoscaler",
                 "from",
             ],
+            Self::Subcommand("pause" | "resume" | "scale" | "remove" | "adopt" | "clean-up") => {
+                &["dry-run", "output", "timeout"]
+            }
+            Self::Subcommand("history") => &["output"],
             Self::Subcommand("snapshot") => &["output", "from"],
             Self::Subcommand("apply") => {
                 &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler"]

@@ -2,9 +2,12 @@
 
 pub mod args;
 mod call;
+mod clean_up;
 mod commands;
 mod help;
+mod history;
 mod inspect;
+mod levers;
 mod mistakes;
 mod output;
 mod progress;
@@ -70,6 +73,9 @@ async fn dispatch(call: &mut Call) -> Result<u8, Error> {
         Command::Cost => inspect::cost(call).await,
         Command::Explain(question) => inspect::explain(call, question).await,
         Command::Unstick(options) => unstick::run(call, options).await,
+        Command::Lever(options) => levers::run(call, options).await,
+        Command::History(options) => history::run(call, options).await,
+        Command::CleanUp(options) => clean_up::run(call, options).await,
         Command::Snapshot => inspect::snapshot(call).await,
         Command::Apply { plan } => {
             let saved = File::read(plan).and_then(|file| SavedPlan::read(&file, &mut call.layers));

@@ -2,7 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use super::{Call, Error, output};
+use clap::{Arg, ArgAction, ArgMatches};
+
+use super::{Call, Error, commands, output};
 use crate::diagnose::unstick::Scope;
 use crate::model::counted;
 use crate::pass::live::Session;
@@ -14,6 +16,44 @@ use crate::report::diagnosis::Diagnosis;
 pub struct Options {
     pub yes: bool,
     pub scope: Scope,
+}
+
+impl Options {
+    pub(super) fn read(matches: &ArgMatches) -> Self {
+        Self {
+            yes: matches.get_flag("yes"),
+            scope: Scope {
+                groups: matches.get_many("group").into_iter().flatten().cloned().collect(),
+                gives_up_waiting: matches.get_flag("give-up-waiting"),
+            },
+        }
+    }
+}
+
+pub(super) fn definition(program: &str) -> clap::Command {
+    commands::command(program,
+            "unstick",
+            "Find what has stopped scaling, and repair it; evicts no pod",
+            &[
+                ("unstick --dry-run", "Only show the findings and repairs"),
+                ("unstick", "Show the findings, and ask before repairing"),
+                ("unstick --group web --yes", "Repair one group, and lift its backoff"),
+            ],
+        )
+        .arg(Arg::new("yes").long("yes").short('y').action(ArgAction::SetTrue).help("Repair without asking"))
+        .arg(
+            Arg::new("group")
+                .long("group")
+                .value_name("NAME")
+                .action(ArgAction::Append)
+                .help("Examine and repair only this node group and its nodes; may be repeated"),
+        )
+        .arg(
+            Arg::new("give-up-waiting")
+                .long("give-up-waiting")
+                .action(ArgAction::SetTrue)
+                .help("Undo scale-ups whose upcoming nodes have not registered, without waiting for their timeout"),
+        )
 }
 
 pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {

@@ -12,6 +12,8 @@ pub struct GroupOptions {
     pub scale_down_gpu_utilization_threshold: Option<f64>,
     pub scale_down_unneeded_time: Option<Span>,
     pub scale_down_unready_time: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scale_down_unready_enabled: Option<bool>,
     pub max_node_provision_time: Option<Span>,
     pub max_node_startup_time: Option<Span>,
     pub ignore_daemonsets_utilization: Option<bool>,
@@ -27,11 +29,12 @@ pub struct GroupOptions {
 }
 
 impl GroupOptions {
-    pub const NAMES: [&str; 12] = [
+    pub const NAMES: [&str; 13] = [
         "scaledownutilizationthreshold",
         "scaledowngpuutilizationthreshold",
         "scaledownunneededtime",
         "scaledownunreadytime",
+        "scaledownunreadyenabled",
         "maxnodeprovisiontime",
         "maxnodestartuptime",
         "hourlyprice",
@@ -62,8 +65,10 @@ impl GroupOptions {
             "replaceminnodeage" => self.replace_min_node_age = Some(value.parse()?),
             "maxnodeage" => self.max_node_age = Some(parse_max_age(&value)?),
             "ignoredaemonsetsutilization" => {
-                self.ignore_daemonsets_utilization =
-                    Some(value.parse().map_err(|_| format!("{value:?} is not true or false"))?);
+                self.ignore_daemonsets_utilization = Some(parse_switch(&value)?);
+            }
+            "scaledownunreadyenabled" => {
+                self.scale_down_unready_enabled = Some(parse_switch(&value)?)
             }
             _ => {
                 return Err(format!(
@@ -74,6 +79,10 @@ impl GroupOptions {
         }
         Ok(())
     }
+}
+
+fn parse_switch(text: &str) -> Result<bool, String> {
+    text.parse().map_err(|_| format!("{text:?} is not true or false"))
 }
 
 /// A number from 0 to 1. `50`, meant as a percentage, would make every node a candidate.

@@ -18,6 +18,8 @@ pub struct Snapshot {
     /// The API server's time.
     pub now: Timestamp,
     pub last_pass: Option<PassRecord>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub levers: super::Levers,
     pub inventory: Inventory,
     pub nodes: Vec<Node>,
     pub workloads: Workloads,

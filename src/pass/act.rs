@@ -64,6 +64,7 @@ async fn scale_up_elsewhere(
         let mut snapshot = Snapshot {
             now: env.clock.now(),
             last_pass: first.last_pass.clone(),
+            levers: first.levers.clone(),
             inventory,
             nodes: with_limits(nodes, volume_limits),
             workloads: first.workloads.clone(),

@@ -20,6 +20,7 @@ pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fal
     Ok(Snapshot {
         now: env.clock.now(),
         last_pass,
+        levers: Default::default(),
         inventory,
         nodes: with_limits(nodes, volume_limits),
         workloads,

@@ -13,6 +13,7 @@ pub struct GroupSettings {
     pub gpu_utilization_threshold: f64,
     pub unneeded_time: Span,
     pub unready_time: Span,
+    pub removes_unready: bool,
     pub provision_time: Span,
     pub startup_time: Span,
     pub ignore_daemonsets_utilization: bool,
@@ -78,6 +79,8 @@ impl Settings {
                 .unwrap_or(self.scale_down_unneeded_time),
             unready_time: resolve!("scale-down-unready-time", scale_down_unready_time.0)
                 .unwrap_or(self.scale_down_unready_time),
+            removes_unready: resolve!("scale-down-unready-enabled", scale_down_unready_enabled)
+                .unwrap_or(self.scale_down_unready_enabled),
             provision_time: resolve!("max-node-provision-time", max_node_provision_time.0)
                 .unwrap_or(self.max_node_provision_time),
             startup_time: resolve!("max-node-startup-time", max_node_startup_time.0)

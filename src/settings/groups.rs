@@ -25,6 +25,8 @@ pub struct GroupRule {
     pub scale_down_gpu_utilization_threshold: Option<Text<Share>>,
     pub scale_down_unneeded_time: Option<Text<Span>>,
     pub scale_down_unready_time: Option<Text<Span>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale_down_unready_enabled: Option<bool>,
     pub max_node_provision_time: Option<Text<Span>>,
     pub max_node_startup_time: Option<Text<Span>>,
     pub ignore_daemonsets_utilization: Option<bool>,
