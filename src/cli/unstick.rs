@@ -61,10 +61,15 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     let shown = repair::examine(&view, &call.shell(&view.settings), &options.scope)?;
     let settings = view.settings.clone();
     let mut diagnosis = Diagnosis::new(view.snapshot.now, settings.dry_run, shown.clone());
+    let settings_check = view.require_valid_settings();
     drop(view);
     let print =
         |diagnosis: &Diagnosis| output::print(diagnosis, settings.output, || diagnosis.render());
 
+    if !settings.dry_run && settings_check.is_err() {
+        print(&diagnosis)?;
+        settings_check?;
+    }
     if !settings.dry_run && diagnosis.repairs() > 0 {
         let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
         if !options.yes && !can_ask {

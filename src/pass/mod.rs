@@ -13,6 +13,7 @@ mod observe;
 mod record;
 pub mod repair;
 mod round;
+pub mod validate;
 pub mod view;
 
 pub use coordinator::{Coordinator, PassNotes};

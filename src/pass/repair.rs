@@ -31,7 +31,7 @@ impl Consent<'_> {
 
 /// Finds what is stuck, and the repairs.
 pub fn examine(view: &View, shell: &Shell, scope: &Scope) -> Result<Vec<Finding>, Error> {
-    let findings = unstick::examine(view.case(shell), &view.installation, scope);
+    let findings = view.findings(shell, scope);
     findings.map_err(|error| Error::Usage(format!("--group: {error}")))
 }
 

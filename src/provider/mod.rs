@@ -3,10 +3,12 @@
 pub mod azure;
 pub mod cluster_api;
 pub mod registry;
+mod selection;
 mod setup;
 
 use async_trait::async_trait;
 
+pub use selection::drop_bad_selection;
 pub use setup::{Factory, Setup, SetupError};
 
 use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Problem, Quota};

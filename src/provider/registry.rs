@@ -20,6 +20,10 @@ pub fn names() -> Vec<ProviderName> {
 
 /// Sets up the provider that `--cloud-provider` names, or else the one that is detected.
 pub async fn connect(setup: &Setup<'_>, workload: &Api) -> Result<Box<dyn Provider>, SetupError> {
+    factory(setup)?.connect(setup, workload).await
+}
+
+pub(super) fn factory(setup: &Setup) -> anyhow::Result<&'static dyn Factory> {
     let (_, factory) = match setup.settings.cloud_provider {
         Some(wanted) => {
             let named = PROVIDERS.iter().find(|(name, _)| *name == wanted);
@@ -32,7 +36,7 @@ pub async fn connect(setup: &Setup<'_>, workload: &Api) -> Result<Box<dyn Provid
             .find(|(_, factory)| factory.is_detected(setup))
             .unwrap_or(&PROVIDERS[0]),
     };
-    factory.connect(setup, workload).await
+    Ok(*factory)
 }
 
 /// Asks every provider, as a snapshot does not say which one it came from.

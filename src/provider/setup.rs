@@ -21,6 +21,9 @@ pub trait Factory {
     /// drive another's cloud.
     fn is_detected(&self, setup: &Setup) -> bool;
 
+    /// Checks the values of `--nodes` and `--node-group-auto-discovery`.
+    fn check_selection(&self, nodes: &[String], discovery: &[String]) -> anyhow::Result<()>;
+
     async fn connect(&self, setup: &Setup, workload: &Api)
     -> Result<Box<dyn Provider>, SetupError>;
 

@@ -53,7 +53,7 @@ pub fn render(report: &Report) -> String {
         section("Moves", &moves(&report.moves, MOST_ROWS, now)),
         section("Pending pods", &pending_pods(&report.pending_pods, now)),
         section(
-            "Settings given locally, not read from the cluster",
+            "Settings that differ from the cluster's",
             &report.basis.as_ref().map(own_settings).unwrap_or_default(),
         ),
         section("Nodes that are not scaled down", &nodes(&report.nodes, now)),
@@ -231,7 +231,7 @@ pub fn moves(moves: &[MoveFinding], most: usize, now: Timestamp) -> String {
 /// Lists the settings that were given locally. A reviewer must see them, since `apply` acts under
 /// them.
 fn own_settings(basis: &Basis) -> String {
-    let settings = serde_json::to_value(&basis.settings).unwrap_or_default();
+    let settings = serde_json::to_value(&basis.differing_settings).unwrap_or_default();
     table(settings.as_object().into_iter().flatten().map(|(name, value)| {
         (PLAIN, vec![name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)])
     }))

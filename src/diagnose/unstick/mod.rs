@@ -5,10 +5,12 @@ mod groups;
 mod installation;
 mod nodes;
 mod overrides;
+mod settings;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::settings::bad_settings;
 pub use crate::model::{Installation, Job, LockHold};
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};

@@ -18,6 +18,10 @@ impl Factory for AzureFactory {
             || Sources::are_for_azure(setup.cloud_config().unwrap_or_default(), setup.variables)
     }
 
+    fn check_selection(&self, nodes: &[String], discovery: &[String]) -> anyhow::Result<()> {
+        super::Selection::new(nodes, discovery).map(drop)
+    }
+
     async fn connect(
         &self,
         setup: &Setup,

@@ -17,6 +17,10 @@ impl Factory for ClusterApiFactory {
         setup.discovers("clusterapi:")
     }
 
+    fn check_selection(&self, _: &[String], discovery: &[String]) -> anyhow::Result<()> {
+        discovery.iter().try_for_each(|text| text.parse::<super::Filter>().map(drop))
+    }
+
     async fn connect(
         &self,
         setup: &Setup,
