@@ -1,11 +1,14 @@
 //! One run of the binary: what it was given, and what a pass needs from the process.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use anyhow::Context;
 use async_trait::async_trait;
+use serde::Serialize;
 
 use super::args::Invocation;
+use super::commands::Command;
 use super::progress::Progress;
 use super::watchdog::Watchdog;
 use super::{Error, output, providers};
@@ -16,8 +19,9 @@ use crate::pass::Step;
 use crate::pass::live::{Frontend, Request};
 use crate::pass::view::{Depth, View};
 use crate::provider::{Provider, registry};
+use crate::report::validation::{WithSettingsErrors, settings_warning};
 use crate::runtime::context::PassContext;
-use crate::settings::{Flag, Layers, Settings, Source};
+use crate::settings::{Fault, Flag, Layers, Output, Settings, Source};
 
 pub(super) struct Call {
     pub invocation: Invocation,
@@ -25,6 +29,8 @@ pub(super) struct Call {
     pub layers: Layers,
     pub watchdog: Watchdog,
     progress: Progress,
+    /// The faults of the ConfigMap that the command has gone on without.
+    settings_errors: RefCell<Vec<Fault>>,
 }
 
 impl Call {
@@ -39,6 +45,7 @@ impl Call {
             watchdog: Watchdog::start()
                 .map_err(|error| Error::Failed(format!("cannot listen for signals: {error}")))?,
             progress: Progress::default(),
+            settings_errors: RefCell::default(),
         })
     }
 
@@ -53,7 +60,9 @@ impl Call {
             layers.set(dry_run, vec!["true".into()], Source::CommandLine)?;
         }
         layers.add_environment(&self.variables)?;
-        if let Some(path) = layers.unchecked()?.config {
+        // `validate` reads the file itself, so as not to stop at its first fault.
+        let is_validate = matches!(self.invocation.command, Command::Validate(_));
+        if let Some(path) = layers.unchecked()?.config.filter(|_| !is_validate) {
             let text = input::read_text(&path, input::SMALL_FILE_LIMIT).context("--config")?;
             input::add_settings(layers, &text, &Source::File(input::name_of(&path)))?;
         }
@@ -67,6 +76,35 @@ impl Call {
     /// Reads the cluster or the files, and plans.
     pub async fn view(&self, depth: Depth) -> Result<View, Error> {
         self.progress.during(View::take(self.request(), &self.invocation.files, depth)).await
+    }
+
+    /// Prints a result, after the faults of the ConfigMap if it has any.
+    pub fn print(
+        &self,
+        result: &impl Serialize,
+        output: Output,
+        as_text: impl FnOnce() -> String,
+    ) -> Result<(), Error> {
+        let settings_errors = &self.settings_errors.borrow();
+        output::print(&WithSettingsErrors { settings_errors, result }, output, || {
+            settings_warning(settings_errors) + &as_text()
+        })
+    }
+
+    /// Puts the ConfigMap's faults before an error, which they may have caused.
+    pub fn lead_with_bad_settings(&self, error: Error) -> Error {
+        let faults = Fault::join(&self.settings_errors.borrow());
+        let led = |message: String| {
+            if message.starts_with(&faults) {
+                message
+            } else {
+                format!("{faults}; and with only the good settings, {message}")
+            }
+        };
+        match error {
+            Error::Usage(message) => Error::Usage(led(message)),
+            Error::Failed(message) => Error::Failed(led(message)),
+        }
     }
 
     /// Runs work that writes to its end. It shows progress, and winds the work down on SIGTERM or
@@ -120,6 +158,10 @@ impl Frontend for Call {
 
     fn settings_completed(&self, settings: &Settings) {
         output::start_log(settings);
+    }
+
+    fn settings_refused(&self, faults: &[Fault]) {
+        self.settings_errors.replace(faults.to_vec());
     }
 
     fn step_began(&self, step: Step) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, value_parser};
 
-use super::{clean_up, help, history, levers, unstick};
+use super::{clean_up, help, history, levers, unstick, validate};
 use crate::diagnose::explain::Question;
 use crate::provider::registry;
 
@@ -17,6 +17,7 @@ pub enum Command {
     Lever(levers::Options),
     History(history::Options),
     CleanUp(clean_up::Options),
+    Validate(validate::Options),
     Snapshot,
     Apply { plan: PathBuf },
     Simulate { scenario: Option<PathBuf> },
@@ -38,6 +39,7 @@ impl Command {
             "unstick" => Self::Unstick(unstick::Options::read(matches)),
             "history" => Self::History(history::Options::read(matches)?),
             "clean-up" => Self::CleanUp(clean_up::Options::read(matches)?),
+            "validate" => Self::Validate(validate::Options::read(matches)),
             "snapshot" => Self::Snapshot,
             "apply" => Self::Apply {
                 plan: matches.get_one("PLAN").cloned().expect("the argument is required"),
@@ -99,6 +101,7 @@ pub(super) fn all(program: &str) -> Vec<clap::Command> {
         unstick::definition(program),
     ];
     let others = [
+        validate::definition(program),
         command(
             "snapshot",
             "Print everything that the planner reads, without secrets, for use with --from",

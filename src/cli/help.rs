@@ -55,7 +55,7 @@ impl Page<'_> {
             Self::Subcommand("pause" | "resume" | "scale" | "remove" | "adopt" | "clean-up") => {
                 &["dry-run", "output", "timeout"]
             }
-            Self::Subcommand("history") => &["output"],
+            Self::Subcommand("history" | "validate") => &["output"],
             Self::Subcommand("snapshot") => &["output", "from"],
             Self::Subcommand("apply") => {
                 &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler"]

@@ -7,19 +7,21 @@ use crate::offline::recording::Recording;
 use crate::pass::view::{Depth, View};
 use crate::report::cost::CostReport;
 use crate::report::explanation::Answer;
-use crate::report::no_groups;
 use crate::report::overview::Overview;
+use crate::report::style::inert;
+use crate::report::{WhatIf, no_groups};
 use crate::settings::Output;
 
 pub(super) async fn status(call: &Call) -> Result<u8, Error> {
     let mut view = call.view(Depth::Installation).await?;
     let shell = call.shell(&view.settings);
-    let attention =
-        unstick::examine(view.case(&shell), &view.installation, &unstick::Scope::default())
-            .map_err(Error::Failed)?;
-    let overview = Overview::new(view.take_report(), &view.snapshot, &view.installation, attention);
+    let attention = view.findings(&shell, &unstick::Scope::default()).map_err(Error::Failed)?;
+    let report = view.take_report();
+    let has_unplaced = report.what_if.as_ref().is_some_and(WhatIf::leaves_pods_unplaced);
+    let overview = Overview::new(report, &view.snapshot, &view.installation, attention);
     output::print(&overview, view.settings.output, || overview.render())?;
-    Ok(if view.settings.detailed_exit_code && overview.concerns() > 0 { 4 } else { 0 })
+    let has_problems = overview.concerns() > 0 || has_unplaced;
+    Ok(if view.settings.detailed_exit_code && has_problems { 4 } else { 0 })
 }
 
 pub(super) async fn cost(call: &Call) -> Result<u8, Error> {
@@ -33,7 +35,7 @@ pub(super) async fn cost(call: &Call) -> Result<u8, Error> {
         cost::examine(view.case(&shell)),
         view.plan.problems.clone(),
     );
-    output::print(&report, view.settings.output, || report.render())?;
+    call.print(&report, view.settings.output, || report.render())?;
     Ok(0)
 }
 
@@ -43,15 +45,22 @@ pub(super) async fn explain(call: &Call, question: &Question) -> Result<u8, Erro
     let explanation =
         explain::explain(question, view.case(&shell), &view.layers).map_err(Error::Failed)?;
     let answer = Answer::new(view.snapshot.now, explanation);
-    output::print(&answer, view.settings.output, || answer.render())?;
+    call.print(&answer, view.settings.output, || answer.render())?;
     Ok(0)
 }
 
 pub(super) async fn snapshot(call: &Call) -> Result<u8, Error> {
-    let View { snapshot, installation, cluster_uid, layers, settings, .. } =
+    let View { snapshot, installation, cluster_uid, layers, settings, settings_errors, .. } =
         call.view(Depth::Everything).await?;
-    let recording =
+    for fault in &settings_errors {
+        tracing::warn!(
+            "no pass runs, and the snapshot lacks this setting: {}",
+            inert(&fault.message)
+        );
+    }
+    let mut recording =
         Recording::new(snapshot, installation, cluster_uid, &settings.namespace.0, &layers);
+    recording.settings_errors = settings_errors;
     let format = if settings.output == Output::Text { Output::Json } else { settings.output };
     output::print(&recording, format, String::new)?;
     Ok(0)

@@ -14,6 +14,7 @@ mod progress;
 mod providers;
 mod reconcile;
 mod unstick;
+mod validate;
 mod watch;
 mod watchdog;
 
@@ -55,7 +56,7 @@ async fn execute(invocation: Invocation) -> Result<u8, Error> {
     {
         reconcile::report_bad_settings(&call, message).await;
     }
-    result
+    result.map_err(|error| call.lead_with_bad_settings(error))
 }
 
 async fn dispatch(call: &mut Call) -> Result<u8, Error> {
@@ -76,6 +77,7 @@ async fn dispatch(call: &mut Call) -> Result<u8, Error> {
         Command::Lever(options) => levers::run(call, options).await,
         Command::History(options) => history::run(call, options).await,
         Command::CleanUp(options) => clean_up::run(call, options).await,
+        Command::Validate(options) => validate::run(call, options).await,
         Command::Snapshot => inspect::snapshot(call).await,
         Command::Apply { plan } => {
             let saved = File::read(plan).and_then(|file| SavedPlan::read(&file, &mut call.layers));

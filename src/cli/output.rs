@@ -17,25 +17,30 @@ pub(super) fn print(
     output: Output,
     as_text: impl FnOnce() -> String,
 ) -> Result<(), Error> {
-    let failed =
-        |error: &dyn std::fmt::Display| Error::Failed(format!("cannot format the result: {error}"));
-    let as_json = || {
-        print_raw(&escaped(
-            serde_json::to_string_pretty(result).map_err(|error| failed(&error))? + "\n",
-        ))
-    };
     match output {
         Output::Text => write(anstream::stdout().lock(), &as_text()),
-        Output::Json => as_json(),
-        Output::JsonLines => print_raw(&escaped(
-            serde_json::to_string(result).map_err(|error| failed(&error))? + "\n",
-        )),
-        Output::Yaml => match serde_saphyr::to_string(result).map_err(|error| failed(&error))? {
-            // The YAML writer lets direction marks stand. JSON is YAML too, and can escape them.
-            yaml if yaml.contains(needs_escape) => as_json(),
-            yaml => print_raw(&yaml),
-        },
+        Output::Json => print_raw(&json(result)?),
+        Output::JsonLines => {
+            print_raw(&escaped(serde_json::to_string(result).map_err(unformatted)? + "\n"))
+        }
+        Output::Yaml => print_raw(&yaml(result)?),
     }
+}
+
+fn json(result: &impl Serialize) -> Result<String, Error> {
+    Ok(escaped(serde_json::to_string_pretty(result).map_err(unformatted)? + "\n"))
+}
+
+pub(super) fn yaml(result: &impl Serialize) -> Result<String, Error> {
+    match serde_saphyr::to_string(result).map_err(unformatted)? {
+        // The YAML writer lets direction marks stand. JSON is YAML too, and can escape them.
+        yaml if yaml.contains(needs_escape) => json(result),
+        yaml => Ok(yaml),
+    }
+}
+
+fn unformatted(error: impl std::fmt::Display) -> Error {
+    Error::Failed(format!("cannot format the result: {error}"))
 }
 
 /// Sets one result apart from the one before it.

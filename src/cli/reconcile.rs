@@ -16,6 +16,8 @@ pub(super) async fn run(call: &Call, saved: Option<&SavedPlan>) -> Result<u8, Er
         call.supervise(&context, live::run(request, &context, saved)).await?
     } else {
         let mut view = call.view(Depth::Plan).await?;
+        // A plan says what a pass would do, and a pass would refuse.
+        view.require_valid_settings()?;
         (view.take_report(), view.settings)
     };
     print(&report, &settings)?;

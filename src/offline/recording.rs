@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::File;
 use crate::kube::wire::Shapes;
 use crate::model::{INSTALLATION, Installation, Snapshot};
-use crate::settings::{Document, Flag, Layers, Source};
+use crate::settings::{Document, Fault, Flag, Layers, Source};
 
 const KIND: &str = "AutoscaleSnapshot";
 /// Fields may be added within a version. Renaming one in the model needs a new version.
@@ -24,6 +24,9 @@ pub struct Recording {
     format_version: u32,
     /// The release that wrote it.
     written_by: String,
+    /// What was wrong with the ConfigMap. `clusterSettings` has only its good keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings_errors: Vec<Fault>,
     pub cluster_uid: Option<String>,
     namespace: String,
     /// From the ConfigMap.
@@ -48,10 +51,11 @@ impl Recording {
             kind: KIND.into(),
             format_version: VERSION,
             written_by: env!("CARGO_PKG_VERSION").into(),
+            settings_errors: Vec::new(),
             cluster_uid,
             namespace: namespace.to_owned(),
-            cluster_settings: layers.export(|source| matches!(source, Source::ConfigMap(_))),
-            settings: layers.export(|source| !matches!(source, Source::ConfigMap(_))),
+            cluster_settings: layers.export(Source::is_cluster),
+            settings: layers.export(|source| !source.is_cluster()),
             installation,
             snapshot,
         }

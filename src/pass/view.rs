@@ -7,6 +7,7 @@ use super::Step;
 use super::live::{Error, Request, Session};
 use super::observe::{decide, observe};
 use crate::diagnose::explain::{Case, Shell};
+use crate::diagnose::unstick::{self, Finding, Scope};
 use crate::kube::Need;
 use crate::model::{Installation, Snapshot, Target};
 use crate::offline::File;
@@ -18,7 +19,7 @@ use crate::report::style::inert;
 use crate::report::{Basis, Report, WhatIf};
 use crate::runtime::clock::Clock;
 use crate::runtime::failure::Fallible;
-use crate::settings::{Layers, Settings, Source};
+use crate::settings::{Fault, Layers, Settings, Source};
 
 /// The files that stand in for the cluster, or add to it.
 #[derive(Default)]
@@ -32,6 +33,14 @@ pub struct Files {
 impl Files {
     pub fn is_empty(&self) -> bool {
         self.from.is_empty() && self.with.is_empty()
+    }
+
+    /// Reads the workloads of `--with`.
+    pub fn additions(&self) -> Result<Option<Additions>, Error> {
+        if self.with.is_empty() {
+            return Ok(None);
+        }
+        Additions::of(&read_all(&self.with, "--with")?).map(Some).map_err(Error::usage)
     }
 }
 
@@ -50,6 +59,8 @@ pub struct View {
     pub plan: Plan,
     pub layers: Layers,
     pub settings: Settings,
+    /// What is wrong with the ConfigMap. `settings` has only its good keys.
+    pub settings_errors: Vec<Fault>,
     pub installation: Installation,
     pub cluster_uid: Option<String>,
     what_if: Option<WhatIf>,
@@ -58,15 +69,12 @@ pub struct View {
 impl View {
     /// Reads the files of `--from`, or else the cluster, adds the workloads of `--with`, and plans.
     pub async fn take(request: Request<'_>, files: &Files, depth: Depth) -> Result<Self, Error> {
-        let additions = match files.with.as_slice() {
-            [] => None,
-            paths => Some(Additions::of(&read_all(paths, "--with")?).map_err(Error::usage)?),
-        };
+        let additions = files.additions()?;
         let depth = if additions.is_some() { Depth::Everything } else { depth };
         let mut view = if files.from.is_empty() {
             let context = request.start_clock(&request.local_settings()?);
             request.frontend.step_began(Step::Reading);
-            Self::read(&Session::open(request, &context).await?, depth).await?
+            Self::read(&Session::open_despite_bad_settings(request, &context).await?, depth).await?
         } else {
             Self::of_files(read_all(&files.from, "--from")?, request, depth).await?
         };
@@ -106,16 +114,27 @@ impl View {
         let (layers, settings) = (session.layers.clone(), session.settings.clone());
         // Only `apply` needs the UID, and it says so when a plan lacks one.
         let cluster_uid = cluster_uid.ok().flatten();
-        Ok(Self { snapshot, plan, layers, settings, installation, cluster_uid, what_if: None })
+        let settings_errors = session.settings_errors.clone();
+        Ok(Self {
+            snapshot,
+            plan,
+            layers,
+            settings,
+            settings_errors,
+            installation,
+            cluster_uid,
+            what_if: None,
+        })
     }
 
     async fn of_files(files: Vec<File>, request: Request<'_>, depth: Depth) -> Result<Self, Error> {
         match files.as_slice() {
             [only] if Recording::is_in(only) => {
                 let mut layers = request.layers.clone();
-                let Recording { snapshot, installation, cluster_uid, .. } =
+                let Recording { snapshot, installation, cluster_uid, settings_errors, .. } =
                     Recording::restore(only, &mut layers).map_err(Error::usage)?;
                 let settings = layers.settings().map_err(Error::usage)?;
+                request.frontend.settings_refused(&settings_errors);
                 request.frontend.settings_completed(&settings);
                 request.start_clock(&settings);
                 let plan = plan(&snapshot, &settings);
@@ -124,6 +143,7 @@ impl View {
                     plan,
                     layers,
                     settings,
+                    settings_errors,
                     installation,
                     cluster_uid,
                     what_if: None,
@@ -159,6 +179,20 @@ impl View {
         Ok(view)
     }
 
+    /// Fails as a pass would under these settings.
+    pub fn require_valid_settings(&self) -> Result<(), Error> {
+        match self.settings_errors.as_slice() {
+            [] => Ok(()),
+            faults => Err(Error::Usage(Fault::join(faults))),
+        }
+    }
+
+    /// Finds what is stuck. Bad settings come first, as no pass runs while they last.
+    pub fn findings(&self, shell: &Shell, scope: &Scope) -> Result<Vec<Finding>, String> {
+        let others = unstick::examine(self.case(shell), &self.installation, scope)?;
+        Ok([unstick::bad_settings(&self.settings_errors), others].concat())
+    }
+
     pub fn case<'a>(&'a self, shell: &'a Shell) -> Case<'a> {
         Case { snapshot: &self.snapshot, settings: &self.settings, plan: &self.plan, shell }
     }
@@ -176,7 +210,8 @@ impl View {
         let basis = Basis {
             cluster_uid: self.cluster_uid.clone(),
             namespace: self.settings.namespace.0.clone(),
-            settings: self.layers.export(|source| !matches!(source, Source::ConfigMap(_))),
+            settings: self.layers.export(|source| !source.is_cluster()),
+            differing_settings: self.layers.differences_from(&self.layers.only(Source::is_cluster)),
             node_uids: nodes.map(|node| (node.name.clone(), node.uid.clone())).collect(),
         };
         Report { basis: Some(basis), what_if: self.what_if.take(), ..report }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Price;
+use crate::model::{Price, is_default};
 use crate::settings::Document;
 
 /// What a plan was made on, so that `apply` can tell whether it still holds.
@@ -18,6 +18,9 @@ pub struct Basis {
     pub namespace: String,
     /// Those that shape the plan and did not come from the cluster's ConfigMap.
     pub settings: Document,
+    /// Those of them whose value is not what the ConfigMap, or else the default, makes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub differing_settings: Document,
     /// By name, for the nodes that the actions are about.
     pub node_uids: BTreeMap<String, String>,
 }
@@ -33,6 +36,12 @@ pub struct WhatIf {
     pub extra_hourly_cost: Option<Price>,
     /// What was assumed or left out.
     pub notes: Vec<String>,
+}
+
+impl WhatIf {
+    pub fn leaves_pods_unplaced(&self) -> bool {
+        self.workloads.iter().any(|workload| workload.unplaced > 0)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

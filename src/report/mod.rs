@@ -9,6 +9,7 @@ pub mod overview;
 mod rounds;
 pub mod style;
 pub mod text;
+pub mod validation;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -191,11 +192,15 @@ impl Report {
     }
 
     pub fn exit_code(&self, is_detailed: bool) -> u8 {
-        let has_changes =
-            self.actions.iter().any(|action| !matches!(action.result, Some(Outcome::Skipped(_))));
+        let has_changes = self.actions.iter().any(|action| {
+            action.kind != ActionKind::Remember
+                && !matches!(action.result, Some(Outcome::Skipped(_)))
+        });
+        let has_errors = !self.errors.is_empty()
+            || self.what_if.as_ref().is_some_and(WhatIf::leaves_pods_unplaced);
         match self.status {
             PassStatus::Failed => 1,
-            _ if is_detailed && !self.errors.is_empty() => 4,
+            _ if is_detailed && has_errors => 4,
             _ if is_detailed && has_changes => 3,
             _ => 0,
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::GroupRule;
 
-pub(super) const GROUPS_KEY: &str = "groups";
+pub const GROUPS_KEY: &str = "groups";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Document {
@@ -20,6 +20,10 @@ pub struct Document {
 }
 
 impl Document {
+    pub fn new(flags: BTreeMap<String, Value>, groups: Option<Vec<GroupRule>>) -> Self {
+        Self { flags, groups }
+    }
+
     /// Each key with its values as flag text. A key with no value counts as not given.
     pub(super) fn entries(self) -> impl Iterator<Item = (String, Result<Vec<String>, String>)> {
         self.flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| {

@@ -2,6 +2,7 @@
 
 mod compat;
 mod document;
+mod fault;
 mod for_group;
 mod groups;
 mod layers;
@@ -11,7 +12,8 @@ mod schedule;
 mod table;
 mod values;
 
-pub use document::Document;
+pub use document::{Document, GROUPS_KEY};
+pub use fault::Fault;
 pub use for_group::{GroupSettings, GroupSource};
 pub use groups::{GroupRule, Headroom, describe_requests};
 pub use layers::{Layers, Source};
@@ -20,11 +22,7 @@ pub use schedule::Schedule;
 pub use table::Settings;
 pub use values::*;
 
-use anyhow::bail;
-
-use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Span};
-
-const LONGEST_WATCH: Span = Span::minutes(24 * 60);
+use crate::model::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS};
 
 /// One flag. Its name is also its key in a settings file.
 #[derive(Debug, Clone, Copy)]
@@ -117,47 +115,6 @@ pub fn check_resource_name(name: &str, other_keys: &[&str]) -> Result<(), String
         "there is no resource {name:?}{}",
         suggestion(name, NATIVE.iter().chain(other_keys).copied())
     ))
-}
-
-impl Settings {
-    /// Checks the rules that tie one setting to another.
-    fn check_together(&self) -> anyhow::Result<()> {
-        if self.timeout < Span::seconds(1) {
-            bail!("--timeout must be at least 1s");
-        }
-        if self.watch < Span::ZERO || self.watch > LONGEST_WATCH {
-            bail!("--watch must be from 0s to {LONGEST_WATCH}");
-        }
-        if self.leader_elect_lease_duration < Span::seconds(1) {
-            bail!("--leader-elect-lease-duration must be at least 1s");
-        }
-        if self.drain_priority_config.is_some()
-            && self.max_graceful_termination_sec != Self::default().max_graceful_termination_sec
-        {
-            bail!(
-                "--drain-priority-config replaces --max-graceful-termination-sec; set only one of them"
-            );
-        }
-        if !self.balancing_label.is_empty() && !self.balancing_ignore_label.is_empty() {
-            bail!(
-                "--balancing-label replaces the comparison that --balancing-ignore-label adjusts; set only one of them"
-            );
-        }
-        let allowed = &self.allowed_scheduler_names.0;
-        match self
-            .bypassed_scheduler_names
-            .0
-            .iter()
-            .find(|name| !allowed.is_empty() && !allowed.contains(name))
-        {
-            Some(name) => {
-                bail!(
-                    "--bypassed-scheduler-names has {name}, which --allowed-scheduler-names lacks; add it there"
-                )
-            }
-            None => Ok(()),
-        }
-    }
 }
 
 impl Default for Settings {

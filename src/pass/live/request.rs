@@ -13,7 +13,7 @@ use crate::pass::Step;
 use crate::provider::Provider;
 use crate::runtime::context::PassContext;
 use crate::runtime::failure::Failure;
-use crate::settings::{Layers, Settings};
+use crate::settings::{Fault, Layers, Settings};
 
 /// What is known before any cluster is asked.
 #[derive(Clone, Copy)]
@@ -34,6 +34,9 @@ pub trait Frontend {
 
     /// Called once all sources of settings have been read.
     fn settings_completed(&self, settings: &Settings);
+
+    /// Called with the ConfigMap's faults, by a command that goes on without those keys.
+    fn settings_refused(&self, _faults: &[Fault]) {}
 
     fn step_began(&self, step: Step);
 

@@ -15,7 +15,7 @@ use crate::offline::dump::Dump;
 use crate::provider::Provider;
 use crate::provider::cluster_api::{self, ClusterApi};
 use crate::runtime::context::PassContext;
-use crate::settings::{Expander, Layers, Settings};
+use crate::settings::{Expander, Fault, Layers, Settings};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -24,6 +24,8 @@ pub struct Session<'a> {
     pub api: Api,
     pub layers: Layers,
     pub settings: Settings,
+    /// What is wrong with the ConfigMap. Always empty after [`Self::open`].
+    pub settings_errors: Vec<Fault>,
     pub frontend: &'a dyn Frontend,
     provider: Box<dyn Provider>,
     cron_job: CronJobPlace,
@@ -34,17 +36,50 @@ pub struct Session<'a> {
 
 type PodListener<'a> = Box<dyn Fn(&[Pod]) + 'a>;
 
+/// What to do about a ConfigMap that has faults.
+#[derive(Clone, Copy, PartialEq)]
+enum OnFaults {
+    Refuse,
+    UseTheRest,
+}
+
 impl<'a> Session<'a> {
+    /// Refuses a ConfigMap with any fault: the bad key may be the one that protects some nodes.
     pub async fn open(request: Request<'a>, context: &Rc<PassContext>) -> Result<Self, Error> {
+        Self::connect(request, context, OnFaults::Refuse).await
+    }
+
+    /// Uses the ConfigMap's good keys. It is for a command that only reads, or whose writes do not
+    /// depend on the settings.
+    pub async fn open_despite_bad_settings(
+        request: Request<'a>,
+        context: &Rc<PassContext>,
+    ) -> Result<Self, Error> {
+        Self::connect(request, context, OnFaults::UseTheRest).await
+    }
+
+    /// Reads the ConfigMap's good settings and its faults, and sets up no provider.
+    pub async fn read_settings(
+        request: Request<'a>,
+        context: &Rc<PassContext>,
+    ) -> Result<(Layers, Vec<Fault>), Error> {
         let api = request.connect(context).await?;
-        let on_management = match stored_settings::management_cron_job(&request.local_settings()?)?
-        {
-            Some((namespace, name)) => {
-                Some(CronJobPlace { api: request.connect_management(&api).await?, namespace, name })
-            }
-            None => None,
-        };
-        let (layers, settings) = complete_settings(request, &api, on_management.as_ref()).await?;
+        let on_management = management_place(request, &api).await?;
+        let (mut layers, namespace) = (Layers::default(), request.local_settings()?.namespace.0);
+        let faults =
+            stored_settings::add(&mut layers, &api, &namespace, on_management.as_ref()).await?;
+        Ok((layers, faults))
+    }
+
+    async fn connect(
+        request: Request<'a>,
+        context: &Rc<PassContext>,
+        on_faults: OnFaults,
+    ) -> Result<Self, Error> {
+        let api = request.connect(context).await?;
+        let on_management = management_place(request, &api).await?;
+        let (layers, settings, settings_errors) =
+            complete_settings(request, &api, on_management.as_ref(), on_faults).await?;
         let own_pod = own_pod(request.variables).filter(|_| on_management.is_none());
         let cron_job = on_management.unwrap_or_else(|| usual_place(&api, &settings));
         let provider = request.frontend.provider(&settings, &api).await?;
@@ -52,6 +87,7 @@ impl<'a> Session<'a> {
             api,
             layers,
             settings,
+            settings_errors,
             frontend: request.frontend,
             provider,
             cron_job,
@@ -70,7 +106,8 @@ impl<'a> Session<'a> {
         // A dump holds the objects of both clusters.
         let on_management = stored_settings::management_cron_job(&request.local_settings()?)?
             .map(|(namespace, name)| CronJobPlace { api: api.clone(), namespace, name });
-        let (layers, settings) = complete_settings(request, &api, on_management.as_ref()).await?;
+        let (layers, settings, settings_errors) =
+            complete_settings(request, &api, on_management.as_ref(), OnFaults::UseTheRest).await?;
         let cron_job = on_management.unwrap_or_else(|| usual_place(&api, &settings));
         let options =
             cluster_api::Options::new(&settings, request.variables).map_err(Error::usage)?;
@@ -79,6 +116,7 @@ impl<'a> Session<'a> {
             api,
             layers,
             settings,
+            settings_errors,
             frontend: request.frontend,
             provider,
             cron_job,
@@ -123,6 +161,17 @@ impl<'a> Session<'a> {
     }
 }
 
+async fn management_place(
+    request: Request<'_>,
+    workload: &Api,
+) -> Result<Option<CronJobPlace>, Error> {
+    let Some((namespace, name)) = stored_settings::management_cron_job(&request.local_settings()?)?
+    else {
+        return Ok(None);
+    };
+    Ok(Some(CronJobPlace { api: request.connect_management(workload).await?, namespace, name }))
+}
+
 fn usual_place(workload: &Api, settings: &Settings) -> CronJobPlace {
     let namespace = settings.namespace.0.clone();
     CronJobPlace { api: workload.clone(), namespace, name: INSTALLATION.into() }
@@ -132,15 +181,20 @@ async fn complete_settings(
     request: Request<'_>,
     api: &Api,
     on_management: Option<&CronJobPlace>,
-) -> Result<(Layers, Settings), Error> {
+    on_faults: OnFaults,
+) -> Result<(Layers, Settings, Vec<Fault>), Error> {
     let mut layers = request.layers.clone();
     let namespace = request.local_settings()?.namespace.0;
-    stored_settings::add(&mut layers, api, &namespace, on_management).await?;
+    let faults = stored_settings::add(&mut layers, api, &namespace, on_management).await?;
+    if on_faults == OnFaults::Refuse && !faults.is_empty() {
+        return Err(Error::Usage(Fault::join(&faults)));
+    }
+    request.frontend.settings_refused(&faults);
     let settings = layers.settings().map_err(Error::usage)?;
     api.context().set_timeout(settings.timeout);
     request.frontend.deadline_set(api.context());
     request.frontend.settings_completed(&settings);
-    Ok((layers, settings))
+    Ok((layers, settings, faults))
 }
 
 /// Names the pod that this process runs in. Its host name is its name, unless `POD_NAME` says

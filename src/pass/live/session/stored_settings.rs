@@ -1,19 +1,13 @@
 //! Finds the settings in the cluster: in the workload cluster's ConfigMap, or beside a CronJob on the
-//! management cluster. Settings that cannot be read end the pass, as they may protect some nodes.
+//! management cluster. A ConfigMap that cannot be fetched is an error, as it may protect some nodes.
 
-use std::collections::BTreeMap;
-
-use crate::input;
 use crate::kube::api::Api;
 use crate::kube::installation::CronJobPlace;
 use crate::model::INSTALLATION;
 use crate::pass::live::Error;
-use crate::settings::{Layers, Name, Settings, Source, Value};
+use crate::pass::validate::{MANAGEMENT_KEY, SETTINGS_KEY, add_config_map};
+use crate::settings::{Fault, Layers, Name, Settings, Source, Value};
 
-const SETTINGS_KEY: &str = "config.yaml";
-/// In the workload cluster's ConfigMap, it names the CronJob on the management cluster. It is only
-/// ever compared: whoever may edit it must not steer what is read or repaired over there.
-const MANAGEMENT_KEY: &str = "management-cronjob";
 const MANAGEMENT_VARIABLE: &str = "AUTOSCALE_MANAGEMENT_CRONJOB";
 
 /// The namespace and name of the CronJob on the management cluster, if one was named.
@@ -26,12 +20,13 @@ pub(super) fn management_cron_job(local: &Settings) -> Result<Option<(String, St
     }
 }
 
+/// Adds the settings that are good, and returns what is wrong with the others.
 pub(super) async fn add(
     layers: &mut Layers,
     workload: &Api,
     namespace: &str,
     on_management: Option<&CronJobPlace>,
-) -> Result<(), Error> {
+) -> Result<Vec<Fault>, Error> {
     let source = Source::ConfigMap(format!("{namespace}/{INSTALLATION}"));
     let map = workload.config_map(namespace, INSTALLATION).await?;
     let data = map.map(|map| map.data).unwrap_or_default();
@@ -41,7 +36,7 @@ pub(super) async fn add(
             "{source} says that the settings are on the management cluster, with the CronJob {owner}; pass --management-cronjob={owner} or set {MANAGEMENT_VARIABLE}={owner}, and pass that cluster's kubeconfig as --cloud-config"
         )));
     }
-    let Some(place) = on_management else { return add_data(layers, &data, &source) };
+    let Some(place) = on_management else { return Ok(add_config_map(layers, &data, &source)) };
 
     let id = place.id();
     if data.contains_key(SETTINGS_KEY) {
@@ -55,19 +50,5 @@ pub(super) async fn add(
             "the management cluster has no ConfigMap {id} with the key {SETTINGS_KEY}; check --management-cronjob and --cloud-config"
         )));
     };
-    add_data(layers, &map.data, &Source::ConfigMap(id))
-}
-
-fn add_data(
-    layers: &mut Layers,
-    data: &BTreeMap<String, String>,
-    source: &Source,
-) -> Result<(), Error> {
-    match (data.get(SETTINGS_KEY), data.keys().next()) {
-        (Some(text), _) => input::add_settings(layers, text, source).map_err(Error::usage),
-        (None, Some(other)) => Err(Error::Usage(format!(
-            "{source} has the key {other}; put the settings under the key {SETTINGS_KEY}"
-        ))),
-        (None, None) => Ok(()),
-    }
+    Ok(add_config_map(layers, &map.data, &Source::ConfigMap(id)))
 }
