@@ -80,7 +80,7 @@ impl NodeTemplate {
     }
 
     /// Returns one new node, with a name of its own.
-    fn instantiate(&self, serial: usize, zone: Option<&str>) -> Node {
+    pub fn instantiate(&self, serial: usize, zone: Option<&str>) -> Node {
         let mut node = self.node.clone();
         node.name = format!("{} #{serial}", node.name);
         node.labels.extend(self.per_node_labels.iter().map(|key| (key.clone(), node.name.clone())));
