@@ -16,7 +16,8 @@ use crate::report::style::inert;
 use crate::settings::{Arity, Flag, Value};
 
 /// Arguments that take a value and are no settings.
-const VALUED: [&str; 6] = ["-o", "-v", "-n", "--from", "--with", "--group"];
+const VALUED: &[&str] =
+    &["-o", "-v", "-n", "--from", "--with", "--group", "--add-group", "--at", "--duration"];
 
 pub struct Invocation {
     /// How a person calls this binary.
@@ -30,11 +31,15 @@ impl Invocation {
     fn check(&self, name: &str) -> Result<(), String> {
         let takes_with = matches!(
             self.command,
-            Command::Reconcile | Command::Status | Command::Cost | Command::Explain(_)
+            Command::Reconcile
+                | Command::Status
+                | Command::Cost
+                | Command::Explain(_)
+                | Command::Simulate(_)
         );
         let takes_from =
             takes_with || matches!(self.command, Command::Unstick(_) | Command::Snapshot);
-        let takes_watch = matches!(self.command, Command::Reconcile | Command::Simulate { .. });
+        let takes_watch = matches!(self.command, Command::Reconcile | Command::Simulate(_));
         let is_given = |name| self.flags.iter().any(|(flag, _)| flag.name == name);
         let names_namespace = is_given("namespace");
         match &self.command {
@@ -45,6 +50,11 @@ impl Invocation {
                 Err("--from and --with make one plan, so there is nothing to watch; remove --watch"
                     .into())
             }
+            Command::Simulate(_) if is_given("watch") && !self.files.from.is_empty() => Err(
+                "--watch changes when a pass runs, not where a cluster comes to rest; remove it"
+                    .into(),
+            ),
+            Command::Simulate(options) => options.check(&self.files),
             _ if !takes_from && !self.files.from.is_empty() => {
                 Err(format!("{name} does not take --from; remove that flag"))
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, value_parser};
 
-use super::{clean_up, help, history, levers, unstick, validate};
+use super::{clean_up, help, history, levers, simulate, unstick, validate};
 use crate::diagnose::explain::Question;
 use crate::provider::registry;
 
@@ -20,7 +20,7 @@ pub enum Command {
     Validate(validate::Options),
     Snapshot,
     Apply { plan: PathBuf },
-    Simulate { scenario: Option<PathBuf> },
+    Simulate(simulate::Options),
     Completions { shell: clap_complete::Shell },
 }
 
@@ -44,7 +44,7 @@ impl Command {
             "apply" => Self::Apply {
                 plan: matches.get_one("PLAN").cloned().expect("the argument is required"),
             },
-            "simulate" => Self::Simulate { scenario: matches.get_one("SCENARIO").cloned() },
+            "simulate" => Self::Simulate(simulate::Options::read(matches)?),
             "completions" => Self::Completions {
                 shell: *matches.get_one("SHELL").expect("the argument is required"),
             },
@@ -122,15 +122,7 @@ pub(super) fn all(program: &str) -> Vec<clap::Command> {
         .arg(
             file("PLAN", "The output of --dry-run -o json, or - for standard input").required(true),
         ),
-        command(
-            "simulate",
-            "Run many passes on a simulated cluster and cloud",
-            &[
-                ("simulate", "Run the built-in tour"),
-                ("simulate day.yaml", "Run your own scenario"),
-            ],
-        )
-        .arg(file("SCENARIO", "A scenario in YAML; without one, a built-in tour")),
+        simulate::definition(program),
         clean_up::definition(program),
         command(
             "completions",

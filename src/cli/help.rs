@@ -60,7 +60,10 @@ impl Page<'_> {
             Self::Subcommand("apply") => {
                 &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler"]
             }
-            Self::Subcommand("simulate") => return ["output", "watch", "config"].contains(&flag),
+            Self::Subcommand("simulate") => {
+                return ["output", "watch", "config", "from", "with", "detailed-exit-code"]
+                    .contains(&flag);
+            }
             Self::Subcommand(_) => return false,
         };
         own.contains(&flag) || WHICH_CLUSTER.contains(&flag)

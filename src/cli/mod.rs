@@ -13,6 +13,7 @@ mod output;
 mod progress;
 mod providers;
 mod reconcile;
+mod simulate;
 mod unstick;
 mod validate;
 mod watch;
@@ -28,7 +29,6 @@ use crate::model::Span;
 use crate::offline::File;
 use crate::offline::saved_plan::SavedPlan;
 use crate::pass::live::Error;
-use crate::simulate::{self, Scenario};
 
 /// Runs the command line, and returns the exit code.
 pub async fn run(arguments: Vec<OsString>) -> u8 {
@@ -83,16 +83,7 @@ async fn dispatch(call: &mut Call) -> Result<u8, Error> {
             let saved = File::read(plan).and_then(|file| SavedPlan::read(&file, &mut call.layers));
             reconcile::run(call, Some(&saved.map_err(Error::usage)?)).await
         }
-        Command::Simulate { scenario } => {
-            let scenario = scenario
-                .as_deref()
-                .map_or_else(Scenario::built_in, Scenario::read)
-                .map_err(Error::usage)?;
-            let settings = scenario.settings(call.layers.clone()).map_err(Error::usage)?;
-            let timeline = simulate::play(&scenario, &settings).await;
-            output::print(&timeline, settings.output, || timeline.render())?;
-            Ok(0)
-        }
+        Command::Simulate(options) => simulate::run(call, options).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut args::definition(), "autoscale", &mut script);

@@ -13,7 +13,9 @@ use super::File;
 use super::objects::Object;
 use crate::input::json::{NullItems, items, without_nulls};
 use crate::kube::wire::{self, Shapes};
-use crate::model::{Placement, Pod, Pvc, Reason, Resources, Role, Snapshot, Timestamp};
+use crate::model::{
+    Controller, Owner, Placement, Pod, PodShape, Pvc, Reason, Resources, Role, Snapshot, Timestamp,
+};
 use crate::plan::{CostFinding, Plan, PodFinding};
 use crate::report::{AddedWorkload, WhatIf};
 use crate::settings::check_resource_name;
@@ -206,6 +208,46 @@ impl Additions {
             workloads.pods.push(pod);
         }
         workloads.daemon_sets.extend(self.daemon_sets.iter().cloned());
+    }
+
+    /// Also gives the pods their controllers, so that they can be evicted once they run.
+    pub fn deploy_to(&self, snapshot: &mut Snapshot) {
+        let first = snapshot.workloads.pods.len();
+        self.add_to(snapshot);
+        let mut added = snapshot.workloads.pods[first..].iter_mut();
+        for (id, pods) in &self.workloads {
+            let own = added.by_ref().take(pods.len()).collect::<Vec<_>>();
+            let kind = match id.split('/').next().unwrap_or_default() {
+                "Pod" => continue,
+                "Deployment" => "ReplicaSet",
+                "CronJob" => "Job",
+                kind => kind,
+            };
+            let Some(model) = pods.first() else { continue };
+            let name = format!("{}+", id.rsplit('/').next().unwrap_or_default());
+            let owner = Owner { kind: kind.into(), name };
+            let shape = Arc::new(PodShape { owner: Some(owner.clone()), ..(*model.shape).clone() });
+            for pod in own {
+                pod.shape = shape.clone();
+            }
+            snapshot.workloads.controllers.push(Controller {
+                namespace: shape.namespace.clone(),
+                owner,
+                replicas: kind.starts_with("Replica").then_some(pods.len() as i32),
+                deployment: None,
+            });
+        }
+    }
+
+    /// Each workload as `Kind/namespace/name`.
+    pub fn names(&self) -> Vec<String> {
+        let daemon_sets = self.daemon_sets.iter().map(|pod| format!("DaemonSet/{}", pod.id()));
+        self.workloads.iter().map(|(id, _)| id.clone()).chain(daemon_sets).collect()
+    }
+
+    /// What was assumed or left out.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.iter().cloned().collect()
     }
 
     /// Compares the plans made without and with the additions.

@@ -24,6 +24,10 @@ impl Document {
         Self { flags, groups }
     }
 
+    pub fn has(&self, flag: &str) -> bool {
+        self.flags.contains_key(flag)
+    }
+
     /// Each key with its values as flag text. A key with no value counts as not given.
     pub(super) fn entries(self) -> impl Iterator<Item = (String, Result<Vec<String>, String>)> {
         self.flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| {

@@ -77,13 +77,15 @@ impl Wish<'_> {
 }
 
 pub(super) fn write_status(objects: &mut CapacityObjects, update: &StatusUpdate) {
-    let name = &update.object.name;
+    let is_it = |object: &CapacityObject| {
+        (&object.namespace, &object.name) == (&update.object.namespace, &update.object.name)
+    };
     if let Some(status) = &update.buffer {
-        for buffer in objects.buffers.iter_mut().filter(|it| it.object.name == *name) {
+        for buffer in objects.buffers.iter_mut().filter(|it| is_it(&it.object)) {
             (buffer.object, buffer.status) = (update.object.clone(), status.clone());
         }
     } else {
-        for request in objects.requests.iter_mut().filter(|it| it.object.name == *name) {
+        for request in objects.requests.iter_mut().filter(|it| is_it(&it.object)) {
             request.object = update.object.clone();
         }
     }

@@ -1,5 +1,6 @@
 //! The simulated provider: machines are made, boot, join and are deleted.
 
+use super::replay::RecordedGroup;
 use super::scenario::{FaultKind, GroupKind, GroupSpec};
 use super::world::World;
 use crate::model::{
@@ -9,7 +10,7 @@ use crate::model::{
 };
 
 const GROUP_LABEL: &str = "group";
-const DELETION_TIME: Span = Span::seconds(20);
+pub(super) const DELETION_TIME: Span = Span::seconds(20);
 
 pub(super) struct CloudGroup<'a> {
     pub spec: &'a GroupSpec,
@@ -19,16 +20,28 @@ pub(super) struct CloudGroup<'a> {
     /// Oldest first.
     pub machines: Vec<Machine>,
     pub machine_seconds: i64,
+    /// Present for a group of a snapshot.
+    pub recorded: Option<RecordedGroup>,
     made: u32,
 }
 
 pub(super) struct Machine {
     pub name: String,
-    created: Timestamp,
-    zone: Option<String>,
-    has_joined: bool,
-    is_marked: bool,
-    gone_at: Option<Timestamp>,
+    pub created: Timestamp,
+    pub zone: Option<String>,
+    pub has_joined: bool,
+    /// False for one that a snapshot shows as failed or overdue.
+    pub can_join: bool,
+    pub is_marked: bool,
+    pub gone_at: Option<Timestamp>,
+    /// As a snapshot has it.
+    pub recorded: Option<Instance>,
+}
+
+impl Machine {
+    fn id(&self) -> &String {
+        self.recorded.as_ref().map_or(&self.name, |instance| &instance.id)
+    }
 }
 
 impl<'a> CloudGroup<'a> {
@@ -40,6 +53,7 @@ impl<'a> CloudGroup<'a> {
             state: Stored::Absent,
             machines: Vec::new(),
             machine_seconds: 0,
+            recorded: None,
             made: 0,
         }
     }
@@ -50,7 +64,10 @@ impl<'a> CloudGroup<'a> {
 
     /// A MachineSet makes no successor while a Machine is still being deleted.
     fn counts_deleting(&self) -> bool {
-        self.spec.kind == GroupKind::MachineDeployment
+        match &self.recorded {
+            Some(recorded) => recorded.group.deleting_outlasts_size,
+            None => self.spec.kind == GroupKind::MachineDeployment,
+        }
     }
 
     /// A scale set takes one deletion at a time, as on Azure.
@@ -83,7 +100,7 @@ impl<'a> CloudGroup<'a> {
     pub fn describe(&self) -> NodeGroup {
         let spec = self.spec;
         let instances = self.machines.iter().map(|machine| Instance {
-            id: machine.name.clone(),
+            id: machine.id().clone(),
             node: machine.has_joined.then(|| machine.name.clone()),
             created: (spec.kind != GroupKind::MachinePool).then_some(machine.created),
             phase: if machine.gone_at.is_some() {
@@ -100,16 +117,19 @@ impl<'a> CloudGroup<'a> {
             mark: machine.is_marked.then_some(DeletionMark::Ours),
             ..Instance::default()
         });
-        NodeGroup {
+        let instances =
+            instances.zip(&self.machines).filter_map(|(now, machine)| match &machine.recorded {
+                Some(then) => Some(RecordedGroup::instance(then, now)),
+                // A pool lists a machine only once it runs.
+                None => (!now.anonymous || now.node.is_some()).then_some(now),
+            });
+        let group = NodeGroup {
             id: spec.name.clone(),
             revision: self.revision.to_string(),
             min: spec.min,
             max: spec.max,
             target_size: self.target,
-            // A pool lists a machine only once it runs.
-            instances: instances
-                .filter(|instance| !instance.anonymous || instance.node.is_some())
-                .collect(),
+            instances: instances.collect(),
             removal_method: if spec.kind == GroupKind::ScaleSet {
                 RemovalMethod::DeleteById
             } else {
@@ -129,13 +149,17 @@ impl<'a> CloudGroup<'a> {
             options: spec.options.clone(),
             state: self.state.clone(),
             ..NodeGroup::default()
+        };
+        match &self.recorded {
+            Some(recorded) => recorded.describe(group),
+            None => group,
         }
     }
 
     pub fn apply(&mut self, change: &Change, state: &GroupState, now: Timestamp) {
         let kind = self.spec.kind;
         let named = self.machines.iter_mut().filter(|machine| {
-            change.instances().contains(&machine.name) && machine.gone_at.is_none()
+            change.instances().contains(machine.id()) && machine.gone_at.is_none()
         });
         match change {
             Change::Remember => {}
@@ -156,7 +180,7 @@ impl<'a> CloudGroup<'a> {
                 for machine in named {
                     machine.gone_at = Some(now + DELETION_TIME);
                     if kind == GroupKind::ScaleSet {
-                        self.target -= 1;
+                        self.target = self.target.saturating_sub(1);
                     }
                 }
             }
@@ -167,6 +191,9 @@ impl<'a> CloudGroup<'a> {
 
     /// Deletes marked machines first, then those that never joined, then the newest.
     fn converge(&mut self, now: Timestamp) {
+        if self.recorded.as_ref().is_some_and(|recorded| recorded.group.hold.is_some()) {
+            return;
+        }
         for _ in self.target as usize..self.live().count() {
             let live = self.machines.iter_mut().filter(|machine| machine.gone_at.is_none());
             if let Some(victim) =
@@ -182,19 +209,26 @@ impl<'a> CloudGroup<'a> {
             let zone = self.spec.zones.iter().min_by_key(|zone| {
                 self.live().filter(|machine| machine.zone.as_ref() == Some(zone)).count()
             });
-            let name = format!("{}-{}", self.spec.name, self.made);
+            // No real node has a `+` in its name.
+            let separator = if self.recorded.is_some() { '+' } else { '-' };
+            let name = format!("{}{separator}{}", self.spec.name, self.made);
             self.machines.push(Machine {
                 name,
                 created: now,
                 zone: zone.cloned(),
                 has_joined: false,
+                can_join: self.recorded.as_ref().is_none_or(|it| it.template.is_some()),
                 is_marked: false,
                 gone_at: None,
+                recorded: None,
             });
         }
     }
 
     fn node_of(&self, machine: &Machine, uid: String, now: Timestamp) -> Node {
+        if let Some(node) = self.recorded.as_ref().and_then(|it| it.node_of(machine)) {
+            return Node { uid, created: now, ..node };
+        }
         let mut labels = self.labels();
         labels.insert(HOSTNAME_LABEL.to_owned(), machine.name.clone());
         labels.extend(machine.zone.clone().map(|zone| (ZONE_LABEL.to_owned(), zone)));
@@ -251,6 +285,7 @@ impl World<'_> {
                 let machine = &self.groups[g].machines[m];
                 let has_booted = is_prelude || now - machine.created >= spec.boot_time;
                 if !machine.has_joined
+                    && machine.can_join
                     && machine.gone_at.is_none()
                     && has_booted
                     && running < stock
@@ -263,7 +298,11 @@ impl World<'_> {
                     self.nodes.insert(node.name.clone(), node);
                 }
             }
-            self.set_conditions(g);
+            if self.recorded.is_some() {
+                self.equip(g, &joined);
+            } else {
+                self.set_conditions(g);
+            }
             for (names, verb) in [(listed(joined), "joined"), (left, "left")] {
                 if !names.is_empty() {
                     self.happenings.push(format!("{names} {verb}"));

@@ -9,7 +9,7 @@ use super::scenario::{Scenario, WorkloadSpec};
 use super::world::World;
 use crate::model::{
     Amounts, ClaimAllocation, ClaimSource, ClaimSpec, DeviceClass, DeviceCount, DeviceObjects,
-    DeviceRequest, DeviceSpec, ExactRequest, GeneratedClaims, Pod, PodClaim, ResourceClaim,
+    DeviceRequest, DeviceSpec, ExactRequest, Pod, PodClaim, ResourceClaim,
 };
 
 /// A pod's name for its one claim.
@@ -62,19 +62,25 @@ pub(super) fn claims_of(workload: &WorkloadSpec) -> Vec<PodClaim> {
     if workload.devices.is_empty() { Vec::new() } else { vec![claim] }
 }
 
-/// Makes the claim of a pod that has just been given its devices.
-pub(super) fn record(pod: &mut Pod, allocation: ClaimAllocation, objects: &mut DeviceObjects) {
-    let name = format!("{}-{CLAIM}", pod.name);
-    let template = pod.shape.owner.as_ref().and_then(|it| objects.template(NAMESPACE, &it.name));
+/// Makes the claim for one entry of a pod that has just been given its devices.
+pub(super) fn record(
+    pod: &mut Pod,
+    entry: String,
+    allocation: ClaimAllocation,
+    objects: &mut DeviceObjects,
+) {
+    let namespace = &pod.shape.namespace;
+    let own = pod.shape.resource_claims.iter().find(|claim| claim.name == entry);
+    let Some(ClaimSource::Template(template)) = own.map(|claim| &claim.source) else { return };
+    let name = format!("{}-{entry}", pod.name);
     let claim = ResourceClaim {
-        spec: template.cloned().unwrap_or_default(),
+        spec: objects.template(namespace, template).cloned().unwrap_or_default(),
         allocation: Some(allocation),
         reserved_for: vec![pod.uid.clone()],
         is_deleting: false,
     };
-    objects.claims.entry(NAMESPACE.into()).or_default().insert(name.clone(), claim);
-    let from_templates = [(CLAIM.to_owned(), Some(name))].into();
-    pod.generated_claims = Some(Box::new(GeneratedClaims { from_templates, ..<_>::default() }));
+    objects.claims.entry(namespace.clone()).or_default().insert(name.clone(), claim);
+    pod.generated_claims.get_or_insert_default().from_templates.insert(entry, Some(name));
 }
 
 impl World<'_> {

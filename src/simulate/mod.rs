@@ -5,6 +5,7 @@ mod cloud;
 mod devices;
 mod job;
 mod pods;
+pub mod replay;
 mod scenario;
 mod scheduler;
 mod stand_in;

@@ -154,7 +154,7 @@ impl World<'_> {
             self.run_controller(w);
         }
         self.run_drivers();
-        self.schedule();
+        self.schedule(|_| true);
         self.start_pods();
         self.count_budgets();
     }

@@ -16,8 +16,8 @@ use crate::model::{
 use crate::settings::{Document, Layers, Settings, Source, check_resource_name, suggestion};
 
 const VERSION: u32 = 1;
-const LONGEST: Span = Span::minutes(31 * 24 * 60);
-const MOST_NODES: u32 = 10_000;
+pub(super) const LONGEST: Span = Span::minutes(31 * 24 * 60);
+pub(super) const MOST_NODES: u32 = 10_000;
 const MOST_REPLICAS: u32 = 200_000;
 
 #[derive(Debug, Deserialize)]
@@ -47,7 +47,7 @@ pub struct Scenario {
     source: String,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct GroupSpec {
     pub name: String,
@@ -177,6 +177,23 @@ impl Scenario {
         Self::parse(include_str!("tour.yaml"), "the built-in scenario")
     }
 
+    /// One in which nothing happens to the groups.
+    pub(super) fn of_groups(start: Timestamp, groups: Vec<GroupSpec>) -> Self {
+        Self {
+            version: VERSION,
+            title: String::new(),
+            start,
+            duration: LONGEST,
+            pass_interval: every_minute(),
+            settings: None,
+            groups,
+            workloads: Vec::new(),
+            faults: Vec::new(),
+            notes: BTreeMap::new(),
+            source: String::new(),
+        }
+    }
+
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         Self::parse(&input::read_text(path, input::SMALL_FILE_LIMIT)?, &input::name_of(path))
     }
@@ -229,7 +246,7 @@ impl Scenario {
         (!patterns.is_empty()).then(|| serde_json::json!(patterns).to_string())
     }
 
-    fn check(&self) -> anyhow::Result<()> {
+    pub(super) fn check(&self) -> anyhow::Result<()> {
         ensure!(self.version > 0, "version must be 1");
         ensure!(
             self.duration >= Span::minutes(1) && self.duration <= LONGEST,
@@ -320,11 +337,11 @@ fn every_minute() -> Span {
     Span::minutes(1)
 }
 
-fn usual_boot_time() -> Span {
+pub(super) fn usual_boot_time() -> Span {
     Span::minutes(2)
 }
 
-fn usual_stop_time() -> Span {
+pub(super) fn usual_stop_time() -> Span {
     Span::seconds(5)
 }
 

@@ -2,20 +2,26 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::devices;
 use super::world::World;
-use crate::model::{CANDIDATE_TAINT, CPU, MEMORY, NodeCondition, Placement};
+use crate::model::{CANDIDATE_TAINT, CPU, MEMORY, NodeCondition, Placement, Pod};
 use crate::scheduling::{ClusterSnapshot, Origin};
 
 impl World<'_> {
-    /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It never
-    /// preempts.
-    pub fn schedule(&mut self) {
+    /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It sees only
+    /// the pods that `is_seen`, and returns the positions of those that it has bound.
+    pub fn schedule(&mut self, is_seen: impl Fn(&Pod) -> bool) -> Vec<usize> {
         let pods = &self.objects.pods;
-        let mut queue: Vec<usize> = (0..pods.len()).filter(|p| pods[*p].node().is_none()).collect();
+        let is_queued = |pod: &Pod| {
+            pod.placement == Placement::Unschedulable
+                && self.objects.unmodelled_rule(pod).is_none()
+                && is_seen(pod)
+        };
+        let mut queue: Vec<usize> = (0..pods.len()).filter(|p| is_queued(&pods[*p])).collect();
         if queue.is_empty() {
-            return;
+            return Vec::new();
         }
         queue.sort_by_key(|p| Reverse(pods[*p].shape.priority));
         let mut cluster = ClusterSnapshot::new(&self.objects, pods);
@@ -23,7 +29,7 @@ impl World<'_> {
         for node in self.nodes.values() {
             cluster.add_node(Cow::Borrowed(node), Origin::Real);
         }
-        for pod in pods {
+        for pod in pods.iter().filter(|pod| is_seen(pod)) {
             if let Some(node) = pod.node()
                 && let Ok(slot) = names.binary_search_by(|name| name.as_str().cmp(node))
             {
@@ -45,7 +51,7 @@ impl World<'_> {
                         let present = cluster.pods(*slot).iter().copied().chain([&pods[p]]);
                         let requested: i64 =
                             present.map(|pod| pod.shape.requests.get(resource)).sum();
-                        requested.saturating_mul(1000) / node.allocatable.get(resource)
+                        requested.saturating_mul(1000) / node.allocatable.get(resource).max(1)
                     };
                     (node.has_taint(CANDIDATE_TAINT), permille(CPU) + permille(MEMORY))
                 });
@@ -58,23 +64,27 @@ impl World<'_> {
             }
         }
         // A gang's pods are bound together or not at all.
-        let short_gangs: Vec<_> =
-            queue.iter().filter_map(|p| pods[*p].shape.gang.as_ref()).collect();
-        bindings.retain(|(p, _)| {
-            pods[*p].shape.gang.as_ref().is_none_or(|gang| !short_gangs.contains(&gang))
-        });
+        let gang_of = |p: usize| Some((&pods[p].shape.namespace, pods[p].shape.gang.as_ref()?));
+        let short_gangs: BTreeSet<_> = queue.iter().filter_map(|p| gang_of(*p)).collect();
+        bindings.retain(|(p, _)| gang_of(*p).is_none_or(|gang| !short_gangs.contains(&gang)));
         let with_devices = |(p, slot): (usize, usize)| {
-            let claim = cluster.simulated_claims(&pods[p], slot).pop();
-            (p, names[slot].clone(), claim.map(|(_, allocation)| allocation))
+            let claims = cluster.simulated_claims(&pods[p], slot).into_iter();
+            let claims: Vec<_> = claims.map(|(entry, given)| (entry.to_owned(), given)).collect();
+            (p, names[slot].clone(), claims)
         };
         let bindings: Vec<_> = bindings.into_iter().map(with_devices).collect();
         drop(cluster);
-        for (p, node, allocation) in bindings {
+        let mut bound = Vec::new();
+        for (p, node, claims) in bindings {
             let pod = &mut self.objects.pods[p];
             pod.placement = Placement::Bound(node);
-            if let Some((allocation, objects)) = allocation.zip(self.objects.devices.as_mut()) {
-                devices::record(pod, allocation, objects);
+            if let Some(objects) = &mut self.objects.devices {
+                for (entry, allocation) in claims {
+                    devices::record(pod, entry, allocation, objects);
+                }
             }
+            bound.push(p);
         }
+        bound
     }
 }

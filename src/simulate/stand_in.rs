@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use async_trait::async_trait;
 
 use super::capacity;
+use super::replay::Recorded;
 use super::scenario::FaultKind;
 use super::world::World;
 use crate::kube::capacity::Wanted;
@@ -12,8 +13,8 @@ use crate::kube::installation::UpstreamAutoscaler;
 use crate::kube::lease::Turn;
 use crate::kube::{Cluster, Freshness, VolumeLimits};
 use crate::model::{
-    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Reason,
-    Release, Span, StatusUpdate, Timestamp, Workloads,
+    Change, GroupState, Inventory, Node, NodeGroup, PassRecord, Pod, PodRef, Problem, Quota,
+    Reason, Release, Span, StatusUpdate, Timestamp, Workloads,
 };
 use crate::pass::{Coordinator, PassNotes};
 use crate::provider::Provider;
@@ -45,7 +46,10 @@ impl Cluster for StandIn<'_> {
     }
 
     async fn workloads(&self) -> Fallible<(Workloads, VolumeLimits)> {
-        Ok((self.world.borrow().objects.clone(), VolumeLimits::new()))
+        let world = self.world.borrow();
+        let limits =
+            world.nodes.values().map(|node| (node.name.clone(), node.volume_limits.clone()));
+        Ok((world.objects.clone(), limits.collect()))
     }
 
     /// They are among the workloads already.
@@ -84,7 +88,12 @@ impl Cluster for StandIn<'_> {
     }
 
     async fn evict(&self, pod: &PodRef, grace: Span) -> Fallible<()> {
-        self.world.borrow_mut().evict(pod, grace)
+        let mut world = self.world.borrow_mut();
+        if world.recorded.is_some() {
+            world.evict_recorded(pod, grace)
+        } else {
+            world.evict(pod, grace)
+        }
     }
 
     /// A scenario has no policy that could deny it.
@@ -93,18 +102,30 @@ impl Cluster for StandIn<'_> {
     }
 
     async fn release_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()> {
-        self.world.borrow_mut().set_release(pod, Some(release))
+        let mut world = self.world.borrow_mut();
+        if world.recorded.is_some() {
+            world.release_recorded(pod, release)
+        } else {
+            world.set_release(pod, Some(release))
+        }
     }
 
-    async fn restore_pod(&self, pod: &PodRef, _: &Release) -> Fallible<()> {
-        self.world.borrow_mut().set_release(pod, None)
+    async fn restore_pod(&self, pod: &PodRef, release: &Release) -> Fallible<()> {
+        let mut world = self.world.borrow_mut();
+        if world.recorded.is_some() {
+            world.restore_recorded(pod, release)
+        } else {
+            world.set_release(pod, None)
+        }
     }
 }
 
 #[async_trait(?Send)]
 impl Provider for StandIn<'_> {
     async fn observe(&self, nodes: &[Node]) -> Fallible<Inventory> {
-        let (scenario, mut inventory) = (self.world.borrow().scenario, Inventory::default());
+        let scenario = self.world.borrow().scenario;
+        let mut inventory =
+            self.world.borrow().recorded.as_ref().map(Recorded::inventory).unwrap_or_default();
         for spec in &scenario.groups {
             match self.refresh(&spec.name, nodes).await {
                 Ok(group) => inventory.groups.push(group),
@@ -116,6 +137,10 @@ impl Provider for StandIn<'_> {
             }
         }
         Ok(inventory)
+    }
+
+    async fn quotas(&self) -> Fallible<Vec<Quota>> {
+        Ok(self.world.borrow().quotas())
     }
 
     async fn refresh(&self, id: &str, _: &[Node]) -> Fallible<NodeGroup> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::TICK_SECONDS;
 use super::cloud::CloudGroup;
 use super::pods::Workload;
+use super::replay::Recorded;
 use super::scenario::{Fault, FaultKind, Scenario};
 use super::summary::Meter;
 use super::timeline::Minute;
@@ -18,6 +19,8 @@ pub(super) struct World<'a> {
     pub nodes: BTreeMap<String, Node>,
     pub workloads: Vec<Workload<'a>>,
     pub objects: Workloads,
+    /// Present where a snapshot, and not the scenario, gives the pods.
+    pub recorded: Option<Recorded>,
     /// By UID, for the pods that are starting.
     pub ready_at: BTreeMap<String, Timestamp>,
     /// What has happened since the last sample.
@@ -30,8 +33,17 @@ pub(super) struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         // The first nodes and pods are a day old, so that no rule about young ones touches them.
-        let now = scenario.start + Span::minutes(-24 * 60);
-        let mut world = Self {
+        let mut world = Self::empty(scenario, scenario.start + Span::minutes(-24 * 60));
+        world.declare_workloads();
+        world.run_cloud();
+        world.happenings.clear();
+        world.now = scenario.start;
+        world
+    }
+
+    /// With no machine and no pod yet.
+    pub fn empty(scenario: &'a Scenario, now: Timestamp) -> Self {
+        Self {
             scenario,
             now,
             pass_began: now,
@@ -39,16 +51,12 @@ impl<'a> World<'a> {
             nodes: BTreeMap::new(),
             workloads: scenario.workloads.iter().map(Workload::new).collect(),
             objects: Workloads { priorities: scenario.priorities(), ..Workloads::default() },
+            recorded: None,
             ready_at: BTreeMap::new(),
             happenings: Vec::new(),
             meter: Meter::default(),
             serial: 0,
-        };
-        world.declare_workloads();
-        world.run_cloud();
-        world.happenings.clear();
-        world.now = scenario.start;
-        world
+        }
     }
 
     pub fn elapsed(&self) -> Span {
@@ -103,7 +111,11 @@ impl<'a> World<'a> {
         self.charge(time - self.now);
         self.now = time;
         self.run_cloud();
-        self.run_pods();
+        if self.recorded.is_some() {
+            self.run_recorded_pods();
+        } else {
+            self.run_pods();
+        }
     }
 
     pub fn sample(&mut self, minute: i64) -> Minute {

@@ -17,6 +17,8 @@ fn calm_snapshot() -> String {
     inventory["unreadable"] = json!([]);
     let groups = inventory["groups"].as_array_mut().unwrap();
     groups.retain(|group| group["id"].as_str().unwrap().ends_with("web"));
+    // A group that can go to zero remembers the shape of its nodes.
+    groups[0]["min"] = json!(0);
     groups[0].as_object_mut().unwrap().remove("state");
     for node in snapshot["nodes"].as_array_mut().unwrap() {
         node.as_object_mut().unwrap().retain(|key, _| key != "state" && key != "taints");

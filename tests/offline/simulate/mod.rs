@@ -2,4 +2,5 @@
 
 mod capacity;
 mod moves;
+mod replay;
 mod scenarios;
