@@ -62,7 +62,10 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     })?;
     match validation.errors() {
         0 => Ok(0),
-        count => Err(Error::Usage(format!("the settings have {}", counted(count, "error")))),
+        count => Err(Error::Usage(format!(
+            "the settings have {}, listed in the output",
+            counted(count, "error")
+        ))),
     }
 }
 

@@ -52,7 +52,9 @@ fn check_text(name: &str, text: &str) -> anyhow::Result<Vec<CheckedInput>> {
             convert_arguments(name.to_owned(), &words(list))
         }
         [Value::String(line)] if line.split_whitespace().any(|word| word.starts_with("--")) => {
-            let Some(words) = shlex::split(&text.replace("\r\n", "\n").replace("\\\n", " ")) else {
+            let Some(words) =
+                shlex::split(&text.replace("\r\n", "\n").replace('\r', "\n").replace("\\\n", " "))
+            else {
                 bail!("{name} has a quote that is not closed");
             };
             convert_arguments(name.to_owned(), &words)

@@ -1,6 +1,6 @@
 //! Where a cluster ends up today and with some changes, and the difference.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -133,7 +133,11 @@ impl Run {
     }
 
     pub fn pending(&self) -> i64 {
-        self.pending_pods.iter().map(|finding| finding.pods.len() as i64).sum()
+        self.pending_ids().len() as i64
+    }
+
+    fn pending_ids(&self) -> BTreeSet<&String> {
+        self.pending_pods.iter().flat_map(|finding| &finding.pods).collect()
     }
 
     /// A price that only the other run was told is this one's too.
@@ -177,7 +181,9 @@ impl Comparison {
 
     pub fn exit_code(&self, is_detailed: bool) -> u8 {
         let Self { baseline, changed, difference, .. } = self;
-        let has_problems = !baseline.at_rest || !changed.at_rest || difference.pending_pods > 0;
+        let has_problems = !baseline.at_rest
+            || !changed.at_rest
+            || !changed.pending_ids().is_subset(&baseline.pending_ids());
         let differs = !difference.groups.is_empty()
             || difference.evictions != 0
             || changed.hourly_cost != baseline.hourly_cost;

@@ -17,9 +17,9 @@ fn calm_snapshot() -> String {
     inventory["unreadable"] = json!([]);
     let groups = inventory["groups"].as_array_mut().unwrap();
     groups.retain(|group| group["id"].as_str().unwrap().ends_with("web"));
-    // A group that can go to zero remembers the shape of its nodes.
-    groups[0]["min"] = json!(0);
-    groups[0].as_object_mut().unwrap().remove("state");
+    // Its nodes have arrived, and that is all that there is to note.
+    groups[0]["state"] =
+        json!({"valid": {"scaleUp": {"from": 2, "to": 3, "at": "2026-03-02T07:30:00Z"}}});
     for node in snapshot["nodes"].as_array_mut().unwrap() {
         node.as_object_mut().unwrap().retain(|key, _| key != "state" && key != "taints");
     }

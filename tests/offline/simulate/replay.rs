@@ -228,6 +228,25 @@ fn surge_spares_the_only_replicas_their_outage() {
 }
 
 #[test]
+fn devices_are_published_on_new_nodes_and_given_out_once() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_gpu_group("gpu", 3, gpus(2, "a100", "40Gi"));
+    let shape = cluster.claiming("train", gpu_request(json!({})));
+    for node in ["gpu-1", "gpu-2", "gpu-3"] {
+        cluster.running_on_device(node, (GPU_DRIVER, "gpu-0"), shape.clone());
+    }
+    let result = play(&cluster, OFF, ON);
+    assert_eq!(
+        (both(&result, "nodes"), both(&result, "pendingPods")),
+        (json!([3, 2]), json!([[], []]))
+    );
+
+    cluster.pending(8, shape);
+    let run = play(&cluster, "", "")["baseline"].take();
+    assert_eq!((&run["nodes"], &run["pendingPods"]), (&json!(6), &json!([])));
+}
+
+#[test]
 fn requests_and_buffers_get_their_nodes() {
     let mut cluster = SnapshotBuilder::new();
     cluster.add_group("a", 0, SMALL);
