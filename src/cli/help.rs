@@ -52,11 +52,18 @@ impl Page<'_> {
                 "ignore-cluster-autoscaler",
                 "from",
             ],
+            Self::Subcommand("pause" | "resume" | "scale" | "remove" | "adopt" | "clean-up") => {
+                &["dry-run", "output", "timeout"]
+            }
+            Self::Subcommand("history" | "validate") => &["output"],
             Self::Subcommand("snapshot") => &["output", "from"],
             Self::Subcommand("apply") => {
                 &["dry-run", "output", "detailed-exit-code", "timeout", "ignore-cluster-autoscaler"]
             }
-            Self::Subcommand("simulate") => return ["output", "watch", "config"].contains(&flag),
+            Self::Subcommand("simulate") => {
+                return ["output", "watch", "config", "from", "with", "detailed-exit-code"]
+                    .contains(&flag);
+            }
             Self::Subcommand(_) => return false,
         };
         own.contains(&flag) || WHICH_CLUSTER.contains(&flag)

@@ -2,15 +2,20 @@
 
 pub mod args;
 mod call;
+mod clean_up;
 mod commands;
 mod help;
+mod history;
 mod inspect;
+mod levers;
 mod mistakes;
 mod output;
 mod progress;
 mod providers;
 mod reconcile;
+mod simulate;
 mod unstick;
+mod validate;
 mod watch;
 mod watchdog;
 
@@ -24,7 +29,6 @@ use crate::model::Span;
 use crate::offline::File;
 use crate::offline::saved_plan::SavedPlan;
 use crate::pass::live::Error;
-use crate::simulate::{self, Scenario};
 
 /// Runs the command line, and returns the exit code.
 pub async fn run(arguments: Vec<OsString>) -> u8 {
@@ -52,7 +56,7 @@ async fn execute(invocation: Invocation) -> Result<u8, Error> {
     {
         reconcile::report_bad_settings(&call, message).await;
     }
-    result
+    result.map_err(|error| call.lead_with_bad_settings(error))
 }
 
 async fn dispatch(call: &mut Call) -> Result<u8, Error> {
@@ -70,21 +74,16 @@ async fn dispatch(call: &mut Call) -> Result<u8, Error> {
         Command::Cost => inspect::cost(call).await,
         Command::Explain(question) => inspect::explain(call, question).await,
         Command::Unstick(options) => unstick::run(call, options).await,
+        Command::Lever(options) => levers::run(call, options).await,
+        Command::History(options) => history::run(call, options).await,
+        Command::CleanUp(options) => clean_up::run(call, options).await,
+        Command::Validate(options) => validate::run(call, options).await,
         Command::Snapshot => inspect::snapshot(call).await,
         Command::Apply { plan } => {
             let saved = File::read(plan).and_then(|file| SavedPlan::read(&file, &mut call.layers));
             reconcile::run(call, Some(&saved.map_err(Error::usage)?)).await
         }
-        Command::Simulate { scenario } => {
-            let scenario = scenario
-                .as_deref()
-                .map_or_else(Scenario::built_in, Scenario::read)
-                .map_err(Error::usage)?;
-            let settings = scenario.settings(call.layers.clone()).map_err(Error::usage)?;
-            let timeline = simulate::play(&scenario, &settings).await;
-            output::print(&timeline, settings.output, || timeline.render())?;
-            Ok(0)
-        }
+        Command::Simulate(options) => simulate::run(call, options).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut args::definition(), "autoscale", &mut script);
