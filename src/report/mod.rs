@@ -20,7 +20,8 @@ pub use basis::*;
 use crate::apply::Results;
 use crate::model::{Problem, Reason, Target, Timestamp, Why};
 use crate::plan::{
-    CapacityFinding, CostFinding, GroupFinding, MoveFinding, NodeFinding, Plan, PodFinding,
+    CapacityFinding, CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding, Plan,
+    PodFinding,
 };
 
 /// Fields and codes may be added within a version. None is removed or changes its meaning.
@@ -192,8 +193,10 @@ impl Report {
     }
 
     pub fn exit_code(&self, is_detailed: bool) -> u8 {
+        // A move's timer is stored on a group, and the move never begins unless that is applied.
+        let has_timer = self.moves.iter().any(|it| it.stage == MoveStage::Waiting);
         let has_changes = self.actions.iter().any(|action| {
-            action.kind != ActionKind::Remember
+            (action.kind != ActionKind::Remember || has_timer)
                 && !matches!(action.result, Some(Outcome::Skipped(_)))
         });
         let has_errors = !self.errors.is_empty()

@@ -12,7 +12,11 @@ const KINDS: &str = "nodes,pods,replicasets,daemonsets,poddisruptionbudgets,conf
 
 /// Two runs may be a second apart.
 fn timeless(report: &Value) -> Value {
-    let time = report["time"].as_str().unwrap();
+    let (mut report, time) = (report.clone(), report["time"].as_str().unwrap());
+    let now = time.parse::<jiff::Timestamp>().unwrap().as_second();
+    for node in report["nodes"].as_array_mut().unwrap() {
+        node["ageSeconds"] = json!({ "since": now - node["ageSeconds"].as_i64().unwrap() });
+    }
     serde_json::from_str(&report.to_string().replace(time, "now")).unwrap()
 }
 

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::bad_config_map::dump_with;
+use crate::support::builder::{SMALL, SnapshotBuilder};
 use crate::support::commands::{SNAPSHOT, each, fixture, json, run, text};
+use autoscale::report::{ActionKind, Report};
 
 /// A snapshot with one group, no pod and no node that may go.
 fn calm_snapshot() -> String {
@@ -76,4 +78,17 @@ fn only_settings_that_differ_from_the_clusters_are_listed() {
                 .contains("Settings that differ from the cluster's\n  max-nodes-total  0\n\n")
         );
     }
+}
+
+#[test]
+fn the_timer_of_a_move_is_a_change() {
+    let mut cluster = SnapshotBuilder::new();
+    for (name, nodes, price) in [("dear", 1, "1"), ("cheap", 0, "0.1")] {
+        cluster.add_group(name, nodes, SMALL);
+        cluster.price(name, price);
+    }
+    cluster.fill("dear");
+    let report = Report::of_dry_run(cluster.0.now, cluster.plan("replace-nodes: cheaper").0);
+    assert!(report.actions.iter().all(|action| action.kind == ActionKind::Remember));
+    assert_eq!(report.exit_code(true), 3);
 }

@@ -10,9 +10,11 @@ use autoscale::report::cost::CostReport;
 use autoscale::report::diagnosis::Diagnosis;
 use autoscale::report::explanation::Answer;
 use autoscale::report::overview::Overview;
+use autoscale::report::validation::{Validation, WithSettingsErrors};
 use autoscale::report::{ActionKind, Report};
 use autoscale::settings::{Arity, Flag, Support};
 use autoscale::simulate::Timeline;
+use autoscale::simulate::replay::Comparison;
 use schemars::{Schema, schema_for};
 
 use super::{captures, files};
@@ -134,8 +136,10 @@ fn the_published_schemas_are_those_of_the_code() {
         ("report", schema_for!(Report)),
         ("simulate", schema_for!(Timeline)),
         ("status", schema_for!(Overview)),
-        ("cost", schema_for!(CostReport)),
-        ("explain", schema_for!(Answer)),
+        ("cost", schema_for!(WithSettingsErrors<CostReport>)),
+        ("explain", schema_for!(WithSettingsErrors<Answer>)),
+        ("simulate-from", schema_for!(WithSettingsErrors<Comparison>)),
+        ("validate", schema_for!(Validation)),
         ("unstick", schema_for!(Diagnosis)),
         ("snapshot", schema_for!(Recording)),
     ];

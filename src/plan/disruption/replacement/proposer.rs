@@ -26,9 +26,8 @@ const MOST_SIMULATIONS: usize = 6;
 const MOST_FILLERS: usize = 4;
 /// Of each reason, moves that cannot begin yet. More would cost time and tell nobody anything new.
 const MOST_LISTED: usize = 20;
-/// The search for one reason takes no more than a few placements for each pod, or this much.
-const LEAST_STEPS: u64 = 60_000;
-const STEPS_PER_POD: u64 = 2;
+/// The search for one reason takes no more than one step for each pod, or this many.
+const LEAST_STEPS: u64 = 40_000;
 
 struct Proposer<'r, 'a> {
     context: &'r Context<'r, 'a>,
@@ -221,11 +220,7 @@ impl<'a> Proposer<'_, 'a> {
     ) {
         let state = self.context.state;
         let pods = state.snapshot.workloads.pods.len() as u64;
-        let steps = if state.overrides.lists_all_moves {
-            u64::MAX
-        } else {
-            LEAST_STEPS.max(pods * STEPS_PER_POD)
-        };
+        let steps = if state.overrides.lists_all_moves { u64::MAX } else { LEAST_STEPS.max(pods) };
         let steps = steps.min(state.planning_budget());
         let is_enough = |this: &Self| {
             let waiting = this
