@@ -7,6 +7,7 @@ pub mod framing;
 pub mod installation;
 pub mod lease;
 mod live;
+pub mod packed;
 pub mod pod_watch;
 pub mod wire;
 

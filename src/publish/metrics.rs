@@ -64,25 +64,25 @@ pub fn render(
 }
 
 #[derive(Default)]
-struct Page {
-    text: String,
+pub(super) struct Page {
+    pub text: String,
     /// The metric that samples are being added to.
     name: String,
 }
 
 impl Page {
-    fn begin(&mut self, kind: &str, name: &str, help: &str) -> &mut Self {
+    pub fn begin(&mut self, kind: &str, name: &str, help: &str) -> &mut Self {
         let prefix = if name.starts_with("autoscale_") { "" } else { "cluster_autoscaler_" };
         self.name = format!("{prefix}{name}");
         self.text += &format!("# HELP {0} {help}\n# TYPE {0} {kind}\n", self.name);
         self
     }
 
-    fn gauge(&mut self, name: &str, help: &str) -> &mut Self {
+    pub fn gauge(&mut self, name: &str, help: &str) -> &mut Self {
         self.begin("gauge", name, help)
     }
 
-    fn value(&mut self, value: impl Into<f64>) {
+    pub fn value(&mut self, value: impl Into<f64>) {
         self.text += &format!("{} {}\n", self.name, value.into());
     }
 
@@ -93,7 +93,7 @@ impl Page {
         self.text += &format!("{}{{{}}} {}\n", self.name, labels.join(","), value.into());
     }
 
-    fn by<K: AsRef<str>, V: Into<f64>>(
+    pub fn by<K: AsRef<str>, V: Into<f64>>(
         &mut self,
         label: &str,
         values: impl IntoIterator<Item = (K, V)>,

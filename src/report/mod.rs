@@ -2,11 +2,14 @@
 
 mod action;
 mod basis;
+pub mod clean_up;
 pub mod cost;
 pub mod diagnosis;
 pub mod explanation;
+pub mod history;
 pub mod overview;
 mod rounds;
+pub mod shadow;
 pub mod style;
 pub mod text;
 
@@ -57,6 +60,9 @@ pub struct Report {
     /// Present in a dry run, for `apply`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
+    /// Present under `--shadow`. The actions were not carried out, so `dryRun` is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<shadow::Comparison>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -150,6 +156,7 @@ impl Report {
             capacity,
             what_if: None,
             basis: None,
+            shadow: None,
         };
         report.concluded()
     }

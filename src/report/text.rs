@@ -24,7 +24,9 @@ pub fn render(report: &Report) -> String {
         report.actions.iter().filter(|action| !action.only_updates_state()).collect();
     let count =
         if shown.is_empty() { "no scaling action".into() } else { counted(shown.len(), "action") };
-    let headline = if report.dry_run {
+    let headline = if report.shadow.is_some() {
+        format!("Shadow: {count} planned, no node or group changed")
+    } else if report.dry_run {
         format!("Dry run: {count} planned, nothing written")
     } else {
         format!("The pass ran {count}")
@@ -42,6 +44,7 @@ pub fn render(report: &Report) -> String {
         ),
         section("Errors", &errors(&report.errors, now)),
         section("Actions", &actions(shown, now)),
+        report.shadow.as_ref().map(|it| it.render()).unwrap_or_default(),
         section(
             "What the workloads of --with would need",
             &report.what_if.as_ref().map(what_if).unwrap_or_default(),

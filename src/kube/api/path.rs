@@ -11,7 +11,7 @@ pub struct Path {
     api_version: String,
     pub(super) plural: String,
     namespace: Option<String>,
-    name: Option<String>,
+    pub(super) name: Option<String>,
     subresource: Option<&'static str>,
     query: Vec<(&'static str, String)>,
 }

@@ -3,5 +3,6 @@
 mod guides;
 mod installation;
 mod management_cluster;
+mod migrating;
 mod upgrades;
 mod values;

@@ -1,3 +1,4 @@
 //! Events, metrics and the status ConfigMap.
 
+mod history;
 mod monitoring;
