@@ -31,6 +31,11 @@ const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 const LEASES: &str = "leases";
 
+/// The ConfigMap of the history.
+pub const HISTORY: &str = "autoscale-history";
+/// The ConfigMap and the Lease of `--shadow`. It writes nothing but these and the history.
+pub const SHADOW: &str = "autoscale-shadow";
+
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -246,9 +251,12 @@ impl Api {
         body: (&str, &Value),
         was_answered: &Cell<bool>,
     ) -> Fallible<T> {
-        // The Lease is how a permit is won.
-        if path.plural != LEASES {
-            self.context.check_permit(what)?;
+        let name = path.name.as_deref().or(body.1["metadata"]["name"].as_str());
+        match (path.plural.as_str(), name) {
+            // The Lease is how a permit is won.
+            (LEASES, _) => {}
+            ("configmaps", Some(HISTORY | SHADOW)) => self.context.check_lock(what)?,
+            _ => self.context.check_permit(what)?,
         }
         let request = async {
             let response = self.exchange(what, method, path, JSON, Some(body)).await?;

@@ -96,6 +96,7 @@ pub enum Turn {
 pub struct Lock<'a> {
     api: &'a Api,
     namespace: &'a str,
+    name: &'static str,
     path: Path,
     identity: String,
     duration: Duration,
@@ -103,6 +104,8 @@ pub struct Lock<'a> {
     hold: Cell<Permit>,
     /// As last read or written.
     lease: RefCell<Lease>,
+    /// To be written when the lock is freed.
+    notes: RefCell<Notes>,
 }
 
 impl<'a> Lock<'a> {
@@ -111,18 +114,35 @@ impl<'a> Lock<'a> {
         Self {
             api,
             namespace,
+            name: INSTALLATION,
             path: leases(namespace).named(INSTALLATION),
             identity,
             duration: Duration::from_secs(duration.to_duration().as_secs()),
             hold: Cell::new(Permit::from_now(Duration::ZERO)),
             lease: RefCell::default(),
+            notes: RefCell::default(),
         }
+    }
+
+    /// The same lock on another Lease.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, path: leases(self.namespace).named(name), ..self }
+    }
+
+    /// Reads one of the Lease's annotations as last seen.
+    pub fn note<T: Format>(&self) -> Stored<T> {
+        self.lease.borrow().stored()
+    }
+
+    /// Stores an annotation in the write that frees the lock.
+    pub fn leave_note<T: Format>(&self, note: &T) {
+        self.notes.borrow_mut().insert(T::ANNOTATION, Some(note.encode()));
     }
 
     /// Takes the lock, unless another pass has it.
     pub async fn acquire(&self) -> Fallible<Turn> {
-        let namespace = self.namespace;
-        let found = read(self.api, namespace, INSTALLATION).await?;
+        let (namespace, name) = (self.namespace, self.name);
+        let found = read(self.api, namespace, name).await?;
         let exists = found.is_some();
         let current = found.unwrap_or_default();
         self.lease.replace(current.clone());
@@ -132,6 +152,10 @@ impl<'a> Lock<'a> {
                 // Dated in the future, it would never lapse. If this write loses, someone else has
                 // fixed it.
                 let _ = self.update(renewal_at(now), &Notes::new()).await;
+            }
+            if name != INSTALLATION {
+                let message = format!("another pass ({holder}) holds the Lease {namespace}/{name}");
+                return Ok(Turn::Theirs(Why::new(Reason::Locked, message)));
             }
             let cause = DiagnosisCause::Locked {
                 holder: holder.to_owned(),
@@ -151,7 +175,7 @@ impl<'a> Lock<'a> {
             Ok(()) => Ok(Turn::Ours { last_pass: current.record().valid().cloned() }),
             Err(failure) if failure.kind == FailureKind::Conflict => Ok(Turn::Theirs(Why::new(
                 Reason::Locked,
-                format!("another pass took the Lease {namespace}/{INSTALLATION} first"),
+                format!("another pass took the Lease {namespace}/{name} first"),
             ))),
             Err(failure) => Err(failure),
         }
@@ -180,7 +204,7 @@ impl<'a> Lock<'a> {
     }
 
     async fn create(&self, spec: LeaseSpec) -> Fallible<()> {
-        let metadata = ObjectMeta { name: Some(INSTALLATION.into()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta { name: Some(self.name.into()), ..ObjectMeta::default() };
         let lease = coordination::Lease { metadata, spec: Some(spec) };
         self.lease.replace(self.api.create_once(&leases(self.namespace), &lease).await?);
         Ok(())
@@ -230,7 +254,7 @@ impl<'a> Lock<'a> {
 
     /// Frees the lock, and leaves what the Lease remembers of passes as it is.
     pub async fn release(&self) -> Fallible<()> {
-        self.release_with(&Notes::new()).await
+        self.release_with(Notes::new()).await
     }
 
     /// Frees the lock and records the pass, in one write. A pass that made no plan has no `record`,
@@ -247,12 +271,13 @@ impl<'a> Lock<'a> {
         {
             notes.insert(PassRecord::ANNOTATION, Some(record.encode()));
         }
-        self.release_with(&notes).await
+        self.release_with(notes).await
     }
 
-    async fn release_with(&self, notes: &Notes) -> Fallible<()> {
+    async fn release_with(&self, mut notes: Notes) -> Fallible<()> {
+        notes.extend(self.notes.take());
         self.api.context().set_permit(None);
-        let attempt = async || self.update_own(json!({ "holderIdentity": null }), notes).await;
+        let attempt = async || self.update_own(json!({ "holderIdentity": null }), &notes).await;
         match self
             .api
             .context()

@@ -10,6 +10,7 @@ use crate::kube::lease::Turn;
 use crate::model::{PassFailure, PassRecord, Span, Why};
 use crate::publish::cluster::Published;
 use crate::publish::events::Event;
+use crate::publish::history::Draft;
 use crate::report::Report;
 use crate::runtime::failure::Fallible;
 
@@ -32,6 +33,9 @@ pub trait Coordinator {
 
     /// Sends the Events and, given a report, writes the status.
     async fn publish(&self, events: &[Event], status: Option<&Report>) -> Published;
+
+    /// Adds to the history, where one is kept. Nothing depends on whether that works.
+    async fn record(&self, _drafts: Vec<Draft>) {}
 
     /// Frees the lock, and stores the notes in the same write. Without notes, the earlier ones
     /// stay.

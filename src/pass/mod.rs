@@ -3,9 +3,10 @@
 //!
 //! The command line, `simulate` and the seeded histories all run [`Pass`]. [`live`] runs it on a
 //! real cluster, [`view`] stops after the plan, and [`repair`] is the part of `unstick` that
-//! writes.
+//! writes. [`shadow`] runs in place of a pass, and [`clean_up`] takes our marks away.
 
 mod act;
+pub mod clean_up;
 mod coordinator;
 pub mod live;
 mod next_round;
@@ -13,6 +14,7 @@ mod observe;
 mod record;
 pub mod repair;
 mod round;
+pub mod shadow;
 pub mod view;
 
 pub use coordinator::{Coordinator, PassNotes};

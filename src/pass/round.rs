@@ -11,7 +11,7 @@ use crate::model::{PassFailure, PassRecord, Problem, Reason, Snapshot, Span};
 use crate::offline::saved_plan;
 use crate::publish::events::{self, Subject};
 use crate::publish::metrics::Totals;
-use crate::publish::tally;
+use crate::publish::{history, tally};
 use crate::report::{Report, interruption};
 use crate::runtime::failure::{Failure, Fallible};
 
@@ -47,6 +47,10 @@ impl Pass<'_> {
             if !matches!(ending, Ending::Acted(..)) {
                 // The report is about what ended the pass, not about this.
                 wrap_up(self.env).await;
+            }
+            if let Ending::Failed(failure) = &ending {
+                let draft = history::of_failed_pass(self.env.clock.now(), &failure.message);
+                self.coordinator.record(vec![draft]).await;
             }
             ending
         };
@@ -160,6 +164,7 @@ impl Pass<'_> {
             None
         };
         let mut report = Report::of_results(snapshot.now, acted.earlier, acted.last, acted.results);
+        let drafts = history::of_report(&report, &snapshot.workloads);
         drop(snapshot);
         if self.saved.is_some() {
             saved_plan::fail_if_incomplete(&mut report);
@@ -173,10 +178,11 @@ impl Pass<'_> {
         let repeats = settings.record_duplicated_events && earlier.is_none();
         let mut events = events::due(&report, &pending, &mut record.announced, repeats);
         events.retain(|event| settings.write_status_configmap || event.subject != Subject::Status);
-        let published = self
-            .coordinator
-            .publish(&events, settings.write_status_configmap.then_some(&report))
-            .await;
+        let status = settings.write_status_configmap.then_some(&report);
+        let (published, ()) = futures::join!(
+            self.coordinator.publish(&events, status),
+            self.coordinator.record(drafts)
+        );
         record.announced.retain(|condition, _| !published.unsent.contains(condition));
         report.errors.extend(published.problems);
         if let Some(earlier) = earlier {

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 pub use setup::{Factory, Setup, SetupError};
 
 use crate::model::{Change, GroupState, Inventory, Node, NodeGroup, Problem, Quota};
-use crate::runtime::failure::Fallible;
+use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// The conformance suite in `tests/e2e/provider` checks this contract, and each group's
 /// capabilities.
@@ -31,6 +31,12 @@ pub trait Provider {
         change: &Change,
         state: &GroupState,
     ) -> Fallible<String>;
+
+    /// Takes the stored state off the group, provided it is still as it was read.
+    async fn forget(&self, group: &NodeGroup) -> Fallible<()> {
+        let message = format!("the provider cannot remove the stored state of {}", group.id);
+        Err(Failure::new(FailureKind::Refused, message))
+    }
 
     /// Reads the cloud's limits on scaling up the groups that were observed. Called only before a
     /// scale-up.

@@ -9,6 +9,7 @@ use anyhow::Context;
 use reqwest::{Method, Url};
 
 use super::metrics::{self, Totals};
+use super::{history, shadow_metrics};
 use crate::kube::api::root_cause;
 use crate::model::{Problem, Reason};
 use crate::report::{PassStatus, Report};
@@ -34,13 +35,24 @@ pub fn pushgateway(settings: &Settings) -> anyhow::Result<Option<Url>> {
 pub async fn export(
     report: &Report,
     totals: Option<&Totals>,
+    history: Option<&history::Notes>,
     gateway: Option<Url>,
     context: &PassContext,
     settings: &Settings,
 ) -> Vec<Problem> {
-    if report.dry_run || report.cause.as_ref().is_some_and(|cause| cause.reason == Reason::Locked) {
+    let is_dry_run = report.dry_run && report.shadow.is_none();
+    if is_dry_run || report.cause.as_ref().is_some_and(|cause| cause.reason == Reason::Locked) {
         return Vec::new();
     }
+    let render = |earlier: Option<String>| {
+        let earlier = earlier
+            .map(|page| if settings.shadow { shadow_metrics::restore_names(&page) } else { page });
+        let last_success = earlier.as_deref().and_then(metrics::last_success);
+        let mut page = metrics::render(report, totals, last_success, settings);
+        page.extend(history.map(history::Notes::metrics));
+        page.extend(report.shadow.as_ref().map(shadow_metrics::of_comparison));
+        if settings.shadow { shadow_metrics::rename(&page) } else { page }
+    };
     let mut faults = Vec::new();
     if let Some(path) = &settings.metrics_file {
         let earlier = if path.is_file() {
@@ -48,20 +60,14 @@ pub async fn export(
         } else {
             None
         };
-        let page = metrics::render(
-            report,
-            totals,
-            earlier.as_deref().and_then(metrics::last_success),
-            settings,
-        );
-        if let Err(error) = replace(path, &page) {
+        if let Err(error) = replace(path, &render(earlier)) {
             faults.push(format!("cannot write {}: {error}", path.display()));
         }
     }
     if let Some(url) = gateway {
         // PUT drops the series of groups that are gone; POST keeps the time of the last success.
         let method = if report.status == PassStatus::Ran { Method::PUT } else { Method::POST };
-        let request = push(method, url, metrics::render(report, totals, None, settings));
+        let request = push(method, url, render(None));
         if let Err(failure) = context.bound_last("push the metrics", request).await {
             faults.push(failure.message);
         }

@@ -26,6 +26,7 @@ pub struct PassContext {
     stage: watch::Sender<Stage>,
     must_finish_early: watch::Sender<bool>,
     permit: Cell<Option<Permit>>,
+    is_shadow: Cell<bool>,
     server_time: RefCell<ServerTime>,
 }
 
@@ -74,6 +75,7 @@ impl PassContext {
             stage: watch::Sender::new(Stage::Working),
             must_finish_early: watch::Sender::new(false),
             permit: Cell::new(None),
+            is_shadow: Cell::new(false),
             server_time: RefCell::default(),
         }
     }
@@ -84,6 +86,15 @@ impl PassContext {
 
     pub fn set_permit(&self, permit: Option<Permit>) {
         self.permit.set(permit);
+    }
+
+    /// From now on, no lock gives the right to change the cluster or the cloud.
+    pub fn become_shadow(&self) {
+        self.is_shadow.set(true);
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.is_shadow.get()
     }
 
     pub fn terminate(&self) {
@@ -152,8 +163,17 @@ impl PassContext {
         );
     }
 
-    /// Fails unless this pass holds the lock. A dry run never does.
+    /// Fails unless this pass may change the cluster and the cloud.
     pub fn check_permit(&self, what: &str) -> Fallible<()> {
+        if self.is_shadow() {
+            let message = format!("did not {what}: this pass runs under --shadow");
+            return Err(Failure::new(FailureKind::NotSent, message));
+        }
+        self.check_lock(what)
+    }
+
+    /// Fails unless this pass holds its lock. A dry run never does.
+    pub fn check_lock(&self, what: &str) -> Fallible<()> {
         match self.permit.get() {
             Some(permit) if permit.is_valid() => Ok(()),
             _ => Err(Failure::new(
@@ -365,6 +385,15 @@ mod tests {
             context.compute("plan", move || renewal.recv_timeout(Duration::from_secs(60)));
         let (result, sent) = futures::join!(computing, async { renewed.send(()) });
         assert_eq!((result, sent), (Ok(Ok(())), Ok(())));
+    }
+
+    #[test]
+    fn a_shadow_may_change_nothing_although_it_holds_its_lock() {
+        let context = PassContext::new(Span::minutes(10));
+        context.become_shadow();
+        context.set_permit(Some(Permit::from_now(Duration::from_secs(600))));
+        assert_eq!(context.check_lock("write"), Ok(()));
+        assert!(context.check_permit("write").unwrap_err().message.contains("--shadow"));
     }
 
     #[test]

@@ -41,6 +41,8 @@ settings! {
     "Run" {
         /// Print what a pass would do, and write nothing at all
         @run "dry-run" dry_run: bool = "false";
+        /// Run beside another autoscaler: change no node or group, and record in the history where the two differ
+        @run "shadow" shadow: bool = "false";
         /// The format of the result on stdout
         @run "output" output: Output = "text";
         /// Exit with 3 when there are changes, and with 4 when there are errors or problems

@@ -1,6 +1,7 @@
 //! A pass on a real cluster: connect, run it or its dry run, and export the metrics.
 
 mod coordinator;
+pub mod history;
 mod request;
 mod session;
 mod watch;
@@ -12,10 +13,12 @@ pub use session::Session;
 pub use watch::Watch;
 
 use super::view::{Depth, View};
-use super::{Finished, Pass, Step};
+use super::{Finished, Pass, Step, shadow};
+use crate::kube::api::SHADOW;
 use crate::model::{Problem, Reason, Why};
 use crate::offline::saved_plan::{self, SavedPlan};
 use crate::publish::export;
+use crate::publish::history::Notes;
 use crate::report::Report;
 use crate::runtime::clock::Clock;
 use crate::runtime::context::PassContext;
@@ -42,12 +45,15 @@ pub async fn run(
         Err(usage) => return Err(usage),
     };
     let failed = |message| {
-        Finished::failed(context.now(), settings.dry_run, Why::new(Reason::PassFailed, message))
+        let why = Why::new(Reason::PassFailed, message);
+        (Finished::failed(context.now(), settings.dry_run, why), None)
     };
-    let Finished { mut report, totals } = result.unwrap_or_else(failed);
-    report
-        .errors
-        .extend(export::export(&report, totals.as_ref(), gateway, context, &settings).await);
+    let (Finished { mut report, totals }, history) = result.unwrap_or_else(failed);
+    // A pass that has not acted may not have read the Lease either.
+    let history = history.as_ref().filter(|_| totals.is_some());
+    let faults =
+        export::export(&report, totals.as_ref(), history, gateway, context, &settings).await;
+    report.errors.extend(faults);
     Ok((report, settings))
 }
 
@@ -57,29 +63,48 @@ pub async fn export_bad_settings(settings: &Settings, message: &str) -> Vec<Prob
     let context = PassContext::new(settings.timeout);
     let why = Why::new(Reason::InvalidConfiguration, message);
     let report = Finished::failed(context.now(), settings.dry_run, why).report;
-    export::export(&report, None, export::pushgateway(settings).ok().flatten(), &context, settings)
-        .await
+    export::export(
+        &report,
+        None,
+        None,
+        export::pushgateway(settings).ok().flatten(),
+        &context,
+        settings,
+    )
+    .await
 }
 
-async fn run_connected(session: &Session<'_>, saved: Option<&SavedPlan>) -> Fallible<Finished> {
+async fn run_connected(
+    session: &Session<'_>,
+    saved: Option<&SavedPlan>,
+) -> Fallible<(Finished, Option<Notes>)> {
     let settings = &session.settings;
     if let Some(saved) = saved {
         let cluster_uid = session.installation().cluster_uid().await?;
         if let Err(why) = saved.check_cluster(cluster_uid.as_deref(), &settings.namespace.0) {
-            return Ok(Finished::failed(session.api.context().now(), settings.dry_run, why));
+            return Ok((
+                Finished::failed(session.api.context().now(), settings.dry_run, why),
+                None,
+            ));
         }
     }
     if settings.dry_run {
-        return Ok(dry_run(session, saved).await?.into());
+        return Ok((dry_run(session, saved).await?.into(), None));
     }
-    let cluster = session.cluster();
+    if settings.shadow && saved.is_none() {
+        let coordinator = session.coordinator_on(SHADOW);
+        let finished = shadow::run(session, &coordinator).await?;
+        return Ok((finished, Some(coordinator.history_notes())));
+    }
+    let (cluster, coordinator) = (session.cluster(), session.coordinator());
     let pass = Pass {
         env: session.environment(&cluster),
-        coordinator: &session.coordinator(),
+        coordinator: &coordinator,
         saved,
         on_step: &|step| session.frontend.step_began(step),
     };
-    Ok(pass.run().await)
+    let finished = pass.run().await;
+    Ok((finished, Some(coordinator.history_notes())))
 }
 
 /// Plans without the lock, and writes nothing.

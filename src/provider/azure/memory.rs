@@ -11,6 +11,7 @@ use super::prices::PriceRecords;
 use super::sizes::{KEEP_KNOWN, Size};
 use super::store::Store;
 use super::wait::Wait;
+use crate::kube::api::SHADOW;
 use crate::model::{
     CloudError, Format, Problem, Reason, ScaleUpRequest, Span, Stored, Timestamp, is_default,
 };
@@ -142,6 +143,11 @@ pub(super) struct Memory {
     busy: RefCell<BTreeMap<String, CloudError>>,
 }
 
+/// A shadow holds another lock, so it must not share the records of the passes that act.
+fn map_name(store: &Store) -> &'static str {
+    if store.api.context().is_shadow() { SHADOW } else { MAP_NAME }
+}
+
 impl Memory {
     /// Reads the records once. Without them a request might break a `Retry-After`.
     pub async fn load(
@@ -150,7 +156,7 @@ impl Memory {
         now: impl Fn() -> Timestamp,
     ) -> Fallible<Option<Problem>> {
         if self.stored.borrow().is_none() {
-            let map = store.read(MAP_NAME).await?.unwrap_or_default();
+            let map = store.read(map_name(store)).await?.unwrap_or_default();
             let stored =
                 Stored::<Records>::decode(map.data.get(Records::ANNOTATION).map(String::as_str));
             let (mut records, now) = (stored.valid().cloned().unwrap_or_default(), now());
@@ -167,7 +173,7 @@ impl Memory {
                 self.stored.replace(Some((map.metadata.resource_version, stored)));
             }
         }
-        let name = format!("the ConfigMap {}/{MAP_NAME}", store.namespace);
+        let name = format!("the ConfigMap {}/{}", store.namespace, map_name(store));
         Ok(match &*self.stored.borrow() {
             Some((_, Stored::Garbled(error))) => Some(Problem::cluster(
                 Reason::StateDamaged,
@@ -202,7 +208,7 @@ impl Memory {
         if is_due {
             store
                 .write(
-                    MAP_NAME,
+                    map_name(store),
                     &revision,
                     json!({ "data": { Records::ANNOTATION: records.encode() } }),
                 )

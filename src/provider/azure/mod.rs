@@ -66,7 +66,7 @@ use objects::ClusterProperties;
 use prices::RetailPrices;
 use read::{Reading, SharedVms};
 use size_rules::ScaleUpProgress;
-use store::Store;
+use store::{Record, Store, map_name};
 
 const CONCURRENT_READS: usize = 16;
 
@@ -247,6 +247,11 @@ impl Provider for Azure {
         state: &GroupState,
     ) -> Fallible<String> {
         self.carry_out(group, change, state).await
+    }
+
+    async fn forget(&self, group: &NodeGroup) -> Fallible<()> {
+        let empty = Record { revision: group.revision.clone(), ..Record::default() };
+        self.store.write_group(&map_name(&self.place, &group.id), &empty).await.map(drop)
     }
 
     async fn quotas(&self) -> Fallible<Vec<Quota>> {

@@ -157,4 +157,8 @@ impl Provider for ClusterApi {
     ) -> Fallible<String> {
         self.carry_out(&group.id.parse()?, group, change, state).await
     }
+
+    async fn forget(&self, group: &NodeGroup) -> Fallible<()> {
+        self.remove_state(&group.id.parse()?, group).await
+    }
 }

@@ -71,6 +71,12 @@ impl ClusterApi {
         }
     }
 
+    pub(super) async fn remove_state(&self, key: &GroupKey, group: &NodeGroup) -> Fallible<()> {
+        let patch = json!({ "metadata": { "resourceVersion": group.revision, "annotations": { GroupState::ANNOTATION: null } } });
+        let path = self.collection(key.kind.plural(), Some(&key.namespace)).await?.named(&key.name);
+        self.api.patch::<IgnoredAny>(&path, &patch).await.map(drop)
+    }
+
     async fn store(
         &self,
         key: &GroupKey,

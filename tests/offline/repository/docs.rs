@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use autoscale::model::Reason;
 use autoscale::offline::recording::Recording;
+use autoscale::report::clean_up::CleanUp;
 use autoscale::report::cost::CostReport;
 use autoscale::report::diagnosis::Diagnosis;
 use autoscale::report::explanation::Answer;
+use autoscale::report::history::History;
 use autoscale::report::overview::Overview;
 use autoscale::report::{ActionKind, Report};
 use autoscale::settings::{Arity, Flag, Support};
@@ -138,6 +140,8 @@ fn the_published_schemas_are_those_of_the_code() {
         ("explain", schema_for!(Answer)),
         ("unstick", schema_for!(Diagnosis)),
         ("snapshot", schema_for!(Recording)),
+        ("history", schema_for!(History)),
+        ("clean-up", schema_for!(CleanUp)),
     ];
     for (name, schema) in schemas {
         check_file(
