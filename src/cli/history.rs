@@ -14,10 +14,14 @@ impl Options {
         // kubectl takes `node NAME` as well.
         let words: Vec<String> =
             matches.get_many("KIND/NAME").into_iter().flatten().cloned().collect();
+        let moment = |name| {
+            let parsed = matches.get_one::<String>(name).map(|text| text.parse::<Moment>());
+            parsed.transpose().map_err(|error| format!("--{name}: {error}"))
+        };
         Ok(Self(Query {
             subject: if words.is_empty() { Subject::Cluster } else { subject(&words.join("/"))? },
-            since: matches.get_one("since").copied(),
-            until: matches.get_one("until").copied(),
+            since: moment("since")?,
+            until: moment("until")?,
         }))
     }
 }
@@ -33,7 +37,7 @@ fn subject(text: &str) -> Result<Subject, String> {
 
 pub(super) fn definition(program: &str) -> clap::Command {
     let moment = |name: &'static str, help: &'static str| {
-        Arg::new(name).long(name).value_name("WHEN").value_parser(str::parse::<Moment>).help(help)
+        Arg::new(name).long(name).value_name("WHEN").help(help)
     };
     commands::command(
         program,

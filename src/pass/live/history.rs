@@ -46,8 +46,7 @@ impl FromStr for Moment {
         let seconds =
             humantime::parse_duration(text).ok().and_then(|it| it.as_secs().try_into().ok());
         seconds.map(|seconds| Self::Ago(Span::seconds(seconds))).ok_or_else(|| {
-            "write a duration like 12h or 7d, or a time with its zone like 2026-01-31T03:00:00Z"
-                .into()
+            format!("{text:?} is neither a duration like 12h or 7d, nor a time with its zone like 2026-01-31T03:00:00Z")
         })
     }
 }

@@ -184,8 +184,10 @@ fn describe_alternative(group: &NodeGroup, actions: &[&GroupAction], instead: &P
         return format!("have added {}", listed(each));
     }
     let finding = instead.groups.iter().find(|finding| finding.name == group.id);
-    let of_pods = || instead.pods.first().map(|finding| &finding.why);
-    match finding.and_then(|finding| finding.scale_up_blocked.as_ref()).or_else(of_pods) {
+    let block = finding.and_then(|finding| finding.scale_up_blocked.as_ref());
+    let mut verdicts = instead.pods.iter().flat_map(|finding| &finding.groups);
+    let verdict = verdicts.find(|verdict| verdict.group == group.id).map(|verdict| &verdict.why);
+    match block.or(verdict).or(instead.pods.first().map(|finding| &finding.why)) {
         Some(why) => format!("not have scaled it up: {}", why.message()),
         None => "not have scaled it up: no pod needed a new node".into(),
     }

@@ -81,7 +81,6 @@ fn a_shadow_agrees_with_the_real_cluster_autoscaler_until_their_settings_differ(
     await_size(3);
     assert_eq!(differences(&pass("--max-nodes-total=2")["differences"]), ["only-other web"]);
     let history = cluster.run("history -o text").stdout;
-    println!("{history}");
     assert!(
         history.contains("grew from 2 to 3") && history.contains("max-nodes-total"),
         "{history}"

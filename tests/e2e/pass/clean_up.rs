@@ -38,7 +38,6 @@ fn a_clean_up_that_is_cut_off_after_any_write_is_finished_by_the_next() {
     cluster.proxy.advance(3);
     assert_eq!(cluster.run("clean-up --dry-run").exits(0).writes().len(), 0);
     assert_eq!(cluster.run("clean-up").exits(2).writes().len(), 0);
-    println!("{}", cluster.run("clean-up --dry-run -o text").stdout);
     cluster.hold_lease("autoscale");
     assert!(cluster.run("clean-up --yes --timeout=8s").exits(1).stderr.contains("Lease"));
     cluster.kube.delete(LEASES, "autoscale");
@@ -70,8 +69,8 @@ fn a_clean_up_that_is_cut_off_after_any_write_is_finished_by_the_next() {
 fn a_clean_up_leaves_other_peoples_marks_and_a_removal_that_is_under_way() {
     let cluster = TestCluster::new();
     cluster.capi.add(group("shrinks", 1));
-    cluster.run(AT_ONCE).cleanly();
     cluster.capi.add(group("web", 2));
+    cluster.store_settings("groups: [{match: shrinks, scale-down-unneeded-time: 0s}]");
     cluster.run("").cleanly();
     cluster.cordon("web-1", true);
     let mut taints = items(&cluster.kube.get(NODES, "web-2").unwrap()["spec"]["taints"]).to_vec();
@@ -82,7 +81,7 @@ fn a_clean_up_leaves_other_peoples_marks_and_a_removal_that_is_under_way() {
     cluster.hold_lease("cluster-autoscaler");
 
     cluster.proxy.advance(10);
-    cluster.run("clean-up --yes");
+    assert!(cluster.run("clean-up --yes").exits(1).stdout.contains("may still remove shrinks-1"));
     assert_eq!([cluster.marks("web-1"), cluster.marks("web-2")], [["cordon"], ["deletion-taint"]]);
     assert!(cluster.marks("shrinks-1").contains(&"deletion-taint"));
     cluster.capi.reconcile();

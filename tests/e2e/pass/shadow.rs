@@ -71,7 +71,6 @@ fn a_shadow_keeps_its_own_timers_and_never_goes_live() {
 
     let metrics = save(&cluster, "shadow.prom", "");
     let text = harmless(cluster.run(&format!("--metrics-file={metrics} -o text"))).stdout;
-    println!("{text}");
     assert!(text.starts_with("Shadow: ") && text.contains("2 differences so far"), "{text}");
     let page = std::fs::read_to_string(metrics).unwrap();
     assert!(

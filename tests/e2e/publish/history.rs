@@ -49,7 +49,6 @@ fn the_history_says_what_was_done_for_whom_and_at_what_cost() {
     assert_eq!(up["workloads"], json!([{ "name": "default/Deployment/shop", "pods": 2 }]));
     assert_eq!(up["resize"], json!({ "before": 0, "after": 2, "hourlyCostChange": 0.5 }));
     assert_eq!(down["resize"], json!({ "before": 1, "after": 0, "hourlyCostChange": null }));
-    println!("{}", cluster.run("history -o text").stdout);
 
     let idle = cluster.run("").cleanly();
     assert!(!idle.requests.iter().any(|request| request.path.contains(HISTORY)));
