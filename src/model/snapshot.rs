@@ -35,6 +35,9 @@ pub struct Inventory {
     pub unreadable: Vec<Problem>,
     /// Faults that leave the group usable.
     pub problems: Vec<Problem>,
+    /// Groups that are left out because their maximum is 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub switched_off: Vec<String>,
     /// Read only in a pass that wants to scale a group up.
     #[serde(skip_serializing_if = "is_default")]
     pub quotas: Vec<Quota>,

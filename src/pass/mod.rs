@@ -7,6 +7,7 @@
 
 mod act;
 mod coordinator;
+pub mod levers;
 pub mod live;
 mod next_round;
 mod observe;

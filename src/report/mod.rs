@@ -5,6 +5,7 @@ mod basis;
 pub mod cost;
 pub mod diagnosis;
 pub mod explanation;
+pub mod levers;
 pub mod overview;
 mod rounds;
 pub mod style;

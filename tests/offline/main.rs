@@ -4,6 +4,7 @@ mod cli;
 mod diagnose;
 mod input;
 mod kube;
+mod levers;
 mod model;
 mod offline;
 mod pass;

@@ -55,7 +55,7 @@ impl Request<'_> {
     }
 
     /// Connects to the workload cluster.
-    pub(super) async fn connect(&self, context: &Rc<PassContext>) -> Result<Api, Error> {
+    pub(in crate::pass) async fn connect(&self, context: &Rc<PassContext>) -> Result<Api, Error> {
         let local = self.local_settings()?;
         let address = connect::Address {
             kubeconfig: local.kubeconfig.as_deref(),

@@ -9,13 +9,14 @@ use super::{Error, Frontend, Request};
 use crate::apply::Environment;
 use crate::kube::api::Api;
 use crate::kube::installation::{CronJobPlace, InstallationClient};
+use crate::kube::levers::LeverClient;
 use crate::kube::{LiveCluster, Need};
 use crate::model::{INSTALLATION, Pod};
 use crate::offline::dump::Dump;
 use crate::provider::Provider;
 use crate::provider::cluster_api::{self, ClusterApi};
 use crate::runtime::context::PassContext;
-use crate::settings::{Expander, Layers, Settings};
+use crate::settings::{Expander, Flag, Layers, Settings, Source};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -27,6 +28,7 @@ pub struct Session<'a> {
     pub frontend: &'a dyn Frontend,
     provider: Box<dyn Provider>,
     cron_job: CronJobPlace,
+    levers: LeverClient,
     /// `namespace/name`, when this process runs in a pod of the workload cluster.
     own_pod: Option<String>,
     on_pods: PodListener<'a>,
@@ -49,6 +51,7 @@ impl<'a> Session<'a> {
         let cron_job = on_management.unwrap_or_else(|| usual_place(&api, &settings));
         let provider = request.frontend.provider(&settings, &api).await?;
         Ok(Self {
+            levers: LeverClient { api: api.clone(), namespace: settings.namespace.0.clone() },
             api,
             layers,
             settings,
@@ -76,6 +79,7 @@ impl<'a> Session<'a> {
             cluster_api::Options::new(&settings, request.variables).map_err(Error::usage)?;
         let provider = Box::new(ClusterApi::new(api.clone(), options));
         Ok(Self {
+            levers: LeverClient { api: api.clone(), namespace: settings.namespace.0.clone() },
             api,
             layers,
             settings,
@@ -93,6 +97,10 @@ impl<'a> Session<'a> {
             api: &self.api,
             namespace: &settings.namespace.0,
             cron_job: &self.cron_job,
+            dry_run_set_by: Flag::named("dry-run")
+                .map(|flag| self.layers.origin(flag).1)
+                .filter(|source| settings.dry_run && *source != Source::CommandLine)
+                .map(|source| source.to_string()),
             status_config_map: &settings.status_config_map_name.0,
             upstream_lease: &settings.leader_elect_resource_name.0,
             upstream_namespace: settings
@@ -116,6 +124,7 @@ impl<'a> Session<'a> {
     pub fn environment<'e>(&'e self, cluster: &'e LiveCluster) -> Environment<'e> {
         Environment {
             cluster,
+            levers: &self.levers,
             provider: &*self.provider,
             clock: &**self.api.context(),
             settings: &self.settings,

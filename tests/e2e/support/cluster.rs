@@ -267,7 +267,7 @@ fn wipe(kube: &Kube) {
         kube.delete_all(collection);
     }
     kube.delete_all(NODES);
-    for lease in ["autoscale", "cluster-autoscaler"] {
+    for lease in ["autoscale", "autoscale-owners", "cluster-autoscaler"] {
         kube.delete(LEASES, lease);
     }
     let maps = kube.list(CONFIG_MAPS);

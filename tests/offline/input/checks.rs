@@ -9,6 +9,7 @@ use std::str::FromStr;
 use autoscale::apply::Environment;
 use autoscale::kube::api::path_segment;
 use autoscale::kube::framing::{JsonListDecoder, ListDecoder};
+use autoscale::kube::levers::LeverClient;
 use autoscale::kube::{LiveCluster, Need, wire};
 use autoscale::model::{
     Format, GroupState, NodeState, PassRecord, Price, Span, Stored, Taint, Timestamp, parse_share,
@@ -278,6 +279,7 @@ pub fn plan_dump(bytes: &[u8]) -> Option<(Report, Settings)> {
         };
         let env = Environment {
             cluster: &cluster,
+            levers: &LeverClient { api: api.clone(), namespace: settings.namespace.0.clone() },
             provider: &provider,
             clock: &*context,
             settings: &settings,

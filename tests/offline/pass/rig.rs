@@ -7,7 +7,7 @@ use autoscale::apply::Environment;
 use autoscale::kube::Cluster;
 use autoscale::kube::installation::UpstreamAutoscaler;
 use autoscale::kube::lease::Turn;
-use autoscale::model::{PassRecord, Reason, Span, Timestamp, Why};
+use autoscale::model::{Levers, PassRecord, Reason, Span, Timestamp, Why};
 use autoscale::pass::{Coordinator, Pass, PassNotes};
 use autoscale::provider::Provider;
 use autoscale::publish::cluster::Published;
@@ -68,6 +68,7 @@ impl<'a> Rig<'a> {
         clock.pass_on_request();
         let env = Environment {
             cluster: &*self.world,
+            levers: &Levers::default(),
             provider: &*self.world,
             clock: &clock,
             settings: &self.settings,

@@ -137,6 +137,7 @@ fn the_published_schemas_are_those_of_the_code() {
         ("cost", schema_for!(CostReport)),
         ("explain", schema_for!(Answer)),
         ("unstick", schema_for!(Diagnosis)),
+        ("levers", schema_for!(autoscale::report::levers::LeverReport)),
         ("snapshot", schema_for!(Recording)),
     ];
     for (name, schema) in schemas {
