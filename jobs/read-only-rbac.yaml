@@ -23,6 +23,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [workloads]
+    verbs: [list]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments, machinepools, machinesets, machines, clusters]
     verbs: [list]
@@ -46,7 +52,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [autoscale, autoscale-shadow, cluster-autoscaler]
+    resourceNames: [autoscale, autoscale-owners, autoscale-shadow, cluster-autoscaler]
     verbs: [get]
   # By no name, since each Azure group has a ConfigMap of its own.
   - apiGroups: [""]

@@ -33,6 +33,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [workloads]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -54,7 +60,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [autoscale]
+    resourceNames: [autoscale, autoscale-owners]
     verbs: [get, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -73,7 +79,7 @@ rules:
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [autoscale, cluster-autoscaler-priority-expander]
+    resourceNames: [autoscale, autoscale-levers, cluster-autoscaler-priority-expander]
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]

@@ -190,7 +190,7 @@ impl Applier<'_> {
             return progress;
         }
         let check = |node: &Node| {
-            validation::check_node(node, self.env.settings)?;
+            validation::check_node(node, drain.removes_unready, self.env.settings)?;
             if is_resumed { check_tainted(node) } else { Ok(()) }
         };
         match self.set_marks(&progress.node, &drain.marks, check).await {
@@ -215,11 +215,12 @@ impl Applier<'_> {
         let active: Vec<&mut Progress> =
             all.iter_mut().filter(|progress| progress.stage == Stage::Draining).collect();
         let names: Vec<&str> = active.iter().map(|progress| progress.drain.node.as_str()).collect();
-        let pods = self.env.cluster.pods_on(&names, freshness).await;
+        let read =
+            futures::try_join!(self.env.cluster.pods_on(&names, freshness), self.read_levers());
         concurrently(active, async |progress| {
             let name = &progress.drain.node;
-            let seen = match &pods {
-                Ok(pods) => optional(self.env.cluster.node(name).await).map(|node| (node, pods)),
+            let seen = match &read {
+                Ok(read) => optional(self.env.cluster.node(name).await).map(|node| (node, read)),
                 Err(failure) => Err(failure.clone()),
             };
             match seen {
@@ -228,7 +229,7 @@ impl Applier<'_> {
                     progress.stage = Stage::Over(Outcome::InProgress(failure.message))
                 }
                 Err(failure) => progress.stop(failure.into()),
-                Ok((Some(node), pods)) if node.uid == progress.node.uid => {
+                Ok((Some(node), (pods, levers))) if node.uid == progress.node.uid => {
                     progress.node = node;
                     progress.pods =
                         pods.iter().filter(|pod| pod.node() == Some(name)).cloned().collect();
@@ -239,7 +240,8 @@ impl Applier<'_> {
                         &self.rules,
                         self.env.clock.now(),
                         self.env.settings,
-                    );
+                    )
+                    .and_then(|()| self.check_drain_levers(levers, progress.drain, &progress.node));
                     if let Err(why) = verdict {
                         self.call_off(progress, Outcome::Skipped(why.message())).await;
                     }

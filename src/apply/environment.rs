@@ -1,6 +1,7 @@
 //! What a pass acts on, and how it waits there.
 
 use crate::kube::Cluster;
+use crate::kube::levers::LeverSource;
 use crate::model::Span;
 use crate::provider::Provider;
 use crate::runtime::clock::Clock;
@@ -10,6 +11,7 @@ use crate::settings::Settings;
 #[derive(Clone, Copy)]
 pub struct Environment<'a> {
     pub cluster: &'a dyn Cluster,
+    pub levers: &'a dyn LeverSource,
     pub provider: &'a dyn Provider,
     pub clock: &'a dyn Clock,
     pub settings: &'a Settings,

@@ -127,6 +127,7 @@ impl Applier<'_> {
             if is_destructive {
                 check_still_absent(planned, &group, change).map_err(WriteError::Stale)?;
             }
+            self.check_levers(&group.id, change).await?;
             match self.write(group, change, state).await {
                 Err(failure) if failure.kind == FailureKind::Conflict && attempt < ATTEMPTS => {}
                 result => return Ok(result?),

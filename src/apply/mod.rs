@@ -6,6 +6,7 @@ mod drains;
 mod environment;
 mod evictions;
 mod groups;
+mod levers;
 mod marks;
 mod outcome;
 mod removals;
@@ -53,6 +54,8 @@ pub struct Applier<'a> {
     closed: RefCell<BTreeMap<String, Closure>>,
     /// A scale-up did not happen, and other groups may be able to serve its pods.
     needs_new_plan: Cell<bool>,
+    /// Another installation has claimed these since the plan was made.
+    lost_groups: RefCell<Vec<String>>,
     /// Other than those of failed actions.
     problems: RefCell<Vec<Problem>>,
 }
@@ -104,6 +107,7 @@ impl<'a> Applier<'a> {
             ),
             closed: RefCell::default(),
             needs_new_plan: Cell::default(),
+            lost_groups: RefCell::default(),
             problems: RefCell::default(),
         }
     }
@@ -169,6 +173,11 @@ impl<'a> Applier<'a> {
     /// Does one group's share. The group's own writes come first. Its timers are written beside its
     /// removals.
     async fn run_group(&self, work: &GroupWork<'a>) -> Vec<Applied> {
+        if work.group.is_some_and(|group| self.lost_groups.borrow().contains(&group.id)) {
+            let scale_ups = work.changes.iter().filter(|action| is_scale_up(action)).count();
+            self.open_scale_ups.send_modify(|open| *open -= scale_ups);
+            return work.skip_all("another installation has claimed the group");
+        }
         let mut done = Vec::new();
         let mut planned = work.group.cloned();
         let mut is_stale = false;

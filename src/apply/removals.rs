@@ -45,6 +45,7 @@ impl Applier<'_> {
             let group = self.env.provider.refresh(&removal.group, nodes).await?;
             self.drop_non_members(&group, batch).await;
             self.check_removal(planned, &group, batch).await?;
+            self.drop_stopped_by_levers(batch).await?;
             if attempt == 1 {
                 self.announce_deletion(batch).await;
             }
@@ -158,6 +159,20 @@ impl Applier<'_> {
             }
         }
         batch.retain(|progress| progress.stage == Stage::Drained);
+    }
+
+    async fn drop_stopped_by_levers(
+        &self,
+        batch: &mut Vec<&mut Progress<'_>>,
+    ) -> Result<(), WriteError> {
+        let levers = self.read_levers().await?;
+        for progress in batch.iter_mut() {
+            if let Err(why) = self.check_drain_levers(&levers, progress.drain, &progress.node) {
+                self.call_off(progress, Outcome::Skipped(why.message())).await;
+            }
+        }
+        batch.retain(|progress| progress.stage == Stage::Drained);
+        Ok(())
     }
 
     async fn check_removal(

@@ -17,6 +17,13 @@ pub(super) struct GroupWork<'a> {
 }
 
 impl GroupWork<'_> {
+    pub fn skip_all(&self, why: &str) -> Vec<Applied> {
+        let changes = self.changes.iter().map(|action| PlannedAction::of_group(action));
+        let marks = self.marks.iter().map(|&action| PlannedAction::Mark(action.clone()));
+        let skipped = changes.chain(marks).map(|action| action.with(Outcome::Skipped(why.into())));
+        skipped.chain(self.skip_removals(why)).collect()
+    }
+
     pub fn skip_removals(&self, why: &str) -> Vec<Applied> {
         let drains = self.drains.iter().map(|&drain| PlannedAction::Drain(drain.clone()));
         let removal = self.removal.map(|removal| PlannedAction::Removal(Box::new(removal.clone())));

@@ -1,21 +1,37 @@
-//! `pause`, `resume`, `scale`, `remove` and `adopt`.
+//! `pause`, `resume`, `scale`, `remove` and `adopt`: read the arguments, ask, and print.
 
-use clap::ArgMatches;
+mod arguments;
 
-use super::{Call, Error};
+pub use arguments::Options;
+pub(super) use arguments::definitions;
 
-pub enum Options {}
+use super::unstick::question;
+use super::{Call, Error, output};
+use crate::pass::levers::{self, Order};
 
-impl Options {
-    pub(super) fn read(_name: &str, _matches: &ArgMatches) -> Result<Option<Self>, String> {
-        Ok(None)
-    }
-}
-
-pub(super) fn definitions(_program: &str) -> Vec<clap::Command> {
-    Vec::new()
-}
-
-pub(super) async fn run(_call: &Call, options: &Options) -> Result<u8, Error> {
-    match *options {}
+pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
+    // Not the cluster's: `dry-run: true` there stops passes, and must not swallow a pause.
+    let settings = call.request().local_settings()?;
+    let proposal = levers::propose(call.request(), &options.order, options.reason.clone()).await?;
+    let report = if settings.dry_run {
+        proposal.report
+    } else {
+        if let (Order::Remove { node, .. }, false) = (&options.order, options.yes) {
+            if !question::can_ask() {
+                output::print(&proposal.report, settings.output, || proposal.report.render())?;
+                return Err(question::no_terminal());
+            }
+            call.watchdog.lift_deadline();
+            let details = proposal.report.render_details();
+            if !question::is_yes(&question::ask(
+                &details,
+                &format!("Drain node {node} and delete its machine? [y/N]"),
+            )) {
+                return Err(question::declined());
+            }
+        }
+        levers::record(call.request(), proposal).await?
+    };
+    output::print(&report, settings.output, || report.render())?;
+    Ok(report.exit_code(settings.detailed_exit_code))
 }

@@ -28,6 +28,8 @@ pub struct InstallationClient<'a> {
     pub namespace: &'a str,
     pub cron_job: &'a CronJobPlace,
     pub status_config_map: &'a str,
+    /// See [`Installation::dry_run_set_by`].
+    pub dry_run_set_by: Option<String>,
     /// The name of Cluster Autoscaler's Lease.
     pub upstream_lease: &'a str,
     /// Its namespace, where one was given.
@@ -159,6 +161,7 @@ impl InstallationClient<'_> {
             cluster_autoscaler: or_gap(upstream, &mut gaps).map(|upstream| upstream.holder),
             foreign_scale_ups: status.as_deref().map(scale_ups_in_progress).unwrap_or_default(),
             upstream_is_unknown,
+            dry_run_set_by: self.dry_run_set_by.clone(),
             gaps,
         }
     }

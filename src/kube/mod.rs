@@ -6,7 +6,9 @@ pub mod connect;
 pub mod framing;
 pub mod installation;
 pub mod lease;
+pub mod levers;
 mod live;
+mod owners;
 pub mod pod_watch;
 pub mod wire;
 

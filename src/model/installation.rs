@@ -25,6 +25,9 @@ pub struct Installation {
     pub upstream_is_unknown: bool,
     /// By its name for the group: since when Cluster Autoscaler's status says that it is growing.
     pub foreign_scale_ups: BTreeMap<String, Timestamp>,
+    /// The source of settings, other than the command line, that sets `dry-run`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run_set_by: Option<String>,
     /// What could not be read.
     pub gaps: Vec<String>,
 }

@@ -51,13 +51,21 @@ pub enum Reason {
     Preferred,
     /// The node is older than `--max-node-age`.
     Expired,
+    /// A person has asked for the node's removal, with `remove`.
+    Requested,
+    /// A person has raised the group's minimum, with `scale`.
+    RequestedMinimum,
     /// The old nodes of a move are gone.
     MoveFinished,
 
-    /// The group is paused.
+    /// The group is paused, at its provider or with `pause`.
     Paused,
     /// Another controller owns the group's size.
     OtherOwner,
+    /// The group belongs to the installation in another namespace.
+    OtherInstallation,
+    /// The levers are damaged or of a later release, so all groups count as paused.
+    LeversUnreadable,
     /// The group is replacing or upgrading its machines.
     Rollout,
     /// The provider has not caught up with the group's size yet.
@@ -260,6 +268,8 @@ pub enum Reason {
     CronJobWedged,
     /// No pass has run lately, and no Cluster Autoscaler runs either.
     NoRecentPass,
+    /// A setting, or a maximum of 0, switches scaling or a part of it off.
+    SwitchedOff,
 }
 
 impl fmt::Display for Reason {

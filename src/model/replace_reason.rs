@@ -17,9 +17,11 @@ pub enum ReplaceReason {
     Cheaper,
     Preferred,
     Expired,
+    Requested,
 }
 
 impl ReplaceReason {
+    /// The values of `--replace-nodes`. Only `remove` requests a node.
     pub const ALL: [Self; 3] = [Self::Cheaper, Self::Preferred, Self::Expired];
 
     pub fn reason(self) -> Reason {
@@ -27,6 +29,7 @@ impl ReplaceReason {
             Self::Cheaper => Reason::Cheaper,
             Self::Preferred => Reason::Preferred,
             Self::Expired => Reason::Expired,
+            Self::Requested => Reason::Requested,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::observe::{decide, read_groups, with_limits};
 use crate::apply::{Applied, Applier, Closure, Environment, Results};
-use crate::model::{Snapshot, Stored};
+use crate::model::{Levers, Snapshot, Stored};
 use crate::plan::Plan;
 use crate::settings::{NodeBudget, Settings};
 
@@ -18,6 +18,7 @@ pub(super) struct Acted {
 /// groups, while the rest of the plan goes on.
 pub(super) async fn act(env: Environment<'_>, first: Plan, snapshot: &Snapshot) -> Acted {
     let applier = Applier::new(env, &first, snapshot);
+    applier.claim_groups().await;
     let (mut actions, (later, scale_ups)) =
         futures::join!(applier.run(), scale_up_elsewhere(env, &applier, snapshot));
     let end_of_group_actions = first.group_actions.len().min(actions.len());
@@ -45,7 +46,12 @@ async fn scale_up_elsewhere(
     while let Some(closed) = applier.await_scale_ups().await
         && plans.len() < first.inventory.groups.len()
     {
-        let Ok((nodes, mut inventory)) = read_groups(env).await else { break };
+        let read = futures::try_join!(
+            read_groups(env),
+            env.levers.list(),
+            env.levers.ownership(first.last_pass.as_ref())
+        );
+        let Ok(((nodes, mut inventory), list, ownership)) = read else { break };
         for group in
             inventory.groups.iter_mut().filter(|group| !matches!(group.state, Stored::Newer(_)))
         {
@@ -64,7 +70,7 @@ async fn scale_up_elsewhere(
         let mut snapshot = Snapshot {
             now: env.clock.now(),
             last_pass: first.last_pass.clone(),
-            levers: first.levers.clone(),
+            levers: Levers { list, ownership },
             inventory,
             nodes: with_limits(nodes, volume_limits),
             workloads: first.workloads.clone(),

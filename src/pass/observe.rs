@@ -3,13 +3,17 @@
 use crate::apply::Environment;
 use crate::kube::VolumeLimits;
 use crate::kube::capacity::Wanted;
-use crate::model::{Change, Inventory, Node, PassRecord, Problem, Reason, Snapshot};
+use crate::model::{Change, Inventory, Levers, Node, PassRecord, Problem, Reason, Snapshot};
 use crate::plan::{Plan, plan};
 use crate::runtime::failure::Fallible;
 
 pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fallible<Snapshot> {
-    let ((nodes, inventory), (mut workloads, volume_limits)) =
-        futures::try_join!(read_groups(env), env.cluster.workloads())?;
+    let ((nodes, inventory), (mut workloads, volume_limits), list, ownership) = futures::try_join!(
+        read_groups(env),
+        env.cluster.workloads(),
+        env.levers.list(),
+        env.levers.ownership(last_pass.as_ref())
+    )?;
     let settings = env.settings;
     let wanted = Wanted {
         requests: settings.enable_provisioning_requests,
@@ -20,7 +24,7 @@ pub async fn observe(env: Environment<'_>, last_pass: Option<PassRecord>) -> Fal
     Ok(Snapshot {
         now: env.clock.now(),
         last_pass,
-        levers: Default::default(),
+        levers: Levers { list, ownership },
         inventory,
         nodes: with_limits(nodes, volume_limits),
         workloads,

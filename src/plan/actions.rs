@@ -48,6 +48,8 @@ pub struct Drain {
     pub pods: Vec<PodRef>,
     /// No pod is evicted until each of these has a ready successor.
     pub surges: Vec<Surge>,
+    /// The drain goes on if the node is not ready.
+    pub removes_unready: bool,
     pub why: Why,
 }
 

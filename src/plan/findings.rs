@@ -12,7 +12,7 @@ pub use capacity::{CapacityFinding, CapacityStage};
 pub use moves::{MoveFinding, MoveStage};
 
 use crate::model::{
-    Pod, Price, Reason, ScaleUpRequest, Timestamp, Why, counted, is_default, listed,
+    Lever, Pod, Price, Reason, ScaleUpRequest, Timestamp, Why, counted, is_default, listed,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +48,12 @@ pub struct GroupFinding {
     /// Present while one of its schedules' windows is open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<ScheduleFinding>,
+    /// The levers for it and its nodes that hold now, or will.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub levers: Vec<Lever>,
+    /// Present while its maximum is below the minimum that a lever or a schedule asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub minimum_cut_short: Option<Why>,
 }
 
 impl GroupFinding {

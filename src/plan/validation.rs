@@ -12,14 +12,14 @@ use crate::model::{
 use crate::settings::Settings;
 
 /// Checks what protects a node whatever runs on it.
-pub fn check_node(node: &Node, settings: &Settings) -> Result<(), Why> {
+pub fn check_node(node: &Node, removes_unready: bool, settings: &Settings) -> Result<(), Why> {
     if node.scale_down_disabled {
         return Err(NodeCause::AnnotatedScaleDownDisabled.into());
     }
     if node.condition == NodeCondition::Suspended {
         return Err(NodeCause::Suspended.into());
     }
-    if !settings.scale_down_unready_enabled && !is_ready(node, settings) {
+    if !removes_unready && !is_ready(node, settings) {
         return Err(NodeCause::UnreadyKept.into());
     }
     Ok(())
@@ -46,7 +46,7 @@ pub fn check_drain(
     now: Timestamp,
     settings: &Settings,
 ) -> Result<(), Why> {
-    check_node(node, settings)?;
+    check_node(node, drain.removes_unready, settings)?;
     let (Some(removal), true) = (node.removal(), node.has_taint(DELETION_TAINT)) else {
         return Err(NodeCause::TaintRemoved.into());
     };
@@ -105,8 +105,10 @@ pub fn check_peers<'a>(
     peers: impl IntoIterator<Item = (&'a Node, &'a [&'a Pod])>,
     settings: &Settings,
 ) -> Result<(), Why> {
+    let removes_unready = settings.for_group(group).removes_unready;
     for (node, pods) in peers {
-        check_node(node, settings).map_err(|why| protected_peer(&node.name, why))?;
+        check_node(node, removes_unready, settings)
+            .map_err(|why| protected_peer(&node.name, why))?;
         for pod in pods {
             let blocker = match pod.shape.eviction.safe_to_evict {
                 Some(SafeToEvict::No) => EvictionBlocker::NotSafeToEvict,
@@ -116,7 +118,7 @@ pub fn check_peers<'a>(
             return Err(protected_peer(&node.name, blocker.of(pod)));
         }
     }
-    if settings.scale_down_unready_enabled { Ok(()) } else { check_no_lost_node(group) }
+    if removes_unready { Ok(()) } else { check_no_lost_node(group) }
 }
 
 pub(super) fn check_no_lost_node(group: &NodeGroup) -> Result<(), Why> {

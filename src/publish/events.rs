@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::model::{
-    Cause, GroupCause, Limit, PodRef, Problem, Reason, Span, Target, Timestamp, digest,
+    Cause, GroupCause, Lever, LeverKind, Limit, PodRef, Problem, Reason, Span, Target, Timestamp,
+    digest,
 };
 use crate::plan::{CapacityStage, MoveStage, NodeStage};
 use crate::report::style::inert;
@@ -52,6 +53,19 @@ impl Event {
         let (subject, message) = addressed(target, message);
         let reason = if has_failed { "UnstickFailed" } else { "Unstuck" };
         Self { is_warning: has_failed, ..Self::normal(subject, reason, &message) }
+    }
+
+    /// That a person has set or lifted the lever.
+    pub fn of_lever(lever: &Lever, reason: &'static str, message: &str) -> Self {
+        let subject = match &lever.kind {
+            LeverKind::Removal { node, .. } => Subject::Node(node.clone()),
+            LeverKind::Pause { .. } | LeverKind::Minimum { .. } => Subject::Status,
+        };
+        Self::normal(subject, reason, message)
+    }
+
+    pub fn of_adoption(message: &str) -> Self {
+        Self::normal(Subject::Status, "GroupAdopted", message)
     }
 
     fn class(&self) -> Class {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Price, Reason, Resources, Tally, Timestamp};
+use crate::model::{Direction, LeverKind, Price, Reason, Resources, Tally, Timestamp};
 use crate::plan::{GroupFinding, MoveStage, NodeReadiness, PodFinding};
 use crate::report::style::inert;
 use crate::report::{PassStatus, Report};
@@ -50,6 +50,7 @@ pub fn render(
     if let Some(totals) = totals {
         page.add_cluster(report, &totals.capacity, settings);
         page.add_groups(report);
+        page.add_levers(report);
         page.add_moves(report);
         page.gauge(
             "autoscale_capacity_demands",
@@ -207,6 +208,33 @@ impl Page {
                 code.is_some(),
             );
         }
+    }
+
+    fn add_levers(&mut self, report: &Report) {
+        let mut in_force: BTreeMap<(&str, &str), u32> = BTreeMap::new();
+        for group in &report.groups {
+            for lever in group.levers.iter().filter(|lever| lever.is_in_force(report.time)) {
+                let kinds: &[&str] = match lever.kind {
+                    LeverKind::Pause { direction: Direction::Up, .. } => &["pause-up"],
+                    LeverKind::Pause { direction: Direction::Down, .. } => &["pause-down"],
+                    LeverKind::Pause { direction: Direction::Both, .. } => {
+                        &["pause-up", "pause-down"]
+                    }
+                    LeverKind::Minimum { .. } => &["minimum"],
+                    LeverKind::Removal { .. } => &["removal"],
+                };
+                for kind in kinds {
+                    *in_force.entry((&group.name, kind)).or_default() += 1;
+                }
+            }
+        }
+        self.gauge("autoscale_levers", "Pauses, minimums and removals that people have set.");
+        for ((group, kind), count) in in_force {
+            self.labelled(&[("node_group", group), ("kind", kind)], count);
+        }
+        let foreign = report.errors.iter().filter(|it| it.why.reason == Reason::OtherInstallation);
+        self.gauge("autoscale_foreign_groups", "Groups that belong to another installation.")
+            .value(foreign.count() as f64);
     }
 
     fn add_moves(&mut self, report: &Report) {

@@ -1,11 +1,12 @@
 //! Counts what a pass did into the totals that outlive it.
 
-use crate::model::{Reason, RemovalCause, Tally, Target};
-use crate::plan::MoveStage;
-use crate::report::{ActionKind, Outcome, Report, Value};
+use crate::model::{PassSummary, Reason, RemovalCause, Tally, Target};
+use crate::plan::{MoveStage, NodeStage};
+use crate::report::{Action, ActionKind, Outcome, Report, Value};
 
 /// Adds what one round did. An error that the `earlier` rounds of its pass had is counted already.
 pub fn count_round(mut tally: Tally, report: &Report, earlier: Option<&Report>) -> Tally {
+    let before = tally;
     let add = |counter: &mut u64, amount: usize| *counter = counter.saturating_add(amount as u64);
     for action in &report.actions {
         add(&mut tally.evicted, action.evicted.len());
@@ -43,6 +44,32 @@ pub fn count_round(mut tally: Tally, report: &Report, earlier: Option<&Report>) 
     };
     add(&mut tally.scale_ups_timed_out, errors(Reason::ScaleUpTimedOut));
     add(&mut tally.scale_ups_failed, errors(Reason::InstancesFailed));
+
+    let so_far = earlier.and(tally.last_pass).unwrap_or_default();
+    let removed = |it: &Tally| {
+        [it.removed_empty, it.removed_underutilized, it.removed_unready, it.removed_replaced]
+            .into_iter()
+            .fold(0, u64::saturating_add)
+    };
+    let is_new_drain = |action: &&Action| {
+        action.kind == ActionKind::DrainNode
+            && action.before != Value::Stage(NodeStage::Draining)
+            && matches!(action.result, Some(Outcome::Done | Outcome::InProgress(_)))
+    };
+    let new_errors =
+        report.errors.iter().filter(|problem| !earlier.is_some_and(|it| it.has_told(problem)));
+    let with = |so_far: u32, more: u64| so_far.saturating_add(more.try_into().unwrap_or(u32::MAX));
+    tally.last_pass = Some(PassSummary {
+        nodes_added: with(so_far.nodes_added, tally.added - before.added),
+        machines_taken_back: with(so_far.machines_taken_back, tally.taken_back - before.taken_back),
+        drains_started: with(
+            so_far.drains_started,
+            report.actions.iter().filter(is_new_drain).count() as u64,
+        ),
+        pods_evicted: with(so_far.pods_evicted, tally.evicted - before.evicted),
+        nodes_removed: with(so_far.nodes_removed, removed(&tally) - removed(&before)),
+        errors: with(so_far.errors, new_errors.count() as u64),
+    });
     tally
 }
 

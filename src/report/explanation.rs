@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::style::{CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
-use super::{FORMAT_VERSION, diagnosis, text};
+use super::{FORMAT_VERSION, diagnosis, levers, text};
 use crate::diagnose::explain::{
     About, Advice, Detail, Explanation, GroupDetail, NodeDetail, PodAnswer, PodDetail, Remark,
     SharedAnswer, WorkloadDetail,
@@ -51,7 +51,14 @@ impl Answer {
             }
             Detail::Workload(detail) => workload(detail, now),
         };
-        headline + &body
+        let levers = match detail {
+            Detail::Group(detail) => &detail.finding.levers[..],
+            Detail::Node(detail) => {
+                detail.removal_request.as_deref().map_or(&[][..], std::slice::from_ref)
+            }
+            Detail::Pod(_) | Detail::Workload(_) => &[],
+        };
+        headline + &section("Levers", &levers::lines(levers, now)) + &body
     }
 }
 

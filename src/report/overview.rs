@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section};
-use super::{Action, FORMAT_VERSION, Report, diagnosis, text};
+use super::style::{BAD, CAUTION, FAINT, GOOD, PLAIN, paint, section, table};
+use super::{Action, FORMAT_VERSION, Report, diagnosis, levers, text};
 use crate::diagnose::unstick::{Finding, Severity};
-use crate::model::{Installation, Snapshot, TimeStyle, Timestamp};
+use crate::model::{
+    Installation, Lever, LeverKind, PassSummary, Reason, Snapshot, TimeStyle, Timestamp, counted,
+};
 use crate::plan::{
     CapacityFinding, CostFinding, GroupFinding, MoveFinding, NodeFinding, NodeReadiness, PodFinding,
 };
@@ -23,10 +25,14 @@ pub struct Overview {
     /// The gravest first.
     pub attention: Vec<Finding>,
     pub last_pass: Option<Timestamp>,
+    /// Null if no pass is on record, or an earlier release made it.
+    pub last_pass_summary: Option<PassSummary>,
     /// The pass that holds the lock now.
     pub running_pass: Option<String>,
     /// Who holds Cluster Autoscaler's Lease, while it is live.
     pub cluster_autoscaler: Option<String>,
+    /// Those that hold now, or will.
+    pub levers: Vec<Lever>,
     pub groups: Vec<GroupFinding>,
     pub pending_pods: Vec<PodFinding>,
     /// Nodes that are being drained or deleted.
@@ -66,12 +72,19 @@ impl Overview {
                 node.standing == NodeReadiness::Leaving || draining.contains(&&node.name)
             });
         unneeded_nodes.retain(|node| node.unneeded_since.is_some());
+        // The request is fulfilled once its node has gone.
+        let is_open = |lever: &&Lever| match &lever.kind {
+            LeverKind::Removal { uid, .. } => snapshot.nodes.iter().any(|node| node.uid == *uid),
+            _ => true,
+        };
         actions.retain(|action| !action.is_routine());
         Self {
             format_version: FORMAT_VERSION,
             time,
             attention,
             last_pass: snapshot.last_pass.as_ref().map(|last| last.at),
+            last_pass_summary: snapshot.last_pass.as_ref().and_then(|last| last.tally.last_pass),
+            levers: snapshot.levers.unexpired(time).filter(is_open).cloned().collect(),
             running_pass: installation
                 .lock
                 .as_ref()
@@ -101,13 +114,18 @@ impl Overview {
             1 => paint(BAD, "1 thing needs attention"),
             count => paint(BAD, &format!("{count} things need attention")),
         };
-        let attention = self
-            .attention
+        // However much else is wrong, every switch is named.
+        let (switches, others): (Vec<&Finding>, Vec<&Finding>) =
+            self.attention.iter().partition(|it| it.why.reason == Reason::SwitchedOff);
+        let switches = switches
+            .iter()
+            .map(|it| (CAUTION, vec![it.target.to_string(), it.why.message_at(now)]));
+        let attention = others
             .iter()
             .take(MOST_ROWS)
             .map(|it| diagnosis::finding(it, None, "unstick would", now));
-        let attention = attention.collect::<String>()
-            + &text::more(self.attention.len().saturating_sub(MOST_ROWS));
+        let attention =
+            attention.collect::<String>() + &text::more(others.len().saturating_sub(MOST_ROWS));
         let pending = self.pending_pods.iter().map(|finding| {
             let first = finding.pods.first().cloned().unwrap_or_default();
             let others = if finding.pods.len() > 1 {
@@ -131,6 +149,8 @@ impl Overview {
                 paint(PLAIN, &self.who_runs())
             ),
             section("Attention", &attention),
+            section("Levers", &levers::lines(&self.levers, now)),
+            section("Switched off", &table(switches)),
             section(
                 "Groups",
                 &if self.groups.is_empty() {
@@ -173,6 +193,22 @@ impl Overview {
             .cluster_autoscaler
             .iter()
             .map(|holder| format!("; Cluster Autoscaler ({holder}) is running"));
-        last + &running.chain(upstream).collect::<String>()
+        let summary = self.last_pass_summary.map(|it| format!(": {}", describe(it)));
+        last + &summary.unwrap_or_default() + &running.chain(upstream).collect::<String>()
     }
+}
+
+fn describe(pass: PassSummary) -> String {
+    let counts = [
+        ("asked for", pass.nodes_added, "node"),
+        ("took back", pass.machines_taken_back, "machine"),
+        ("started", pass.drains_started, "drain"),
+        ("evicted", pass.pods_evicted, "pod"),
+        ("removed", pass.nodes_removed, "node"),
+        ("had", pass.errors, "error"),
+    ];
+    let done = counts.into_iter().filter(|(_, count, _)| *count > 0);
+    let done: Vec<String> =
+        done.map(|(verb, count, noun)| format!("{verb} {}", counted(count, noun))).collect();
+    if done.is_empty() { "it scaled nothing".into() } else { format!("it {}", done.join(", ")) }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
-use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf};
+use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf, levers};
 use crate::model::{Problem, Reason, Timestamp, counted, listed};
 use crate::plan::{
     CapacityFinding, CapacityStage, CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding,
@@ -46,6 +46,7 @@ pub fn render(report: &Report) -> String {
             "What the workloads of --with would need",
             &report.what_if.as_ref().map(what_if).unwrap_or_default(),
         ),
+        section("Levers", &levers::lines(&levers::of(&report.groups), now)),
         section("Groups", &groups(&report.groups, now)),
         section("Headroom and schedules", &headroom_and_schedules(&report.groups, now)),
         section("Cost", &cost(report.cost.as_ref())),
@@ -177,6 +178,8 @@ pub fn headroom_and_schedules(groups: &[GroupFinding], now: Timestamp) -> String
         });
         let windows = group.schedule.iter().flat_map(|schedule| &schedule.windows);
         let lines = headroom.chain(windows.map(|window| (PLAIN, format!("schedule {window}"))));
+        let lines =
+            lines.chain(group.minimum_cut_short.iter().map(|why| (CAUTION, why.message_at(now))));
         lines.map(|(style, line)| (style, vec![group.name.clone(), line]))
     }))
 }
@@ -303,6 +306,7 @@ fn nodes(findings: &[NodeFinding], now: Timestamp) -> String {
                 | Reason::Cheaper
                 | Reason::Preferred
                 | Reason::Expired
+                | Reason::Requested
                 | Reason::Draining
                 | Reason::Leaving
         )

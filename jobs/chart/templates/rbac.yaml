@@ -31,6 +31,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [workloads]
+    verbs: [list]
 ---
 {{ include "autoscale.binding" (dict "root" . "kind" "ClusterRole" "name" "autoscale") }}
 ---
@@ -45,7 +51,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [autoscale]
+    resourceNames: [autoscale, autoscale-owners]
     verbs: [get, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -64,7 +70,7 @@ rules:
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [autoscale, cluster-autoscaler-priority-expander]
+    resourceNames: [autoscale, autoscale-levers, cluster-autoscaler-priority-expander]
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]
@@ -76,6 +82,25 @@ rules:
     verbs: [get]
 ---
 {{ include "autoscale.binding" (dict "root" . "kind" "Role" "name" "autoscale") }}
+{{- if ne $it.namespace "kube-system" }}
+---
+# The list of which installation owns which group is in kube-system.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: autoscale-owners
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [autoscale-owners]
+    verbs: [get, patch]
+---
+{{ include "autoscale.binding" (dict "root" . "kind" "Role" "name" "autoscale-owners" "namespace" "kube-system") }}
+{{- end }}
 {{- if ne $rivalNamespace $it.namespace }}
 ---
 # Lets a pass see a Cluster Autoscaler in another namespace, and stand back.

@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::{Remark, Shell};
 use crate::model::{
-    Cause, CommandHint, DO_NOT_DISRUPT, DeletionMark, Fact, GroupHints, Instance, InstancePhase,
-    Joined, NodeCause, NodeGroup, PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target,
-    Why,
+    Bound, BoundSource, Cause, CommandHint, DO_NOT_DISRUPT, DeletionMark, Fact, GroupCause,
+    GroupHints, Instance, InstancePhase, Joined, LeverCause, LeverKind, NodeCause, NodeGroup,
+    PendingPodCause, Reason, SCALE_DOWN_DISABLED, Snapshot, Target, Why,
 };
 
 const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
@@ -43,9 +43,39 @@ impl Adviser<'_> {
             Target::Node(name) => self.on_node(name, &why),
             Target::Pod(id) => self.on_pod(id, &why),
         };
-        let advice =
-            specific.or_else(|| Some(Advice::new(general(why.reason)?, None))).unwrap_or_default();
+        let advice = self
+            .on_lever(&why)
+            .or(specific)
+            .or_else(|| Some(Advice::new(general(why.reason)?, None)))
+            .unwrap_or_default();
         Remark { target, why, advice }
+    }
+
+    fn on_lever(&self, why: &Why) -> Option<Advice> {
+        let command = |words: &[&str]| self.shell.autoscale(words);
+        let lever = match why.cause() {
+            Cause::Lever(LeverCause::Set(lever)) => lever,
+            Cause::Group(GroupCause::AtMinimum(Bound {
+                source: BoundSource::Lever(lever),
+                ..
+            })) => &**lever,
+            _ => return None,
+        };
+        Some(match &lever.kind {
+            LeverKind::Pause { group, .. } => {
+                let group = group.as_ref().map(|id| format!("group/{id}"));
+                let words: Vec<&str> = ["resume"].into_iter().chain(group.as_deref()).collect();
+                Advice::new("wait, or end the pause if its reason has passed", command(&words))
+            }
+            LeverKind::Minimum { group, .. } => Advice::new(
+                "wait, or cancel that minimum",
+                command(&["scale", &format!("group/{group}"), "--cancel"]),
+            ),
+            LeverKind::Removal { node, .. } => Advice::new(
+                "if the node should stay, cancel its removal",
+                command(&["remove", &format!("node/{node}"), "--cancel"]),
+            ),
+        })
     }
 
     fn on_cluster(&self, why: &Why) -> Option<Advice> {

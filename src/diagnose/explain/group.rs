@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{About, Case, Detail, Explanation, distinct, quantities};
 use crate::model::{
-    HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, Node, Reason, Target, Timestamp, Why,
-    counted, listed,
+    HOSTNAME_LABEL, Instance, InstancePhase, Joined, Labels, LeverCause, Node, Reason, Target,
+    Timestamp, Why, counted, listed,
 };
 use crate::plan::{GroupFinding, NodeFinding, Subject};
 use crate::settings::{Flag, GroupSettings, GroupSource, Layers, Source, suggestion};
@@ -104,7 +104,12 @@ pub(super) fn explain(name: &str, case: Case, layers: &Layers) -> Result<Explana
         [&finding.scale_up_blocked, &finding.scale_down_blocked].into_iter().flatten().cloned();
     let no_template = template.clone().and_then(Result::err);
     let obstacles = distinct(
-        problems.into_iter().chain(holds).chain(no_template).chain(bounds_reached(&finding)),
+        problems
+            .into_iter()
+            .chain(holds)
+            .chain(no_template)
+            .chain(bounds_reached(&finding, case))
+            .chain(finding.minimum_cut_short.clone()),
     );
     Ok(Explanation {
         verdict: verdict(&finding, case),
@@ -149,7 +154,7 @@ fn verdict(finding: &GroupFinding, case: Case) -> Why {
     })
 }
 
-fn bounds_reached(finding: &GroupFinding) -> Vec<Why> {
+fn bounds_reached(finding: &GroupFinding, case: Case) -> Vec<Why> {
     let (Some(size), Some(min), Some(max)) = (finding.size, finding.min, finding.max) else {
         return Vec::new();
     };
@@ -167,8 +172,12 @@ fn bounds_reached(finding: &GroupFinding) -> Vec<Why> {
     };
     let full = (size >= ceiling)
         .then(|| reached(Reason::AtMaximum, "scale up beyond its maximum", ceiling, max));
-    let bare = (0 < size && size <= floor)
-        .then(|| reached(Reason::AtMinimum, "scale down below its minimum", floor, min));
+    let requested = case.snapshot.levers.minimum(&finding.name, case.snapshot.now);
+    let bare = match requested.filter(|(nodes, _)| size <= *nodes && min < *nodes) {
+        Some((_, lever)) => Some(LeverCause::Set(lever.clone()).into()),
+        None => (0 < size && size <= floor)
+            .then(|| reached(Reason::AtMinimum, "scale down below its minimum", floor, min)),
+    };
     full.into_iter().chain(bare).collect()
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{About, Case, Detail, Explanation, Remark, distinct, quantities};
-use crate::model::{Cause, Pod, Price, Reason, Resources, Target, Timestamp, Why};
+use crate::model::{Cause, Lever, Pod, Price, Reason, Resources, Target, Timestamp, Why};
 use crate::plan::drainability::{DrainRules, Drainability};
 use crate::plan::{GroupFinding, MoveFinding, MoveStage, NodeFinding, NodeReadiness, Subject};
 use crate::settings::suggestion;
@@ -32,6 +32,9 @@ pub struct NodeDetail {
     /// The move that it is an old node of.
     #[serde(rename = "move", skip_serializing_if = "Option::is_none")]
     pub its_move: Option<Box<MoveFinding>>,
+    /// The lever by which a person has asked for its removal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removal_request: Option<Box<Lever>>,
     /// Why it is not replaced, where `--replace-nodes` is on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_replaced: Option<Box<Remark>>,
@@ -72,6 +75,17 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
     let its_move = plan.moves.iter().find(|it| it.nodes.iter().any(|old| old == name));
     let (blockers, not_replaced) = if is_going || its_move.is_some_and(|it| it.since.is_some()) {
         (budgets.collect(), None)
+    } else if snapshot.levers.removal(node, snapshot.now).is_some() {
+        // Neither its utilization nor its timer matters.
+        let is_begun = its_move.is_some_and(|it| it.stage == MoveStage::Beginning);
+        (
+            if is_begun {
+                Vec::new()
+            } else {
+                blockers(finding, Vec::new(), budgets.collect(), case)
+            },
+            None,
+        )
     } else {
         let trace = case.trace(Subject::Node(name.to_owned()));
         (blockers(finding, trace.unremovable_reasons, budgets.collect(), case), trace.not_replaced)
@@ -100,6 +114,7 @@ pub(super) fn explain(name: &str, case: Case) -> Result<Explanation, String> {
             age_seconds: finding.age_seconds,
             utilization: finding.utilization,
             its_move: its_move.cloned().map(Box::new),
+            removal_request: snapshot.levers.removal(node, snapshot.now).cloned().map(Box::new),
             not_replaced: not_replaced.map(Box::new),
         }),
     })
@@ -126,7 +141,10 @@ fn blockers(
     traced.retain(|why| why.reason != Reason::Unneeded || finding.unneeded_since.is_some());
     let of_group = group_of(finding, case).and_then(|group| group.scale_down_blocked.clone());
     let subject = |why: &Why| {
-        let is_about_group = matches!(why.reason, Reason::AtMinimum | Reason::ForeignDeletionMark);
+        let is_about_group = matches!(
+            why.reason,
+            Reason::AtMinimum | Reason::RequestedMinimum | Reason::ForeignDeletionMark
+        );
         match (why.cause(), &finding.group) {
             (Cause::Eviction { pod, .. }, _)
                 if !matches!(why.reason, Reason::DisruptionBudget | Reason::DrainTimedOut) =>

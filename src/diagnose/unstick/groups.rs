@@ -6,7 +6,7 @@ use super::installation::SILENCE;
 use super::overrides::{RepairPlan, waiting_for};
 use super::{Diagnoser, Finding, Severity, Step};
 use crate::diagnose::explain::Advice;
-use crate::model::{Change, DiagnosisCause, NodeGroup, Problem, Reason, Target, Why};
+use crate::model::{Cause, Change, DiagnosisCause, NodeGroup, Problem, Reason, Target, Why};
 use crate::plan::{GroupAction, GroupFinding, Lift, Plan};
 
 impl Diagnoser<'_> {
@@ -106,7 +106,10 @@ impl Diagnoser<'_> {
         let mut holds =
             holds.into_iter().filter_map(|(why, severity)| Some((why.as_ref()?, severity)));
         let hold = holds.find(|(why, _)| {
-            !matches!(why.reason, Reason::Backoff | Reason::Settling) && !is_told(why)
+            // A lever has a finding of its own.
+            !matches!(why.reason, Reason::Backoff | Reason::Settling)
+                && !matches!(why.cause(), Cause::Lever(_))
+                && !is_told(why)
         });
         findings.extend(hold.map(|(why, severity)| about(severity, why.clone())));
         findings.extend(self.examine_wait(group, finding, &repairs.plan));

@@ -5,11 +5,14 @@ mod groups;
 mod installation;
 mod nodes;
 mod overrides;
+mod repair_kind;
+mod switches;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use crate::model::{Installation, Job, LockHold};
+pub use repair_kind::RepairKind;
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
 use crate::model::{
@@ -20,6 +23,7 @@ use crate::plan::{CapacityStage, GroupAction, MarkAction, MoveStage, Plan, Resto
 use crate::settings::Settings;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub severity: Severity,
     pub target: Target,
@@ -28,6 +32,9 @@ pub struct Finding {
     /// What `unstick` does about it. Where this is null or fails, `remedy` and `command` are for a
     /// person.
     pub repair: Option<String>,
+    /// The repair's name for `--only` and `--skip`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair_kind: Option<RepairKind>,
     #[serde(flatten)]
     pub advice: Advice,
     #[serde(skip)]
@@ -59,11 +66,25 @@ pub enum Step {
 
 impl Finding {
     fn new(severity: Severity, target: Target, why: Why) -> Self {
-        Self { severity, target, why, repair: None, advice: Advice::default(), step: None }
+        Self {
+            severity,
+            target,
+            why,
+            repair: None,
+            repair_kind: None,
+            advice: Advice::default(),
+            step: None,
+        }
     }
 
     fn repaired_by(self, repair: impl Into<String>, step: Step) -> Self {
-        Self { repair: Some(repair.into()), step: Some(step), advice: Advice::default(), ..self }
+        Self {
+            repair: Some(repair.into()),
+            repair_kind: Some(RepairKind::of(&step)),
+            step: Some(step),
+            advice: Advice::default(),
+            ..self
+        }
     }
 
     fn advised(self, advice: Advice) -> Self {
@@ -87,6 +108,29 @@ pub struct Scope {
     pub groups: Vec<String>,
     /// Nodes that have not joined count as overdue, whatever the settings say.
     pub gives_up_waiting: bool,
+    /// If any are given, only repairs of these kinds are made.
+    pub only: Vec<RepairKind>,
+    pub skipped: Vec<RepairKind>,
+    /// The repairs that the person was asked about, and turned down.
+    pub declined: Vec<(Target, RepairKind)>,
+}
+
+impl Scope {
+    /// Takes the repair off a finding if it is not wanted.
+    pub fn narrow(&self, finding: Finding) -> Finding {
+        let (Some(kind), Some(repair)) = (finding.repair_kind, &finding.repair) else {
+            return finding;
+        };
+        let is_wanted = (self.only.is_empty() || self.only.contains(&kind))
+            && !self.skipped.contains(&kind)
+            && !self.declined.contains(&(finding.target.clone(), kind));
+        if is_wanted {
+            return finding;
+        }
+        let advice =
+            Advice::new(&format!("{repair}, which you have left out"), finding.advice.command);
+        Finding::new(finding.severity, finding.target, finding.why).advised(advice)
+    }
 }
 
 /// Returns the findings, the most severe first.
@@ -108,6 +152,8 @@ pub fn examine(
         diagnoser.examine_pods(&repairs.plan),
         diagnoser.examine_moves(plan),
         diagnoser.examine_capacity(plan),
+        diagnoser.examine_levers(plan),
+        diagnoser.examine_switches(),
     ]
     .concat();
     findings.retain(|finding| match &finding.target {
@@ -116,11 +162,14 @@ pub fn examine(
         Target::Node(name) => plan.nodes.iter().any(|node| {
             node.name == *name && node.group.as_ref().is_some_and(|id| named.contains(id))
         }),
-        Target::Cluster | Target::Pod(_) => matches!(finding.step, Some(Step::FreeLock(_))),
+        Target::Cluster | Target::Pod(_) => {
+            matches!(finding.step, Some(Step::FreeLock(_)))
+                || matches!(finding.why.reason, Reason::Paused | Reason::LeversUnreadable)
+        }
     });
     // A cause reads better before the scale-up that makes up for it.
     findings.sort_by_key(|finding| (finding.severity, finding.why.reason == Reason::PendingPods));
-    Ok(findings)
+    Ok(findings.into_iter().map(|finding| scope.narrow(finding)).collect())
 }
 
 /// The repairs to groups and nodes, each once and in the order that a pass would keep.
@@ -165,6 +214,7 @@ impl Diagnoser<'_> {
                 | Reason::Unhealthy
                 | Reason::IncompleteView
                 | Reason::StateTooNew
+                | Reason::LeversUnreadable
                 | Reason::UndoFailed
         );
         let severity = if stops_scaling { Severity::Critical } else { Severity::Warning };
@@ -186,7 +236,11 @@ impl Diagnoser<'_> {
     /// The moves that a maximum or a limit leaves no room for, once for each group.
     fn examine_moves(&self, plan: &Plan) -> Vec<Finding> {
         let mut findings: Vec<Finding> = Vec::new();
-        for it in plan.moves.iter().filter(|it| it.stage == MoveStage::Blocked) {
+        for it in plan
+            .moves
+            .iter()
+            .filter(|it| it.stage == MoveStage::Blocked && it.kind != ReplaceReason::Requested)
+        {
             let lacks_room =
                 matches!(it.why.reason, Reason::AtMaximum | Reason::ClusterLimit | Reason::Quota);
             if lacks_room && findings.iter().all(|told| told.target != it.target()) {

@@ -99,7 +99,8 @@ impl Diagnoser<'_> {
         let has_new_failure =
             plan.groups.iter().any(|finding| finding.name == group.id && finding.nodes.overdue > 0);
         let Some(state) = group.state.valid() else { return Lift::default() };
-        if group.hold.is_some() || has_new_failure {
+        let is_foreign = self.snapshot.levers.ownership.hold(&group.id).is_some();
+        if group.hold.is_some() || is_foreign || has_new_failure {
             return Lift::default();
         }
         let answers = || {

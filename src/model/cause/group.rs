@@ -1,6 +1,6 @@
 //! Why a group scales up or down, or may not.
 
-use crate::model::{CapacityKind, Reason, TimeStyle, Timestamp, Why, counted, listed};
+use crate::model::{CapacityKind, Lever, Reason, TimeStyle, Timestamp, Why, counted, listed};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum GroupCause {
@@ -90,8 +90,14 @@ pub enum GroupCause {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Bound {
     pub size: u32,
-    /// The schedule that sets it, where it is tighter than the group's own.
-    pub schedule: Option<String>,
+    pub source: BoundSource,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum BoundSource {
+    Group,
+    Schedule(String),
+    Lever(Box<Lever>),
 }
 
 /// A limit that several groups share.
@@ -246,13 +252,22 @@ impl GroupCause {
 
 impl Bound {
     fn reason_or(&self, own: Reason) -> Reason {
-        if self.schedule.is_some() { Reason::Schedule } else { own }
+        match self.source {
+            BoundSource::Group => own,
+            BoundSource::Schedule(_) => Reason::Schedule,
+            BoundSource::Lever(_) => Reason::RequestedMinimum,
+        }
     }
 
     fn describe(&self) -> String {
-        match &self.schedule {
-            Some(schedule) => format!("{} under the schedule {schedule}", self.size),
-            None => self.size.to_string(),
+        match &self.source {
+            BoundSource::Schedule(schedule) => {
+                format!("{} under the schedule {schedule}", self.size)
+            }
+            BoundSource::Lever(lever) => {
+                format!("{} {}", self.size, lever.terms(TimeStyle::Absolute))
+            }
+            BoundSource::Group => self.size.to_string(),
         }
     }
 }

@@ -4,6 +4,7 @@ mod capacity;
 mod diagnosis;
 mod eviction;
 mod group;
+mod lever;
 mod node;
 mod pending_pod;
 mod planning_budget;
@@ -14,6 +15,7 @@ pub use capacity::*;
 pub use diagnosis::*;
 pub use eviction::*;
 pub use group::*;
+pub use lever::*;
 pub use node::*;
 pub use pending_pod::*;
 pub use planning_budget::*;
@@ -34,6 +36,7 @@ pub enum Cause {
     Group(GroupCause),
     Recovery(RecoveryCause),
     Move(MoveCause),
+    Lever(LeverCause),
     Capacity(CapacityCause),
     Budget(BudgetCause),
     Diagnosis(DiagnosisCause),
@@ -54,6 +57,7 @@ impl Cause {
             Self::Group(cause) => cause.reason(),
             Self::Recovery(cause) => cause.reason(),
             Self::Move(cause) => cause.reason(),
+            Self::Lever(cause) => cause.reason(),
             Self::Capacity(cause) => cause.reason(),
             Self::Budget(_) => Reason::PlanningBudget,
             Self::Diagnosis(cause) => cause.reason(),
@@ -69,6 +73,7 @@ impl Cause {
             Self::Group(cause) => cause.describe(time),
             Self::Recovery(cause) => cause.describe(time),
             Self::Move(cause) => cause.describe(time),
+            Self::Lever(cause) => cause.describe(time),
             Self::Capacity(cause) => cause.describe(time),
             Self::Budget(cause) => cause.describe(),
             Self::Diagnosis(cause) => cause.describe(time),
@@ -104,6 +109,12 @@ impl From<RecoveryCause> for Cause {
 impl From<MoveCause> for Cause {
     fn from(cause: MoveCause) -> Self {
         Self::Move(cause)
+    }
+}
+
+impl From<LeverCause> for Cause {
+    fn from(cause: LeverCause) -> Self {
+        Self::Lever(cause)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Why nodes are replaced, or are not.
 
 use crate::model::{
-    DO_NOT_DISRUPT, Price, Reason, ReplaceReason, Span, TimeStyle, Timestamp, Why, counted, listed,
+    DO_NOT_DISRUPT, LeverCause, Price, Reason, ReplaceReason, Span, TimeStyle, Timestamp, Why,
+    counted, listed,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -155,6 +156,7 @@ impl MoveCause {
                 let failure = failure.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
                 format!("the new nodes of {group} did not come{failure}")
             }
+            Self::NoLongerWanted(ReplaceReason::Requested) => LeverCause::RemovalWithdrawn.describe(time),
             Self::NoLongerWanted(reason) => format!("--replace-nodes no longer has {reason}"),
             Self::NoLongerCheaper => "by today's prices the move saves nothing".into(),
             Self::HeldTooLong { waited, wait } => {

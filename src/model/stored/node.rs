@@ -73,6 +73,11 @@ impl RemovalCause {
         matches!(self, Self::Replaced(_))
     }
 
+    /// Whether a person asked for it.
+    pub fn is_requested(self) -> bool {
+        self == Self::Replaced(ReplaceReason::Requested)
+    }
+
     /// Whether the node was ready, and may have had pods to move, when its drain began.
     pub fn is_of_working_node(self) -> bool {
         matches!(self, Self::Underutilized | Self::Replaced(_))

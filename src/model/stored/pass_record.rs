@@ -67,6 +67,22 @@ pub struct Tally {
     pub moves_finished: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub moves_failed: u64,
+    /// Absent in the record of a release that knows no levers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_pass: Option<PassSummary>,
+}
+
+/// What one pass did, in all its rounds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PassSummary {
+    pub nodes_added: u32,
+    /// Machines that never arrived.
+    pub machines_taken_back: u32,
+    pub drains_started: u32,
+    pub pods_evicted: u32,
+    pub nodes_removed: u32,
+    pub errors: u32,
 }
 
 impl Format for PassRecord {

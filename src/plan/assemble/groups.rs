@@ -1,9 +1,9 @@
 //! The writes to a group, and the finding about it.
 
-use crate::model::{Change, GroupCause, GroupState, MoveCause, Stored, Timestamp, Why};
+use crate::model::{Change, GroupCause, GroupState, MoveCause, Stored, Why};
 use crate::plan::disruption::BegunMoves;
 use crate::plan::provision::Increase;
-use crate::plan::state::{GroupStatus, NextState};
+use crate::plan::state::{ClusterState, GroupStatus, NextState};
 use crate::plan::{BackoffFinding, GroupAction, GroupFinding, ScheduleFinding};
 
 pub(super) fn actions(
@@ -64,8 +64,17 @@ pub(super) fn actions(
 }
 
 /// Leaves out what scale-up and scale-down add.
-pub(super) fn finding(group: &GroupStatus, stored: &GroupState, now: Timestamp) -> GroupFinding {
-    let limits = &group.limits;
+pub(super) fn finding(
+    state: &ClusterState,
+    group: &GroupStatus,
+    stored: &GroupState,
+) -> GroupFinding {
+    let (limits, now) = (&group.limits, state.now);
+    let own = state.snapshot.levers.unexpired(now).filter(|lever| lever.is_about_group(group.id()));
+    let removals = state
+        .members(group)
+        .filter(|node| !node.is_leaving())
+        .filter_map(|node| state.removal_request(node));
     let backoff = stored.provisioning.backoff().filter(|backoff| now < backoff.until());
     GroupFinding {
         name: group.id().to_owned(),
@@ -82,6 +91,8 @@ pub(super) fn finding(group: &GroupStatus, stored: &GroupState, now: Timestamp) 
         }),
         scale_up_blocked: group.scale_up_block().cloned(),
         hourly_price: group.settings.hourly_price,
+        levers: own.chain(removals).cloned().collect(),
+        minimum_cut_short: limits.cut_short.clone(),
         schedule: (!limits.open_windows.is_empty()).then(|| ScheduleFinding {
             windows: limits.open_windows.clone(),
             min: limits.min.size,

@@ -23,7 +23,9 @@ pub(super) fn plan(
     };
     for (node, decision) in state.nodes.iter().zip(&scale_down.decisions) {
         plan.mark_actions.extend(nodes::mark_action(node, decision));
-        plan.restores.extend(surges::restores(state, node, decision));
+        if !node.is_foreign {
+            plan.restores.extend(surges::restores(state, node, decision));
+        }
         plan.nodes.push(nodes::finding(state, node, decision));
     }
 
@@ -54,7 +56,7 @@ pub(super) fn plan(
                 .or(scale_down.deletion_waits[g].as_ref())
                 .cloned(),
             headroom: scale_up.headroom.remove(&g),
-            ..groups::finding(group, &stored.state, state.now)
+            ..groups::finding(state, group, &stored.state)
         });
         plan.drains.extend(drains);
         plan.removals.extend(removal);
@@ -75,6 +77,10 @@ pub(super) fn plan(
     }
     plan.pods.extend(scale_up.pods);
     (plan.capacity, plan.statuses) = (scale_up.capacity, scale_up.statuses);
+    // Requests and buffers are for the installation that can serve them.
+    if !state.groups.is_empty() && state.groups.iter().all(|group| group.is_foreign) {
+        plan.statuses.clear();
+    }
     plan.moves = scale_down.moves.findings;
     plan.problems = [state.problems.clone(), scale_up.problems, scale_down.problems].concat();
     plan

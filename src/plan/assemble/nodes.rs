@@ -83,6 +83,7 @@ pub(super) fn drains_and_removal(
             marks: marks.clone(),
             pods: to_evict.map(|pod| pod.reference()).collect(),
             surges: surges::of_drain(state, node),
+            removes_unready: state.may_remove_unready(node, group),
             why: why.clone(),
         });
     }

@@ -61,6 +61,11 @@ impl<'r, 'a> Context<'r, 'a> {
         self.old_nodes.contains(&node) || self.new_nodes.contains(&node)
     }
 
+    /// Whether a person has asked for its removal. No method is asked about it.
+    pub fn is_requested(&self, node: NodeId) -> bool {
+        self.state.removal_request(&self.state.nodes[node]).is_some()
+    }
+
     /// The node's last failed move or surge, whichever group has stored it.
     pub fn last_failure(&self, node: &str) -> Option<&Retry> {
         let retries = self.stored.iter().filter_map(|stored| stored.state.moves.node_retry(node));
@@ -104,7 +109,7 @@ impl<'r, 'a> Context<'r, 'a> {
 
     /// The node's slot, if evicted pods can go there.
     pub fn schedulable_slot(&self, node: NodeId) -> Option<Slot> {
-        if self.is_draining(node) || self.old_nodes.contains(&node) {
+        if self.is_draining(node) || self.old_nodes.contains(&node) || self.is_requested(node) {
             None
         } else {
             self.state.nodes[node].slot_without_drain()

@@ -34,7 +34,11 @@ pub(super) enum Aim {
 pub(super) fn find_candidates(context: &mut Context) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     for (id, node) in context.state.nodes.iter_enumerated() {
-        if context.decision(id).is_some() || node.is_draining() || context.is_in_move(id) {
+        if context.decision(id).is_some()
+            || node.is_draining()
+            || context.is_in_move(id)
+            || context.is_requested(id)
+        {
             continue;
         }
         match check(context, id, Aim::Remove, &mut UnremovableReasons::First) {
@@ -97,7 +101,7 @@ pub(super) fn check(
     for pod in &node.pods {
         match state.drainability(pod) {
             Drainability::Ignored | Drainability::Own | Drainability::Daemon => {}
-            _ if group.settings.removes_only_empty_nodes() => {
+            _ if group.settings.removes_only_empty_nodes() && !context.is_requested(id) => {
                 reasons.add(NodeCause::NotEmpty { pod: pod.id() })?
             }
             Drainability::Blocks(why) => reasons.add(why)?,
@@ -139,11 +143,12 @@ pub(super) fn check_allowed(
     if let Some(why) = group.scale_down_block() {
         reasons.add(why.clone())?;
     }
-    reasons.check(validation::check_node(node.node, state.settings))?;
+    let removes_unready = state.may_remove_unready(node, group);
+    reasons.check(validation::check_node(node.node, removes_unready, state.settings))?;
     if let Some(why) = &node.storage_hold {
         reasons.add(why.clone())?;
     }
-    if !node.is_ready() && !state.settings.scale_down_unready_enabled {
+    if !node.is_ready() && !removes_unready {
         reasons.add(NodeCause::UnreadyKept)?;
     }
     Ok(())

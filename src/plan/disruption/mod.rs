@@ -55,6 +55,9 @@ pub fn plan<'a>(
     let mut problems = resume::drains(&mut context, &mut simulator, cluster);
     let (mut commands, open_moves) =
         replacement::follow_up(&mut context, open_moves, &mut simulator, cluster);
+    // Then the nodes that a person wants gone.
+    commands.extend(replacement::drain_requested(&mut context, &mut simulator, cluster));
+
     // Each method proposes commands for the candidates that can go together.
     let proposed = attempt::propose(&mut context, &candidates, ordered, simulator, cluster);
     commands.extend(proposed.commands);

@@ -5,8 +5,8 @@ use super::reasons::UnremovableReasons;
 use super::simulator::{Pdbs, RemovalSimulator};
 use super::{eligibility, successors, victims};
 use crate::model::{
-    Cause, EvictionBlocker, Marks, NodeCause, Pod, Problem, Reason, Removal, RemovalCause,
-    RemovalPhase, Role, Span, Target, Why,
+    Cause, EvictionBlocker, LeverCause, Marks, NodeCause, Pod, Problem, Reason, Removal,
+    RemovalCause, RemovalPhase, Role, Span, Target, Why,
 };
 use crate::plan::drainability::Drainability;
 use crate::plan::state::{ClusterState, Decision, GroupId, GroupStatus, StateNode};
@@ -89,6 +89,9 @@ fn check(
     let instances: Vec<String> =
         draining.filter_map(|peer| Some(state.nodes[*peer].instance?.id.clone())).collect();
     victims::check(state, node, group, &instances)?;
+    if removal.cause.is_requested() && state.removal_request(node).is_none() {
+        return Err(LeverCause::RemovalWithdrawn.into());
+    }
     if removal.cause == RemovalCause::Unready && node.is_ready() {
         return Err(NodeCause::ReadyAgain.into());
     }
@@ -147,7 +150,7 @@ fn remaining_pods<'a>(
             }
             (Drainability::Blocks(why) | Drainability::Finishing(why), _) => return Err(why),
             (Drainability::Moved | Drainability::Dropped, _)
-                if group.settings.removes_only_empty_nodes() =>
+                if group.settings.removes_only_empty_nodes() && !cause.is_requested() =>
             {
                 return Err(NodeCause::NotEmpty { pod: pod.id() }.into());
             }

@@ -91,6 +91,8 @@ fn reversible_drains(state: &ClusterState) -> impl Iterator<Item = (NodeId, Slot
     let nodes = state.nodes.iter_enumerated();
     nodes
         .filter(|(_, node)| node.is_draining() && node.node.has_reversible_drain())
+        // A person wants that node gone, so the pods get another.
+        .filter(|(_, node)| state.removal_request(node).is_none())
         .filter_map(|(id, node)| Some((id, node.slot_without_drain()?)))
 }
 

@@ -2,8 +2,8 @@
 
 use super::{EffectiveLimits, NodeId};
 use crate::model::{
-    BackoffPolicy, Change, DeletionMark, GroupState, NodeGroup, SeenNode, Shortage, Span,
-    Timestamp, Why,
+    BackoffPolicy, Change, DeletionMark, Direction, GroupState, Levers, NodeGroup, SeenNode,
+    Shortage, Span, Timestamp, Why,
 };
 use crate::plan::{NodeCounts, Overrides, validation};
 use crate::settings::{GroupSettings, Settings};
@@ -25,6 +25,9 @@ pub struct GroupStatus<'a> {
     /// them all would bring each of them back, so they get a little time to go.
     pub awaits_deletions: bool,
 
+    /// It is another installation's, and so are the marks on its nodes.
+    pub is_foreign: bool,
+    pub is_scale_up_paused: bool,
     /// Why nothing at all may be written to it.
     pub holds: BlockList,
     pub scale_up_blocks: BlockList,
@@ -62,12 +65,15 @@ impl<'a> GroupStatus<'a> {
         group: &'a NodeGroup,
         settings: &Settings,
         overrides: &Overrides,
+        levers: &Levers,
         now: Timestamp,
     ) -> Self {
         let overrides = overrides.groups.get(&group.id).cloned().unwrap_or_default();
         let mut settings = settings.for_group(group);
         settings.provision_time = overrides.provision_time.unwrap_or(settings.provision_time);
-        let limits = EffectiveLimits::new(group, &settings, now);
+        let limits = EffectiveLimits::new(group, &settings, levers, now);
+        let pause = |direction| levers.pause(&group.id, direction, now);
+        let foreign = levers.ownership.hold(&group.id);
         let state = group.state.valid().cloned().unwrap_or_default();
         let awaits_deletions = group.deleting_outlasts_size
             && group.deleting_count() > 1
@@ -88,12 +94,19 @@ impl<'a> GroupStatus<'a> {
             counts: NodeCounts::default(),
             upcoming: 0,
             awaits_deletions,
-            holds: BlockList(group.hold.iter().cloned().collect()),
-            scale_up_blocks: BlockList(
-                group.scale_up_block.iter().cloned().chain(overrides.scale_up_block).collect(),
-            ),
-            scale_down_blocks: BlockList(group.scale_down_block.iter().cloned().collect()),
-            deletion_waits: BlockList(group.deletion_wait.iter().cloned().collect()),
+            is_foreign: foreign.is_some(),
+            is_scale_up_paused: pause(Direction::Up).is_some(),
+            holds: BlockList::of([foreign, group.hold.clone()]),
+            scale_up_blocks: BlockList::of([
+                pause(Direction::Up),
+                group.scale_up_block.clone(),
+                overrides.scale_up_block,
+            ]),
+            scale_down_blocks: BlockList::of([
+                pause(Direction::Down),
+                group.scale_down_block.clone(),
+            ]),
+            deletion_waits: BlockList::of([group.deletion_wait.clone()]),
             stored: NextState { state, why: None },
             last_node: None,
             unrecorded_shortage: None,
@@ -133,6 +146,10 @@ impl<'a> GroupStatus<'a> {
 }
 
 impl BlockList {
+    fn of<const N: usize>(reasons: [Option<Why>; N]) -> Self {
+        Self(reasons.into_iter().flatten().collect())
+    }
+
     pub fn first(&self) -> Option<&Why> {
         self.0.first()
     }

@@ -16,6 +16,10 @@ pub(super) fn resolve(state: &mut ClusterState) {
             node.leave_alone(NodeCause::StateTooNew { version });
         } else if node.is_leaving() {
             node.leave_alone(NodeCause::MachineDeleting);
+        } else if let Some(why) = group.filter(|it| it.is_foreign).and_then(|it| it.holds.first()) {
+            node.leave_to_others(why.clone());
+        } else if group.is_none() && snapshot.levers.ownership.is_shared() {
+            node.leave_to_others(NodeCause::Unmanaged);
         } else if let Some(why) = group.and_then(|group| group.holds.first()) {
             cancel_drain_or_leave_alone(node, why.clone());
         } else if let Some(group) = group {

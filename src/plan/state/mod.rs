@@ -30,7 +30,7 @@ pub(super) use template::is_same_machine;
 
 use super::drainability::{DrainRules, Drainability, is_own};
 use super::{NodeReadiness, Overrides};
-use crate::model::{Pod, Price, Problem, Reason, Snapshot, Timestamp, Why};
+use crate::model::{Lever, Pod, Price, Problem, Reason, Snapshot, Target, Timestamp, Why};
 use crate::scheduling::{Slot, Steps};
 use crate::settings::Settings;
 use local_storage::LocalStorage;
@@ -93,9 +93,20 @@ impl<'a> ClusterState<'a> {
         self.groups[self.nodes[node].group?].settings.hourly_price
     }
 
-    /// Whether `--replace-nodes` is on for any group.
+    /// The lever by which a person has asked for the node's removal.
+    pub fn removal_request(&self, node: &StateNode) -> Option<&'a Lever> {
+        self.snapshot.levers.removal(node.node, self.now)
+    }
+
+    /// Whether the node may go although it is not ready. A person's request outranks the setting.
+    pub fn may_remove_unready(&self, node: &StateNode, group: &GroupStatus) -> bool {
+        group.settings.removes_unready || self.removal_request(node).is_some()
+    }
+
+    /// Whether `--replace-nodes` is on for any group, or a requested removal may need new nodes.
     pub fn replaces_nodes(&self) -> bool {
         self.groups.iter().any(|group| !group.settings.replace_nodes.0.is_empty())
+            || self.nodes.iter().any(|node| self.removal_request(node).is_some())
     }
 
     /// The steps that scale-up may take, and scale-down again.
@@ -138,7 +149,9 @@ impl<'a> ClusterState<'a> {
 
         let groups = snapshot.inventory.groups.iter();
         let mut groups: ByGroup<GroupStatus> = groups
-            .map(|group| GroupStatus::new(group, settings, overrides, snapshot.now))
+            .map(|group| {
+                GroupStatus::new(group, settings, overrides, &snapshot.levers, snapshot.now)
+            })
             .collect();
         groups.sort_by_key(GroupStatus::id);
         for (g, group) in groups.iter_mut_enumerated() {
@@ -185,6 +198,11 @@ fn observed_problems(snapshot: &Snapshot, settings: &Settings) -> Vec<Problem> {
     let inventory = &snapshot.inventory;
     let mut problems =
         [&inventory.unreadable[..], &inventory.problems, &snapshot.workloads.gaps].concat();
+    let levers = &snapshot.levers;
+    problems.extend(levers.fault().map(|why| why.about(Target::Cluster)));
+    problems.extend(inventory.groups.iter().filter_map(|group| {
+        Some(levers.ownership.hold(&group.id)?.about(Target::Group(group.id.clone())))
+    }));
     if !inventory.unreadable.is_empty() {
         return problems;
     }

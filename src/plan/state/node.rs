@@ -23,6 +23,8 @@ pub struct StateNode<'a> {
     pub nominated_pod: Option<&'a Pod>,
     /// Our marks on it that still hold.
     pub marks: Marks,
+    /// Another installation may be at work on it and on its pods.
+    pub is_foreign: bool,
     /// Set where scale-down has no say.
     pub decision: Option<Decision>,
     /// Its place in the simulated cluster. A starting or leaving node has none.
@@ -104,6 +106,7 @@ impl<'a> StateNode<'a> {
             nominated_pod: None,
             marks,
             utilization: Utilization::default(),
+            is_foreign: false,
             decision: None,
             slot: None,
         }
@@ -166,6 +169,11 @@ impl<'a> StateNode<'a> {
         } else {
             Decision::Keep(why)
         });
+    }
+
+    pub(super) fn leave_to_others(&mut self, why: impl Into<Why>) {
+        self.is_foreign = true;
+        self.leave_alone(why);
     }
 
     pub(super) fn leave_alone(&mut self, why: impl Into<Why>) {

@@ -31,6 +31,7 @@ pub(super) struct Source<'a> {
 pub(super) struct Found<'a> {
     pub groups: Vec<(NodeGroup, Source<'a>)>,
     pub unreadable: Vec<Problem>,
+    pub switched_off: Vec<String>,
     pub problems: Vec<Problem>,
 }
 
@@ -131,7 +132,8 @@ impl<'a, 'n> Assembler<'a, 'n> {
             Ok(object) => self.build(kind, &id, object, &mut found.problems),
         };
         match built {
-            Ok(group) => found.groups.extend(group),
+            Ok(Some(group)) => found.groups.push(group),
+            Ok(None) => found.switched_off.push(id),
             Err(why) => found.unreadable.push(why.about(Target::Group(id))),
         }
     }
@@ -221,6 +223,8 @@ impl<'a, 'n> Assembler<'a, 'n> {
             })
         };
         match (read(MIN_SIZE)?, read(MAX_SIZE)?) {
+            // Whoever writes a maximum of 0 means it, whatever the minimum says.
+            (_, 0) if stated(metadata, &self.options.key(MAX_SIZE)).is_some() => Ok((0, 0)),
             (min, max) if min > max => Err(format!(
                 "the group's minimum of {min} is above its maximum of {max}; correct the annotation {}",
                 self.options.key(MAX_SIZE)
@@ -326,6 +330,7 @@ impl Found<'_> {
         Inventory {
             groups: self.groups.into_iter().map(|(group, _)| group).collect(),
             unreadable: self.unreadable,
+            switched_off: self.switched_off,
             problems: self.problems,
             quotas: Vec::new(),
             provider_data: hints::provider_data(options),

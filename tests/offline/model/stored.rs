@@ -2,7 +2,9 @@
 
 use std::fmt::Debug;
 
-use autoscale::model::{Format, GroupState, NodeState, PassFailure, PassRecord, Release, Stored};
+use autoscale::model::{
+    Format, GroupState, LeverList, NodeState, Owners, PassFailure, PassRecord, Release, Stored,
+};
 use serde_json::{Value, json};
 
 fn check_format<T: Format + PartialEq + Debug>(annotation: &str) {
@@ -50,6 +52,7 @@ fn version_1_of_a_groups_state_opens() {
 fn version_1_of_a_nodes_state_opens() {
     check_format::<NodeState>("node-state");
     check_fixture::<NodeState>("node-state-v1-moves");
+    check_fixture::<NodeState>("node-state-v1-requested");
 }
 
 #[test]
@@ -61,9 +64,16 @@ fn version_1_of_a_surge_opens() {
 fn version_1_of_the_last_pass_opens() {
     check_format::<PassRecord>("last-pass");
     check_fixture::<PassRecord>("last-pass-v1-later-fields");
+    check_fixture::<PassRecord>("last-pass-v1-summary");
 }
 
 #[test]
 fn version_1_of_the_last_failure_opens() {
     check_format::<PassFailure>("last-failure");
+}
+
+#[test]
+fn version_1_of_the_levers_and_of_the_owners_opens() {
+    check_format::<LeverList>("levers");
+    check_format::<Owners>("owners");
 }

@@ -1,6 +1,6 @@
 //! How entries apply to groups, and how bad ones are refused.
 
-use autoscale::model::{GroupOptions, NodeGroup, Reason, Span};
+use autoscale::model::{GroupOptions, NodeCondition, NodeGroup, Reason, Span};
 use autoscale::settings::Pattern;
 
 use crate::support::autoscale;
@@ -28,6 +28,26 @@ groups:
     assert_eq!(resolved("MachineDeployment/default/batch", None), "2m at 1.00");
     assert_eq!(resolved("MachineDeployment/default/web", None), "3m at 1.00");
     assert_eq!(resolved("MachineDeployment/default/web", Some(4)), "4m at 1.00");
+}
+
+#[test]
+fn one_group_can_keep_its_unready_nodes() {
+    let mut cluster = SnapshotBuilder::new();
+    for name in ["db", "web"] {
+        cluster.add_group(name, 2, SMALL);
+        cluster.node(&format!("{name}-1")).condition = NodeCondition::Unready;
+        cluster.node(&format!("{name}-2")).scale_down_disabled = true;
+    }
+    let plan = |cluster: &SnapshotBuilder, flag: bool, db: bool| {
+        cluster.plan(&format!(
+            "{AT_ONCE}scale-down-unready-time: 0s\nscale-down-unready-enabled: {flag}\ngroups: [{{match: db, scale-down-unready-enabled: {db}}}]"
+        ))
+    };
+    let kept = plan(&cluster, true, false);
+    assert_eq!((kept.drained(), kept.node("db-1").reason), (vec!["web-1"], Reason::UnreadyKept));
+    assert_eq!(plan(&cluster, false, true).drained(), ["db-1"]);
+    cluster.group("web").options.scale_down_unready_enabled = Some(false);
+    assert_eq!(plan(&cluster, true, true).drained(), ["db-1"]);
 }
 
 #[test]
@@ -79,7 +99,7 @@ fn a_bad_value_is_refused_with_its_line() {
         ("headroom: {pods: 4, memroy: 1Gi}".into(), "did you mean memory?"),
         ("scale-down-utilization-threshold: 50".into(), "is not a number from 0 to 1"),
         ("scale-down-unneeded-time: 30".into(), "is not a duration"),
-        ("scale-down-unready-enabled: false".into(), "applies to the whole cluster"),
+        ("scale-down-enabled: false".into(), "applies to the whole cluster"),
         ("headroom: 2".into(), "expected keys and values"),
         ("schedules: {min: 2}".into(), "expected a list"),
         (schedule("max: '6'"), "a whole number of 0 or more, without quotes"),

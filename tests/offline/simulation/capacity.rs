@@ -126,7 +126,8 @@ impl World {
     pub fn terms(&self, g: usize, time: Timestamp) -> Terms {
         let group = &self.groups[g];
         let window = group.capacity.window.filter(|window| window.is_open(time));
-        let scheduled_min = window.and_then(|window| window.min);
+        let scheduled_min =
+            window.and_then(|window| window.min).max(self.requested_minimum(g, time));
         let min = scheduled_min.map_or(group.min, |min| min.clamp(group.min, group.max));
         Terms {
             min,

@@ -113,6 +113,7 @@ impl World {
 
     /// What others do between two passes or, `boost` times as eagerly, between two requests.
     pub fn inject_faults(&mut self, boost: u32) {
+        self.use_levers();
         for &fault in &Fault::ALL[Fault::Unreadable as usize..] {
             if !self.rolls(fault, boost) {
                 continue;
@@ -140,6 +141,7 @@ impl World {
     pub fn calm_down(&mut self) {
         tell!(self, "the storm is over");
         self.fault_rates.chances.clear();
+        self.lift_all_levers();
         for group in &mut self.groups {
             group.unreadable_until = self.now;
             group.refuses_until = self.now;

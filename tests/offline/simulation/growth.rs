@@ -137,7 +137,7 @@ impl World {
         let is_in_time = |since| self.now - since < self.settings.max_node_provision_time;
         let is_held =
             self.pass.began < group.paused_until || matches!(group.state, Stored::Newer(_));
-        if !group.was_read || is_held {
+        if !group.was_read || is_held || self.was_scale_up_paused(g) {
             return 0;
         }
         let is_coming = |machine: &&Machine| {

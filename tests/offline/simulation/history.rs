@@ -52,6 +52,7 @@ pub fn play(seed: u64, keeps_log: bool) -> Ending {
     let settings = requests.0.borrow().settings.clone();
     let env = Environment {
         cluster: &requests,
+        levers: &requests,
         provider: &requests,
         clock: &requests,
         settings: &settings,

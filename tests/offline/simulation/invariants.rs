@@ -35,6 +35,7 @@ pub enum Rule {
     LockMisused,
     WrongMove,
     MoveRepeated,
+    PauseIgnored,
     Outage,
     NoRest,
     Panic,
@@ -81,6 +82,7 @@ impl World {
         if let Some(group) = write.group().map(|g| &self.groups[g]) {
             require!(group.was_read, ActedBlind, "{} was not read, and is written to", group.name);
         }
+        self.check_pauses(write)?;
         match write {
             Write::Marks(node) => self.check_marks(node),
             Write::Evict { task, .. } => self.check_eviction(*task),
@@ -157,6 +159,9 @@ impl World {
         );
         require!(!node.scale_down_disabled, ProtectedNodeRemoved, "{name} is drained");
         require!(!machine.has_data, DataLost, "{name} is drained");
+        if wanted.removal().is_some_and(|removal| removal.cause.is_requested()) {
+            return self.check_requested(machine);
+        }
         if wanted.removal().is_some_and(|removal| removal.cause.is_replacement()) {
             return self.check_move_drain(machine);
         }

@@ -10,6 +10,7 @@ mod growth;
 mod history;
 mod invariants;
 mod lease;
+mod levers;
 mod moves;
 mod parallelism;
 mod reads;
@@ -102,7 +103,9 @@ fn no_seed_breaks_an_invariant() {
             "restored",
             "quiet days",
         ];
-        let events = actions.into_iter().chain(of_azure).chain(of_moves);
+        let of_levers =
+            ["paused", "minimum raised", "removal requested", "drained on request", "requested"];
+        let events = actions.into_iter().chain(of_azure).chain(of_moves).chain(of_levers);
         for event in Fault::ALL.iter().map(|fault| fault.name()).chain(events) {
             assert!(tally.contains_key(event), "no seed had this: {event}");
         }

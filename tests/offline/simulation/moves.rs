@@ -96,6 +96,7 @@ impl World {
                     ReplaceReason::Cheaper => "cheaper",
                     ReplaceReason::Preferred => "preferred",
                     ReplaceReason::Expired => "expired",
+                    ReplaceReason::Requested => "requested",
                 };
                 self.count(reason, 1);
                 self.moves.stored.push((g, it));
@@ -107,6 +108,10 @@ impl World {
     pub fn check_begun_moves(&self, g: usize, state: &Stored<GroupState>) -> Verdict {
         let is_new = |it: &&Move| !self.moves.stored.iter().any(|(_, known)| is_same(known, it));
         for it in self.begun_moves(g, state).into_iter().filter(is_new) {
+            if it.reason == ReplaceReason::Requested {
+                self.check_requested_move(it)?;
+                continue;
+            }
             require!(
                 self.settings.replace_nodes.has(it.reason),
                 WrongMove,

@@ -150,7 +150,7 @@ impl World {
 }
 
 impl Requests {
-    fn read<T>(&self, show: impl FnOnce(&mut World) -> Fallible<T>) -> Fallible<T> {
+    pub fn read<T>(&self, show: impl FnOnce(&mut World) -> Fallible<T>) -> Fallible<T> {
         let mut world = self.0.borrow_mut();
         world.begin_read()?;
         show(&mut world)

@@ -79,6 +79,7 @@ impl World {
             last_pass: None,
             locked_until: None,
             moves: Default::default(),
+            levers: Default::default(),
             pass: Pass { began: now, ..Pass::default() },
             watched_since: now,
             has_seen_silence: false,
@@ -96,6 +97,7 @@ impl World {
         }
         world.tie_a_volume();
         world.draw_moves(seed);
+        world.draw_levers(seed);
         world.draw_surge(seed);
         world.introduce();
         world.fault_rates = FaultRates::draw(&mut world.rng);

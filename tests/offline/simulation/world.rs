@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::levers::Levers;
 use super::moves::Moves;
 use super::surge::Rollout;
 use autoscale::model::{
@@ -45,6 +46,7 @@ pub struct World {
     /// When the lock lapses, unless it is free.
     pub locked_until: Option<Timestamp>,
     pub moves: Moves,
+    pub levers: Levers,
     pub pass: Pass,
     /// Passes have followed each other without a long gap since then.
     pub watched_since: Timestamp,

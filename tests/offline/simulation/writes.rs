@@ -299,7 +299,9 @@ impl World {
         machine.written = self.step;
         if is_newly_tainted {
             self.race_the_taint(self.machines[m].id);
-            if wanted.removal().is_some_and(|removal| removal.cause.is_replacement()) {
+            if wanted.removal().is_some_and(|removal| removal.cause.is_requested()) {
+                self.count("drained on request", 1);
+            } else if wanted.removal().is_some_and(|removal| removal.cause.is_replacement()) {
                 self.note_move_drain(self.machines[m].id);
             }
         }

@@ -1,6 +1,6 @@
 //! Whether a node may be replaced, judged by itself.
 
-use crate::model::{MoveCause, ReplaceReason, Why};
+use crate::model::{MoveCause, ReplaceReason, Retry, Why};
 use crate::plan::disruption::context::Context;
 use crate::plan::disruption::eligibility::{self, Aim, Candidate};
 use crate::plan::disruption::reasons::UnremovableReasons;
@@ -13,19 +13,21 @@ use crate::plan::validation;
 pub(super) fn check(context: &Context, id: NodeId) -> Result<Candidate, Why> {
     let (state, node) = (context.state, &context.state.nodes[id]);
     let candidate = eligibility::check(context, id, Aim::Replace, &mut UnremovableReasons::First)?;
-    if !node.is_ready() {
+    // A node that is broken or cordoned is just what people ask to have removed.
+    let is_requested = context.is_requested(id);
+    if !node.is_ready() && !is_requested {
         return Err(MoveCause::NotReady.into());
     }
     if node.is_anonymous() {
         return Err(MoveCause::ProviderPicks.into());
     }
-    if node.node.has_foreign_cordon() {
+    if node.node.has_foreign_cordon() && !is_requested {
         return Err(MoveCause::Cordoned.into());
     }
     validation::check_may_disrupt(node.node, node.pods.iter().copied(), state.now)?;
     victims::check(state, node, &state.groups[candidate.group], &[])?;
     let in_rollout = node.pods.iter().find_map(|pod| state.drain_rules.rollout(pod));
-    in_rollout.map_or(Ok(candidate), Err)
+    in_rollout.filter(|_| !is_requested).map_or(Ok(candidate), Err)
 }
 
 /// The same, for a move that has not begun. The node may still have a job to finish.
@@ -37,15 +39,22 @@ pub(super) fn check_new(
     let (state, node) = (context.state, &context.state.nodes[id]);
     let candidate = check(context, id)?;
     let until = node.node.created + state.groups[candidate.group].settings.replace_min_node_age;
-    if state.now < until {
+    let request = state.removal_request(node);
+    if state.now < until && request.is_none() {
         return Err(MoveCause::TooYoung { until }.into());
     }
-    context.check_retry(context.last_failure(node.name()))?;
+    // A new request is a new try.
+    let is_since_request =
+        |failure: &&Retry| request.is_none_or(|it| failure.failed_at >= it.set_at);
+    context.check_retry(context.last_failure(node.name()).filter(is_since_request))?;
     simulator.check_pdbs(node)?;
     Ok(candidate)
 }
 
 pub(super) fn is_on(state: &ClusterState, node: NodeId, reason: ReplaceReason) -> bool {
+    if reason == ReplaceReason::Requested {
+        return state.removal_request(&state.nodes[node]).is_some();
+    }
     state.nodes[node].group.is_some_and(|g| state.groups[g].settings.replace_nodes.has(reason))
 }
 

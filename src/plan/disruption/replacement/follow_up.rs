@@ -112,7 +112,7 @@ fn judge<'a>(
         cause: RemovalCause::Replaced(record.reason),
         why: MoveCause::Begin(vec![it.summary(state)]).into(),
         unneeded_time: Span::ZERO,
-        is_urgent: false,
+        is_urgent: record.reason == ReplaceReason::Requested,
     };
     timers::check_due(context, &command, state.now, &mut UnremovableReasons::First)
         .map_err(Progress::Held)?;

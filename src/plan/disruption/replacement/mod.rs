@@ -4,7 +4,8 @@
 //! simulate it again, and drain the old nodes like any others.
 //!
 //! Every chain of moves ends. `preferred` moves only up in priority. `cheaper` never moves down,
-//! and lowers the cost. `expired` does one of the two, or stays in its group.
+//! and lowers the cost. `expired` does one of the two, or stays in its group. A `requested`
+//! move is about one node, and ends with it.
 
 mod admission;
 mod candidates;
@@ -13,6 +14,7 @@ mod economy;
 mod follow_up;
 mod open_moves;
 mod proposer;
+mod requested;
 mod search;
 
 use rustc_hash::FxHashMap;
@@ -20,6 +22,7 @@ use rustc_hash::FxHashMap;
 pub(super) use follow_up::follow_up;
 pub(super) use open_moves::{claim_nodes, record};
 pub(super) use proposer::propose;
+pub(super) use requested::drain_requested;
 
 use crate::model::{Marks, Move, MoveSummary, NodeState, Problem, Reason, Replacing, Why};
 use crate::plan::MoveFinding;

@@ -205,5 +205,7 @@ pub(super) fn waives_headroom(
 ) -> bool {
     let own = old_nodes.iter().filter(|id| state.nodes[**id].group == Some(g)).count() as u32;
     own == 0
-        || (reason == ReplaceReason::Expired && own == old_nodes.len() as u32 && own <= new_nodes)
+        || (matches!(reason, ReplaceReason::Expired | ReplaceReason::Requested)
+            && own == old_nodes.len() as u32
+            && own <= new_nodes)
 }

@@ -1,4 +1,4 @@
-//! Finds new moves: for expired nodes, then towards higher priorities, then to save money.
+//! Finds new moves: for requested and expired nodes, then towards higher priorities, then to save money.
 
 mod cheaper;
 
@@ -81,6 +81,7 @@ pub(in crate::plan::disruption) fn propose<'a>(
             begun: Vec::new(),
         };
         if may_propose(context) {
+            proposer.replace_requested();
             proposer.replace_expired();
             proposer.replace_lower_priorities();
             proposer.save_money();
@@ -143,6 +144,30 @@ fn store_timers(context: &mut Context, timers: &FxHashMap<NodeId, Timestamp>) {
 }
 
 impl<'a> Proposer<'_, 'a> {
+    /// Buys room for the nodes that a person wants gone, in their own group if it can add any.
+    fn replace_requested(&mut self) {
+        let (context, reason) = (self.context, ReplaceReason::Requested);
+        for node in self.staying(|id| context.is_requested(id)) {
+            self.cluster.steps.allow(context.state.planning_budget());
+            let mut found = Found::Nothing(self.check(node).err());
+            if matches!(found, Found::Nothing(None)) {
+                found = self.find(reason, Goal::SameGroup, &[node], &[]);
+                if !matches!(found, Found::Move(..))
+                    && let elsewhere @ Found::Move(..) =
+                        self.find(reason, Goal::AnyGroup, &[node], &[])
+                {
+                    found = elsewhere;
+                }
+            }
+            match found {
+                Found::Nothing(why) => {
+                    self.list_obstacle(reason, node, why.unwrap_or(MoveCause::NoGroup.into()))
+                }
+                found => self.settle(reason, found, context.state.now),
+            }
+        }
+    }
+
     /// Those whose jobs have finished first, then the oldest. A better group is taken if there is
     /// one, so that the pods move only once.
     fn replace_expired(&mut self) {
@@ -170,9 +195,11 @@ impl<'a> Proposer<'_, 'a> {
                 }
             }
             match found {
-                Found::Nothing(why) => {
-                    this.list_obstacle(node, why.unwrap_or(MoveCause::NoGroup.into()))
-                }
+                Found::Nothing(why) => this.list_obstacle(
+                    ReplaceReason::Expired,
+                    node,
+                    why.unwrap_or(MoveCause::NoGroup.into()),
+                ),
                 found => this.settle(ReplaceReason::Expired, found, state.now),
             }
         });
@@ -424,15 +451,10 @@ impl<'a> Proposer<'_, 'a> {
         self.list(MoveFinding::new(stage, summary, record.pods, why));
     }
 
-    /// An expired node that stays is worth a word, whatever keeps it.
-    fn list_obstacle(&mut self, node: NodeId, why: Why) {
+    /// An expired or requested node that stays is worth a word, whatever keeps it.
+    fn list_obstacle(&mut self, reason: ReplaceReason, node: NodeId, why: Why) {
         let nodes = vec![self.context.state.nodes[node].name().to_owned()];
-        let summary = MoveSummary {
-            reason: ReplaceReason::Expired,
-            nodes,
-            new_nodes: None,
-            hourly_saving: None,
-        };
+        let summary = MoveSummary { reason, nodes, new_nodes: None, hourly_saving: None };
         self.list(MoveFinding::new(MoveStage::Blocked, summary, 0, why));
     }
 
@@ -459,6 +481,9 @@ impl<'a> Proposer<'_, 'a> {
     fn why_not(&mut self, node: NodeId) -> Option<Why> {
         let state = self.context.state;
         let group = &state.groups[state.nodes[node].group?];
+        if self.context.is_requested(node) {
+            return None;
+        }
         if group.settings.replace_nodes.0.is_empty() {
             return Some(MoveCause::Off.into());
         }

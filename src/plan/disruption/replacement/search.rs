@@ -24,6 +24,7 @@ pub(super) enum Goal {
     Cheaper,
     HigherPriority,
     SameGroup,
+    AnyGroup,
 }
 
 #[derive(Clone)]
@@ -94,6 +95,7 @@ impl<'r, 'a> Search<'r, 'a> {
                     && state.groups[*g].settings.hourly_price.is_some()
             }
             Goal::HigherPriority => expander.priority(*g) > priority,
+            Goal::AnyGroup => true,
             Goal::SameGroup => old_nodes.iter().all(|id| state.nodes[*id].group == Some(*g)),
         };
         self.groups.iter().copied().filter(serves).collect()
@@ -126,7 +128,7 @@ impl<'r, 'a> Search<'r, 'a> {
     ) -> Vec<Offer> {
         let above = match goal {
             Goal::HigherPriority => Above::Priority(self.priority(old_nodes)),
-            Goal::Cheaper | Goal::SameGroup => Above::Nothing,
+            Goal::Cheaper | Goal::SameGroup | Goal::AnyGroup => Above::Nothing,
         };
         let mut destinations = self.destinations.remove(&above).unwrap_or_else(|| {
             let is_above = |priority: Option<i64>| match above {

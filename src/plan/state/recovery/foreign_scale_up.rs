@@ -16,7 +16,7 @@ impl Recovery<'_, '_> {
         let Some(evidence) = overrides.and_then(|overrides| overrides.foreign_scale_up) else {
             return;
         };
-        if self.settings.scale_down_unready_enabled
+        if self.status.settings.removes_unready
             && let Some(open_since) = evidence.announced.or(evidence.oldest_pod)
         {
             self.presume_never_joined(open_since);

@@ -64,6 +64,10 @@ pub(super) fn follow_up<'a>(state: &mut ClusterState<'a>, storage: &LocalStorage
         recovery.remove_unregistered(long_unregistered);
         recovery.block_while_backed_off();
     }
+    // A group is often paused because its nodes do not come, so no pod waits for them.
+    for status in state.groups.iter_mut().filter(|status| status.is_scale_up_paused) {
+        status.upcoming = 0;
+    }
 }
 
 impl<'a> Recovery<'_, 'a> {

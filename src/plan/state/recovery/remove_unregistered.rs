@@ -42,7 +42,7 @@ impl<'a> Recovery<'_, 'a> {
     }
 
     fn spare_lost_machines(&mut self, machines: &mut Vec<Machine>) {
-        if self.settings.scale_down_unready_enabled && !self.overrides.spare_lost_machines {
+        if self.status.settings.removes_unready && !self.overrides.spare_lost_machines {
             return;
         }
         let record = &self.status.stored.state.unregistered;
@@ -135,7 +135,8 @@ impl<'a> Recovery<'_, 'a> {
             .provisioning
             .backoff()
             .is_some_and(|backoff| self.now < backoff.until());
-        let may_replace = overdue.failure.is_some() || !is_backed_off;
+        let may_replace =
+            (overdue.failure.is_some() || !is_backed_off) && !status.is_scale_up_paused;
         Ok((group.target_without(0) <= floor && may_replace)
             .then_some(Change::Replace { instances: nameable }))
     }
