@@ -8,6 +8,7 @@ mod crash;
 mod diagnose;
 mod jobs;
 mod kube;
+mod levers;
 mod offline;
 mod oracle;
 mod pass;

@@ -20,6 +20,12 @@ impl Options {
     /// Nothing if the command is not a lever's.
     pub(in crate::cli) fn read(name: &str, matches: &ArgMatches) -> Result<Option<Self>, String> {
         let given = Given { name, matches };
+        let terms = ["min", "for", "until", "start"];
+        if given.has("cancel")
+            && let Some(term) = terms.iter().find(|id| given.text(id).is_some())
+        {
+            return Err(format!("--cancel takes no --{term}; remove one of the two"));
+        }
         let order = match name {
             "pause" => Order::Pause {
                 group: given.target("group")?,
@@ -199,10 +205,7 @@ pub(in crate::cli) fn definitions(program: &str) -> Vec<clap::Command> {
         .arg(option("min", "NODES", "The minimum; the group's maximum still holds"))
         .args(end.clone())
         .args([start, reason.clone()])
-        .arg(
-            switch("cancel", "Lift the group's minimums, also those that have not begun")
-                .conflicts_with_all(["min", "for", "until", "start"]),
-        ),
+        .arg(switch("cancel", "Lift the group's minimums, also those that have not begun")),
         command(
             program,
             "remove",
@@ -220,7 +223,7 @@ pub(in crate::cli) fn definitions(program: &str) -> Vec<clap::Command> {
         .arg(switch("yes", "Do not ask").short('y'))
         .args(end)
         .arg(reason.clone())
-        .arg(switch("cancel", "Withdraw the request").conflicts_with_all(["for", "until"])),
+        .arg(switch("cancel", "Withdraw the request")),
         command(
             program,
             "adopt",

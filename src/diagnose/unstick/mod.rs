@@ -149,6 +149,7 @@ pub fn examine(
         diagnoser.examine_cluster(&repairs.plan),
         diagnoser.examine_groups(&repairs),
         diagnoser.examine_nodes(&repairs),
+        diagnoser.examine_unready_nodes(plan),
         diagnoser.examine_pods(&repairs.plan),
         diagnoser.examine_moves(plan),
         diagnoser.examine_capacity(plan),

@@ -2,13 +2,56 @@
 
 use super::overrides::RepairPlan;
 use super::{Diagnoser, Finding, Severity, Step};
+use crate::diagnose::explain::Advice;
 use crate::model::{
     CLOCK_SLACK, Cause, DELETION_TAINT, DiagnosisCause, Marks, Node, NodeCause, Reason, Span,
     Target, Timestamp, Why,
 };
-use crate::plan::{MarkAction, NodeReadiness, NodeStage};
+use crate::plan::{MarkAction, NodeReadiness, NodeStage, Plan};
+
+/// Longer than a reboot takes.
+const LONG_UNREADY: Span = Span::minutes(10);
+/// The node controller dates the taints by which it marks a node that is not ready.
+const UNREADY_TAINTS: [&str; 4] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/network-unavailable",
+];
+
+/// A taint with no date was put there when the node registered.
+fn unready_since(node: &Node) -> Option<Timestamp> {
+    let taints = || node.taints.iter().filter(|taint| UNREADY_TAINTS.contains(&taint.key.as_str()));
+    let dated = taints().filter_map(|taint| taint.time_added).min();
+    dated.or(taints().next().map(|_| node.created))
+}
 
 impl Diagnoser<'_> {
+    /// Each with the planner's reason for keeping it.
+    pub(super) fn examine_unready_nodes(&self, plan: &Plan) -> Vec<Finding> {
+        let unready = plan.nodes.iter().filter(|it| it.standing == NodeReadiness::Unready);
+        let findings = unready.filter_map(|finding| {
+            let node = self.snapshot.nodes.iter().find(|node| node.name == finding.name)?;
+            let since = unready_since(node).filter(|since| self.now - *since >= LONG_UNREADY)?;
+            let why = DiagnosisCause::LongUnready { since, fate: finding.why.clone() }.into();
+            let advice = match &finding.group {
+                Some(_) => Advice::new(
+                    "repair the node, or have it removed",
+                    self.shell.autoscale(&["remove", &format!("node/{}", node.name)]),
+                ),
+                None => Advice::new(
+                    "repair the node",
+                    self.shell.kubectl(&["describe", "node", &node.name]),
+                ),
+            };
+            Some(
+                Finding::new(Severity::Warning, Target::Node(node.name.clone()), why)
+                    .advised(advice),
+            )
+        });
+        findings.collect()
+    }
+
     pub(super) fn examine_nodes(&self, repairs: &RepairPlan) -> Vec<Finding> {
         let plan = &repairs.plan;
         let node = |name: &str| self.snapshot.nodes.iter().find(|node| node.name == name);

@@ -14,6 +14,7 @@ pub enum DiagnosisCause {
     Upcoming { nodes: u32, pods: usize, requested: Option<Timestamp>, limit: Span },
     UpstreamDrain { since: Timestamp },
     Cordoned,
+    LongUnready { since: Timestamp, fate: Why },
     AlsoOtherPods { why: Why, others: usize },
 }
 
@@ -29,6 +30,7 @@ impl DiagnosisCause {
             Self::Upcoming { .. } => Reason::NodeOnItsWay,
             Self::UpstreamDrain { .. } => Reason::Draining,
             Self::Cordoned => Reason::Cordoned,
+            Self::LongUnready { .. } => Reason::Unready,
             Self::AlsoOtherPods { why, .. } => why.reason,
         }
     }
@@ -81,6 +83,11 @@ impl DiagnosisCause {
                     time.at(*since)
                 )
             }
+            Self::LongUnready { since, fate } => format!(
+                "the node has been NotReady {}; {}",
+                time.since(*since),
+                fate.describe(time)
+            ),
             Self::Cordoned => {
                 "the node is ready but cordoned, not by autoscale, while pods lack room".into()
             }

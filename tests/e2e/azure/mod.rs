@@ -6,6 +6,7 @@ mod commands;
 mod conformance;
 mod failures;
 mod from_zero;
+mod levers;
 mod prices;
 mod recordings;
 mod refusals;

@@ -126,3 +126,26 @@ fn installed_under_a_kubectl_name_it_is_a_plug_in_and_speaks_as_one() {
             .contains("kubectl --context=test -n default annotate machinedeployment grows")
     );
 }
+
+#[test]
+fn unstick_lets_a_person_pick_and_remove_asks() {
+    let cluster = TestCluster::with_work_to_do(2);
+    let taint = serde_json::json!({ "spec": { "taints": [{ "key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule" }] } });
+    cluster.kube.patch(crate::support::kube::NODES, "shrinks-1", taint).unwrap();
+    let mut terminal = Terminal::start(&cluster, "autoscale unstick");
+    terminal.answer("p");
+    for (repair, answer) in [("from 0 to 2? [y/N]", "n"), ("its deletion taint? [y/N]", "y")] {
+        terminal.await_text(repair);
+        terminal.answer(answer);
+    }
+    assert!(terminal.exits(0).contains("1 of 1 repair made"));
+    assert_eq!((cluster.capi.size("grows"), cluster.marks("shrinks-1")), (0, vec![]));
+
+    for (answer, code, size) in [("n", 1, 1), ("y", 0, 0)] {
+        let mut terminal = Terminal::start(&cluster, "autoscale remove node/shrinks-1");
+        terminal.answer(answer);
+        terminal.exits(code);
+        cluster.run("").cleanly();
+        assert_eq!(cluster.capi.size("shrinks"), size);
+    }
+}

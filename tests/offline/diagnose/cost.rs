@@ -98,7 +98,7 @@ fn a_maximum_and_a_minimum_that_cost_money_are_named() {
         ]
     );
     let status = json("status --from - --replace-nodes=cheaper", file(&cluster));
-    assert_eq!(each(&status["attention"], "reason"), ["at-maximum"]);
+    assert_eq!(each(&status["attention"], "reason"), ["at-maximum", "switched-off"]);
 }
 
 #[test]

@@ -105,3 +105,22 @@ fn unstick_makes_only_the_chosen_repairs_and_none_that_a_pause_forbids() {
         assert_eq!(serde_json::json!(kind), kind.name());
     }
 }
+
+#[test]
+fn status_names_a_node_once_it_has_long_been_not_ready() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 3, SMALL);
+    let time_added = Some(cluster.ago(9));
+    let node = cluster.node("web-2");
+    node.condition = NodeCondition::Unready;
+    node.taints.push(Taint {
+        time_added,
+        ..Taint::new("node.kubernetes.io/unreachable", "", Effect::NoExecute)
+    });
+    assert!(!status(&cluster, "", &Installation::default()).contains("NotReady"));
+    cluster.wait(1);
+    assert_names(
+        &status(&cluster, "", &Installation::default()),
+        &["node has been NotReady for 10m", "$ autoscale remove node/web-2"],
+    );
+}

@@ -32,7 +32,7 @@ impl World {
 
     pub fn use_levers(&mut self) {
         let Some(mut rng) = self.levers.rng.take() else { return };
-        if one_in(&mut rng, 6) {
+        if one_in(&mut rng, 4) {
             self.set_lever(&mut rng);
         }
         if one_in(&mut rng, 30) {
@@ -58,7 +58,7 @@ impl World {
     fn set_lever(&mut self, rng: &mut Rng) {
         let group = self.groups[rng.usize(..self.groups.len())].name.clone();
         let is_between_passes = !self.pass.is_running && !self.pass.is_waiting;
-        let (event, kind) = match rng.u32(..4) {
+        let (event, kind) = match rng.u32(..6) {
             0 => {
                 let direction = pick(rng, &[Direction::Up, Direction::Down, Direction::Both]);
                 (
@@ -70,9 +70,14 @@ impl World {
                 ("minimum raised", LeverKind::Minimum { group, nodes: rng.u32(1..=6) })
             }
             // A request outranks the keeping of unready nodes, which the judge takes for protection.
-            2 | 3 if self.settings.scale_down_unready_enabled => {
-                let nodes: Vec<_> =
-                    self.machines.iter().filter_map(|it| it.node.as_ref()).collect();
+            2.. if self.settings.scale_down_unready_enabled => {
+                // A node with pods may need its room bought first.
+                let takes_any = one_in(rng, 4);
+                let chosen = self
+                    .machines
+                    .iter()
+                    .filter(|it| takes_any || self.residents(it.id).next().is_some());
+                let nodes: Vec<_> = chosen.filter_map(|it| it.node.as_ref()).collect();
                 let Some(node) = rng.choice(nodes) else { return };
                 (
                     "removal requested",
@@ -81,7 +86,7 @@ impl World {
             }
             _ => return,
         };
-        let until = self.now + Span::minutes(pick(rng, &[2, 5, 10, 30]));
+        let until = self.now + Span::minutes(pick(rng, &[2, 5, 10, 10, 30]));
         tell!(self, "set until {until}: {kind:?}");
         self.count(event, 1);
         let lever = Lever {
