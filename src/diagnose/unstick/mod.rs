@@ -146,6 +146,7 @@ pub fn examine(
     let repairs = diagnoser.plan_repairs(plan, &named, scope);
     let mut findings = [
         diagnoser.examine_installation(),
+        diagnoser.examine_levers(plan),
         diagnoser.examine_cluster(&repairs.plan),
         diagnoser.examine_groups(&repairs),
         diagnoser.examine_nodes(&repairs),
@@ -153,7 +154,6 @@ pub fn examine(
         diagnoser.examine_pods(&repairs.plan),
         diagnoser.examine_moves(plan),
         diagnoser.examine_capacity(plan),
-        diagnoser.examine_levers(plan),
         diagnoser.examine_switches(),
     ]
     .concat();

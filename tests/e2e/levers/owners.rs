@@ -63,6 +63,7 @@ fn a_second_installation_has_its_own_groups_and_those_that_it_adopts() {
     let cluster = TestCluster::with_work_to_do(2);
     let second = Second(&cluster);
     second.install();
+    cluster.store_settings("");
     let ours = || cluster.run("").exits(0);
     let theirs = || person(&cluster, "-n default").exits(0);
     person(&cluster, "pause --direction up --for 1h").exits(0);
