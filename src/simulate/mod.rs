@@ -3,6 +3,7 @@
 mod capacity;
 mod cloud;
 mod job;
+mod levers;
 mod pods;
 mod scenario;
 mod scheduler;
@@ -48,9 +49,13 @@ pub async fn play(scenario: &Scenario, settings: &Settings) -> Timeline {
         last_pass: RefCell::default(),
         timeout,
     };
-    let levers = &crate::model::Levers::default();
-    let env =
-        Environment { cluster: &stand_in, levers, provider: &stand_in, clock: &stand_in, settings };
+    let env = Environment {
+        cluster: &stand_in,
+        levers: &stand_in,
+        provider: &stand_in,
+        clock: &stand_in,
+        settings,
+    };
     let mut timeline = Timeline::new(scenario);
     let mut job = None;
     for second in (0..=scenario.duration.as_seconds() / 60 * 60).step_by(TICK_SECONDS as usize) {

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de};
 
 use super::TICK_SECONDS;
+use super::levers::LeverSpec;
 use crate::input;
 use crate::kube::wire::Quantity;
 use crate::model::{CPU, GroupOptions, Labels, MEMORY, Resources, Span, Taint, Timestamp};
@@ -37,6 +38,8 @@ pub struct Scenario {
     pub workloads: Vec<WorkloadSpec>,
     #[serde(default)]
     pub faults: Vec<Fault>,
+    #[serde(default)]
+    pub levers: Vec<LeverSpec>,
     /// Remarks to show in the timeline, by their time.
     #[serde(default)]
     pub notes: BTreeMap<Span, String>,
@@ -254,6 +257,9 @@ impl Scenario {
                 replicas.values().all(|count| *count <= MOST_REPLICAS),
                 "workload {name}: more than {MOST_REPLICAS} replicas cannot be simulated",
             );
+        }
+        for (lever, number) in self.levers.iter().zip(1..) {
+            lever.check(&self.groups).with_context(|| format!("lever {number}"))?;
         }
         for (fault, number) in self.faults.iter().zip(1..) {
             let groups = || self.groups.iter().map(|group| group.name.as_str());

@@ -6,6 +6,7 @@ mod minimums;
 mod owners;
 mod pauses;
 mod removals;
+mod scenarios;
 mod status;
 
 use autoscale::model::*;
