@@ -8,6 +8,7 @@
 mod act;
 pub mod clean_up;
 mod coordinator;
+pub mod levers;
 pub mod live;
 mod next_round;
 mod observe;

@@ -7,6 +7,7 @@ pub mod cost;
 pub mod diagnosis;
 pub mod explanation;
 pub mod history;
+pub mod levers;
 pub mod overview;
 mod rounds;
 pub mod shadow;

@@ -7,6 +7,7 @@ mod conformance;
 mod failures;
 mod from_zero;
 mod handing_over;
+mod levers;
 mod prices;
 mod recordings;
 mod refusals;
