@@ -10,7 +10,8 @@ use super::view::{Depth, View};
 use super::{Coordinator, wrap_up};
 use crate::apply::{self, Environment};
 use crate::kube::lease::Turn;
-use crate::model::{Change, INSTALLATION, Node, NodeGroup, counted};
+use crate::kube::levers::LeverClient;
+use crate::model::{Change, INSTALLATION, Node, NodeGroup, Target, counted, listed};
 use crate::report::clean_up::{CleanUp, CleanUpChange};
 use crate::report::history::Entry;
 use crate::report::style::inert;
@@ -64,12 +65,32 @@ async fn run_locked(session: &Session<'_>, env: Environment<'_>) -> Fallible<Cle
     let survey = survey(&view.snapshot);
     let cleaner = Cleaner { env, nodes: &view.snapshot.nodes, upstream: upstream(&view) };
     let groups = stream::iter(&survey.steps).map(|steps| cleaner.take_in_order(steps));
-    let outcomes = groups.buffered(CONCURRENT_GROUPS).concat().await;
+    let mut outcomes = groups.buffered(CONCURRENT_GROUPS).concat().await;
+    if !survey.owned.is_empty() {
+        outcomes.push(if outcomes.iter().all(|outcome| *outcome == Outcome::Done) {
+            outcome(give_up_groups(session).await)
+        } else {
+            Outcome::Skipped("an earlier change was not made".into())
+        });
+    }
     let mut report = describe(&view, &survey);
     for (change, outcome) in report.changes.iter_mut().zip(outcomes) {
         change.result = Some(outcome);
     }
     Ok(report)
+}
+
+async fn give_up_groups(session: &Session<'_>) -> Fallible<()> {
+    let namespace = &session.settings.namespace.0;
+    let client = LeverClient { api: session.api.clone(), namespace: namespace.clone() };
+    client
+        .update_owners(|owners| owners.groups.retain(|_, owner| owner != namespace))
+        .await
+        .map(drop)
+}
+
+fn outcome(result: Fallible<()>) -> Outcome {
+    result.map_or_else(|failure| apply::Outcome::from(failure).into(), |()| Outcome::Done)
 }
 
 async fn record(session: &Session<'_>, report: &CleanUp) {
@@ -85,11 +106,16 @@ fn describe(view: &View, survey: &Survey) -> CleanUp {
         let (target, message) = step.describe(upstream(view));
         CleanUpChange { target, message, result: None }
     });
+    let ownership = (!survey.owned.is_empty()).then(|| CleanUpChange {
+        target: Target::Cluster,
+        message: format!("give up the ownership of {}", listed(&survey.owned)),
+        result: None,
+    });
     CleanUp {
         format_version: FORMAT_VERSION,
         time: view.snapshot.now,
         dry_run: view.settings.dry_run,
-        changes: changes.collect(),
+        changes: changes.chain(ownership).collect(),
         left: survey.left.clone(),
         warnings: passes_to_come(view).into_iter().chain(survey.warnings.clone()).collect(),
     }
@@ -155,9 +181,7 @@ impl Cleaner<'_> {
             let outcome = if must_wait {
                 Outcome::Skipped("an earlier change in its group was not made".into())
             } else {
-                self.take(step)
-                    .await
-                    .map_or_else(|it| apply::Outcome::from(it).into(), |()| Outcome::Done)
+                outcome(self.take(step).await)
             };
             has_failed |= outcome != Outcome::Done;
             are_unmarked &= !(has_failed && matches!(step, Step::UnmarkMachines(..)));

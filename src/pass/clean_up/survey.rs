@@ -15,6 +15,8 @@ const DELETION_SHOWS_WITHIN: Span = Span::minutes(2);
 pub(super) struct Survey<'a> {
     /// The steps of each group, in order. Each is safe only once those before it are done.
     pub steps: Vec<Vec<Step<'a>>>,
+    /// The groups that we own. They are given up last, once all else is done.
+    pub owned: Vec<&'a str>,
     pub left: Vec<Left>,
     pub warnings: Vec<String>,
 }
@@ -98,6 +100,10 @@ pub(super) fn survey(snapshot: &Snapshot) -> Survey<'_> {
     for group in &snapshot.inventory.groups {
         let names = group.instances.iter().filter_map(|instance| instance.node.as_deref());
         let nodes: Vec<&Node> = names.filter_map(|name| marked.remove(name)).collect();
+        if let Some(why) = snapshot.levers.ownership.hold(&group.id) {
+            survey.warnings.push(format!("{} is left alone: {}", group.id, why.message()));
+            continue;
+        }
         if let Some(version) = newer_version(group, &nodes) {
             let message = format!("it has state in format version {version}; upgrade autoscale");
             survey.leave(Target::Group(group.id.clone()), message);
@@ -111,6 +117,9 @@ pub(super) fn survey(snapshot: &Snapshot) -> Survey<'_> {
     }
     for problem in &snapshot.inventory.unreadable {
         survey.leave(problem.target.clone(), problem.why.message());
+    }
+    if survey.left.is_empty() {
+        survey.owned = snapshot.levers.ownership.own.iter().map(String::as_str).collect();
     }
     if !marked.is_empty() {
         survey.warnings.push(format!(

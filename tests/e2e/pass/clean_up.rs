@@ -61,6 +61,11 @@ fn a_clean_up_that_is_cut_off_after_any_write_is_finished_by_the_next() {
     );
     assert_eq!((cluster.marks("shrinks-1"), cluster.capi.state("shrinks")), (vec![], Value::Null));
     assert_eq!(["grows", "shrinks"].map(|name| cluster.capi.size(name)), [0, 1]);
+    let owners = cluster.kube.get(LEASES, "autoscale-owners").unwrap();
+    assert_eq!(
+        owners["metadata"]["annotations"]["autoscale/owners"],
+        r#"{"version":1,"groups":{}}"#
+    );
     assert_eq!(cluster.run("clean-up --yes").exits(0).report["changes"], json!([]));
     assert!(cluster.run("history").stdout.contains(r#""reason": "clean-up""#));
 }
@@ -111,4 +116,19 @@ fn a_clean_up_returns_a_released_pod_to_its_replica_set() {
     wait_until("no pod is released", || released().is_empty());
     cluster.await_pods(2, 0);
     assert_eq!((cluster.marks("web-1"), cluster.capi.size("web")), (vec![], 2));
+}
+
+#[test]
+fn a_clean_up_leaves_another_installations_group_alone() {
+    let cluster = TestCluster::new();
+    cluster.capi.add(group("web", 1));
+    cluster.run("").cleanly();
+    let owners = r#"{"version":1,"groups":{"MachineDeployment/default/web":"elsewhere"}}"#;
+    cluster.kube.annotate(LEASES, "autoscale-owners", "autoscale/owners", owners);
+    let run = cluster.run("clean-up --yes").exits(0);
+    assert!(run.stdout.contains("web is left alone"), "{}", run.stdout);
+    assert_eq!(
+        (&run.report["changes"], cluster.marks("web-1")),
+        (&json!([]), vec!["soft-taint", "state"])
+    );
 }
