@@ -3,16 +3,19 @@
 //!
 //! The command line, `simulate` and the seeded histories all run [`Pass`]. [`live`] runs it on a
 //! real cluster, [`view`] stops after the plan, and [`repair`] is the part of `unstick` that
-//! writes.
+//! writes. [`shadow`] runs in place of a pass, and [`clean_up`] takes our marks away.
 
 mod act;
+pub mod clean_up;
 mod coordinator;
+pub mod levers;
 pub mod live;
 mod next_round;
 mod observe;
 mod record;
 pub mod repair;
 mod round;
+pub mod shadow;
 pub mod validate;
 pub mod view;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 
 use super::style::{BAD, CAUTION, FAINT, GOOD, HEADING, PLAIN, paint, section, table};
-use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf};
+use super::{Action, Basis, Outcome, PassStatus, Report, WhatIf, levers};
 use crate::model::{Problem, Reason, Timestamp, counted, listed};
 use crate::plan::{
     CapacityFinding, CapacityStage, CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding,
@@ -24,7 +24,9 @@ pub fn render(report: &Report) -> String {
         report.actions.iter().filter(|action| !action.only_updates_state()).collect();
     let count =
         if shown.is_empty() { "no scaling action".into() } else { counted(shown.len(), "action") };
-    let headline = if report.dry_run {
+    let headline = if report.shadow.is_some() {
+        format!("Shadow: {count} planned, no node or group changed")
+    } else if report.dry_run {
         format!("Dry run: {count} planned, nothing written")
     } else {
         format!("The pass ran {count}")
@@ -42,10 +44,12 @@ pub fn render(report: &Report) -> String {
         ),
         section("Errors", &errors(&report.errors, now)),
         section("Actions", &actions(shown, now)),
+        report.shadow.as_ref().map(|it| it.render()).unwrap_or_default(),
         section(
             "What the workloads of --with would need",
             &report.what_if.as_ref().map(what_if).unwrap_or_default(),
         ),
+        section("Levers", &levers::lines(&levers::of(&report.groups), now)),
         section("Groups", &groups(&report.groups, now)),
         section("Headroom and schedules", &headroom_and_schedules(&report.groups, now)),
         section("Cost", &cost(report.cost.as_ref())),
@@ -177,6 +181,8 @@ pub fn headroom_and_schedules(groups: &[GroupFinding], now: Timestamp) -> String
         });
         let windows = group.schedule.iter().flat_map(|schedule| &schedule.windows);
         let lines = headroom.chain(windows.map(|window| (PLAIN, format!("schedule {window}"))));
+        let lines =
+            lines.chain(group.minimum_cut_short.iter().map(|why| (CAUTION, why.message_at(now))));
         lines.map(|(style, line)| (style, vec![group.name.clone(), line]))
     }))
 }
@@ -303,6 +309,7 @@ fn nodes(findings: &[NodeFinding], now: Timestamp) -> String {
                 | Reason::Cheaper
                 | Reason::Preferred
                 | Reason::Expired
+                | Reason::Requested
                 | Reason::Draining
                 | Reason::Leaving
         )

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::TICK_SECONDS;
 use super::devices::RequestSpec;
+use super::levers::LeverSpec;
 use crate::input;
 use crate::kube::wire::Quantity;
 use crate::model::{
@@ -40,6 +41,8 @@ pub struct Scenario {
     pub workloads: Vec<WorkloadSpec>,
     #[serde(default)]
     pub faults: Vec<Fault>,
+    #[serde(default)]
+    pub levers: Vec<LeverSpec>,
     /// Remarks to show in the timeline, by their time.
     #[serde(default)]
     pub notes: BTreeMap<Span, String>,
@@ -189,6 +192,7 @@ impl Scenario {
             groups,
             workloads: Vec::new(),
             faults: Vec::new(),
+            levers: Vec::new(),
             notes: BTreeMap::new(),
             source: String::new(),
         }
@@ -283,6 +287,9 @@ impl Scenario {
             );
         }
         self.check_devices()?;
+        for (lever, number) in self.levers.iter().zip(1..) {
+            lever.check(&self.groups).with_context(|| format!("lever {number}"))?;
+        }
         for (fault, number) in self.faults.iter().zip(1..) {
             let groups = || self.groups.iter().map(|group| group.name.as_str());
             match &fault.group {

@@ -68,13 +68,19 @@ impl Replay<'_> {
         let (specs, groups): (Vec<_>, Vec<_>) =
             groups::take_over(&self.snapshot, settings, self.added_groups).into_iter().unzip();
         let scenario = Scenario::of_groups(self.snapshot.now, specs);
+        let levers = &std::mem::take(&mut self.snapshot.levers);
         let stand_in = StandIn {
             last_pass: RefCell::new(self.snapshot.last_pass.take()),
             world: RefCell::new(World::recorded(&scenario, self.snapshot, groups, settings)),
             timeout: settings.timeout.min(scenario.pass_interval),
         };
-        let env =
-            Environment { cluster: &stand_in, provider: &stand_in, clock: &stand_in, settings };
+        let env = Environment {
+            cluster: &stand_in,
+            levers,
+            provider: &stand_in,
+            clock: &stand_in,
+            settings,
+        };
         let mut rest = Rest::new(self.start, &stand_in.world.borrow(), settings);
         let (mut time, mut moves) = (self.start, 0);
         loop {

@@ -6,6 +6,8 @@ mod commands;
 mod conformance;
 mod failures;
 mod from_zero;
+mod handing_over;
+mod levers;
 mod prices;
 mod recordings;
 mod refusals;

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use autoscale::apply::Environment;
-use autoscale::model::Span;
+use autoscale::model::{Levers, Span};
 use autoscale::pass::Pass;
 use autoscale::settings::Layers;
 use autoscale::simulate::{Scenario, idle_world};
@@ -35,7 +35,14 @@ fn play(seed: u64, tells: bool) -> Result<BTreeSet<String>, String> {
     let scenario = Scenario::parse(&setup.scenario.to_string(), "the seed").unwrap();
     let settings = scenario.settings(Layers::default()).unwrap();
     let world = Faulty::new(idle_world(&scenario), seed);
-    let env = Environment { cluster: &world, provider: &world, clock: &world, settings: &settings };
+    let levers = &Levers::default();
+    let env = Environment {
+        cluster: &world,
+        levers,
+        provider: &world,
+        clock: &world,
+        settings: &settings,
+    };
     let (mut seen, mut quiet_minutes) = (BTreeSet::new(), 0);
     for minute in 0..STORM_MINUTES + MINUTES_TO_REST + MINUTES_AT_REST {
         block_on(world.begin_pass(scenario.start + Span::minutes(minute), minute < STORM_MINUTES));
