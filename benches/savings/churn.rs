@@ -29,41 +29,46 @@ pub fn measure_and_print(folder: &Path) {
     let path = folder.join(PODS);
     let trace = std::fs::read_to_string(&path)
         .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let any_saving = json!({ "replace-min-saving": "0", "replace-min-node-age": "0s", "replace-budget": "100%" });
-    println!("Alibaba's openb trace (Weng and others, USENIX ATC 2023), ten days laid over one.\n");
+    let loads = LOADS
+        .map(|(first, end)| Vec::from_iter((first..end).flat_map(|day| workloads(&trace, day))));
+    let pods: usize = loads.iter().map(Vec::len).sum();
     println!(
-        "| Days | Pods | Policy | Cost | Saving | Evictions | Evictions added |\n|---|--:|---|--:|--:|--:|--:|"
+        "Alibaba's openb trace (Weng and others, USENIX ATC 2023), {pods} pods in three loads.\n"
     );
-    for (first, end) in LOADS {
-        let workloads: Vec<Value> = (first..end).flat_map(|day| workloads(&trace, day)).collect();
-        let run = |reasons: &str, mut settings: Value| {
-            settings["expander"] = json!("price");
-            settings["replace-nodes"] = json!(reasons);
+    println!(
+        "| Policy | Cost | Saving | Evictions | Cost and evictions of each load |\n|---|--:|--:|--:|---|"
+    );
+    let mut cost_without = None;
+    for (name, settings) in policies() {
+        let summaries = loads.each_ref().map(|workloads| {
             play(&json!({ "duration": "24h", "settings": settings, "groups": groups(), "workloads": workloads }).to_string())
-        };
-        let off = run("none", json!({}));
-        let mut at_once = any_saving.clone();
-        at_once["scale-down-unneeded-time"] = json!("0s");
-        at_once["scale-down-delay-after-add"] = json!("0s");
-        let policies = [
-            ("defaults", run("cheaper", json!({}))),
-            ("any saving", run("cheaper", any_saving.clone())),
-            ("any saving, at once", run("cheaper", at_once)),
-        ];
-        for (name, summary) in
-            [("off", &off)].into_iter().chain(policies.iter().map(|(name, it)| (*name, it)))
-        {
-            let (cost, evictions) = (summary.cost.unwrap(), summary.evictions);
-            let (saving, added) =
-                (off.cost.unwrap() - cost, evictions as i64 - off.evictions as i64);
-            println!(
-                "| {first} to {} | {} | {name} | {cost:.0} | {saving:.0} | {evictions} | {added} |",
-                end - 1,
-                workloads.len()
-            );
-        }
+        });
+        let cost: f64 = summaries.iter().map(|it| it.cost.unwrap()).sum();
+        let evictions: u64 = summaries.iter().map(|it| it.evictions).sum();
+        let saving = *cost_without.get_or_insert(cost) - cost;
+        let each = summaries.map(|it| format!("{:.0} and {}", it.cost.unwrap(), it.evictions));
+        println!("| {name} | {cost:.0} | {saving:.0} | {evictions} | {} |", each.join("; "));
     }
     println!();
+}
+
+/// The first replaces no node.
+fn policies() -> [(&'static str, Value); 4] {
+    let defaults = json!({ "expander": "price", "replace-nodes": "cheaper" });
+    let mut any_saving = defaults.clone();
+    for (key, value) in [("min-saving", "0"), ("min-node-age", "0s"), ("budget", "100%")] {
+        any_saving[format!("replace-{key}")] = json!(value);
+    }
+    let mut at_once = any_saving.clone();
+    for key in ["scale-down-unneeded-time", "scale-down-delay-after-add"] {
+        at_once[key] = json!("0s");
+    }
+    [
+        ("off", json!({ "expander": "price" })),
+        ("defaults", defaults),
+        ("any saving, after the usual timers", any_saving),
+        ("any saving, at once", at_once),
+    ]
 }
 
 fn groups() -> Vec<Value> {
