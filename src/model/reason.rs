@@ -101,6 +101,8 @@ pub enum Reason {
     OtherScheduler,
     /// Fewer of the gang's pods exist than must run together.
     GangIncomplete,
+    /// The node runs a pod of a gang, whose other pods would stop with it.
+    GangRunning,
     /// No group can take the pod now.
     NoGroupFits,
     /// The group could take the pod.

@@ -8,9 +8,9 @@ use std::cell::OnceCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    ClaimSource, Controller, DELETION_TAINT, Deployment, DoNotDisrupt, Effect, EvictionBlocker,
-    NodeCondition, Pdb, Pod, PodHealth, Role, STOP_MARGIN, SafeToEvict, Snapshot, Span,
-    SurgeObstacle, Timestamp, UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
+    Controller, DELETION_TAINT, Deployment, DoNotDisrupt, Effect, EvictionBlocker, NodeCondition,
+    Pdb, Pod, PodHealth, Role, STOP_MARGIN, SafeToEvict, Snapshot, Span, Timestamp,
+    UNSCHEDULABLE_TAINT, Why, Workloads, tolerates,
 };
 use crate::scheduling::SelectorIndex;
 use crate::settings::Settings;
@@ -221,8 +221,7 @@ impl<'a> DrainRules<'a> {
         if shape.gang.as_ref().is_some_and(|gang| gang.kind.is_native()) {
             return Some(EvictionBlocker::NotSimulated { rule: "gang scheduling".into() });
         }
-        if let Some(blocker) = self.controller_blocker(pod).or_else(|| self.claim_blocker(pod, now))
-        {
+        if let Some(blocker) = self.controller_blocker(pod) {
             return Some(blocker);
         }
         match shape.eviction.safe_to_evict {
@@ -256,19 +255,6 @@ impl<'a> DrainRules<'a> {
             return Some(EvictionBlocker::ToleratesDeletionTaint);
         }
         self.surge_blocker(pod)
-    }
-
-    /// A successor would share the pod's claim, and so could start only once the pod is gone.
-    fn claim_blocker(&self, pod: &Pod, now: Timestamp) -> Option<EvictionBlocker> {
-        let objects = self.workloads.devices.as_ref()?;
-        let name = pod.shape.resource_claims.iter().find_map(|claim| {
-            let ClaimSource::Claim(name) = &claim.source else { return None };
-            let allocation = objects.claim(&pod.shape.namespace, name)?.allocation.as_ref()?;
-            allocation.nodes.as_ref()?.0.iter().all(|term| !term.name.is_empty()).then_some(name)
-        })?;
-        let deployment = self.release_of(pod, now)?.deployment;
-        let obstacle = SurgeObstacle::ResourceClaim(name.clone());
-        Some(EvictionBlocker::CannotSurge { deployment, obstacle })
     }
 
     fn controller_of(&self, pod: &Pod) -> Option<&'a Controller> {

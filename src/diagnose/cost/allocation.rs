@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::{Amount, rounded};
 use crate::diagnose::explain::Case;
-use crate::model::{CPU, MEMORY, Node, Pod, Price};
+use crate::model::{CPU, MEMORY, Node, Pod, Price, Workloads};
+use crate::plan::state::utilization::claimed_accelerators;
 use crate::plan::{NodeFinding, NodeReadiness};
 
 /// The part of a GPU node's price that its GPUs stand for. CPU and memory share the rest evenly.
@@ -66,27 +67,33 @@ pub(super) fn of_nodes<'a>(case: Case<'a>) -> Vec<NodeCost<'a>> {
         .filter(|it| it.group.is_some() && it.standing != NodeReadiness::Leaving);
     let cost = |finding: &'a NodeFinding| {
         let node = *nodes.get(finding.name.as_str())?;
-        let pods = shares(node, pods.remove(node.name.as_str()).unwrap_or_default());
+        let pods = shares(
+            &case.snapshot.workloads,
+            node,
+            pods.remove(node.name.as_str()).unwrap_or_default(),
+        );
         Some(NodeCost { node, finding, used: pods.iter().map(|(_, share)| share).sum(), pods })
     };
     counted.filter_map(cost).collect()
 }
 
-fn shares<'a>(node: &Node, pods: Vec<&'a Pod>) -> Vec<(&'a Pod, f64)> {
-    let parts = match node.allocatable.gpu() {
-        Some((gpu, _)) => {
-            vec![(gpu, GPU_PART), (CPU, (1.0 - GPU_PART) / 2.0), (MEMORY, (1.0 - GPU_PART) / 2.0)]
-        }
-        None => vec![(CPU, 0.5), (MEMORY, 0.5)],
+fn shares<'a>(workloads: &Workloads, node: &Node, pods: Vec<&'a Pod>) -> Vec<(&'a Pod, f64)> {
+    let requested = |resource: &str| -> Vec<f64> {
+        let whole = node.allocatable.get(resource).max(1) as f64;
+        pods.iter().map(|pod| pod.shape.requests.get(resource) as f64 / whole).collect()
     };
-    let mut shares: Vec<(&Pod, f64)> = pods.into_iter().map(|pod| (pod, 0.0)).collect();
-    for (resource, part) in parts {
-        let requested: f64 =
-            shares.iter().map(|(pod, _)| pod.shape.requests.get(resource) as f64).sum();
+    let gpus: Option<Vec<f64>> = match node.allocatable.gpu() {
+        Some((gpu, _)) => Some(requested(gpu)),
+        None => pods.iter().map(|pod| claimed_accelerators(workloads, &node.name, pod)).collect(),
+    };
+    let half = if gpus.is_some() { (1.0 - GPU_PART) / 2.0 } else { 0.5 };
+    let parts = [(requested(CPU), half), (requested(MEMORY), half)];
+    let mut shares: Vec<(&Pod, f64)> = pods.iter().map(|pod| (*pod, 0.0)).collect();
+    for (by_pod, part) in parts.into_iter().chain(gpus.map(|gpus| (gpus, GPU_PART))) {
         // An overcommitted node costs no more than its price.
-        let whole = requested.max(node.allocatable.get(resource) as f64).max(1.0);
-        for (pod, share) in &mut shares {
-            *share += part * pod.shape.requests.get(resource) as f64 / whole;
+        let whole = by_pod.iter().sum::<f64>().max(1.0);
+        for ((_, share), own) in shares.iter_mut().zip(by_pod) {
+            *share += part * own / whole;
         }
     }
     shares

@@ -332,6 +332,7 @@ fn general(reason: Reason) -> Option<&'static str> {
         Reason::NoPrice => "set the group's hourly-price",
         Reason::NodeTooYoung => "wait, or shorten --replace-min-node-age",
         Reason::DoNotDisrupt => "if the node may be replaced, remove the do-not-disrupt annotation",
+        Reason::GangRunning => "wait for the gang to finish",
         Reason::WorkloadRollout => "wait for the rollout to finish, or undo it",
         Reason::ReplaceBudget => "wait, or raise --replace-budget and --max-scale-down-parallelism",
         Reason::AwaitingSuccessor => "wait, or find out why the successor is not ready",

@@ -57,6 +57,9 @@ pub enum CapacityCause {
     },
     BufferYields,
 
+    TakesBookedRoom {
+        request: String,
+    },
     BookedNode {
         request: String,
     },
@@ -85,7 +88,8 @@ impl CapacityCause {
             | Self::Consumed
             | Self::BookingExpired
             | Self::AwaitsRequest { .. }
-            | Self::BookedNode { .. } => Reason::ProvisioningRequest,
+            | Self::BookedNode { .. }
+            | Self::TakesBookedRoom { .. } => Reason::ProvisioningRequest,
             Self::GangIncomplete { .. } => Reason::GangIncomplete,
             Self::BufferCounted { .. } | Self::BufferNode { .. } => Reason::CapacityBuffer,
             Self::BufferYields => Reason::ClusterLimit,
@@ -152,6 +156,9 @@ impl CapacityCause {
                 "the buffer gives way to pending pods that wait for room under a limit".into()
             }
 
+            Self::TakesBookedRoom { request } => format!(
+                "the scheduler would put the node's pods in the room that is kept for {request}"
+            ),
             Self::BookedNode { request } => format!("the node has room that is kept for {request}"),
             Self::BufferNode { buffer } => {
                 format!("without the node, CapacityBuffer {buffer} would lack room")

@@ -45,6 +45,9 @@ pub enum EvictionBlocker {
         pdb: String,
     },
     DoNotDisrupt(DoNotDisrupt),
+    InGang {
+        gang: String,
+    },
     /// Like `Deployment web`.
     Rollout {
         workload: String,
@@ -93,6 +96,7 @@ impl EvictionBlocker {
             Self::Rollout { .. } | Self::CannotSurge { obstacle: SurgeObstacle::Rollout, .. } => {
                 Reason::WorkloadRollout
             }
+            Self::InGang { .. } => Reason::GangRunning,
             Self::CannotSurge { .. } => Reason::CannotSurge,
         }
     }
@@ -147,6 +151,9 @@ impl EvictionBlocker {
             Self::DoNotDisrupt(DoNotDisrupt::Always) => format!("is annotated {DO_NOT_DISRUPT}"),
             Self::DoNotDisrupt(DoNotDisrupt::Until(until)) => {
                 format!("is annotated {DO_NOT_DISRUPT}, which holds {}", time.until(*until))
+            }
+            Self::InGang { gang } => {
+                format!("belongs to the gang {gang}, which a move would interrupt; {unless_safe}")
             }
             Self::Rollout { workload } => {
                 format!("belongs to {workload}, which is being rolled out")

@@ -94,6 +94,8 @@ fn gang_of(pod: &Pod) -> Option<(&str, &Gang)> {
 
 fn has_place(pod: &Pod, state: &ClusterState) -> bool {
     match &pod.placement {
+        // Its room is its request's to find.
+        _ if state.settings.enable_provisioning_requests && pod.shape.consumes.is_some() => true,
         Placement::Bound(_) => true,
         Placement::Nominated(node) => state.node_id(node).is_some(),
         _ => false,

@@ -1,7 +1,10 @@
 //! Refuses a removal that would leave a CapacityBuffer short of room, which scale-up would only add
-//! back.
+//! back, or whose pods would land in room that is booked.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
 
 use super::context::Context;
 use crate::model::{CapacityCause, Pod, Why};
@@ -14,7 +17,8 @@ pub(super) struct BufferGuard<'a> {
     /// will send them, which is where a buffer has its room.
     cluster: ClusterSnapshot<'a>,
     open: Vec<Slot>,
-    buffers: Vec<(String, Vec<&'a Pod>)>,
+    /// The pods of each booking and each buffer, with what to say if they would lose room.
+    buffers: Vec<(Why, Vec<&'a Pod>)>,
 }
 
 impl Clone for BufferGuard<'_> {
@@ -34,15 +38,34 @@ pub(super) struct Pending {
 }
 
 impl<'a> BufferGuard<'a> {
-    /// Nothing where no buffer has any room.
+    /// Nothing where no booking or buffer has any room.
     pub fn new(context: &Context<'_, 'a>, cluster: &ClusterSnapshot<'a>) -> Option<Self> {
-        let buffers = &context.reserved.kept.buffers;
+        let kept = &context.reserved.kept;
+        let bookings = kept
+            .bookings
+            .iter()
+            .map(|(why, pods)| (why.clone(), pods.iter().map(|(pod, _)| *pod).collect()));
+        let buffers = kept.buffers.iter().map(|(name, pods)| {
+            (CapacityCause::BufferNode { buffer: name.clone() }.into(), pods.clone())
+        });
+        let buffers: Vec<(Why, Vec<&Pod>)> = bookings.chain(buffers).collect();
         if buffers.iter().all(|(_, pods)| pods.is_empty()) {
             return None;
         }
+        // The scheduler knows of no booking.
+        let booked = || kept.bookings.iter().flat_map(|(_, pods)| pods);
+        let uids: FxHashSet<&str> = booked().map(|(pod, _)| pod.uid.as_str()).collect();
+        let mut cluster = cluster.fork();
+        for slot in booked().map(|(_, slot)| *slot).collect::<BTreeSet<Slot>>() {
+            for pod in
+                cluster.clear(slot).into_iter().filter(|pod| !uids.contains(pod.uid.as_str()))
+            {
+                cluster.place(pod, slot);
+            }
+        }
         let nodes = context.state.nodes.keys();
         let open = nodes.filter_map(|node| context.schedulable_slot(node)).collect();
-        Some(Self { cluster: cluster.fork(), open, buffers: buffers.clone() })
+        Some(Self { cluster, open, buffers })
     }
 
     /// For a move's new node.
@@ -69,7 +92,7 @@ impl<'a> BufferGuard<'a> {
             self.count_room().into_iter().zip(with_room).position(|(after, before)| after < before);
         let Some(hurt) = hurt else { return Ok(pending) };
         self.take_back(pending);
-        Err(CapacityCause::BufferNode { buffer: self.buffers[hurt].0.clone() }.into())
+        Err(self.buffers[hurt].0.clone())
     }
 
     pub fn take_back(&mut self, pending: Pending) {

@@ -261,7 +261,12 @@ impl<'a> RemovalSimulator<'a> {
             return Ok(());
         };
         // Any other pod fits no better once its node is empty.
-        let avoids_pods = |pod: &&&Pod| !pod.shape.rules.anti_affinity.is_empty();
+        let avoids_pods = |pod: &&&Pod| {
+            let shape = &pod.shape;
+            !(shape.rules.anti_affinity.is_empty()
+                && shape.rules.spread.is_empty()
+                && shape.resource_claims.is_empty())
+        };
         for &pod in cluster.pods(slot).iter().filter(avoids_pods) {
             let Some(release) = self.state.drain_rules.release_of(pod, self.state.now) else {
                 continue;

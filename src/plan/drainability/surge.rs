@@ -5,8 +5,8 @@
 
 use super::{DrainRules, is_expendable};
 use crate::model::{
-    Deployment, EvictionBlocker, Pod, Release, Strategy, SurgeObstacle, TEMPLATE_HASH_LABEL,
-    Timestamp,
+    ClaimSource, Deployment, EvictionBlocker, Pod, Release, Strategy, SurgeObstacle,
+    TEMPLATE_HASH_LABEL, Timestamp,
 };
 
 impl<'a> DrainRules<'a> {
@@ -89,6 +89,9 @@ impl<'a> DrainRules<'a> {
         if let Some(volume) = self.unshared_volume(pod) {
             return Err(SurgeObstacle::Volume(volume.to_owned()));
         }
+        if let Some(claim) = self.tied_claim(pod) {
+            return Err(SurgeObstacle::ResourceClaim(claim.to_owned()));
+        }
         if self.is_rolled_out(namespace, name) {
             return Err(SurgeObstacle::Rollout);
         }
@@ -111,6 +114,22 @@ impl<'a> DrainRules<'a> {
         claims
             .find(|claim| !is_ephemeral(claim) && !is_shared(claim))
             .or(rules.inline_disks.first().map(|disk| disk.handle.as_str()))
+    }
+
+    /// A claim that a successor would share, and whose devices only this node reaches.
+    fn tied_claim<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
+        let objects = self.workloads.devices.as_ref()?;
+        pod.shape.resource_claims.iter().find_map(|claim| {
+            let ClaimSource::Claim(name) = &claim.source else { return None };
+            let allocation = objects.claim(&pod.shape.namespace, name)?.allocation.as_ref()?;
+            allocation
+                .nodes
+                .as_ref()?
+                .0
+                .iter()
+                .all(|term| !term.name.is_empty())
+                .then_some(name.as_str())
+        })
     }
 
     pub(super) fn is_on_unready_node(&self, pod: &Pod) -> bool {

@@ -13,7 +13,7 @@ mod node;
 mod readiness;
 mod recovery;
 mod template;
-mod utilization;
+pub mod utilization;
 
 use rustc_hash::FxHashMap;
 

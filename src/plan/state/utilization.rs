@@ -77,6 +77,13 @@ fn of(state: &ClusterState, node: &StateNode, group: &GroupSettings) -> Utilizat
     })
 }
 
+/// How much of the node's accelerators the pod has claimed. Nothing if the node publishes none.
+pub fn claimed_accelerators(workloads: &Workloads, node: &str, pod: &Pod) -> Option<f64> {
+    let usage = device_usage(workloads, node, &[pod], |_, driver| is_accelerator(driver));
+    let shares = usage.iter().filter(|(driver, _)| is_accelerator(driver));
+    shares.filter_map(|(_, usage)| usage.share()).reduce(f64::max)
+}
+
 /// By driver: how much of the node's own devices these pods have, where `holds` lets that count.
 fn device_usage<'w>(
     workloads: &'w Workloads,

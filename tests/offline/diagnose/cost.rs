@@ -123,3 +123,14 @@ fn the_report_status_and_explain_show_a_move_and_why_there_is_none() {
     let pinned = json(&format!("explain node/large-2 {on}"), &snapshot);
     assert_eq!(pinned["node"]["notReplaced"]["reason"], "disruption-budget");
 }
+
+#[test]
+fn a_pod_pays_for_the_gpus_that_it_has_claimed() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_gpu_group("gpu", 1, gpus(2, "A100", "80Gi"));
+    cluster.price("gpu", "10");
+    let mut shape = cluster.claiming("train", gpu_request(json!({})));
+    shape.requests = Resources::default();
+    cluster.running_on_device("gpu-1", (GPU_DRIVER, "gpu-0"), shape);
+    assert_eq!(json("cost --from -", file(&cluster))["namespaces"][0]["cost"]["hourly"], 3.5);
+}

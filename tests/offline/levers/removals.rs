@@ -147,3 +147,16 @@ fn two_requested_nodes_do_not_count_on_the_same_room() {
     set(&mut cluster, removal("web-3"));
     assert_eq!(cluster.plan("max-drain-parallelism: 5").drained(), ["web-1"]);
 }
+
+#[test]
+fn the_node_takes_no_new_pods_while_its_jobs_finish() {
+    let mut cluster = requested("cpu=1");
+    Arc::make_mut(&mut cluster.0.workloads.pods[0].shape).eviction.safe_to_evict =
+        Some(SafeToEvict::OnCompletion);
+    for _ in 0..2 {
+        assert_eq!(cluster.pass("").drained(), NONE);
+        assert!(cluster.node("web-1").has_taint(CLOSED_TAINT));
+    }
+    cluster.0.workloads.pods.remove(0);
+    assert_eq!(cluster.pass("").drained(), ["web-1"]);
+}

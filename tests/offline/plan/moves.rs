@@ -435,3 +435,28 @@ fn a_closed_node_whose_state_is_lost_is_opened() {
     cluster.pass("");
     assert_eq!(cluster.node("a-1").taints, []);
 }
+
+#[test]
+fn a_cheaper_move_uses_no_room_of_a_lower_priority() {
+    let mut cluster = SnapshotBuilder::new();
+    for (name, price, cpu) in [("regular", "1", "cpu=500m"), ("spot", "0.3", "cpu=3")] {
+        cluster.add_group(name, 1, SMALL);
+        cluster.price(name, price);
+        cluster.running(&format!("{name}-1"), pod(name, cpu));
+    }
+    cluster.node("regular-1").scale_down_disabled = true;
+    cluster.0.workloads.priorities = Some("20: [spot]\n10: [regular]".into());
+    assert_eq!(cluster.plan(&on("cheaper")).moves(), ["beginning spot-1"]);
+    assert_eq!(cluster.plan(&(on("cheaper") + "expander: priority")).moves(), NO_MOVE);
+}
+
+#[test]
+fn a_running_gang_is_not_moved_unless_its_pods_allow_it() {
+    let mut cluster = wasteful();
+    let gang =
+        Gang { kind: GangKind::Volcano, name: "train".into(), replica: String::new(), size: None };
+    shape(&mut cluster).gang = Some(Box::new(gang));
+    assert_eq!(why_not(&cluster, &on("cheaper"), "large-1"), Reason::GangRunning);
+    shape(&mut cluster).eviction.safe_to_evict = Some(SafeToEvict::Yes);
+    assert_eq!(cluster.plan(&on("cheaper")).growth(), "small +1");
+}

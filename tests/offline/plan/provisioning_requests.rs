@@ -220,3 +220,39 @@ fn a_new_node_that_refuses_the_pods_does_not_bring_another_in_every_pass() {
     cluster.group("a").template_spec.taints = Some(Vec::new());
     assert_eq!(cluster.pass("enable-provisioning-requests: true").growth(), "");
 }
+
+#[test]
+fn no_drain_sends_its_pods_into_booked_room() {
+    let mut cluster = with_group(1, 1);
+    cluster.add_group("web", 2, "cpu=8,memory=16Gi");
+    cluster.running("web-1", pod("db", "cpu=5"));
+    cluster.running("web-2", pod("web", "cpu=3"));
+    let set = &mut request(&mut cluster, "train", 1).pod_sets[0];
+    set.pod = Some(Pod { shape: pod("worker", "cpu=8").into(), ..Pod::default() });
+    let plan = cluster.plan(&on());
+    assert_eq!((plan.drained(), plan.node("web-2").reason), (vec![], Reason::ProvisioningRequest));
+}
+
+#[test]
+fn a_gang_buys_nothing_for_its_pods_that_consume_a_request() {
+    let mut cluster = with_group(2, 9);
+    request(&mut cluster, "train", 2);
+    cluster.pass(&on());
+    let gang =
+        Gang { kind: GangKind::Kueue, name: "train".into(), replica: String::new(), size: Some(3) };
+    let gang = Some(Box::new(gang));
+    cluster.pending(2, PodShape { gang: gang.clone(), ..consumer("train") });
+    cluster.pending(1, PodShape { gang, ..pod("launcher", "cpu=1") });
+    assert_eq!(cluster.plan(&on()).growth(), "");
+}
+
+#[test]
+fn many_pod_sets_that_fit_one_by_one_starve_no_other_request() {
+    let mut cluster = with_group(0, 50);
+    let small = Some(Pod { shape: pod("tiny", "").into(), ..Pod::default() });
+    request(&mut cluster, "flood", 1).pod_sets =
+        vec![PodSet { count: 5000, template: "tiny".into(), pod: small }; 30];
+    cluster.wait(1);
+    request(&mut cluster, "train", 2);
+    assert_eq!(cluster.plan(&on()).growth(), "a +2");
+}

@@ -33,3 +33,16 @@ fn an_only_replica_is_never_down_with_a_surge() {
     // Its successor is given up on before it is ready, and the pod runs on.
     assert_eq!(counts("--drain-surge --drain-surge-timeout=1m"), [0, 0, 0]);
 }
+
+#[test]
+fn no_node_is_bought_for_a_successor_that_its_spread_would_keep_pending() {
+    let scenario = "
+duration: 10m
+settings: {drain-surge: true, replace-nodes: expired, max-node-age: 1h}
+groups:
+  - {name: a, max: 3, size: 1, zones: [a], node: {cpu: 4, memory: 16Gi}}
+  - {name: b, min: 1, max: 1, zones: [b], node: {cpu: 1, memory: 16Gi}, options: {replace-nodes: none}}
+workloads: [{name: shop, replicas: 1, requests: {cpu: 3}, spread-over-zones: true}]
+";
+    assert_eq!(summary("", scenario)["nodeHours"], 0.33);
+}

@@ -1,6 +1,6 @@
 //! Whether a node may be replaced, judged by itself.
 
-use crate::model::{MoveCause, ReplaceReason, Retry, Why};
+use crate::model::{EvictionBlocker, MoveCause, Pod, ReplaceReason, Retry, Why};
 use crate::plan::disruption::context::Context;
 use crate::plan::disruption::eligibility::{self, Aim, Candidate};
 use crate::plan::disruption::reasons::UnremovableReasons;
@@ -26,8 +26,18 @@ pub(super) fn check(context: &Context, id: NodeId) -> Result<Candidate, Why> {
     }
     validation::check_may_disrupt(node.node, node.pods.iter().copied(), state.now)?;
     victims::check(state, node, &state.groups[candidate.group], &[])?;
-    let in_rollout = node.pods.iter().find_map(|pod| state.drain_rules.rollout(pod));
-    in_rollout.filter(|_| !is_requested).map_or(Ok(candidate), Err)
+    let wait = node
+        .pods
+        .iter()
+        .find_map(|pod| state.drain_rules.rollout(pod).or_else(|| running_gang(pod)));
+    wait.filter(|_| !is_requested).map_or(Ok(candidate), Err)
+}
+
+/// A gang that is moved node by node starts again for each of them.
+fn running_gang(pod: &Pod) -> Option<Why> {
+    let gang = pod.shape.gang.as_ref().filter(|gang| gang.size != Some(1))?;
+    let is_kept = pod.deletion_timestamp.is_none() && pod.shape.eviction.safe_to_evict.is_none();
+    is_kept.then(|| EvictionBlocker::InGang { gang: gang.name.clone() }.of(pod))
 }
 
 /// The same, for a move that has not begun. The node may still have a job to finish.

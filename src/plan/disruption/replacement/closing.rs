@@ -1,4 +1,4 @@
-//! Closes an expired node to new pods while its jobs finish. Otherwise new jobs could keep it for
+//! Closes a node that must go to new pods while its jobs finish. Otherwise new jobs could keep it for
 //! ever.
 
 use super::{MovePlan, budget, candidates, is_passing, marks};
@@ -32,9 +32,12 @@ pub(super) fn close_nodes<'a>(
                 Some(Decision::Keep(_) | Decision::Unneeded { .. } | Decision::Unjudged { .. })
             )
     };
-    let expired = state.nodes.keys().filter(|id| candidates::is_expired(state, *id));
+    let must_go = state
+        .nodes
+        .keys()
+        .filter(|id| candidates::is_expired(state, *id) || context.is_requested(*id));
     let mut nodes: Vec<NodeId> =
-        expired.filter(|id| (is_closed(*id) || has_job(*id)) && stays(*id)).collect();
+        must_go.filter(|id| (is_closed(*id) || has_job(*id)) && stays(*id)).collect();
     nodes.sort_by_key(|id| (!is_closed(*id), state.nodes[*id].node.created));
 
     let mut left = budget(state);

@@ -51,6 +51,8 @@ pub(super) struct Search<'r, 'a> {
 enum Above {
     Nothing,
     Priority(Option<i64>),
+    /// That priority counts too.
+    OrAt(Option<i64>),
 }
 
 impl<'r, 'a> Search<'r, 'a> {
@@ -128,12 +130,14 @@ impl<'r, 'a> Search<'r, 'a> {
     ) -> Vec<Offer> {
         let above = match goal {
             Goal::HigherPriority => Above::Priority(self.priority(old_nodes)),
-            Goal::Cheaper | Goal::SameGroup | Goal::AnyGroup => Above::Nothing,
+            Goal::Cheaper => Above::OrAt(self.priority(old_nodes)),
+            Goal::SameGroup | Goal::AnyGroup => Above::Nothing,
         };
         let mut destinations = self.destinations.remove(&above).unwrap_or_else(|| {
             let is_above = |priority: Option<i64>| match above {
                 Above::Nothing => true,
                 Above::Priority(floor) => priority > floor,
+                Above::OrAt(floor) => priority >= floor,
             };
             self.staying
                 .iter()

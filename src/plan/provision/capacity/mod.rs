@@ -15,7 +15,7 @@ use crate::model::{Pod, PodRef, ScaleUpPurpose, Why};
 use crate::plan::demand::Demand;
 use crate::plan::state::{ClusterState, GroupId, NodeId};
 use crate::plan::{CapacityFinding, PodFinding, StatusAction};
-use crate::scheduling::{Checkpoint, ClusterSnapshot};
+use crate::scheduling::{Checkpoint, ClusterSnapshot, Slot};
 use supply::Supply;
 
 #[derive(Default)]
@@ -41,6 +41,8 @@ pub(super) struct AddedCapacity {
 pub struct KeptRoom<'a> {
     /// Nodes with room that a request or a gang counts on.
     pub booked_nodes: FxHashMap<NodeId, Why>,
+    /// The pods that stand on those nodes in the simulated cluster, for each request or gang.
+    pub bookings: Vec<(Why, Vec<(&'a Pod, Slot)>)>,
     /// Empty nodes of a delivery that fell short. They go without a timer.
     pub given_back: FxHashMap<NodeId, Why>,
     /// Each buffer's name, with its virtual pods that nodes have room for now.

@@ -206,11 +206,15 @@ impl<'r, 'a> Supply<'r, 'a> {
     }
 
     /// Keeps those nodes from scale-down and from moves.
-    pub fn book(&mut self, trial: &Trial, what: CapacityKind, name: &str) {
+    pub fn book(&mut self, trial: &Trial<'a>, what: CapacityKind, name: &str) {
         let why = Why::from(CapacityCause::BookedNode { request: format!("{what} {name}") });
         for id in self.ready_nodes_of(trial) {
             self.outcome.kept.booked_nodes.entry(id).or_insert_with(|| why.clone());
         }
+        let ready: FxHashSet<Slot> = self.ready.iter().map(|(_, slot)| *slot).collect();
+        let pods = trial.placed().filter(|(_, slot)| ready.contains(slot)).collect();
+        let why = CapacityCause::TakesBookedRoom { request: format!("{what} {name}") }.into();
+        self.outcome.kept.bookings.push((why, pods));
     }
 
     /// Why the trial has left pods without a node.

@@ -37,9 +37,10 @@ pub(super) fn build(state: &mut ClusterState) {
     if objects.requests.is_empty() && objects.buffers.is_empty() {
         return;
     }
-    let mut maker = PodMaker::new(state);
-    let requests = requests::resolve(state, &mut maker);
-    state.capacity = CapacityState { requests, buffers: buffers::resolve(state, &mut maker) };
+    // Each kind has its own allowance, so that large requests cannot take a buffer's nodes away.
+    let requests = requests::resolve(state, &mut PodMaker::new(state));
+    let buffers = buffers::resolve(state, &mut PodMaker::new(state));
+    state.capacity = CapacityState { requests, buffers };
 }
 
 /// Makes virtual pods, and no more of them than a cluster can have.
@@ -65,12 +66,20 @@ impl PodMaker {
         Self { most, left: MOST_PODS }
     }
 
-    /// Checks a count by arithmetic alone, before any pod is made.
-    fn check(&self, pod: &Pod, count: i64) -> Result<(), Why> {
+    /// Checks so many of each pod by arithmetic alone, before any is made.
+    fn check(&self, sets: &[(&Pod, i64)]) -> Result<(), Why> {
+        let sum = |of_pod: fn(&Resources) -> i64| {
+            let amounts =
+                sets.iter().map(|(pod, count)| of_pod(&pod.shape.requests).saturating_mul(*count));
+            amounts.fold(0, i64::saturating_add)
+        };
+        let pods = sum(|_| 1);
+        let is_too_much = pods > self.most.pods
+            || sum(|it| it.milli_cpu) > self.most.milli_cpu
+            || sum(|it| it.memory) > self.most.memory;
         // A pod that is too large for any node gets each group's answer instead.
-        let is_few = count <= i64::from(DEFAULT_POD_LIMIT);
-        if count > MOST_PODS || (count > self.most_like(pod) && !is_few) {
-            return Err(CapacityCause::TooMany { pods: count }.into());
+        if is_too_much && pods > i64::from(DEFAULT_POD_LIMIT) {
+            return Err(CapacityCause::TooMany { pods }.into());
         }
         Ok(())
     }

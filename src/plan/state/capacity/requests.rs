@@ -156,17 +156,16 @@ fn stage(
     if total > MOST_PODS {
         return RequestStage::Invalid(CapacityCause::TooMany { pods: total }.into());
     }
+    let mut sets = Vec::new();
     for set in &request.pod_sets {
         let Some(pod) = &set.pod else {
             let why = invalid(format!("the PodTemplate {} does not exist", set.template));
             let may_come = state.now - object.created < WAIT_FOR_TEMPLATES;
             return if may_come { RequestStage::Waiting(why) } else { RequestStage::Invalid(why) };
         };
-        if let Err(why) = maker.check(pod, set.count) {
-            return RequestStage::Waiting(why);
-        }
+        sets.push((pod, set.count));
     }
-    RequestStage::Open
+    maker.check(&sets).map_or_else(RequestStage::Waiting, |()| RequestStage::Open)
 }
 
 /// Returns for how long after its creation the request may be provisioned.

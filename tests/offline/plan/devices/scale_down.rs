@@ -124,6 +124,10 @@ fn no_successor_is_started_beside_a_pod_whose_claim_it_would_share() {
         cluster.plan(&format!("{AT_ONCE}drain-surge: true")).node("gpu-2").reason,
         Reason::CannotSurge
     );
+    let pod = cluster.0.workloads.pods.iter_mut().find(|pod| pod.node() == Some("gpu-2")).unwrap();
+    std::sync::Arc::make_mut(&mut pod.shape).eviction.safe_to_evict = Some(SafeToEvict::Yes);
+    let plan = cluster.plan(&format!("{AT_ONCE}drain-surge: true"));
+    assert_eq!((plan.drained(), plan.0.drains[0].surges.len()), (vec!["gpu-2"], 0));
 }
 
 #[test]
