@@ -163,7 +163,7 @@ pub fn examine(
         Target::Node(name) => plan.nodes.iter().any(|node| {
             node.name == *name && node.group.as_ref().is_some_and(|id| named.contains(id))
         }),
-        Target::Cluster | Target::Pod(_) => {
+        _ => {
             matches!(finding.step, Some(Step::FreeLock(_)))
                 || matches!(finding.why.reason, Reason::Paused | Reason::LeversUnreadable)
         }
