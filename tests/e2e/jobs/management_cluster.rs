@@ -150,7 +150,7 @@ fn a_laptop_sees_the_releases_settings_and_cron_job_or_is_told_how_to() {
     let repaired = fleet.on_laptop(TOLD, "unstick --yes").exits(0);
     assert_eq!(
         findings(&repaired.report["findings"]),
-        ["critical cron-job-suspended cluster done"]
+        ["critical cron-job-suspended cluster done", "note switched-off cluster"]
     );
     let cron_job = fleet.management.admin.get(CRON_JOBS, "test-autoscale").unwrap();
     assert_eq!(cron_job["spec"]["suspend"], false);

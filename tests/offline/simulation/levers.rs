@@ -170,9 +170,10 @@ impl World {
     /// Someone has named this very node, and the provider can be told to delete it.
     pub fn check_requested(&self, machine: &Machine) -> Verdict {
         let name = &machine.name;
+        // It may have been lifted in the pass's first second, after the pass had read it.
         let is_named = self.levers.all.iter().any(|(_, it)| {
             matches!(&it.kind, LeverKind::Removal { node, .. } if node == name)
-                && self.pass.began < it.until
+                && self.pass.began <= it.until
         });
         require!(is_named, WrongMove, "nobody has asked for the removal of {name}");
         require!(
