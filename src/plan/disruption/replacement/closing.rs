@@ -29,7 +29,12 @@ pub(super) fn close_nodes<'a>(
             && !context.is_in_move(id)
             && matches!(
                 context.decision(id),
-                Some(Decision::Keep(_) | Decision::Unneeded { .. } | Decision::Unjudged { .. })
+                Some(
+                    Decision::Keep(_)
+                        | Decision::Replacing { .. }
+                        | Decision::Unneeded { .. }
+                        | Decision::Unjudged { .. }
+                )
             )
     };
     let must_go = state
