@@ -13,7 +13,8 @@ impl Applier<'_> {
         let known = &self.snapshot.levers.ownership;
         let found = self.snapshot.inventory.groups.iter().map(|group| group.id.as_str());
         let ours: Vec<&str> = found.filter(|id| known.hold(id).is_none()).collect();
-        if ours.iter().all(|id| known.own.contains(*id)) {
+        let is_claimed = |id: &&str| known.own.contains(*id) && !known.is_claim_outdated;
+        if ours.iter().all(is_claimed) {
             return;
         }
         let ownership = match self.env.levers.claim(&ours).await {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::{Arg, ArgAction, ArgMatches};
 
-use super::{Call, Error, commands, output};
+use super::{Call, Error, commands};
 use crate::model::counted;
 use crate::pass::clean_up;
 use crate::pass::live::Session;
@@ -38,7 +38,7 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     let view = call.view(Depth::Installation).await?;
     let (mut result, settings) = (clean_up::preview(&view), view.settings.clone());
     drop(view);
-    let print = |result: &CleanUp| output::print(result, settings.output, || result.render());
+    let print = |result: &CleanUp| call.print(result, settings.output, || result.render());
     if settings.dry_run {
         return print(&result).map(|()| 0);
     }

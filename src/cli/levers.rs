@@ -6,7 +6,7 @@ pub use arguments::Options;
 pub(super) use arguments::definitions;
 
 use super::unstick::question;
-use super::{Call, Error, output};
+use super::{Call, Error};
 use crate::pass::levers::{self, Order};
 
 pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
@@ -18,7 +18,7 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
     } else {
         if let (Order::Remove { node, .. }, false) = (&options.order, options.yes) {
             if !question::can_ask() {
-                output::print(&proposal.report, settings.output, || proposal.report.render())?;
+                call.print(&proposal.report, settings.output, || proposal.report.render())?;
                 return Err(question::no_terminal());
             }
             call.watchdog.lift_deadline();
@@ -32,6 +32,6 @@ pub(super) async fn run(call: &Call, options: &Options) -> Result<u8, Error> {
         }
         levers::record(call.request(), proposal).await?
     };
-    output::print(&report, settings.output, || report.render())?;
+    call.print(&report, settings.output, || report.render())?;
     Ok(report.exit_code(settings.detailed_exit_code))
 }

@@ -13,7 +13,8 @@ use super::api::{Api, Path};
 use super::lease::leases;
 use super::wire::Metadata;
 use crate::model::{
-    Format, INSTALLATION, LEVERS_CONFIG_MAP, LeverList, Levers, Ownership, PassRecord, Stored,
+    Format, INSTALLATION, LEVERS_CONFIG_MAP, LeverList, Levers, Owners, Ownership, PassRecord,
+    Stored,
 };
 use crate::runtime::failure::{Failure, FailureKind, Fallible, optional};
 
@@ -76,7 +77,12 @@ impl LeverSource for LeverClient {
     }
 
     async fn claim(&self, groups: &[&str]) -> Fallible<Ownership> {
-        let owners = self.update_owners(|owners| owners.claim(groups, &self.namespace)).await?;
+        let has_settings = self.has_settings(&self.namespace).await?;
+        let claim = |owners: &mut Owners| {
+            owners.claim(groups, &self.namespace);
+            owners.note_settings(&self.namespace, has_settings);
+        };
+        let owners = self.update_owners(claim).await?;
         Ok(Ownership::seen_from(&self.namespace, owners))
     }
 }
@@ -107,8 +113,16 @@ impl LeverClient {
     /// one with the older list cannot win.
     pub async fn copy_to_lease(&self) -> Fallible<()> {
         retry_conflicts(async || {
-            let revision = self.read_copy().await?.revision;
-            let Stored::Valid(list) = self.read().await?.stored else { return Ok(()) };
+            let Revised { stored: copy, revision } = self.read_copy().await?;
+            let list = match self.read().await?.stored {
+                Stored::Valid(list) => list,
+                // Somebody has deleted the ConfigMap.
+                Stored::Absent if copy != Stored::Absent => LeverList::default(),
+                _ => return Ok(()),
+            };
+            if copy.valid() == Some(&list) {
+                return Ok(());
+            }
             write_annotation(&self.api, &self.namespace, INSTALLATION, &list, revision.as_deref())
                 .await
         })
@@ -130,8 +144,8 @@ impl LeverClient {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Object {
-    pub metadata: Metadata,
+struct Object {
+    metadata: Metadata,
 }
 
 /// Reads a format from its annotation on a Lease.

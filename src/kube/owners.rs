@@ -2,11 +2,16 @@
 //! namespaces find it and no tenant can write it. It is on a Lease, because the right to create
 //! ConfigMaps there would reach much further.
 
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
 use super::api::Path;
-use super::levers::{
-    LeverClient, Object, Revised, read_annotation, retry_conflicts, write_annotation,
+use super::levers::{LeverClient, Revised, read_annotation, retry_conflicts, write_annotation};
+use super::wire::Metadata;
+use crate::model::{
+    INSTALLATION, MANAGEMENT_KEY, Owners, Ownership, PassRecord, SETTINGS_KEY, Span, Stored,
 };
-use crate::model::{INSTALLATION, Owners, Ownership, PassRecord, Span, Stored};
 use crate::runtime::clock::Clock;
 use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
@@ -15,12 +20,22 @@ const LEASE: &str = "autoscale-owners";
 /// A release that made no claims has been at work if its last pass is no older than this.
 const LATELY: Span = Span::minutes(60);
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ListedMap {
+    metadata: Metadata,
+    data: BTreeMap<String, String>,
+}
+
 impl LeverClient {
     pub(super) async fn read_ownership(
         &self,
         last_pass: Option<&PassRecord>,
     ) -> Fallible<Ownership> {
-        let owners = match unless_forbidden(self.read_owners().await)?.map(|it| it.stored) {
+        let (owners, has_settings) =
+            futures::join!(self.read_owners(), self.has_settings(&self.namespace));
+        let has_settings = has_settings?;
+        let owners = match unless_forbidden(owners)?.map(|it| it.stored) {
             Some(Stored::Valid(owners)) => owners,
             Some(Stored::Newer(version)) => {
                 return Ok(Ownership { newer_version: Some(version), ..Ownership::default() });
@@ -31,33 +46,56 @@ impl LeverClient {
         let now = self.api.context().now();
         let is_upgraded =
             last_pass.is_some_and(|last| last.tally.last_pass.is_none() && now - last.at <= LATELY);
-        let is_established = is_upgraded || owners.has_installation(&self.namespace);
-        let presumed_owner = if is_established { None } else { self.installed_elsewhere().await? };
-        Ok(Ownership { presumed_owner, ..Ownership::seen_from(&self.namespace, owners) })
+        let presumed_owner = if has_settings || is_upgraded {
+            None
+        } else {
+            self.other_installation(&owners).await?
+        };
+        let is_claim_outdated = owners.has_installation(&self.namespace)
+            && owners.works_without_settings(&self.namespace) == has_settings;
+        let seen = Ownership::seen_from(&self.namespace, owners);
+        Ok(Ownership { presumed_owner, is_claim_outdated, ..seen })
+    }
+
+    /// Whether the namespace has the ConfigMap of an installation, if only an empty one.
+    pub async fn has_settings(&self, namespace: &str) -> Fallible<bool> {
+        let map = self.api.config_map(namespace, INSTALLATION).await?;
+        Ok(map.is_some_and(|map| map.data.is_empty() || are_settings(&map.data)))
     }
 
     /// Where autoscale is installed, if it is not in our namespace. That installation may have
     /// claimed nothing, being older than claims or told to write nothing.
-    pub async fn installed_elsewhere(&self) -> Fallible<Option<String>> {
-        if self.api.config_map(&self.namespace, INSTALLATION).await?.is_some() {
+    pub async fn installed_elsewhere(&self, owners: &Owners) -> Fallible<Option<String>> {
+        if self.has_settings(&self.namespace).await? {
+            return Ok(None);
+        }
+        self.other_installation(owners).await
+    }
+
+    /// For a namespace that has no ConfigMap.
+    async fn other_installation(&self, owners: &Owners) -> Fallible<Option<String>> {
+        if owners.works_without_settings(&self.namespace) {
             return Ok(None);
         }
         let maps = Path::new("v1", "configmaps")
             .query("fieldSelector", format!("metadata.name={INSTALLATION}"));
-        let maps: Vec<Object> =
+        let maps: Vec<ListedMap> =
             unless_forbidden(self.api.list_json(&maps).await)?.unwrap_or_default();
-        let found = maps.into_iter().map(|map| map.metadata).find(|it| it.name == INSTALLATION);
+        let found =
+            maps.into_iter().find(|it| it.metadata.name == INSTALLATION && are_settings(&it.data));
         if found.is_some() || self.namespace == NAMESPACE {
-            return Ok(found.map(|it| it.namespace));
+            return Ok(found.map(|it| it.metadata.namespace));
         }
         // Without the right to list, or without a ConfigMap, the usual place may still show one.
         let (settings, passes) = futures::join!(
-            self.api.config_map(NAMESPACE, INSTALLATION),
+            self.has_settings(NAMESPACE),
             read_annotation::<PassRecord>(&self.api, NAMESPACE, INSTALLATION),
         );
-        let has_settings = unless_forbidden(settings)?.flatten().is_some();
+        let has_settings = unless_forbidden(settings)?.unwrap_or(false);
         let has_passes = unless_forbidden(passes)?.is_some_and(|it| it.stored != Stored::Absent);
-        Ok((has_settings || has_passes).then(|| NAMESPACE.to_owned()))
+        // Any stray run leaves the record of a pass, so that alone outranks no claim.
+        let is_there = has_settings || (has_passes && !owners.has_installation(&self.namespace));
+        Ok(is_there.then(|| NAMESPACE.to_owned()))
     }
 
     pub async fn read_owners(&self) -> Fallible<Revised<Owners>> {
@@ -84,6 +122,11 @@ impl LeverClient {
         })
         .await
     }
+}
+
+/// Anyone may call a ConfigMap `autoscale`.
+fn are_settings(data: &BTreeMap<String, String>) -> bool {
+    data.contains_key(SETTINGS_KEY) || data.contains_key(MANAGEMENT_KEY)
 }
 
 /// RBAC rules from before there were owners allow none of these reads, and must keep working.

@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{PassFailure, Timestamp};
 
+/// The ConfigMap's key.
+pub const SETTINGS_KEY: &str = "config.yaml";
+/// In the workload cluster's ConfigMap, it names the CronJob on the management cluster. It is only
+/// ever compared: whoever may edit it must not steer what is read or repaired over there.
+pub const MANAGEMENT_KEY: &str = "management-cronjob";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Installation {

@@ -29,10 +29,13 @@ pub struct Ownership {
     /// By group id: the other installation's namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub foreign: BTreeMap<String, String>,
-    /// Nothing is installed in our namespace, and something is in this one. Groups without an owner
-    /// are presumed to be its own.
+    /// Nothing is installed in our namespace, and something is in this one. Groups that no third one
+    /// owns are presumed to be its own, even those that were once claimed from here.
     #[serde(skip_serializing_if = "is_default")]
     pub presumed_owner: Option<String>,
+    /// The list is wrong about whether this installation has a ConfigMap.
+    #[serde(skip)]
+    pub is_claim_outdated: bool,
     /// A later release wrote the list of owners, in this version.
     #[serde(skip_serializing_if = "is_default")]
     pub newer_version: Option<u64>,
@@ -53,13 +56,19 @@ impl Ownership {
         } else if let Some(namespace) = self.foreign.get(&group).cloned() {
             LeverCause::OtherInstallation { group, namespace }
         } else {
-            let namespace = self.presumed_owner.clone().filter(|_| !self.own.contains(&group))?;
-            LeverCause::NotInstalled { group, namespace }
+            LeverCause::NotInstalled { group, namespace: self.presumed_owner.clone()? }
         };
         Some(cause.into())
     }
 
-    /// Whether marks on a node that is in none of our groups may be another installation's.
+    /// Whether the marks of a node that is in no group that we find may be another installation's.
+    pub fn may_be_foreign(&self, node: &Node) -> bool {
+        let group = node.state.valid().and_then(|state| state.group.as_ref());
+        self.is_shared()
+            && !group.is_some_and(|id| self.own.contains(id) && self.hold(id).is_none())
+    }
+
+    /// Whether the cluster may have another installation.
     pub fn is_shared(&self) -> bool {
         !self.foreign.is_empty() || self.presumed_owner.is_some() || self.newer_version.is_some()
     }

@@ -1,7 +1,9 @@
 //! The commands that set and lift levers. They take no lock and change no group or node: passes
 //! act on what they record.
 
+mod adoption;
 mod preview;
+mod trace;
 
 use super::live::{Error, Request};
 use super::view::{Depth, Files, View};
@@ -10,12 +12,9 @@ use crate::kube::lease;
 use crate::kube::levers::{ATTEMPTS, LeverClient, Revised};
 use crate::model::{
     Direction, INSTALLATION, Lever, LeverEdit, LeverKind, LeverList, Levers, MOST_LEVERS, Span,
-    Stored, Target, TimeStyle, Timestamp, names_group,
+    Stored, Target, Timestamp, listed, names_group,
 };
-use crate::publish::cluster::Publisher;
-use crate::publish::events::{self, Event};
-use crate::report::levers::{Adoption, LeverReport};
-use crate::report::style::inert;
+use crate::report::levers::LeverReport;
 use crate::runtime::clock::Clock;
 use crate::runtime::context::Permit;
 use crate::runtime::failure::FailureKind;
@@ -54,6 +53,18 @@ pub enum Order {
     },
 }
 
+impl Order {
+    fn command(&self) -> &'static str {
+        match self {
+            Self::Pause { .. } => "pause",
+            Self::Resume { .. } => "resume",
+            Self::Scale { .. } | Self::CancelScale { .. } => "scale",
+            Self::Remove { .. } | Self::CancelRemove { .. } => "remove",
+            Self::Adopt { .. } => "adopt",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Period {
     pub start: Option<Moment>,
@@ -78,6 +89,7 @@ impl Moment {
 
 /// An order with its names and times worked out, and nothing written yet.
 pub struct Proposal {
+    command: &'static str,
     change: Change,
     reason: Option<String>,
     pub report: LeverReport,
@@ -85,7 +97,7 @@ pub struct Proposal {
 
 enum Change {
     Levers(LeverEdit),
-    Owners(Vec<String>),
+    Owners(adoption::Transfer),
 }
 
 /// A connection that needs neither the cluster's settings nor the provider, so that `pause` works
@@ -110,8 +122,13 @@ pub async fn propose(
     let mut view = None;
     let edit = match order {
         Order::Adopt { group } => {
-            let groups = connection.propose_adoption(group.as_deref(), &mut report).await?;
-            return Ok(Proposal { change: Change::Owners(groups), reason, report });
+            let transfer = adoption::propose(&connection, group.as_deref(), &mut report).await?;
+            return Ok(Proposal {
+                command: order.command(),
+                change: Change::Owners(transfer),
+                reason,
+                report,
+            });
         }
         Order::Pause { group: None, direction, period } => {
             LeverEdit::Set(lever(LeverKind::Pause { group: None, direction: *direction }, period)?)
@@ -138,15 +155,15 @@ pub async fn propose(
     let connection = Connection::open(request).await?;
     let list = edited(stored, &edit, &mut report)?;
     if !matches!(order, Order::Resume { .. }) || report.lifted.is_empty() {
-        connection.check_installation(&mut report.warnings).await?;
+        connection.check_installation(order, &mut report.warnings).await?;
     }
     preview::add(&edit, list, view, &mut report)?;
-    Ok(Proposal { change: Change::Levers(edit), reason, report })
+    Ok(Proposal { command: order.command(), change: Change::Levers(edit), reason, report })
 }
 
-/// Records what was proposed, and leaves an Event.
+/// Records what was proposed, and leaves an Event and an entry in the history.
 pub async fn record(request: Request<'_>, proposal: Proposal) -> Result<LeverReport, Error> {
-    let Proposal { change, reason, mut report } = proposal;
+    let Proposal { command, change, reason, mut report } = proposal;
     report.dry_run = false;
     let connection = Connection::open(request).await?;
     let client = &connection.client;
@@ -161,12 +178,9 @@ pub async fn record(request: Request<'_>, proposal: Proposal) -> Result<LeverRep
             }
             connection.store(&edit, &mut report).await?;
         }
-        Change::Owners(groups) => {
-            let ours = || groups.iter().map(|id| (id.clone(), client.namespace.clone()));
-            client.update_owners(|owners| owners.groups.extend(ours())).await?;
-        }
+        Change::Owners(transfer) => transfer.store(client).await?,
     }
-    connection.announce(&report, &user, reason).await;
+    trace::leave(&connection, command, &report, &user, reason).await;
     Ok(report)
 }
 
@@ -314,59 +328,38 @@ impl<'a> Connection<'a> {
         Ok(name.to_owned())
     }
 
-    async fn propose_adoption(
-        &self,
-        name: Option<&str>,
-        report: &mut LeverReport,
-    ) -> Result<Vec<String>, Error> {
-        let owners = self.client.read_owners().await?.stored.valid().cloned().unwrap_or_default();
-        let view = self.view().await?;
-        let groups = match name {
-            Some(name) => {
-                std::slice::from_ref(find_group(name, &view.plan.groups).map_err(Error::Failed)?)
-            }
-            None => &view.plan.groups,
-        };
-        let to = &self.client.namespace;
-        for group in groups {
-            let from = owners.groups.get(&group.name).cloned();
-            if from.as_ref() != Some(to) {
-                report.adopted.push(Adoption { group: group.name.clone(), from, to: to.clone() });
-            }
-        }
-        if !report.adopted.is_empty() && view.snapshot.levers.ownership.is_shared() {
-            report.warnings.push(format!(
-                "from now on only the settings and levers in the namespace {to} apply"
-            ));
-        }
-        Ok(report.adopted.iter().map(|it| it.group.clone()).collect())
-    }
-
     /// A lever that no pass reads must not look as if it held.
-    async fn check_installation(&self, warnings: &mut Vec<String>) -> Result<(), Error> {
+    async fn check_installation(
+        &self,
+        order: &Order,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Error> {
         let (client, namespace) = (&self.client, &self.client.namespace);
-        let (lease, owners, elsewhere) = futures::join!(
-            lease::read(&client.api, namespace, INSTALLATION),
-            client.read_owners(),
-            client.installed_elsewhere(),
-        );
+        let (lease, owners) =
+            futures::join!(lease::read(&client.api, namespace, INSTALLATION), client.read_owners());
         let owners = owners.ok().and_then(|it| it.stored.valid().cloned()).unwrap_or_default();
-        let other_owner = owners.groups.values().find(|owner| *owner != namespace).cloned();
-        if !owners.has_installation(namespace)
-            && let Ok(Some(other)) = elsewhere
-        {
+        if let Ok(Some(other)) = client.installed_elsewhere(&owners).await {
             return Err(Error::Failed(format!(
                 "--namespace says where autoscale is installed, and that is {other}, not {namespace}; pass --namespace={other}"
             )));
         }
-        if let (false, Some(other)) = (owners.has_installation(namespace), other_owner) {
-            warnings.push(format!("the installation in {namespace} owns no group; the one in {other} does, and has levers of its own"));
+        for other in owners.others(namespace) {
+            if !owners.has_installation(namespace) {
+                warnings.push(format!("the installation in {namespace} owns no group; the one in {other} does, and has levers of its own"));
+            } else if matches!(order, Order::Pause { group: None, .. }) {
+                let groups = owners.groups.iter().filter(|(_, owner)| *owner == other);
+                let groups = listed(groups.map(|(id, _)| id));
+                warnings.push(format!("the pause does not hold for {groups}, which the installation in {other} owns; pause that one too, with --namespace={other}"));
+            }
         }
         match lease.map(|lease| lease.map(|it| it.record()).unwrap_or_default()) {
             Ok(Stored::Absent) => warnings.push(format!("no pass is on record in the namespace {namespace}")),
             Ok(Stored::Valid(last)) if last.tally.last_pass.is_none() => warnings.push(
                 "the last pass was made by a release that ignores levers; upgrade it, or suspend its CronJob".into(),
             ),
+            Ok(Stored::Valid(last)) if self.now() - last.at > self.settings.max_pass_gap => warnings.push(format!(
+                "the last pass in the namespace {namespace} was at {}; check that autoscale still runs there", last.at
+            )),
             _ => {}
         }
         Ok(())
@@ -385,39 +378,14 @@ impl<'a> Connection<'a> {
                 }
                 written => written?,
             }
-            if let Err(failure) = self.client.copy_to_lease().await {
-                report.warnings.push(format!(
-                    "passes whose RBAC rules are older than levers will not see this change: {failure}"
-                ));
-            }
             break;
         }
-        Ok(())
-    }
-
-    async fn announce(&self, report: &LeverReport, user: &str, reason: Option<String>) {
-        let reason = reason.map(|text| format!(": {text}")).unwrap_or_default();
-        let set = report
-            .set
-            .iter()
-            .map(|lever| Event::of_lever(lever, "LeverSet", &lever.describe(TimeStyle::Absolute)));
-        let lifted = report.lifted.iter().map(|lever| {
-            let message =
-                format!("lifted by {user}{reason} ({})", lever.describe(TimeStyle::Absolute));
-            Event::of_lever(lever, "LeverLifted", &message)
-        });
-        let adopted = report
-            .adopted
-            .iter()
-            .map(|it| Event::of_adoption(&format!("{}, by {user}{reason}", it.describe())));
-        let publisher = Publisher {
-            api: &self.client.api,
-            namespace: &self.client.namespace,
-            status_config_map: &self.settings.status_config_map_name.0,
-        };
-        let events = events::within_limits(set.chain(lifted).chain(adopted));
-        for problem in publisher.publish(&events, None).await.problems {
-            tracing::warn!("no Event was left: {}", inert(&problem.why.message()));
+        // Also without a change, as an earlier command may have failed to make the copy.
+        if let Err(failure) = self.client.copy_to_lease().await {
+            report.warnings.push(format!(
+                "passes whose RBAC rules are older than levers will not see this change: {failure}"
+            ));
         }
+        Ok(())
     }
 }

@@ -9,8 +9,10 @@ use crate::apply;
 use crate::diagnose::explain::Shell;
 use crate::diagnose::unstick::{self, Finding, Scope, Step};
 use crate::kube::lease::Turn;
+use crate::model::{Target, Timestamp};
 use crate::publish::events::{self, Event};
 use crate::report::diagnosis::{Diagnosis, Treated};
+use crate::report::history::Entry;
 use crate::report::style::inert;
 use crate::report::{Action, Outcome};
 use crate::runtime::failure::{FailureKind, Fallible};
@@ -44,6 +46,7 @@ pub async fn repair(
     let cluster = session.cluster();
     let env = session.environment(&cluster);
     let coordinator = session.coordinator();
+    coordinator.check_not_shadow()?;
     // The lock of a dead pass would keep this command out too.
     let mut treated = Vec::new();
     for finding in consent.shown {
@@ -64,6 +67,11 @@ pub async fn repair(
         for problem in unstored.into_iter().chain(coordinator.publish(&events, None).await.problems)
         {
             tracing::warn!("{}", inert(&problem.why.message()));
+        }
+        let now = env.clock.now();
+        let entries: Vec<Entry> = treated.iter().filter_map(|it| entry(it, now)).collect();
+        if !entries.is_empty() {
+            session.record(&entries).await;
         }
         made
     };
@@ -130,6 +138,17 @@ fn outcome(result: Fallible<()>) -> Outcome {
         }
         Err(failure) => apply::Outcome::from(failure).into(),
     }
+}
+
+fn entry(Treated { finding, result }: &Treated, now: Timestamp) -> Option<Entry> {
+    let repair = finding.repair.as_ref().filter(|_| *result == Some(Outcome::Done))?;
+    let message = format!("{repair} ({})", finding.why.message());
+    let entry = Entry::of_command(now, "unstick", &message, None);
+    Some(match &finding.target {
+        Target::Group(id) => entry.in_group(id.as_str()),
+        Target::Node(name) => entry.on_nodes(std::slice::from_ref(name)),
+        _ => entry,
+    })
 }
 
 fn event(Treated { finding, result }: &Treated) -> Option<Event> {

@@ -5,7 +5,7 @@ use super::act::{self, Acted};
 use super::coordinator::holding_lock;
 use super::next_round::{NextRound, Reading};
 use super::{Finished, Pass, PassNotes, Step, decide, observe, record, wrap_up};
-use crate::apply;
+use crate::apply::Applier;
 use crate::kube::lease::Turn;
 use crate::model::{PassFailure, PassRecord, Problem, Reason, Snapshot, Span};
 use crate::offline::saved_plan;
@@ -101,7 +101,10 @@ impl Pass<'_> {
             None => act::act(self.env, plan, &snapshot).await,
             Some(saved) => match saved.approve(plan, &snapshot) {
                 Ok(plan) => {
-                    let results = apply::carry_out(self.env, &plan, &snapshot).await;
+                    let applier = Applier::new(self.env, &plan, &snapshot);
+                    applier.claim_groups().await;
+                    let actions = applier.run().await;
+                    let results = applier.into_results(actions);
                     Acted { earlier: Vec::new(), last: plan, results }
                 }
                 Err(moved) => {

@@ -21,6 +21,8 @@ pub struct LeverReport {
     /// The list of levers could not be understood, and a new one takes its place.
     pub erases_damaged_list: bool,
     pub adopted: Vec<Adoption>,
+    /// Groups that were not found, and whose owner has been uninstalled. They now have no owner.
+    pub released: Vec<String>,
     /// What a pass would now do to the group or for the node. Only `scale` and `remove` plan.
     pub next_actions: Vec<Action>,
     /// What keeps the command from having its full effect.
@@ -57,6 +59,7 @@ impl LeverReport {
             lifted: Vec::new(),
             erases_damaged_list: false,
             adopted: Vec::new(),
+            released: Vec::new(),
             next_actions: Vec::new(),
             warnings: Vec::new(),
         }
@@ -67,6 +70,7 @@ impl LeverReport {
             || !self.lifted.is_empty()
             || self.erases_damaged_list
             || !self.adopted.is_empty()
+            || !self.released.is_empty()
     }
 
     pub fn exit_code(&self, is_detailed: bool) -> u8 {
@@ -94,7 +98,11 @@ impl LeverReport {
         let adopted = self.adopted.iter().map(|it| ("adopted", it.describe()));
         let erased =
             self.erases_damaged_list.then(|| ("erased", "the damaged list of levers".into()));
-        let changes = set.chain(lifted).chain(erased).chain(adopted);
+        let released = self
+            .released
+            .iter()
+            .map(|id| ("released", format!("{id}, whose owner is uninstalled")));
+        let changes = set.chain(lifted).chain(erased).chain(adopted).chain(released);
         let actions = self.next_actions.iter().map(|action| text::action_row(action, self.time));
         [
             table(changes.map(|(verb, what)| (PLAIN, vec![verb.into(), what]))),

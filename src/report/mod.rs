@@ -22,7 +22,7 @@ pub use action::*;
 pub use basis::*;
 
 use crate::apply::Results;
-use crate::model::{Problem, Reason, Target, Timestamp, Why};
+use crate::model::{LeverCause, Problem, Reason, Target, Timestamp, Why};
 use crate::plan::{
     CapacityFinding, CostFinding, GroupFinding, MoveFinding, MoveStage, NodeFinding, Plan,
     PodFinding,
@@ -257,8 +257,13 @@ fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
             || (own().filter(is_resize).any(is_failure)
                 && !own().filter(is_resize).any(|action| action.result == Some(Outcome::Done)))
     };
+    let is_foreign = |group: &GroupFinding| {
+        group.error.as_ref().is_some_and(|why| why.reason == Reason::OtherInstallation)
+    };
     if groups.is_empty() {
         Some(no_groups())
+    } else if groups.iter().all(is_foreign) {
+        Some(LeverCause::OnlyForeignGroups.into())
     } else {
         let first = groups.first().and_then(|group| {
             Some(format!("; {}: {}", group.name, group.error.as_ref()?.message()))

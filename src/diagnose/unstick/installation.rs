@@ -175,13 +175,15 @@ impl Diagnoser<'_> {
         }
     }
 
-    /// Beside a live Cluster Autoscaler, passes stand back by design.
+    /// Beside a live Cluster Autoscaler, passes stand back by design. A shadow keeps its record
+    /// elsewhere, and has a finding of its own.
     fn examine_silence(&self) -> Option<Finding> {
         let cron = self.installation.cron_job.as_ref();
         let is_new = cron.is_some_and(|cron| {
             self.now - cron.created <= self.silence() && cron.failed_job.is_none()
         });
-        if self.passes_run() || is_new || self.installation.cluster_autoscaler.is_some() {
+        let stands_back = self.settings.shadow || self.installation.cluster_autoscaler.is_some();
+        if self.passes_run() || is_new || stands_back {
             return None;
         }
         let cause = DiagnosisCause::NoRecentPass {

@@ -18,8 +18,8 @@ pub use repair_kind::RepairKind;
 
 use crate::diagnose::explain::{Advice, Adviser, Case, Shell, find_group};
 use crate::model::{
-    CapacityKind, Change, DiagnosisCause, MoveCause, Problem, Reason, ReplaceReason, Snapshot,
-    Target, Timestamp, Why,
+    CapacityKind, Change, DiagnosisCause, LeverCause, MoveCause, Problem, Reason, ReplaceReason,
+    Snapshot, Target, Timestamp, Why,
 };
 use crate::plan::{CapacityStage, GroupAction, MarkAction, MoveStage, Plan, Restore};
 use crate::settings::Settings;
@@ -153,6 +153,7 @@ pub fn examine(
         diagnoser.examine_groups(&repairs),
         diagnoser.examine_nodes(&repairs),
         diagnoser.examine_unready_nodes(plan),
+        diagnoser.examine_ownerless_drains(plan),
         diagnoser.examine_pods(&repairs.plan),
         diagnoser.examine_moves(plan),
         diagnoser.examine_capacity(plan),
@@ -233,7 +234,24 @@ impl Diagnoser<'_> {
                 Why::new(Reason::NoGroups, "no node group was found"),
             )
         });
-        none.into_iter().chain(problems.map(|problem| self.of_problem(problem))).collect()
+        let is_foreign = |id: &str| {
+            let hold = self.snapshot.levers.ownership.hold(id);
+            hold.is_some_and(|why| why.reason == Reason::OtherInstallation)
+        };
+        let has_only_foreign =
+            !plan.groups.is_empty() && plan.groups.iter().all(|group| is_foreign(&group.name));
+        let foreign = has_only_foreign.then(|| {
+            let advice = Advice::new(
+                "if autoscale has moved to this namespace, take the groups over",
+                self.shell.autoscale(&["adopt", "--all"]),
+            );
+            Finding::new(Severity::Critical, Target::Cluster, LeverCause::OnlyForeignGroups.into())
+                .advised(advice)
+        });
+        none.into_iter()
+            .chain(foreign)
+            .chain(problems.map(|problem| self.of_problem(problem)))
+            .collect()
     }
 
     /// The moves that a maximum or a limit leaves no room for, once for each group.

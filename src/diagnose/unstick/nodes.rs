@@ -52,6 +52,30 @@ impl Diagnoser<'_> {
         findings.collect()
     }
 
+    /// The drains that no pass here will finish or cancel, and that are not known to be another
+    /// installation's.
+    pub(super) fn examine_ownerless_drains(&self, plan: &Plan) -> Vec<Finding> {
+        let ownership = &self.snapshot.levers.ownership;
+        let is_ownerless = |node: &&Node| {
+            let group = node.state.valid().and_then(|state| state.group.as_ref());
+            node.has_reversible_drain()
+                && node.has_taint(DELETION_TAINT)
+                && ownership.may_be_foreign(node)
+                && group.is_none_or(|id| ownership.hold(id).is_none())
+                && plan.nodes.iter().any(|it| it.name == node.name && it.group.is_none())
+        };
+        let findings = self.snapshot.nodes.iter().filter(is_ownerless).map(|node| {
+            let message = "its drain is left as it is: the node is in no group that could be read, and may be another installation's";
+            let advice = Advice::new(
+                &format!("unless another installation drains it, take off its taint {DELETION_TAINT}, and uncordon it"),
+                self.shell.kubectl(&["taint", "node", &node.name, &format!("{DELETION_TAINT}-")]),
+            );
+            let why = Why::new(Reason::Draining, message);
+            Finding::new(Severity::Warning, Target::Node(node.name.clone()), why).advised(advice)
+        });
+        findings.collect()
+    }
+
     pub(super) fn examine_nodes(&self, repairs: &RepairPlan) -> Vec<Finding> {
         let plan = &repairs.plan;
         let node = |name: &str| self.snapshot.nodes.iter().find(|node| node.name == name);

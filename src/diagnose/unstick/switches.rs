@@ -1,6 +1,7 @@
 //! What people have switched off or asked for. `unstick` names it, and undoes none of it.
 
 use super::{Diagnoser, Finding, Severity};
+use crate::diagnose::explain::Advice;
 use crate::model::{
     LeverCause, LeverKind, Reason, ReplaceReason, SCALE_DOWN_DISABLED, Target, Why, counted, listed,
 };
@@ -40,6 +41,21 @@ impl Diagnoser<'_> {
         findings
     }
 
+    fn shadow_finding(&self) -> Finding {
+        let finding = |severity, message: &str| {
+            Finding::new(severity, Target::Cluster, Why::new(Reason::SwitchedOff, message))
+        };
+        if self.installation.may_have_upstream() {
+            return finding(
+                Severity::Note,
+                "passes change no node or group: the setting shadow is on",
+            );
+        }
+        let message = "nothing is scaled: the setting shadow is on, and no Cluster Autoscaler holds its Lease";
+        let remedy = "set shadow to false in the settings, or start Cluster Autoscaler";
+        finding(Severity::Critical, message).advised(Advice::new(remedy, None))
+    }
+
     pub(super) fn examine_switches(&self) -> Vec<Finding> {
         let (settings, inventory) = (self.settings, &self.snapshot.inventory);
         let note = |target, message: String| {
@@ -52,6 +68,7 @@ impl Diagnoser<'_> {
                 format!("passes write nothing: {source} sets dry-run"),
             ));
         }
+        findings.extend(settings.shadow.then(|| self.shadow_finding()));
         let flags = [
             (!settings.scale_down_enabled, "no node is removed: --scale-down-enabled is false"),
             (

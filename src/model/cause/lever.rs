@@ -29,6 +29,7 @@ pub enum LeverCause {
         group: String,
         namespace: String,
     },
+    OnlyForeignGroups,
     OwnersTooNew {
         version: u64,
     },
@@ -46,7 +47,9 @@ impl LeverCause {
             Self::MinimumCutShort { .. } => Reason::AtMaximum,
             Self::RemovalWithdrawn => Reason::Interrupted,
             Self::RemovalHeldUp { obstacle } => obstacle.reason,
-            Self::OtherInstallation { .. } | Self::NotInstalled { .. } => Reason::OtherInstallation,
+            Self::OtherInstallation { .. }
+            | Self::NotInstalled { .. }
+            | Self::OnlyForeignGroups => Reason::OtherInstallation,
             Self::OwnersTooNew { .. } => Reason::StateTooNew,
         }
     }
@@ -72,11 +75,12 @@ impl LeverCause {
                 format!("the requested removal is held up: {}", obstacle.describe(time))
             }
             Self::OtherInstallation { group, namespace } => format!(
-                "the group belongs to the installation in the namespace {namespace}; pass --namespace={namespace}, or take the group over with `autoscale adopt group/{group}`"
+                "the group belongs to the installation in the namespace {namespace}; take it over with `autoscale adopt group/{group}`, or pass --namespace={namespace} if autoscale is still installed there"
             ),
             Self::NotInstalled { group, namespace } => format!(
                 "--namespace says where autoscale is installed, and that is {namespace}; pass --namespace={namespace}, or take the group over with `autoscale adopt group/{group}`"
             ),
+            Self::OnlyForeignGroups => "nothing is scaled: every group belongs to an installation in another namespace; check --namespace, or run `autoscale adopt --all` if autoscale has moved to this one".into(),
             Self::OwnersTooNew { version } => {
                 format!(
                     "a later release wrote which installation owns each group (format {version})"

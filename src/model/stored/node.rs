@@ -15,6 +15,10 @@ pub struct NodeState {
     pub removal: Option<Removal>,
     #[serde(skip_serializing_if = "is_default")]
     pub replacing: Option<Replacing>,
+    /// Where installations share the cluster: the group of a node that is drained or replaced. It
+    /// tells whose marks these are once the group cannot be found.
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<String>,
 }
 
 /// The node is to be replaced, and is not being drained yet.

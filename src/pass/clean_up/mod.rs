@@ -111,13 +111,19 @@ fn describe(view: &View, survey: &Survey) -> CleanUp {
         message: format!("give up the ownership of {}", listed(&survey.owned)),
         result: None,
     });
+    let refusal = (!view.settings_errors.is_empty())
+        .then(|| "clean-up changes nothing until the ConfigMap's faults are corrected".to_owned());
     CleanUp {
         format_version: FORMAT_VERSION,
         time: view.snapshot.now,
         dry_run: view.settings.dry_run,
         changes: changes.chain(ownership).collect(),
         left: survey.left.clone(),
-        warnings: passes_to_come(view).into_iter().chain(survey.warnings.clone()).collect(),
+        warnings: refusal
+            .into_iter()
+            .chain(passes_to_come(view))
+            .chain(survey.warnings.clone())
+            .collect(),
     }
 }
 

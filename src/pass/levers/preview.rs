@@ -31,13 +31,26 @@ pub(super) fn add(
                 LeverKind::Removal { node, .. } => of_removal(node, &view, report),
                 LeverKind::Pause { .. } => {}
             }
-            if view.installation.dry_run_set_by.is_some() {
-                report.warnings.push("the settings say dry-run: true, so no pass acts".into());
+            let stops = what_stops_passes(&view);
+            if !stops.is_empty() {
+                report.next_actions.clear();
             }
+            report.warnings.extend(stops.into_iter().map(|it| format!("{it}, so no pass acts")));
             Ok(())
         }
         _ => Ok(()),
     }
+}
+
+fn what_stops_passes(view: &View) -> Vec<&'static str> {
+    let cron_job = view.installation.cron_job.as_ref();
+    let causes = [
+        (!view.settings_errors.is_empty(), "the ConfigMap has faults"),
+        (view.installation.dry_run_set_by.is_some(), "the settings say dry-run: true"),
+        (view.settings.shadow, "the settings say shadow: true"),
+        (cron_job.is_some_and(|it| it.suspended), "the CronJob is suspended"),
+    ];
+    causes.into_iter().filter_map(|(holds, cause)| holds.then_some(cause)).collect()
 }
 
 /// A person who resumes one group must not believe that it scales while a wider pause holds.
@@ -117,6 +130,20 @@ fn of_removal(name: &str, view: &View, report: &mut LeverReport) {
         Some(it) => Some(it.why.clone()),
         None => finding.map(|node| node.why.clone()),
     };
+    let group = plan
+        .groups
+        .iter()
+        .find(|it| finding.is_some_and(|node| node.group.as_ref() == Some(&it.name)));
+    if let Some(group) = group.filter(|_| obstacle.is_some())
+        && let (Some(min), Some(max), Some(size)) = (group.min, group.max, group.size)
+        && min == max
+        && size == min
+    {
+        report.warnings.push(format!(
+            "the minimum and the maximum of {} are both {min}, so no pass can remove {name}; raise the maximum or lower the minimum by one until it is gone",
+            group.name
+        ));
+    }
     let held_up = obstacle.map(|obstacle| Why::from(LeverCause::RemovalHeldUp { obstacle }));
     report.warnings.extend(held_up.map(|why| why.message_at(report.time)));
 }

@@ -53,6 +53,14 @@ impl Session<'_> {
 }
 
 impl LiveCoordinator<'_> {
+    pub fn check_not_shadow(&self) -> Fallible<()> {
+        if self.refuses_lock {
+            let message = "the setting shadow is on, so no node or group is changed; to make this change all the same, pass --shadow=false";
+            return Err(Failure::new(FailureKind::Refused, message));
+        }
+        Ok(())
+    }
+
     pub fn history_notes(&self) -> Notes {
         self.lock.note().valid().cloned().unwrap_or_default()
     }
@@ -73,10 +81,7 @@ impl Coordinator for LiveCoordinator<'_> {
     }
 
     async fn try_lock(&self) -> Fallible<Turn> {
-        if self.refuses_lock {
-            let message = "the setting shadow is on, so no node or group is changed; to make this change all the same, pass --shadow=false";
-            return Err(Failure::new(FailureKind::Refused, message));
-        }
+        self.check_not_shadow()?;
         self.lock.acquire().await
     }
 

@@ -10,15 +10,10 @@ pub use arguments::convert_arguments;
 pub use files::check_file;
 
 use crate::input;
+pub use crate::model::{MANAGEMENT_KEY, SETTINGS_KEY};
 use crate::provider::drop_bad_selection;
 use crate::report::validation::CheckedInput;
 use crate::settings::{Fault, Layers, Source, Support};
-
-/// The ConfigMap's key.
-pub const SETTINGS_KEY: &str = "config.yaml";
-/// In the workload cluster's ConfigMap, it names the CronJob on the management cluster. It is only
-/// ever compared: whoever may edit it must not steer what is read or repaired over there.
-pub const MANAGEMENT_KEY: &str = "management-cronjob";
 
 /// Adds the good settings of a ConfigMap's data, and returns what is wrong with the others.
 pub fn add_config_map(

@@ -22,7 +22,7 @@ pub(super) fn plan(
         ..Plan::default()
     };
     for (node, decision) in state.nodes.iter().zip(&scale_down.decisions) {
-        plan.mark_actions.extend(nodes::mark_action(node, decision));
+        plan.mark_actions.extend(nodes::mark_action(state, node, decision));
         if !node.is_foreign {
             plan.restores.extend(surges::restores(state, node, decision));
         }

@@ -27,8 +27,22 @@ pub(super) fn has_timer_or_drain(decision: &Decision) -> bool {
     decision.marks().is_some_and(|marks| NodeStage::of(marks) != NodeStage::InService)
 }
 
+/// Names the group in marks that keep pods off the node, so that no installation has to guess
+/// whose they are.
+fn with_group(state: &ClusterState, node: &StateNode, mut marks: Marks) -> Marks {
+    let keeps_pods_off = marks.state.removal.is_some() || marks.state.replacing.is_some();
+    let group =
+        node.group.filter(|_| keeps_pods_off && state.snapshot.levers.ownership.is_shared());
+    marks.state.group = group.map(|g| state.groups[g].id().to_owned());
+    marks
+}
+
 /// A node that is being drained is written by its drain.
-pub(super) fn mark_action(node: &StateNode, decision: &Decision) -> Option<MarkAction> {
+pub(super) fn mark_action(
+    state: &ClusterState,
+    node: &StateNode,
+    decision: &Decision,
+) -> Option<MarkAction> {
     let (marks, why) = match decision {
         Decision::LeaveAlone(_) | Decision::Drain { .. } => return None,
         Decision::Keep(why) => (Marks::default(), why),
@@ -36,6 +50,7 @@ pub(super) fn mark_action(node: &StateNode, decision: &Decision) -> Option<MarkA
         | Decision::Replacing { marks, why }
         | Decision::Unneeded { marks, cause: why, .. } => (marks.clone(), why),
     };
+    let marks = with_group(state, node, marks);
     let node = node.node;
     let is_tainted = node.has_taint(DELETION_TAINT);
     let is_closed = marks.state.replacing.is_some_and(|it| it.closed);
@@ -80,7 +95,7 @@ pub(super) fn drains_and_removal(
             node: node.name().to_owned(),
             group: group.id().to_owned(),
             before,
-            marks: marks.clone(),
+            marks: with_group(state, node, marks.clone()),
             pods: to_evict.map(|pod| pod.reference()).collect(),
             surges: surges::of_drain(state, node),
             removes_unready: state.may_remove_unready(node, group),

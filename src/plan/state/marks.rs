@@ -18,7 +18,7 @@ pub(super) fn resolve(state: &mut ClusterState) {
             node.leave_alone(NodeCause::MachineDeleting);
         } else if let Some(why) = group.filter(|it| it.is_foreign).and_then(|it| it.holds.first()) {
             node.leave_to_others(why.clone());
-        } else if group.is_none() && snapshot.levers.ownership.is_shared() {
+        } else if group.is_none() && snapshot.levers.ownership.may_be_foreign(node.node) {
             node.leave_to_others(NodeCause::Unmanaged);
         } else if let Some(why) = group.and_then(|group| group.holds.first()) {
             cancel_drain_or_leave_alone(node, why.clone());

@@ -95,6 +95,8 @@ impl<'a> StateNode<'a> {
         // Only an open move, or a job that is finishing, gives the node this mark again.
         let mut marks = node.marks();
         marks.state.replacing = None;
+        // It is added again to the marks that need it.
+        marks.state.group = None;
         Self {
             node,
             group: None,

@@ -20,14 +20,14 @@ use crate::runtime::failure::{Failure, FailureKind, Fallible};
 
 /// A history that hangs must not use up the time of further rounds.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// A shadow and a command hold different locks, so they may write at once.
+/// A shadow and a command hold different locks, and a lever holds none, so they may write at once.
 const ATTEMPTS: usize = 3;
 
 pub async fn read(api: &Api, namespace: &str) -> Fallible<Option<Archive>> {
     Ok(PackedMap { api, namespace, name: HISTORY }.read().await?.map(Archive::from))
 }
 
-/// Adds the entries, and returns the size of the history in bytes. The caller must hold a lock.
+/// Adds the entries, and returns the size of the history in bytes. The caller needs the permit.
 pub async fn append(api: &Api, namespace: &str, entries: &[Entry]) -> Fallible<usize> {
     let map = PackedMap { api, namespace, name: HISTORY };
     let attempts = async {

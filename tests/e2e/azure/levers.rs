@@ -56,10 +56,10 @@ fn another_namespace_buys_nothing_until_it_adopts_the_group() {
     cluster.run("").cleanly();
     cluster.deploy("shop", 1, "3", json!({}));
     cluster.await_pods(0, 1);
-    assert_eq!(person(&cluster, "-n default").exits(0).errors(), ["other-installation web"]);
+    assert_eq!(person(&cluster, "-n default").exits(1).errors(), ["other-installation web"]);
     assert_eq!(cluster.cloud.take_writes(), [""; 0]);
 
     person(&cluster, "-n default adopt group/web").exits(0);
-    assert_eq!(cluster.run("").exits(0).errors(), ["other-installation web"]);
+    assert_eq!(cluster.run("").exits(1).errors(), ["other-installation web"]);
     assert_eq!(person(&cluster, "-n default").cleanly().actions(), ["scale-up web 0->1 done"]);
 }

@@ -4,12 +4,9 @@ use serde_json::json;
 
 use super::installation::Installed;
 use crate::support::capi::group;
-use crate::support::cluster::{AT_ONCE, TestCluster, pod};
-use crate::support::commands::{paste, save};
+use crate::support::cluster::{AT_ONCE, TestCluster};
+use crate::support::commands::paste;
 use crate::support::kube::LEASES;
-use crate::support::{kubelet, wait_until};
-
-const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 
 /// The page's blocks of this language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -17,57 +14,6 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
     text.split("```")
         .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
         .collect()
-}
-
-#[test]
-fn the_migration_guide_leads_there_and_back() {
-    let Installed(cluster) = &Installed::by("true");
-    let spec = json!({ "selector": { "matchLabels": { "app": "upstream" } }, "template": pod("upstream", "") });
-    cluster
-        .kube
-        .create(DEPLOYMENTS, json!({ "metadata": { "name": "cluster-autoscaler" }, "spec": spec }));
-    cluster.hold_lease("cluster-autoscaler");
-    cluster.capi.add(group("web", 1));
-    kubelet::register(&cluster.kube, "system", json!({}));
-    let config =
-        save(cluster, "config.yaml", &blocks("differences", "yaml")[0].replace("fleet", "default"));
-    let follow = |block: &String| {
-        // No kubelet serves logs here.
-        let block = block.replace("-n kube-system logs", "-n kube-system get pods");
-        paste(cluster, &block.replace("config.yaml", &config).replace("NAME", "web-1").into())
-            .stdout
-    };
-    let [carry_over, compare, switch, switch_back] = &blocks("differences", "sh")[..] else {
-        panic!("the guide has changed")
-    };
-    let replicas =
-        || cluster.kube.get(DEPLOYMENTS, "cluster-autoscaler").unwrap()["spec"]["replicas"].take();
-
-    assert!(follow(carry_over).contains("mark-unneeded"));
-    assert!(follow(compare).contains("can be removed in"));
-    assert_eq!(cluster.marks("web-1"), [""; 0]);
-
-    cluster.plane.kubectl(&["apply", "--kustomize", "jobs"]);
-    assert!(cluster.run("-o text").exits(0).stdout.starts_with("Stood back: Cluster Autoscaler"));
-    cluster.plane.kubectl(&[
-        "-n",
-        "kube-system",
-        "create",
-        "job",
-        "a-pass",
-        "--from=cronjob/autoscale",
-    ]);
-    wait_until("the job's pod runs", || {
-        kubelet::tick(&cluster.kube);
-        !cluster.kube.list("/api/v1/pods?fieldSelector=status.phase=Running").is_empty()
-    });
-    follow(switch);
-    assert_eq!(replicas(), 0);
-    cluster.kube.delete(LEASES, "cluster-autoscaler");
-    assert_eq!(cluster.run("").cleanly().actions(), ["mark-unneeded web-1 done"]);
-
-    follow(switch_back);
-    assert_eq!((replicas(), cluster.marks("web-1")), (json!(1), vec![]));
 }
 
 #[test]

@@ -22,7 +22,10 @@ fn blocks(language: &str) -> Vec<String> {
 fn the_migration_guide_leads_from_the_shadow_to_live_and_back() {
     let Installed(cluster) = &Installed::by("true");
     cluster.kube.delete(LEASES, "autoscale-shadow");
-    let spec = json!({ "selector": { "matchLabels": { "app": "upstream" } }, "template": pod("upstream", "") });
+    let mut spec = json!({ "selector": { "matchLabels": { "app": "upstream" } }, "template": pod("upstream", "") });
+    let container = &mut spec["template"]["spec"]["containers"][0];
+    container["command"] = json!(["/cluster-autoscaler"]);
+    container["args"] = json!(["--expander=least-waste"]);
     cluster
         .kube
         .create(DEPLOYMENTS, json!({ "metadata": { "name": "cluster-autoscaler" }, "spec": spec }));
@@ -47,7 +50,8 @@ fn the_migration_guide_leads_from_the_shadow_to_live_and_back() {
         || cluster.kube.get(DEPLOYMENTS, "cluster-autoscaler").unwrap()["spec"]["replicas"].take();
     let next_upgrade = "helm upgrade autoscale jobs/chart -n kube-system -f values.yaml";
 
-    assert!(follow(carry_over).contains("scale-up"));
+    let carried = follow(carry_over);
+    assert!(carried.contains("expander: least-waste") && carried.contains("scale-up"), "{carried}");
     follow(install);
     cluster.proxy.shift(-3);
     assert!(cluster.run("").cleanly().report["shadow"].is_object());

@@ -3,6 +3,7 @@
 mod minimums;
 mod owners;
 mod pauses;
+mod previews;
 mod removals;
 
 pub use owners::Second;

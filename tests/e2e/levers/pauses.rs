@@ -6,7 +6,7 @@ use super::{NONE, assert_has, person};
 use crate::support::capi::group;
 use crate::support::cluster::{AT_ONCE, TestCluster};
 use crate::support::commands::{findings, offline, paste, save};
-use crate::support::kube::{CONFIG_MAPS, PODS};
+use crate::support::kube::{CONFIG_MAPS, LEASES, PODS};
 
 const LEVERS: &str = "autoscale-levers";
 
@@ -181,4 +181,48 @@ fn of_two_commands_at_once_neither_is_lost() {
     person(&cluster, "pause group/grows --for 1h").exits(0);
     let levers = cluster.run("status").report["levers"].take();
     assert_eq!((&levers[0]["by"], &levers[1]["by"]), (&json!("bob"), &json!("admin")));
+}
+
+#[test]
+fn resume_refreshes_a_copy_that_the_config_map_no_longer_matches() {
+    let cluster = TestCluster::with_work_to_do(2);
+    let copy =
+        || cluster.kube.get(LEASES, "autoscale").unwrap()["metadata"]["annotations"].to_string();
+    person(&cluster, "pause --for 1h --reason=bad-image").exits(0);
+    cluster.kube.delete(CONFIG_MAPS, LEVERS);
+    assert_has(&copy(), "bad-image");
+    person(&cluster, "resume").exits(0);
+    assert!(!copy().contains("bad-image"), "{}", copy());
+}
+
+#[test]
+fn a_pause_warns_when_the_last_pass_is_old() {
+    let cluster = TestCluster::with_work_to_do(2);
+    cluster.proxy.shift(-60);
+    cluster.run("").exits(0);
+    cluster.proxy.shift(60);
+    assert_has(
+        &person(&cluster, "pause --for 1h").exits(0).stdout,
+        "check that autoscale still runs",
+    );
+}
+
+#[test]
+fn levers_and_repairs_are_in_the_history_and_hold_without_it() {
+    let cluster = TestCluster::with_work_to_do(2);
+    for words in ["pause group/grows --for 1h", "resume", "unstick --yes"] {
+        person(&cluster, words).exits(0);
+    }
+    let history = person(&cluster, "history").exits(0).report["entries"].take();
+    for (command, by) in
+        [("pause", json!("admin")), ("resume", json!("admin")), ("unstick", Value::Null)]
+    {
+        let entry = history.as_array().unwrap().iter().find(|it| it["reason"] == command).unwrap();
+        assert_eq!(
+            (&entry["group"], &entry["by"]),
+            (&json!("MachineDeployment/default/grows"), &by)
+        );
+    }
+    cluster.proxy.refuse("PATCH", "autoscale-history", 403);
+    assert_has(&person(&cluster, "pause --for 1h").exits(0).stderr, "the history misses entries");
 }

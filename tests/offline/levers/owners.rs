@@ -1,8 +1,10 @@
 //! Groups and nodes of another installation.
 
 use autoscale::model::*;
+use serde_json::{Value, json};
 
 use crate::support::builder::*;
+use crate::support::commands::run;
 
 /// `web-1` is being drained, and `web` has a pending pod that only a new node fits.
 fn at_work() -> SnapshotBuilder {
@@ -51,4 +53,78 @@ fn a_list_of_owners_from_a_later_release_holds_every_group() {
     let mut cluster = at_work();
     cluster.0.levers.ownership.newer_version = Some(2);
     assert_eq!(writes(&cluster.plan(AT_ONCE)), 0);
+}
+
+#[test]
+fn our_drain_is_cancelled_when_its_group_is_gone_and_anothers_is_not() {
+    let seen_from = |namespace| {
+        let mut owners = Owners::default();
+        owners.claim(&["web"], "kube-system");
+        owners.claim(&["long-gone"], "scaling");
+        Ownership::seen_from(namespace, owners)
+    };
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 1, SMALL);
+    cluster.add_group("batch", 0, SMALL);
+    cluster.0.levers.ownership = seen_from("kube-system");
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
+    cluster.0.inventory.groups.remove(0);
+
+    let cancelled = cluster.plan(AT_ONCE).0.mark_actions;
+    assert_eq!((cancelled[0].node.as_str(), &cancelled[0].marks), ("web-1", &Marks::default()));
+    cluster.0.levers.ownership = seen_from("scaling");
+    assert_eq!(writes(&cluster.plan(AT_ONCE)), 0);
+}
+
+/// A dump with these ConfigMaps called `autoscale`, in which `kube-system` owns the only group.
+fn dump(maps: &[(&str, &str)], without_settings: &[&str]) -> String {
+    let groups = json!({ "MachineDeployment/fleet/web": "kube-system" });
+    let owners = json!({ "version": 1, "groups": groups, "withoutSettings": without_settings });
+    let mut items = vec![
+        json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {
+            "name": "autoscale-owners", "namespace": "kube-system",
+            "annotations": { "autoscale/owners": owners.to_string() },
+        } }),
+        json!({ "apiVersion": "v1", "kind": "Node", "metadata": {
+            "name": "n1", "uid": "n1", "creationTimestamp": "2026-02-01T00:00:00Z",
+        }, "status": { "conditions": [{ "type": "Ready", "status": "True" }] } }),
+        json!({ "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "MachineDeployment", "metadata": {
+            "name": "web", "namespace": "fleet", "annotations": {
+                "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size": "0",
+                "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": "5",
+            },
+        }, "spec": { "clusterName": "c", "replicas": 0 } }),
+    ];
+    items.extend(maps.iter().map(|(namespace, key)| {
+        let metadata = json!({ "name": "autoscale", "namespace": namespace });
+        json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": { *key: "" } })
+    }));
+    json!({ "apiVersion": "v1", "kind": "List", "items": items }).to_string()
+}
+
+#[test]
+fn after_a_move_both_namespaces_fail_and_say_to_adopt() {
+    let moved = dump(&[("scaling", "config.yaml")], &[]);
+    for namespace in ["scaling", "kube-system"] {
+        let plan = run(&format!("--from - -n {namespace}"), &moved);
+        assert_eq!(plan.code, Some(1), "{namespace}: {}", plan.stdout);
+        assert!(plan.stdout.contains("autoscale adopt"), "{}", plan.stdout);
+    }
+    let status = run("status --from - -n scaling -o json", &moved).stdout;
+    let status: Value = serde_json::from_str(&status).unwrap();
+    let findings = status["attention"].as_array().unwrap();
+    let first = findings.iter().find(|it| it["reason"] == "other-installation").unwrap();
+    assert_eq!(first["severity"], "critical");
+    assert!(first["command"].as_str().unwrap().contains("adopt --all"), "{first}");
+}
+
+#[test]
+fn a_claim_holds_beside_a_strangers_config_map_and_a_pipelines_beside_an_installation() {
+    for dump in
+        [dump(&[("shop", "hpa")], &[]), dump(&[("scaling", "config.yaml")], &["kube-system"])]
+    {
+        let plan = run("--from - -o json", &dump);
+        assert_eq!(plan.code, Some(0), "{}", plan.stdout);
+        assert!(!plan.stdout.contains("other-installation"), "{}", plan.stdout);
+    }
 }

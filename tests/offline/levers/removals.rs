@@ -160,3 +160,17 @@ fn the_node_takes_no_new_pods_while_its_jobs_finish() {
     cluster.0.workloads.pods.remove(0);
     assert_eq!(cluster.pass("").drained(), ["web-1"]);
 }
+
+#[test]
+fn a_pause_keeps_a_replacement_waiting_for_its_new_node() {
+    let mut cluster = requested("cpu=3");
+    assert_eq!(cluster.pass("").growth(), "web +1");
+    set(&mut cluster, pause(None, Direction::Both));
+    cluster.wait(1);
+    let plan = cluster.plan("");
+    let open = &plan.0.moves[0];
+    assert_eq!(
+        (open.stage, open.why.reason),
+        (autoscale::plan::MoveStage::Provisioning, Reason::Paused)
+    );
+}

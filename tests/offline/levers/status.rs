@@ -1,7 +1,7 @@
 //! What `status` and `unstick` say about levers and switches.
 
 use autoscale::diagnose::explain::{Case, Shell};
-use autoscale::diagnose::unstick::{Finding, RepairKind, Scope, examine};
+use autoscale::diagnose::unstick::{Finding, RepairKind, Scope, Severity, examine};
 use autoscale::model::*;
 use autoscale::report::Report;
 use autoscale::report::overview::Overview;
@@ -122,5 +122,31 @@ fn status_names_a_node_once_it_has_long_been_not_ready() {
     assert_names(
         &status(&cluster, "", &Installation::default()),
         &["node has been NotReady for 10m", "$ autoscale remove node/web-2"],
+    );
+}
+
+#[test]
+fn a_shadow_is_named_and_is_critical_with_no_other_autoscaler() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 0, SMALL);
+    cluster.0.last_pass = None;
+    for (holder, severity) in [(None, Severity::Critical), (Some("ca".into()), Severity::Note)] {
+        let installation = Installation { cluster_autoscaler: holder, ..Installation::default() };
+        let found = findings(&cluster, "shadow: true", &installation, &Scope::default());
+        assert_eq!(found.iter().map(|it| it.severity).collect::<Vec<_>>(), [severity]);
+        assert_names(&found[0].why.message(), &["the setting shadow is on"]);
+    }
+}
+
+#[test]
+fn a_drain_whose_owner_is_unknown_is_named() {
+    let mut cluster = SnapshotBuilder::new();
+    cluster.add_group("web", 1, SMALL);
+    assert_eq!(cluster.pass(AT_ONCE).drained(), ["web-1"]);
+    cluster.0.inventory.groups.clear();
+    cluster.0.levers.ownership.foreign.insert("long-gone".into(), "old".into());
+    assert_names(
+        &status(&cluster, "", &Installation::default()),
+        &["its drain is left as it is", "taint node web-1"],
     );
 }

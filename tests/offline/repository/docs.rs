@@ -143,10 +143,10 @@ fn the_published_schemas_are_those_of_the_code() {
         ("simulate-from", schema_for!(WithSettingsErrors<Comparison>)),
         ("validate", schema_for!(Validation)),
         ("unstick", schema_for!(Diagnosis)),
-        ("levers", schema_for!(autoscale::report::levers::LeverReport)),
+        ("levers", schema_for!(WithSettingsErrors<autoscale::report::levers::LeverReport>)),
         ("snapshot", schema_for!(Recording)),
         ("history", schema_for!(History)),
-        ("clean-up", schema_for!(CleanUp)),
+        ("clean-up", schema_for!(WithSettingsErrors<CleanUp>)),
     ];
     for (name, schema) in schemas {
         check_file(

@@ -167,6 +167,10 @@ fn check_old_nodes(
 fn await_new_nodes(context: &Context, it: &OpenMove) -> Progress {
     let (state, record) = (context.state, &it.record);
     let (group, name) = (&state.groups[it.group], state.groups[it.group].id().to_owned());
+    // A pause hides the group's upcoming nodes, which may still come.
+    if let Some(pause) = group.scale_up_block().filter(|_| group.is_scale_up_paused) {
+        return Progress::AwaitsNewNodes(pause.clone());
+    }
     let waited = state.now - record.since;
     let backoff = group.stored.state.provisioning.backoff();
     let failure = backoff.filter(|backoff| backoff.failed_at >= record.since);
