@@ -171,7 +171,8 @@ impl Report {
             group.error = self.errors.iter().find(is_about_it).map(|problem| problem.why.clone());
         }
         let actions = &self.actions;
-        self.cause = interruption(actions).or_else(|| total_failure(&self.groups, actions));
+        self.cause =
+            interruption(actions).or_else(|| total_failure(&self.groups, actions, &self.errors));
         if let Some(cause) = &self.cause
             && (cause.reason == Reason::NoGroups || actions.iter().any(Action::was_cut_off))
         {
@@ -248,7 +249,7 @@ pub fn interruption(actions: &[Action]) -> Option<Why> {
 
 /// A group has failed when it could not be read, or when all that was asked of it failed. An undo
 /// is left out: its failure is a warning, and its backoff applies all the same.
-fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
+fn total_failure(groups: &[GroupFinding], actions: &[Action], errors: &[Problem]) -> Option<Why> {
     let has_failed = |group: &GroupFinding| {
         let own = || actions.iter().filter(|action| action.group.as_ref() == Some(&group.name));
         let is_resize = |action: &&Action| action.is_resize() && !action.is_undo();
@@ -258,7 +259,10 @@ fn total_failure(groups: &[GroupFinding], actions: &[Action]) -> Option<Why> {
                 && !own().filter(is_resize).any(|action| action.result == Some(Outcome::Done)))
     };
     let is_foreign = |group: &GroupFinding| {
-        group.error.as_ref().is_some_and(|why| why.reason == Reason::OtherInstallation)
+        errors.iter().any(|it| {
+            it.why.reason == Reason::OtherInstallation
+                && matches!(&it.target, Target::Group(id) if *id == group.name)
+        })
     };
     if groups.is_empty() {
         Some(no_groups())
