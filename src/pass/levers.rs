@@ -180,7 +180,7 @@ pub async fn record(request: Request<'_>, proposal: Proposal) -> Result<LeverRep
         }
         Change::Owners(transfer) => transfer.store(client).await?,
     }
-    trace::leave(&connection, command, &report, &user, reason).await;
+    trace::leave(&connection, command, &mut report, &user, reason).await;
     Ok(report)
 }
 

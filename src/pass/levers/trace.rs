@@ -7,12 +7,11 @@ use crate::publish::events::{self, Event};
 use crate::publish::history;
 use crate::report::history::Entry;
 use crate::report::levers::LeverReport;
-use crate::report::style::inert;
 
 pub(super) async fn leave(
     connection: &Connection<'_>,
     command: &str,
-    report: &LeverReport,
+    report: &mut LeverReport,
     user: &str,
     reason: Option<String>,
 ) {
@@ -48,12 +47,12 @@ pub(super) async fn leave(
     for problem in
         publisher.publish(&events::within_limits(events.into_iter()), None).await.problems
     {
-        tracing::warn!("no Event was left: {}", inert(&problem.why.message()));
+        report.warnings.push(format!("no Event was left: {}", problem.why.message()));
     }
     if !entries.is_empty()
         && let Err(failure) = history::append(api, namespace, &entries).await
     {
-        tracing::warn!("the history misses entries: {}", inert(&failure.message));
+        report.warnings.push(format!("the history misses entries: {failure}"));
     }
 }
 

@@ -136,7 +136,7 @@ fn a_moved_installation_fails_until_it_adopts_and_its_old_place_stays_dead() {
     cluster.kube.delete(CONFIG_MAPS, "autoscale");
     second.install();
     for _ in 0..2 {
-        assert_eq!(cluster.run("").exits(1).actions(), NONE);
+        assert_eq!(person(&cluster, "").exits(1).actions(), NONE);
         assert_eq!(person(&cluster, "-n default").exits(1).actions(), NONE);
     }
 

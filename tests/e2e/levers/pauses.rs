@@ -224,5 +224,5 @@ fn levers_and_repairs_are_in_the_history_and_hold_without_it() {
         );
     }
     cluster.proxy.refuse("PATCH", "autoscale-history", 403);
-    assert_has(&person(&cluster, "pause --for 1h").exits(0).stderr, "the history misses entries");
+    assert_has(&person(&cluster, "pause --for 1h").exits(0).stdout, "the history misses entries");
 }

@@ -115,7 +115,7 @@ fn after_a_move_both_namespaces_fail_and_say_to_adopt() {
     let findings = status["attention"].as_array().unwrap();
     let first = findings.iter().find(|it| it["reason"] == "other-installation").unwrap();
     assert_eq!(first["severity"], "critical");
-    assert!(first["command"].as_str().unwrap().contains("adopt --all"), "{first}");
+    assert_eq!(first["command"], "autoscale adopt --namespace=scaling --all");
 }
 
 #[test]
