@@ -19,7 +19,7 @@ use super::sample::{
     ATTACHMENTS, CAPACITIES, CLAIM_TEMPLATES, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES,
     DEVICE_CLASSES, RESOURCE_CLAIMS, SLICES, Sample, TAINT_RULES, VOLUMES,
 };
-use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane, DEVICE_FEATURES, program};
+use crate::support::control_plane::{ADMIN_TOKEN, ControlPlane, program};
 use crate::support::http::{Answer, Request, Response, Server};
 use crate::support::kube::NODES;
 use crate::support::pool::{BorrowedPlane, Pool};
@@ -98,10 +98,13 @@ impl LoadedSample {
     /// By pod. A scheduler is started for each sample, since one that runs cannot say when it has
     /// caught up.
     pub fn scheduler_answers(&self) -> BTreeMap<String, SchedulerAnswer> {
-        self.scheduler_answers_with(None)
+        self.scheduler_answers_with([])
     }
 
-    pub fn scheduler_answers_with(&self, flag: Option<&str>) -> BTreeMap<String, SchedulerAnswer> {
+    pub fn scheduler_answers_with(
+        &self,
+        flags: impl IntoIterator<Item = &'static str>,
+    ) -> BTreeMap<String, SchedulerAnswer> {
         let (plane, extender) = (&self.0, Server::start(|stream| stream, refuse_by_name));
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -115,8 +118,8 @@ impl LoadedSample {
         std::fs::write(&path, config.to_string()).unwrap();
         let _scheduler = Running::start(
             Command::new(program("kube-scheduler"))
-                .args(["--secure-port=0", DEVICE_FEATURES])
-                .args(flag)
+                .arg("--secure-port=0")
+                .args(flags)
                 .arg("--config")
                 .arg(path),
         );

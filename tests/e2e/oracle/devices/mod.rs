@@ -12,7 +12,7 @@ use super::random::Random;
 use super::sample::Sample;
 use super::scheduler::LoadedSample;
 use super::seeds;
-use crate::support::control_plane::DEVICE_SHARING;
+use crate::support::control_plane::{DEVICE_FEATURES, DEVICE_SHARING};
 use crate::support::proxy::{Fault, Proxy};
 
 const PROBES: usize = 100;
@@ -66,8 +66,12 @@ fn the_scheduler_allocates_the_same_claims() {
     for seed in seeds.clone() {
         let (sample, features) = generate(seed);
         let loaded = LoadedSample::of(&sample);
-        let answers = loaded
-            .scheduler_answers_with((Mode::of(seed) == Mode::Sharing).then_some(DEVICE_SHARING));
+        let answers = loaded.scheduler_answers_with(
+            (Mode::of(seed) == Mode::Sharing)
+                .then_some(DEVICE_SHARING)
+                .into_iter()
+                .chain([DEVICE_FEATURES]),
+        );
         assert_eq!(answers.len(), PROBES);
         let mut ours: BTreeMap<String, BTreeMap<String, Result<(), _>>> = BTreeMap::new();
         loaded.our_answers(|pod, node, answer| {
