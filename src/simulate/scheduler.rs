@@ -6,18 +6,30 @@ use std::collections::BTreeSet;
 
 use super::devices;
 use super::world::World;
-use crate::model::{CANDIDATE_TAINT, CPU, MEMORY, NodeCondition, Placement, Pod};
+use crate::model::{CANDIDATE_TAINT, CPU, Gang, MEMORY, NodeCondition, Placement, Pod};
 use crate::scheduling::{ClusterSnapshot, Origin};
 
 impl World<'_> {
     /// Like the real scheduler, it favours the emptiest node and shuns the soft taint. It sees only
     /// the pods that `is_seen`, and returns the positions of those that it has bound.
     pub fn schedule(&mut self, is_seen: impl Fn(&Pod) -> bool) -> Vec<usize> {
+        self.schedule_without(Vec::new(), &is_seen)
+    }
+
+    /// `short_gangs` are those that do not fit whole, by namespace.
+    fn schedule_without(
+        &mut self,
+        mut short_gangs: Vec<(String, Gang)>,
+        is_seen: &dyn Fn(&Pod) -> bool,
+    ) -> Vec<usize> {
         let pods = &self.objects.pods;
+        let gang_of =
+            |pod: &Pod| Some((pod.shape.namespace.clone(), pod.shape.gang.as_deref()?.clone()));
         let is_queued = |pod: &Pod| {
             pod.placement == Placement::Unschedulable
                 && self.objects.unmodelled_rule(pod).is_none()
                 && is_seen(pod)
+                && gang_of(pod).is_none_or(|gang| !short_gangs.contains(&gang))
         };
         let mut queue: Vec<usize> = (0..pods.len()).filter(|p| is_queued(&pods[*p])).collect();
         if queue.is_empty() {
@@ -63,10 +75,16 @@ impl World<'_> {
                 break;
             }
         }
-        // A gang's pods are bound together or not at all.
-        let gang_of = |p: usize| Some((&pods[p].shape.namespace, pods[p].shape.gang.as_ref()?));
-        let short_gangs: BTreeSet<_> = queue.iter().filter_map(|p| gang_of(*p)).collect();
-        bindings.retain(|(p, _)| gang_of(*p).is_none_or(|gang| !short_gangs.contains(&gang)));
+        // A gang's pods are bound together or not at all. The room that they tried is for the others.
+        let has_binding = |gang: &(String, Gang)| {
+            bindings.iter().any(|(p, _)| gang_of(&pods[*p]).as_ref() == Some(gang))
+        };
+        let unbound: BTreeSet<_> = queue.iter().filter_map(|p| gang_of(&pods[*p])).collect();
+        if let Some(gang) = unbound.into_iter().find(has_binding) {
+            drop(cluster);
+            short_gangs.push(gang);
+            return self.schedule_without(short_gangs, is_seen);
+        }
         let with_devices = |(p, slot): (usize, usize)| {
             let claims = cluster.simulated_claims(&pods[p], slot).into_iter();
             let claims: Vec<_> = claims.map(|(entry, given)| (entry.to_owned(), given)).collect();

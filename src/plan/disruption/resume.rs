@@ -122,10 +122,11 @@ fn check(
             if awaits_successors { RemovalPhase::Surging } else { RemovalPhase::Draining };
     }
     let waited = state.now - removal.progress_at;
-    // A pass that was killed may have tried no eviction, and giving a move up wastes its new nodes.
+    // The pass that began the drain may have been killed or lost a reply before any eviction, and
+    // giving a move up wastes its new nodes.
     let is_untried = removal.cause.is_replacement()
         && waited <= state.settings.max_pass_gap
-        && state.snapshot.last_pass.as_ref().is_none_or(|last| last.at < removal.progress_at);
+        && state.snapshot.last_pass.as_ref().is_none_or(|last| last.at <= removal.progress_at);
     match (to_evict.first(), context.change_under_way(g)) {
         (Some(pod), _) if waited > state.settings.max_pod_eviction_time && !is_untried => {
             let pdb = state.drain_rules.pdbs_of(pod).next().map(|(_, pdb)| pdb.name.clone());

@@ -365,17 +365,18 @@ fn a_drain_that_is_called_off_again_and_again_ends_the_move() {
 }
 
 #[test]
-fn a_drain_whose_pass_was_killed_gets_one_try_before_it_times_out() {
+fn a_drain_is_tried_by_a_second_pass_before_it_times_out() {
     let (mut cluster, yaml) = (wasteful(), on("cheaper"));
     cluster.pass(&yaml);
     cluster.wait(1);
     cluster.join("small");
-    let record = cluster.0.last_pass.clone();
     assert_eq!(cluster.pass(&yaml).drained(), ["large-1"]);
+    let began = cluster.0.now;
     cluster.wait(5);
+    cluster.0.last_pass.as_mut().unwrap().at = began;
+    assert_eq!(cluster.pass(&yaml).moves(), ["draining large-1 -> 1 small"]);
+    cluster.wait(1);
     assert_eq!(cluster.plan(&yaml).moves(), ["failed large-1 -> 1 small"]);
-    cluster.0.last_pass = record.map(|it| PassRecord { at: cluster.ago(6), ..it });
-    assert_eq!(cluster.plan(&yaml).moves(), ["draining large-1 -> 1 small"]);
 }
 
 #[test]

@@ -44,3 +44,15 @@ fn it_is_given_back_even_with_nowhere_else_to_go() {
         assert_eq!(play(kind, 2)[19]["readyNodes"], json!({ "a": 0, "b": 0 }));
     }
 }
+
+#[test]
+fn a_gang_that_does_not_fit_leaves_the_room_to_other_pods() {
+    let scenario = "
+duration: 3m
+groups: [{name: a, min: 1, max: 1, node: {cpu: 4, memory: 16Gi}}]
+workloads:
+  - {name: train, kind: gang, replicas: 2, requests: {cpu: 4}}
+  - {name: web, replicas: 1, requests: {cpu: 4}}
+";
+    assert_eq!(json("simulate -", scenario)["minutes"][2]["pendingPods"], 2);
+}
