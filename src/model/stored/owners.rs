@@ -35,6 +35,11 @@ impl Owners {
         }
     }
 
+    pub fn give_up(&mut self, namespace: &str) {
+        self.groups.retain(|_, owner| owner != namespace);
+        self.without_settings.remove(namespace);
+    }
+
     pub fn note_settings(&mut self, namespace: &str, has_settings: bool) {
         if has_settings {
             self.without_settings.remove(namespace);

@@ -83,10 +83,7 @@ async fn run_locked(session: &Session<'_>, env: Environment<'_>) -> Fallible<Cle
 async fn give_up_groups(session: &Session<'_>) -> Fallible<()> {
     let namespace = &session.settings.namespace.0;
     let client = LeverClient { api: session.api.clone(), namespace: namespace.clone() };
-    client
-        .update_owners(|owners| owners.groups.retain(|_, owner| owner != namespace))
-        .await
-        .map(drop)
+    client.update_owners(|owners| owners.give_up(namespace)).await.map(drop)
 }
 
 fn outcome(result: Fallible<()>) -> Outcome {
