@@ -33,6 +33,7 @@ fn remove_takes_that_vm_after_its_pod_has_a_new_one() {
         let cluster = AzureCluster::with([web]);
         cluster.deploy("shop", 1, "3", json!({}));
         cluster.await_pods(1, 0);
+        cluster.await_older_nodes();
         let old = cluster.node_names().remove(0);
         person(&cluster, &format!("remove node/{old} --yes")).exits(0);
         assert_eq!(cluster.run("").cleanly().actions(), ["scale-up web 1->2 done"]);

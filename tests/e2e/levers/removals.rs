@@ -13,6 +13,7 @@ fn room_is_bought_the_budget_holds_and_only_that_node_goes() {
     cluster.capi.add(group("web", 2));
     cluster.deploy_on("web-1", "shop", "3", json!({}));
     cluster.deploy_on("web-2", "db", "3", json!({}));
+    cluster.await_older_nodes();
     let unasked = person(&cluster, "remove node/web-1").exits(2);
     assert_eq!(
         (unasked.writes().len(), &unasked.report["nextActions"][0]["kind"]),

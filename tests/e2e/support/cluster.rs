@@ -190,6 +190,13 @@ impl TestCluster {
         });
     }
 
+    /// A move knows its new nodes by their date, so it does not begin in the second in which a node of
+    /// the group has registered.
+    pub fn await_older_nodes(&self) {
+        let limit = self.proxy.now() + std::time::Duration::from_secs(2);
+        wait_until("the nodes are over a second old", || self.proxy.now() > limit);
+    }
+
     pub fn node_names(&self) -> Vec<String> {
         self.kube.list(NODES).iter().map(|node| name(node).to_owned()).collect()
     }
